@@ -1,0 +1,1 @@
+"""Train an inlining-for-size model for a stock Clang."""
