@@ -1,0 +1,13 @@
+#!/bin/sh
+# Regenerates the pinned files here. Needs uv. Arguments go to `uv pip compile`, e.g. --upgrade.
+set -eu
+cd "$(dirname "$0")"
+pin() {
+  uv pip compile --quiet --system-certs --universal --python-version 3.11 --generate-hashes \
+    --no-annotate --custom-compile-command requirements/update.sh --output-file "$@"
+}
+pin dev.txt dev.in ../pyproject.toml "$@"
+# The others take dev's versions, so that the tests run what users run.
+pin engine.txt engine.in --constraint dev.txt
+pin toolkit.txt ../pyproject.toml --constraint dev.txt
+pin uv.txt uv.in --constraint dev.txt
