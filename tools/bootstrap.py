@@ -159,7 +159,7 @@ def _uv_settings() -> dict[str, str]:
 
     config = configparser.RawConfigParser()
     config_home = Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config")
-    files = ["/etc/pip.conf", Path.home() / ".pip/pip.conf", config_home / "pip/pip.conf"]
+    files = [Path("/etc/pip.conf"), Path.home() / ".pip/pip.conf", config_home / "pip/pip.conf"]
     try:
         config.read([*files, os.environ.get("PIP_CONFIG_FILE", "")])
     except (configparser.Error, UnicodeError) as error:
