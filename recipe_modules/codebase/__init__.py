@@ -1,0 +1,19 @@
+"""The code that a model is trained on and proved on: Fuchsia, or a CMake project."""
+
+from .api import CodebaseApi as API
+from .test_api import CodebaseTestApi as TEST_API
+
+__all__ = ["API", "TEST_API"]
+
+DEPS = [
+    "cas_util",
+    "fint",
+    "git",
+    "infra",
+    "jiri",
+    "llvm",
+    "tensorflow",
+    "toolkit",
+    "recipe_engine/properties",
+    "recipe_engine/step",
+]

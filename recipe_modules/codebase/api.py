@@ -1,0 +1,17 @@
+from typing import Any
+
+from recipe_engine import recipe_api
+
+from .base import Codebase
+from .cmake import CMakeProject
+from .fuchsia import Fuchsia
+
+
+class CodebaseApi(recipe_api.RecipeApi):
+    def checkout(self, props: Any) -> Codebase:
+        """The checkout stage: fetches the code base that the recipe's properties select."""
+        with self.m.step.nest("checkout") as stage:
+            codebase = (Fuchsia if props.manifest else CMakeProject)(self.m, props)
+            stage.step_text = codebase.revision
+            stage.properties["got_revision"] = codebase.revision
+        return codebase

@@ -1,0 +1,50 @@
+"""What the flow asks of a code base."""
+
+import abc
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+from PB.mlinline.training import Verdict
+from recipe_engine.config_types import Path
+
+
+class ClangNeeds(NamedTuple):
+    """What a trainer needs of a Clang that is built from source."""
+
+    defines: Mapping[str, Any]
+    install_targets: Sequence[str] = ()
+
+
+# Given an `llvm.builder`, builds any libraries that the Clang must link.
+NeedsOf = Callable[[Any], ClangNeeds]
+# Given a build's name and its compilation database, reads the bitcode out of its objects.
+ExtractIr = Callable[[str, Path], None]
+
+
+class Codebase(abc.ABC):
+    """Checked-out code. Making one runs the steps that fetch it."""
+
+    # The CIPD package of its policy, unless a property names another.
+    default_prefix: str
+    # The trainer, unless a property names another.
+    default_trainer: str
+    # A commit if `in_git`. Otherwise a label, which may stand for different code on each run.
+    revision: str
+    in_git: bool
+    # What is known of the compiler before it is there.
+    compiler = ""
+
+    @abc.abstractmethod
+    def provide_clang(self, needs_of: NeedsOf) -> Path | str:
+        """Returns the prefix of the Clang to train with, or "" to leave it to the toolkit."""
+
+    @abc.abstractmethod
+    def build(self, clang: Path | str, extract_ir: ExtractIr | None = None) -> list[Path | str]:
+        """Builds without a model, and returns the compilation databases.
+
+        With `extract_ir`, objects embed their bitcode, and it is called after each build.
+        """
+
+    @abc.abstractmethod
+    def measure(self, clang: Path | str, policy_dir: Path, packages: Mapping[str, Path]) -> Verdict:
+        """Links the code with and without the model, and judges the difference."""

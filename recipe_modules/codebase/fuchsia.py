@@ -1,0 +1,131 @@
+"""Fuchsia: a jiri checkout, built by fint for each architecture."""
+
+import functools
+from collections.abc import Mapping
+from typing import Any
+
+from PB.mlinline.training import Verdict
+from recipe_engine.config_types import Path
+
+from .base import Codebase, ExtractIr, NeedsOf
+
+_DEFAULT_BRANCH = "refs/heads/releases/canary"
+_CLANG_PACKAGE = "fuchsia/third_party/clang/${platform}"
+# Fuchsia's builders, like the SDK that is installed, are of this platform.
+_HOST = "linux-amd64"
+
+# For each binary, its text size.
+Sizes = Mapping[str, int]
+
+
+class Fuchsia(Codebase):
+    default_prefix = "fuchsia/model/inlining"
+    default_trainer = "mlgo"
+    in_git = True
+
+    def __init__(self, m: Any, props: Any) -> None:
+        self._m, self._props = m, props
+        self._root = m.infra.work_dir / "fuchsia"
+        # A proto map's order differs from one process to the next.
+        self._architectures = sorted(props.fint_params_paths)
+        remote = m.git.public_url(props.remote)
+        wanted = props.revision or m.git.remote_head(remote, _DEFAULT_BRANCH)
+        m.jiri.checkout(self._root, props.manifest, remote, props.project, wanted)
+        self.revision = m.jiri.project_revision(self._root, "fuchsia")
+        version = m.jiri.package_version(self._root, _CLANG_PACKAGE)
+        kind, _, self._clang_revision = version.partition(":")
+        if kind != "git_revision":
+            raise m.step.StepFailure(
+                f"The manifest pins Clang to `{version}`, which names no commit to build. "
+                "Use a revision that pins it by git_revision."
+            )
+        self.compiler = f"llvm-project {self._clang_revision}"
+        self._fint = m.fint.bootstrap(self._root)
+
+    @functools.cached_property
+    def _builder(self) -> Any:
+        return self._m.llvm.builder(self._root, self._clang_revision)
+
+    def provide_clang(self, needs_of: NeedsOf) -> Path:
+        needs = needs_of(self._builder)
+        with self._m.step.nest("llvm"):
+            clang = self._builder.clang(
+                "clang", needs.defines, install_targets=needs.install_targets
+            )
+            self._m.cas_util.upload(clang, "archive clang", output_property="toolchain_cas")
+        return clang
+
+    def build(self, clang: Path | str, extract_ir: ExtractIr | None = None) -> list[Path | str]:
+        gn_args = {"clang_embed_bitcode": bool(extract_ir), "clang_ml_inliner": False}
+        databases = []
+        for architecture in self._architectures:
+            with self._m.step.nest(architecture):
+                build_dir = self._build(architecture, clang, gn_args)
+                self._m.fint.binary_sizes(build_dir, clang)
+                databases.append(build_dir / "compile_commands.json")
+                if extract_ir:
+                    extract_ir(architecture, databases[-1])
+        return databases
+
+    def measure(self, clang: Path | str, policy_dir: Path, packages: Mapping[str, Path]) -> Verdict:
+        release_clang = self._embed(packages[_HOST])
+        sizes = {}
+        with self._m.step.nest("fuchsia"):
+            for architecture in self._architectures:
+                with self._m.step.nest(architecture):
+                    sizes[architecture] = (
+                        self._linked_sizes(architecture, release_clang, use_model=False),
+                        self._linked_sizes(architecture, release_clang, use_model=True),
+                    )
+        return _judge(sizes, self._props.min_gain_percent)
+
+    def _embed(self, package: Path) -> Path:
+        defines = {
+            "TENSORFLOW_AOT_PATH": package / "tensorflow",
+            "LLVM_OVERRIDE_MODEL_HEADER_INLINERSIZEMODEL": package / "InlinerSizeModel.h",
+            "LLVM_OVERRIDE_MODEL_OBJECT_INLINERSIZEMODEL": package / "InlinerSizeModel.o",
+            "LLVM_RAEVICT_MODEL_PATH": "none",
+            "CMAKE_INSTALL_RPATH_USE_LINK_PATH": "ON",
+            "CMAKE_SYSROOT": self._builder.sysroot,
+        }
+        with self._m.step.nest("llvm"):
+            spec = self._m.tensorflow.vpython_spec
+            clang = self._builder.clang("release_clang", defines, vpython_spec=spec)
+            self._m.cas_util.upload(clang, "archive clang", output_property="release_clang_cas")
+        return clang
+
+    def _linked_sizes(self, architecture: str, clang: Path, *, use_model: bool) -> Sizes:
+        with self._m.step.nest("model" if use_model else "baseline"):
+            build_dir = self._build(architecture, clang, {"clang_ml_inliner": use_model})
+            example = {"zircon.elf": 960_000 if use_model else 1_000_000}
+            return self._m.fint.binary_sizes(build_dir, clang, test_sizes=example)
+
+    def _build(self, architecture: str, clang: Path | str, gn_args: Mapping[str, bool]) -> Path:
+        build_dir = self._root.joinpath("out", architecture)
+        params = self._props.fint_params_paths[architecture]
+        self._m.fint.build(self._fint, self._root, params, build_dir, clang, gn_args)
+        return build_dir
+
+
+def _judge(sizes: Mapping[str, tuple[Sizes, Sizes]], min_gain_percent: float) -> Verdict:
+    """Among thousands of binaries some always grow, so the gate is on each architecture's sum."""
+    verdict = Verdict(check="none", flags="-mllvm -enable-ml-inliner=release")
+    for name, (before, after) in sizes.items():
+        size = verdict.binaries.add(
+            name=name, baseline_bytes=sum(before.values()), policy_bytes=sum(after.values())
+        )
+        verdict.baseline_bytes += size.baseline_bytes
+        verdict.policy_bytes += size.policy_bytes
+        if before.keys() != after.keys():
+            verdict.failures.append(f"{name}: the two builds linked different binaries")
+        elif before == after:
+            verdict.failures.append(f"{name}: no binary changed, so the model decided nothing")
+        elif size.policy_bytes > size.baseline_bytes:
+            growth = size.policy_bytes - size.baseline_bytes
+            verdict.failures.append(f"{name} grew by {growth:,} bytes")
+    saved_bytes = verdict.baseline_bytes - verdict.policy_bytes
+    verdict.gain_percent = 100 * saved_bytes / max(verdict.baseline_bytes, 1)
+    if not verdict.failures and verdict.gain_percent < min_gain_percent:
+        verdict.failures.append(f"the gain is under the pass mark of {min_gain_percent:g}%")
+    verdict.passed = not verdict.failures
+    return verdict

@@ -1,0 +1,23 @@
+from typing import Any
+
+from recipe_engine import recipe_test_api
+from recipe_engine.recipe_test_api import TestData
+
+
+class CodebaseTestApi(recipe_test_api.RecipeTestApi):
+    def fuchsia(self, *architectures: str, **more: Any) -> TestData:
+        """The properties of a Fuchsia builder, by default for x64 alone."""
+        properties = {
+            "manifest": "fuchsia",
+            "remote": "https://fuchsia.googlesource.com/fuchsia",
+            "fint_params_paths": {
+                name: f"specs/clang-ml-training-{name}.fint.textproto"
+                for name in architectures or ["x64"]
+            },
+        }
+        return self.m.properties(**(properties | more))
+
+    def model_sizes(self, architecture: str, sizes: dict[str, int], stage: str = "") -> TestData:
+        """What Fuchsia's build with the model links. Without it: zircon.elf, of 1,000,000 bytes."""
+        step = f"{stage}fuchsia.{architecture}.model.check binary sizes"
+        return self.override_step_data(step, self.m.fint.sizes(sizes))

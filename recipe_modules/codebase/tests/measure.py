@@ -1,0 +1,110 @@
+from PB.recipes.mlinline.clang_ml_training import InputProperties
+from recipe_engine import post_process as expect
+from RECIPE_MODULES.mlinline.codebase.base import ClangNeeds
+
+DEPS = ["codebase", "git", "infra", "jiri", "recipe_engine/properties", "recipe_engine/step"]
+
+PROPERTIES = InputProperties
+
+
+def RunSteps(api, props):
+    def extract_ir(name, database):
+        api.step("extract", ["extract", database])
+
+    codebase = api.codebase.checkout(props)
+    clang = codebase.provide_clang(lambda builder: ClangNeeds({"NEEDED": "ON"}))
+    codebase.build(clang, extract_ir if props.manifest else None)
+    package = api.infra.work_dir / "package"
+    verdict = codebase.measure(clang, api.infra.work_dir / "policy", {"linux-amd64": package})
+    api.step.empty("verdict", step_text=f"{verdict.passed} {verdict.flags} {verdict.failures}")
+
+
+def only_the_last_build_uses_the_model(check, steps):
+    for build, embed_bitcode, use_model in (
+        ("x64", True, "false"),
+        ("fuchsia.x64.baseline", False, "false"),
+        ("fuchsia.x64.model", False, "true"),
+    ):
+        params = steps[f"{build}.write fint params"].cmd[-2]
+        check(params.count("clang_ml_inliner") == 1)
+        check(f"clang_ml_inliner = {use_model}" in params)
+        check(("clang_embed_bitcode = true" in params) == embed_bitcode)
+
+
+def architectures_are_sorted(check, steps):
+    names = ["arm64", "riscv64", "x64"]
+    check([name for name in steps if name in names] == names)
+
+
+def GenTests(api):
+    def case(name, *data, **kwargs):
+        return api.test(name, *data, api.post_process(expect.DropExpectation), **kwargs)
+
+    def runs(step, *args):
+        return api.post_check(expect.StepCommandContains, step, list(args))
+
+    def verdict(*words):
+        return api.post_check(expect.StepTextContains, "verdict", list(words))
+
+    yield case(
+        "sample",
+        api.properties(cmake_options=["-DX=1"]),
+        api.post_check(expect.PropertyEquals, "got_revision", "sample-1.0"),
+        runs("build at -Oz", "--cmake-option=-DBUILD_TESTING=OFF", "--cmake-option=-DX=1"),
+        runs("rebuild with the policy", "--binary=app", "--check-arg={build}/app"),
+        api.post_check(expect.DoesNotRun, "build at -Oz (2)"),
+        verdict("True", "-fpass-plugin="),
+    )
+    yield case(
+        "folder",
+        api.properties(source_dir="/code", llvm="/llvm", targets=["t"], min_gain_percent=2.5),
+        runs("build at -Oz", "build", "/code"),
+        runs("build at -Oz", "--target=t", "--llvm=/llvm"),
+        runs("rebuild with the policy", "--min-gain=2.5"),
+    )
+    yield case(
+        "git_on_a_builder",
+        api.infra.builder("ci"),
+        api.properties(git_url="https://host/repo", git_revision="v1"),
+        runs("checkout.git fetch", "origin", "v1"),
+        api.post_check(expect.PropertyEquals, "got_revision", api.git.HEAD),
+        verdict("mlinline flags"),
+    )
+
+    fuchsia = api.codebase.fuchsia
+    yield case(
+        "fuchsia",
+        fuchsia("x64", "riscv64", "arm64"),
+        runs("checkout.jiri import", "-revision", api.git.HEAD),
+        runs("llvm.configure", "-DNEEDED=ON"),
+        runs("llvm (2).configure", "-DLLVM_RAEVICT_MODEL_PATH=none"),
+        api.post_check(only_the_last_build_uses_the_model),
+        api.post_check(architectures_are_sorted),
+        verdict("True"),
+    )
+    yield case(
+        "fuchsia_at_a_revision",
+        fuchsia(revision="abc", remote="sso://fuchsia/integration"),
+        runs(
+            "checkout.jiri import", "abc", "fuchsia", "https://fuchsia.googlesource.com/integration"
+        ),
+    )
+    yield case(
+        "clang_pinned_without_a_commit",
+        fuchsia(),
+        api.override_step_data("checkout.jiri package", api.jiri.entries({"version": "latest"})),
+        api.post_check(expect.SummaryMarkdownRE, "The manifest pins Clang to `latest`"),
+        status="FAILURE",
+    )
+    for name, sizes, failure in (
+        ("one_architecture_grew", {"zircon.elf": 1_000_001}, "x64 grew by 1 bytes"),
+        ("model_had_no_effect", {"zircon.elf": 1_000_000}, "decided nothing"),
+        ("binaries_differ", {"other": 10}, "different binaries"),
+        ("under_the_pass_mark", {"zircon.elf": 999_000}, "pass mark of 3%"),
+    ):
+        yield case(
+            name,
+            fuchsia("arm64", "x64", min_gain_percent=3),
+            api.codebase.model_sizes("x64", sizes),
+            verdict("False", failure),
+        )

@@ -1,0 +1,60 @@
+from collections.abc import Callable
+from typing import TypeVar
+
+from recipe_engine import recipe_api
+from recipe_engine.config_types import Path
+
+T = TypeVar("T")
+
+_ATTEMPTS = 3
+
+
+class InfraApi(recipe_api.RecipeApi):
+    @property
+    def on_builder(self) -> bool:
+        """Whether Buildbucket or led started this build, so that LUCI's services are at hand."""
+        return bool(self.m.buildbucket.build.builder.bucket) or self.m.led.launched_by_led
+
+    @property
+    def work_dir(self) -> Path:
+        """The folder of everything that this run checks out and builds."""
+        return self.m.path.start_dir / "clang_ml_training"
+
+    @property
+    def store_dir(self) -> Path:
+        """The folder that stands in for CAS and CIPD off a builder. It outlives the run."""
+        return self.m.path.start_dir / "store"
+
+    def clear_work_dir(self) -> None:
+        """Starts from an empty work folder, as a builder does."""
+        self.m.file.rmtree("clear work folder", self.work_dir)
+        self.m.file.ensure_directory("make work folder", self.work_dir)
+
+    def user_path(self, path: str) -> str:
+        """Makes a path from a property absolute, as the user's shell would have."""
+        return self.m.path.abspath(self.m.path.expanduser(path) if path[:2] == "~/" else path)
+
+    def retry(self, action: Callable[[], T]) -> T:
+        """Runs `action`'s steps as infrastructure steps, at most three times, with backoff.
+
+        Raises:
+            InfraFailure: from the last attempt, or at once if the build was cancelled.
+        """
+        pause_s = 15 if self.on_builder else 1
+        with self.m.context(infra_steps=True):
+            for _ in range(_ATTEMPTS - 1):
+                try:
+                    return action()
+                except self.m.step.InfraFailure as failure:
+                    if failure.was_cancelled:
+                        raise
+                    self._forgive_last_step()
+                self.m.time.sleep(pause_s)
+                pause_s *= 2
+            return action()
+
+    def _forgive_last_step(self) -> None:
+        """Keeps an attempt that will be repeated from turning its stage purple."""
+        step = self.m.step.active_result
+        if step and step.presentation.status:
+            step.presentation.status = self.m.step.WARNING

@@ -1,0 +1,106 @@
+import difflib
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from recipe_engine import recipe_api
+
+_FUCHSIA_NEEDS = ("manifest", "remote", "fint_params_paths")
+_FUCHSIA = (*_FUCHSIA_NEEDS, "project", "revision", "num_iterations")
+_CMAKE = (
+    "source_dir",
+    "git_url",
+    "git_revision",
+    "cmake_options",
+    "targets",
+    "binaries",
+    "check",
+    "llvm",
+)
+_ONLY_FOR = {"mlinline": ("budget_s", "rounds", "seed", "jobs"), "mlgo": ("num_iterations",)}
+_EXCLUSIVE = (("source_dir", "git_url"), ("llvm", "toolchain_cas"))
+# Properties that LUCI adds by itself, besides those that start with "$".
+_FROM_LUCI = re.compile(r"recipe|repository|branch|buildername|buildnumber|bot_id|led_.*")
+_PACKAGE_PART = r"(?!\.+(/|$))[a-z0-9_.-]+"
+
+
+class OptionsApi(recipe_api.RecipeApi):
+    def check(self, props: Any) -> None:
+        """Stops the build on properties that are unknown, incomplete or in conflict.
+
+        Raises:
+            StepFailure: naming the first problem and its cure.
+        """
+        given = {field.name for field, _ in props.ListFields()}
+        codebase_problems = self._fuchsia if given & set(_FUCHSIA) else self._cmake
+        for problems in (
+            self._unknown(props),
+            codebase_problems(props, given),
+            _values(props, given),
+        ):
+            for problem in problems:
+                raise self.m.step.StepFailure(problem)
+
+    def _unknown(self, props: Any) -> Iterator[str]:
+        # The engine drops them in silence, and a run with a mistyped one can waste hours.
+        fields = props.DESCRIPTOR.fields_by_name
+        for name in sorted(self.m.properties):
+            if name in fields or name.startswith("$") or _FROM_LUCI.fullmatch(name):
+                continue
+            close = difflib.get_close_matches(name, list(fields), n=1)
+            hint = (
+                f"Did you mean `{close[0]}`?" if close else f"Known: {', '.join(sorted(fields))}."
+            )
+            yield f"Unknown property `{name}`. {hint}"
+
+    def _fuchsia(self, props: Any, given: set[str]) -> Iterator[str]:
+        selector = next(name for name in _FUCHSIA if name in given)
+        for name in _CMAKE:
+            if name in given:
+                yield (
+                    f"`{selector}` selects Fuchsia, but `{name}` is for a CMake project. "
+                    "Remove one. (A CMake project takes `git_revision` and `rounds`.)"
+                )
+        for name in _FUCHSIA_NEEDS:
+            if name not in given:
+                yield f"`{selector}` selects Fuchsia, which needs `{name}` too."
+        for name in sorted(props.fint_params_paths):
+            if not re.fullmatch(r"\w[\w-]*", name):
+                yield f"`{name}` in `fint_params_paths` names a folder. Use one such as x64."
+
+    def _cmake(self, props: Any, given: set[str]) -> Iterator[str]:
+        if props.trainer == "mlgo":
+            yield "The mlgo trainer works only on Fuchsia. Remove `trainer`, or set `manifest`."
+        if props.git_revision and not props.git_url:
+            yield "`git_revision` needs `git_url`."
+        work_dir = self.m.path.abspath(self.m.infra.work_dir)
+        for name in ("source_dir", "git_url", "llvm"):
+            path = self.m.infra.user_path(getattr(props, name))
+            if name in given and f"{path}/".startswith(f"{work_dir}/"):
+                yield f"`{name}` is in `{work_dir}`, which each run empties. Use another --workdir."
+        if props.source_dir:
+            source = self.m.infra.user_path(props.source_dir)
+            if not self.m.path.exists(f"{source}/CMakeLists.txt"):
+                yield f"`{source}` has no CMakeLists.txt. Set `source_dir` to a CMake project."
+
+
+def _values(props: Any, given: set[str]) -> Iterator[str]:
+    trainer = props.trainer or ("mlgo" if props.manifest else "mlinline")
+    if trainer not in _ONLY_FOR:
+        yield f"`trainer` is `{trainer}`. Use mlinline or mlgo."
+    for owner, names in _ONLY_FOR.items():
+        for name in names:
+            if name in given and owner != trainer:
+                yield f"`{name}` is for the {owner} trainer, not for {trainer}. Remove it."
+    for first, second in _EXCLUSIVE:
+        if {first, second} <= given:
+            yield f"Set `{first}` or `{second}`, not both."
+    for name in ("toolchain_cas", "corpus_cas", "policy_cas"):
+        if name in given and not re.fullmatch(r"[0-9a-f]{64}/[0-9]+", getattr(props, name)):
+            yield f"`{name}` must be a digest, HASH/SIZE, as in an earlier run's output properties."
+    if not 0 <= props.min_gain_percent < 100:
+        yield "`min_gain_percent` must be at least 0 and under 100."
+    if props.cipd_prefix and not re.fullmatch(
+        f"(?!-){_PACKAGE_PART}(/{_PACKAGE_PART})*", props.cipd_prefix
+    ):
+        yield "`cipd_prefix` must be a package name: parts of a-z, 0-9, _, - and ., joined by /."

@@ -1,0 +1,52 @@
+from PB.recipes.mlinline.clang_ml_training import InputProperties
+from recipe_engine import post_process as expect
+
+DEPS = ["codebase", "options", "recipe_engine/path", "recipe_engine/properties"]
+
+PROPERTIES = InputProperties
+
+
+def RunSteps(api, props):
+    api.options.check(props)
+
+
+def GenTests(api):
+    given, fuchsia = api.properties, api.codebase.fuchsia
+    drop = api.post_process(expect.DropExpectation)
+    digest = f"{'0' * 64}/0"
+    for name, data in {
+        "nothing": given(),
+        "fuchsia": fuchsia(num_iterations=3, branch="main", led_edited_properties=["revision"]),
+        "git": given(git_url="https://host/a", git_revision="v1", cipd_prefix="a.b/c-d", rounds=2),
+        "folder": given(source_dir="/code")
+        + api.path.exists(api.path.cast_to_path("/code/CMakeLists.txt")),
+    }.items():
+        yield api.test(f"accepts_{name}", data, drop)
+
+    for name, (data, message) in {
+        "typo": (given(binary="app"), "Did you mean `binaries`"),
+        "unknown": (given(zzz=1), "Unknown property `zzz`. Known: binaries, "),
+        "mixed": (given(git_url="a:b", revision="v1"), "`revision` selects Fuchsia, but `git_url`"),
+        "incomplete": (given(manifest="flower"), "needs `remote` too"),
+        "architecture": (fuchsia("../x"), "names a folder"),
+        "mlgo_on_cmake": (given(trainer="mlgo"), "works only on Fuchsia"),
+        "revision_alone": (given(git_revision="v1"), "needs `git_url`"),
+        "source_in_work_dir": (
+            given(source_dir="[START_DIR]/clang_ml_training/a"),
+            "each run empties",
+        ),
+        "not_cmake": (given(source_dir="/code"), "`/code` has no CMakeLists.txt"),
+        "trainer": (given(trainer="ppo"), "Use mlinline or mlgo"),
+        "other_trainers_option": (fuchsia(seed=1), "`seed` is for the mlinline trainer"),
+        "two_toolchains": (given(llvm="/llvm", toolchain_cas=digest), "not both"),
+        "digest": (given(corpus_cas="abc"), "`corpus_cas` must be a digest"),
+        "pass_mark": (given(min_gain_percent=-1), "at least 0"),
+        "prefix": (given(cipd_prefix="a/../b"), "must be a package name"),
+    }.items():
+        yield api.test(
+            f"rejects_{name}",
+            data,
+            api.post_check(expect.SummaryMarkdownRE, f".*{message}"),
+            drop,
+            status="FAILURE",
+        )

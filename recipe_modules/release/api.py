@@ -1,0 +1,150 @@
+import dataclasses
+from collections.abc import Mapping
+from typing import Any
+
+from PB.go.chromium.org.luci.buildbucket.proto import common
+from PB.mlinline.training import Verdict
+from PB.recipe_engine.result import RawResult
+from recipe_engine import recipe_api
+from recipe_engine.config_types import Path
+
+from . import summary
+
+
+@dataclasses.dataclass(frozen=True)
+class Release:
+    # The policy's instance, then the platforms'. Empty if the release was already complete.
+    instances: list[Any]
+    tag: str
+    # Whether it holds this run's model, and not that of an earlier run of the same revision.
+    is_ours: bool
+
+
+class ReleaseApi(recipe_api.RecipeApi):
+    def conclude(
+        self, props: Any, codebase: Any, policy: Any, packages: Mapping[str, Path], verdict: Verdict
+    ) -> RawResult:
+        """The publish stage, if this build may publish. Returns the result of the build."""
+        outputs = {
+            "passed": verdict.passed,
+            "baseline_bytes": verdict.baseline_bytes,
+            "policy_bytes": verdict.policy_bytes,
+            "gain_percent": round(verdict.gain_percent, 2),
+            "flags": verdict.flags,
+            "packages": {},
+        }
+        refusal = self._refusal(verdict)
+        if refusal:
+            outcome = f"Not published: {refusal}."
+        else:
+            prefix = props.cipd_prefix or codebase.default_prefix
+            folders = {prefix: policy.dir} | {
+                f"{prefix}/{p}": packages[p] for p in sorted(packages)
+            }
+            with self.m.step.nest("publish") as stage:
+                tag = self._tag(codebase, policy)
+                release = self._publish(folders, tag, _metadata(policy.provenance, verdict))
+                for instance in release.instances:
+                    outputs["packages"][instance.package] = instance.id
+                    if self.m.infra.on_builder:
+                        stage.links[instance.package] = self.m.cipd_util.location(instance)
+            store = (
+                "CIPD" if self.m.infra.on_builder else summary.code(self.m.cipd_util.local_store)
+            )
+            outcome = summary.outcome(release, store)
+        model = f"CAS {policy.digest}" if self.m.infra.on_builder else policy.dir
+        text = summary.render(verdict, model, outcome)
+        status = self.m.step.SUCCESS if verdict.passed else self.m.step.FAILURE
+        step = self.m.step.empty(
+            "summary", status, log_text=text, log_name="summary", raise_on_failure=False
+        )
+        step.presentation.properties.update(outputs)
+        return RawResult(
+            status=common.SUCCESS if verdict.passed else common.FAILURE, summary_markdown=text
+        )
+
+    def _refusal(self, verdict: Verdict) -> str:
+        """Why this build must not publish, or ""."""
+        if not verdict.passed:
+            return "the gate failed"
+        # led's copy of a prod build can be in a bucket of that name too.
+        if self.m.led.launched_by_led:
+            return "led launched this build"
+        if self.m.runtime.is_experimental:
+            return "this build is experimental"
+        if self.m.infra.on_builder and self.m.buildbucket.build.builder.bucket != "prod":
+            return "only the prod bucket publishes"
+        return ""
+
+    def _tag(self, codebase: Any, policy: Any) -> str:
+        if self.m.infra.on_builder and codebase.in_git:
+            return f"git_revision:{codebase.revision}"
+        # A user who trains the same code again wants the new model too.
+        return f"version:{codebase.revision}-{policy.digest[:12]}"
+
+    def _publish(
+        self, folders: Mapping[str, Path], tag: str, metadata: Mapping[str, str]
+    ) -> Release:
+        """Publishes the first of `folders` as the policy, and the rest as its platforms.
+
+        CIPD has no transactions, and a rerun trains another model. So the platforms go up first,
+        under a tag that names their policy, and tagging the policy is the one step that commits
+        a release. Whichever run comes after it finds those same platforms and finishes the job.
+        """
+        cipd = self.m.cipd_util
+        prefix, *platforms = folders
+        version = tag.partition(":")[2]
+        built = cipd.build(prefix, folders[prefix])
+        policy = cipd.search(prefix, tag)
+        if policy and cipd.search(prefix, f"released:{version}"):
+            # Moving `latest` again could take it back from a newer release.
+            return Release([], tag, policy == built.instance)
+
+        link = f"policy:{(policy or built.instance).id}/{version}"
+        if policy:
+            instances = [self._registered(package, link, tag) for package in platforms]
+        else:
+            files = [cipd.build(package, folders[package]) for package in platforms]
+            instances = [cipd.register(file, link, metadata) for file in files]
+        untagged = [instance for instance in instances if self._lacks(instance, tag)]
+        policy = policy or cipd.register(built, tag, metadata)
+        if link != f"policy:{policy.id}/{version}":
+            raise self.m.step.StepFailure(
+                f"Another build published `{tag}` meanwhile. If it failed, run this one again."
+            )
+        for instance in untagged:
+            cipd.set_tag(instance, tag)
+        for instance in (*instances, policy):
+            cipd.set_ref(instance, "latest")
+        cipd.set_tag(policy, f"released:{version}")
+        return Release([policy, *instances], tag, policy == built.instance)
+
+    def _registered(self, package: str, link: str, tag: str) -> Any:
+        instance = self.m.cipd_util.search(package, link)
+        if not instance:
+            raise self.m.step.StepFailure(
+                f"Another recipe has published a policy with `{tag}`, and nothing says which "
+                f"`{package}` was made from it. Train on another revision, or set `cipd_prefix`."
+            )
+        return instance
+
+    def _lacks(self, instance: Any, tag: str) -> bool:
+        holder = self.m.cipd_util.search(instance.package, tag)
+        if holder and holder != instance:
+            raise self.m.step.StepFailure(
+                f"`{tag}` is on an instance of `{instance.package}` that holds another model. "
+                "Take the tag off it, or train on another revision."
+            )
+        return not holder
+
+
+def _metadata(provenance: Any, verdict: Verdict) -> dict[str, str]:
+    return {
+        "trainer": provenance.trainer,
+        "compiler": provenance.compiler,
+        "corpus_digest": provenance.corpus_digest,
+        "seed": provenance.seed or "none",
+        "baseline_bytes": str(verdict.baseline_bytes),
+        "policy_bytes": str(verdict.policy_bytes),
+        "gain_percent": f"{verdict.gain_percent:.2f}",
+    }

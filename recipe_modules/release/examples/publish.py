@@ -1,0 +1,168 @@
+"""Publishes three packages that each hold the text `model`. It also runs for real."""
+
+import dataclasses
+import hashlib
+
+from google.protobuf import json_format
+from PB.mlinline.training import Provenance, Verdict
+from recipe_engine import post_process as expect
+from RECIPE_MODULES.mlinline.trainer.base import Policy
+
+DEPS = [
+    "cipd_util",
+    "infra",
+    "release",
+    "trainer",
+    "recipe_engine/file",
+    "recipe_engine/properties",
+    "recipe_engine/runtime",
+]
+
+
+@dataclasses.dataclass
+class Inputs:
+    """What the module reads from the recipe's properties and from its code base."""
+
+    revision: str
+    cipd_prefix: str = ""
+    default_prefix: str = "m"
+    in_git: bool = True
+
+
+def RunSteps(api):
+    model = api.properties.get("model", "new")
+    api.infra.clear_work_dir()
+    folders = {name: api.infra.work_dir / name for name in ("policy", "linux", "mac")}
+    for name, folder in folders.items():
+        api.file.ensure_directory(f"make {name}", folder)
+        api.file.write_text(f"fill {name}", folder / "model", model)
+    digest = f"{hashlib.sha256(model.encode()).hexdigest()}/80"
+    policy = Policy(
+        folders.pop("policy"), digest, Provenance(compiler="clang", corpus_digest="c/1")
+    )
+    verdict = Verdict(
+        passed=True, baseline_bytes=1000, policy_bytes=900, gain_percent=10, check="none"
+    )
+    json_format.Parse(api.properties.get("verdict", "{}"), verdict)
+    inputs = Inputs(api.properties.get("revision", "r"))
+    return api.release.conclude(inputs, inputs, policy, folders, verdict)
+
+
+def writes_are(check, steps, expected):
+    verbs = ("publish.register ", "publish.tag ", "publish.move ")
+    check([name[len("publish.") :] for name in steps if name.startswith(verbs)] == expected)
+
+
+MOVES = [
+    "move latest of m/linux",
+    "move latest of m/mac",
+    "move latest of m",
+    "tag m with released",
+]
+
+
+def GenTests(api):
+    def case(name, *data, writes, says, **kwargs):
+        return api.test(
+            name,
+            *data,
+            api.post_check(writes_are, writes),
+            api.post_check(expect.SummaryMarkdownRE, f"(?s).*{says}"),
+            api.post_process(expect.DropExpectation),
+            **kwargs,
+        )
+
+    def found(search, instance_id):
+        return api.step_data(f"publish.search {search}", api.cipd_util.found(instance_id))
+
+    def runs(step, *args):
+        return api.post_check(expect.StepCommandContains, f"publish.{step}", list(args))
+
+    prod = api.infra.builder("prod")
+    registers = ["register m/linux", "register m/mac", "register m"]
+    everything = [
+        *registers,
+        "tag m/linux with git_revision",
+        "tag m/mac with git_revision",
+        *MOVES,
+    ]
+    yield case(
+        "prod",
+        prod,
+        runs("register m/mac", "-tag", "policy:new-m/r"),
+        runs("register m", "-tag", "git_revision:r"),
+        runs("register m", "compiler:clang", "-metadata", "corpus_digest:c/1"),
+        runs("register m", "gain_percent:10.00"),
+        api.post_check(expect.PropertyEquals, "gain_percent", 10.0),
+        writes=everything,
+        says="1,000 -> 900 bytes, 10.00% smaller.*Published 3 packages to CIPD",
+    )
+    yield case(
+        "local",
+        writes=[step.replace("git_revision", "version") for step in everything],
+        says=r"Published 3 packages to `\[START_DIR\]/store/cipd` as `version:r-[0-9a-f]{12}`",
+    )
+    for name, data, reason in (
+        ("ci", api.infra.builder("ci"), "only the prod bucket"),
+        ("led", api.infra.led("prod"), "led launched"),
+        ("experimental", prod + api.runtime(is_experimental=True), "this build is experimental"),
+    ):
+        yield case(name, data, writes=[], says=f"Not published: {reason}")
+
+    failed = Verdict(passed=False, policy_bytes=1100, check="failed", failures=["`a` <b> " * 99])
+    for index in range(7):
+        failed.binaries.add(name=f"bin{index}", baseline_bytes=10, policy_bytes=11)
+    yield case(
+        "failed_gate",
+        prod,
+        api.properties(
+            verdict=json_format.MessageToJson(failed, always_print_fields_with_no_presence=True)
+        ),
+        writes=[],
+        says="`bin4`: 10 -> 11 bytes, 10.00% larger\n- and 2 more\n- Failed: `` `a` <b>",
+        status="FAILURE",
+    )
+
+    committed = prod + found("m by git_revision", "old")
+    yield case(
+        "rerun_completes_the_earlier_release",
+        committed,
+        found("m/linux by policy", "old-linux"),
+        found("m/mac by policy", "old-mac"),
+        found("m/linux by git_revision", "old-linux"),
+        runs("search m/mac by policy", "policy:old/r"),
+        runs("move latest of m/mac", "old-mac"),
+        runs("move latest of m", "old"),
+        writes=["tag m/mac with git_revision", *MOVES],
+        says="Completed an earlier run's release",
+    )
+    yield case(
+        "rerun_of_a_complete_release",
+        committed,
+        found("m by released", "old"),
+        writes=[],
+        says="already has an earlier model",
+    )
+    yield case(
+        "policy_of_another_recipe",
+        committed,
+        writes=[],
+        says="Another recipe has published",
+        status="FAILURE",
+    )
+    yield case(
+        "platform_of_another_model",
+        prod,
+        found("m/mac by git_revision", "stray"),
+        writes=registers[:2],
+        says="holds another model",
+        status="FAILURE",
+    )
+    yield case(
+        "overtaken",
+        prod,
+        found("m by git_revision (2)", "rival"),
+        writes=registers[:2],
+        says="Another build published",
+        status="FAILURE",
+    )

@@ -1,0 +1,53 @@
+from typing import Any, ClassVar
+
+from recipe_engine import recipe_test_api
+from recipe_engine.recipe_test_api import StepTestData
+
+
+class ToolkitTestApi(recipe_test_api.RecipeTestApi):
+    # The fields that the recipe reads from each command's JSON, with made-up values.
+    ANSWERS: ClassVar[dict[str, dict[str, Any]]] = {
+        "doctor": {"prefix": "/llvm", "version": "22.1.8", "reason": "it is on this machine"},
+        "sample": {
+            "source": "/sample",
+            "name": "sample",
+            "version": "1.0",
+            "cmake_options": ["-DBUILD_TESTING=OFF"],
+            "binaries": ["app"],
+            "check": ["{build}/app", "--self-test"],
+        },
+        "build": {"database": "/build/compile_commands.json"},
+        "corpus": {"modules": 30},
+        "trace": {"decisions": 20_000},
+        "warmstart": {"policy": "/warmstart.safetensors"},
+        "train": {"rounds": 8, "best_round": 6, "seed": 0, "compiler": "clang version 22.1.8"},
+        "generate": {"packages": [{"platform": "linux-amd64", "verified": "run"}]},
+        "diff baseline": {"modules": 30},
+        "diff check": {"identical": True, "modules": 30, "differences": []},
+        "evaluate": {
+            "passed": True,
+            "failures": [],
+            "binaries": [{"name": "app", "baseline_bytes": 200_000, "policy_bytes": 190_000}],
+            "baseline_bytes": 200_000,
+            "policy_bytes": 190_000,
+            "gain_percent": 5.0,
+            "check": "passed",
+            "flags": "-fpass-plugin=/plugin.so",
+        },
+    }
+
+    def answer(self, command: str, retcode: int | None = None, **changes: Any) -> StepTestData:
+        """A command's usual answer, with `changes`."""
+        return self.exits(retcode, self.ANSWERS[command] | changes)
+
+    def error(self, message: str) -> StepTestData:
+        """The answer to bad input."""
+        return self.exits(2, {"error": message})
+
+    def exits(self, retcode: int | None, answer: Any) -> StepTestData:
+        data = self.m.json.output_stream(answer)
+        data.retcode = retcode
+        return data
+
+    def installed(self) -> StepTestData:
+        return self.m.raw_io.stream_output_text("/toolkit/bin/python\n")

@@ -1,0 +1,151 @@
+"""Training with google/ml-compiler-opt, in its container, on a Clang that links TFLite."""
+
+from typing import Any
+
+from recipe_engine.config_types import Path
+from RECIPE_MODULES.mlinline.codebase.base import ClangNeeds
+
+from .base import Corpus, Policy, Trainer
+
+_HOME = "/ml-compiler-opt"
+_INLINING = f"{_HOME}/compiler_opt/rl/inlining"
+_SAMPLING = "--sampling_rate=0.2"
+_QUIET = {"TF_CPP_MIN_LOG_LEVEL": "2"}
+_TOKEN_TIMEOUT_S = 5 * 60
+
+
+def _gin(name: str) -> str:
+    return f"--gin_files={_INLINING}/gin_configs/{name}.gin"
+
+
+def _bind(name: str, value: Path | int | bool) -> str:
+    # Gin reads Python literals.
+    return f"--gin_bindings={name}={value if isinstance(value, int) else str(value)!r}"
+
+
+class Mlgo(Trainer):
+    name = "mlgo"
+    _policy_folder = "saved_policy"
+
+    def __init__(self, m: Any, *args: Any) -> None:
+        # The image comes first: it fails in seconds, and Clang takes hours.
+        self._image = ":".join(m.pins("ml-compiler-opt"))
+        if m.infra.on_builder:
+            m.docker.login(self._image.partition("/")[0], "oauth2accesstoken", _access_token(m))
+        m.docker.pull(self._image)
+        super().__init__(m, *args)
+        self._vocab_dir = self._new_folder("vocab")
+
+    def _clang_needs(self, builder: Any) -> ClangNeeds:
+        return ClangNeeds(self._m.tensorflow.build_tflite(builder))
+
+    def _extract_corpus(self, folder: Path) -> None:
+        def extract(architecture: str, database: Path) -> None:
+            self._run(
+                "extract ir",
+                "tools/extract_ir.py",
+                "--cmd_filter=^-O2|-Os|-Oz$",
+                f"--input={database}",
+                "--input_type=json",
+                f"--llvm_objcopy_path={self.clang / 'bin/llvm-objcopy'}",
+                f"--output_dir={folder / architecture}",
+            )
+
+        self._codebase.build(self.clang, extract)
+        self._run(
+            "combine training corpus", "tools/combine_training_corpus.py", f"--root_dir={folder}"
+        )
+
+    def _trace(self, corpus: Corpus, folder: Path) -> Path:
+        file = folder / "default_trace"
+        self._compile_sample("generate default trace", corpus, f"--output_path={file}")
+        self._run(
+            "generate default vocab",
+            "tools/sparse_bucket_generator.py",
+            _gin("common"),
+            f"--input={file}",
+            f"--output_dir={self._vocab_dir}",
+        )
+        self._m.cas_util.upload(self._vocab_dir, "archive default vocab")
+        return file
+
+    def _warmstart(self, trace: Path, folder: Path) -> Path:
+        self._run(
+            "train bc",
+            "rl/train_bc.py",
+            f"--root_dir={folder}",
+            f"--data_path={trace}",
+            _gin("behavioral_cloning_nn_agent"),
+        )
+        return folder / self._policy_folder
+
+    def _train(self, corpus: Corpus, warmstart: Path) -> dict[str, str]:
+        settings = {"warmstart_policy_dir": warmstart, "use_random_network_distillation": False}
+        if self._props.num_iterations:
+            settings["num_policy_iterations"] = self._props.num_iterations
+        self._run(
+            "train locally",
+            "rl/train_locally.py",
+            f"--root_dir={self._model_dir}",
+            f"--data_path={corpus.dir}",
+            _gin("ppo_nn_agent"),
+            *self._tool_bindings,
+            *(_bind(f"train_eval.{name}", value) for name, value in settings.items()),
+            env=_QUIET,
+        )
+        restored = self._props.toolchain_cas
+        return {"compiler": f"CAS {restored}" if restored else self._codebase.compiler}
+
+    def _generate(self, corpus: Corpus, policy: Policy, packages: dict[str, Path]) -> None:
+        for platform, folder in packages.items():
+            with self._m.step.nest(platform):
+                triple = self._m.pins.PLATFORMS[platform]
+                self._m.tensorflow.aot_compile(policy.dir, folder, triple, image=self._image)
+                self._m.tensorflow.copy_runtime(folder / "tensorflow", image=self._image)
+                self._m.cas_util.upload(folder, "archive inliner model")
+
+    def evaluate_on_corpus(self, corpus: Corpus, policy: Policy) -> None:
+        folder = self._new_folder("report")
+        self._compile_sample(
+            "evaluate trained policy",
+            corpus,
+            f"--policy_path={policy.dir}",
+            f"--output_performance_path={folder / 'performance_report'}",
+            env=_QUIET,
+        )
+        self._m.cas_util.upload(folder, "archive performance report")
+
+    @property
+    def _tool_bindings(self) -> list[str]:
+        return [
+            _bind("clang_path", self.clang / "bin/clang"),
+            _bind("llvm_size_path", self.clang / "bin/llvm-size"),
+        ]
+
+    def _compile_sample(self, name: str, corpus: Corpus, *args: str, **kwargs: Any) -> None:
+        args = (f"--data_path={corpus.dir}", *args, _gin("common"), *self._tool_bindings, _SAMPLING)
+        self._run(name, "tools/generate_default_trace.py", *args, **kwargs)
+
+    def _run(self, name: str, script: str, *args: str, env: dict[str, str] | None = None) -> None:
+        self._m.docker.run(
+            name,
+            self._image,
+            ["python3", f"{_HOME}/compiler_opt/{script}", *args],
+            mounts=[(self._work_dir, self._work_dir), (self._vocab_dir, f"{_INLINING}/vocab")],
+            env={"PYTHONPATH": _HOME, **(env or {})},
+            cwd=_HOME,
+        )
+
+
+def _access_token(m: Any) -> str:
+    """A token of the build's service account. It reaches no log and no command line."""
+    scope = "https://www.googleapis.com/auth/cloud-platform"
+    return m.infra.retry(
+        lambda: m.step(
+            "get registry token",
+            ["luci-auth", "token", "-scopes", scope, "-lifetime", "3m"],
+            timeout=_TOKEN_TIMEOUT_S,
+            stdout=m.raw_io.output_text(),
+            step_test_data=lambda: m.raw_io.test_api.stream_output_text("token\n"),
+        )
+    ).stdout.strip()

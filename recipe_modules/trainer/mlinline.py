@@ -1,0 +1,106 @@
+"""Training with this repository's toolkit, which needs only a Clang that loads plugins."""
+
+from typing import Any
+
+from recipe_engine.config_types import Path
+from RECIPE_MODULES.mlinline.codebase.base import ClangNeeds
+
+from .base import Corpus, Policy, Trainer
+
+_POLICY_FILE = "policy.safetensors"
+
+# Fuchsia's distribution is one static binary without plugins or headers. A stock Clang has both.
+_STOCK_CLANG = ClangNeeds(
+    defines={
+        "CLANG_PLUGIN_SUPPORT": "ON",
+        "FUCHSIA_DISABLE_DRIVER_BUILD": "ON",
+        "LLVM_ENABLE_PIC": "ON",
+        "LLVM_ENABLE_PLUGINS": "ON",
+        "LLVM_INSTALL_TOOLCHAIN_ONLY": "OFF",
+    },
+    install_targets=("install-llvm-headers",),
+)
+
+
+class Mlinline(Trainer):
+    name = "mlinline"
+    _policy_folder = "policy"
+
+    def __init__(self, *args: Any) -> None:
+        super().__init__(*args)
+        found = self._run("prepare LLVM", "doctor", install=True)
+        self._say(f"LLVM {found['version']} in {found['prefix']}: {found['reason']}")
+        # Later steps must not choose again.
+        self.clang = self.clang or found["prefix"]
+
+    def _clang_needs(self, builder: Any) -> ClangNeeds:
+        return _STOCK_CLANG
+
+    def _extract_corpus(self, folder: Path) -> None:
+        databases = self._codebase.build(self.clang)
+        self._say(f"{self._run('extract ir', 'corpus', *databases, out=folder)['modules']} modules")
+
+    def _trace(self, corpus: Corpus, folder: Path) -> Path:
+        file = folder / "default_trace.npz"
+        trace = self._run("generate default trace", "trace", corpus.dir, out=file)
+        self._say(f"{trace['decisions']:,} decisions")
+        return file
+
+    def _warmstart(self, trace: Path, folder: Path) -> Path:
+        self._run("clone the heuristic", "warmstart", trace, out=folder / _POLICY_FILE)
+        return folder / _POLICY_FILE
+
+    def _train(self, corpus: Corpus, warmstart: Path) -> dict[str, str]:
+        result = self._run(
+            "train",
+            "train",
+            corpus.dir,
+            warmstart=warmstart,
+            out=self._model_dir,
+            budget=self._props.budget_s,
+            rounds=self._props.rounds,
+        )
+        self._say(f"kept round {result['best_round']} of {result['rounds']}")
+        published = self._model_dir / self._policy_folder
+        self._m.file.ensure_directory("make policy folder", published)
+        self._m.file.copy("copy policy", self._model_dir / _POLICY_FILE, published / _POLICY_FILE)
+        return {"compiler": result["compiler"], "seed": str(result["seed"])}
+
+    def _generate(self, corpus: Corpus, policy: Policy, packages: dict[str, Path]) -> None:
+        file, host_package = policy.dir / _POLICY_FILE, packages[self._m.cipd.platform]
+        compiled = self._run(
+            "compile model",
+            "generate",
+            policy=file,
+            out=host_package.parent,
+            platform=list(packages),
+            trace=self._trace_file,
+        )
+        self._say(", ".join(f"{p['platform']} {p['verified']}" for p in compiled["packages"]))
+        self._m.cas_util.upload(host_package.parent, "archive inliner models")
+
+        baseline = self._work_dir / "trained_code"
+        self._run("record trained code", "diff baseline", corpus.dir, out=baseline, policy=file)
+        comparison = self._run(
+            "compare compiled model",
+            "diff check",
+            corpus.dir,
+            baseline=baseline,
+            package=host_package,
+        )
+        if not comparison["identical"]:
+            raise self._m.step.StepFailure(
+                "The compiled model and the trained policy generate different code, so nothing "
+                "was published. The step `generate.compare compiled model` lists the differences."
+            )
+        self._say(f"identical code for {comparison['modules']} modules")
+
+    def evaluate_on_corpus(self, corpus: Corpus, policy: Policy) -> None:
+        """Training has already measured every round on the corpus, and kept the best."""
+
+    def _run(self, name: str, command: str, *inputs: Any, **options: Any) -> dict[str, Any]:
+        common = {"llvm": self.clang, "jobs": self._props.jobs, "seed": self._props.seed}
+        return self._m.toolkit(name, command, *inputs, **options, **common)
+
+    def _say(self, text: str) -> None:
+        self._m.step.active_result.presentation.step_text = text

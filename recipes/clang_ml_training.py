@@ -1,0 +1,216 @@
+"""Trains Clang's inlining-for-size model, proves it on the linked program, and publishes it."""
+
+from PB.recipes.mlinline.clang_ml_training import InputProperties
+from recipe_engine import post_process as expect
+
+DEPS = [
+    "cas_util",
+    "cipd_util",
+    "codebase",
+    "infra",
+    "jiri",
+    "options",
+    "release",
+    "toolkit",
+    "trainer",
+    "recipe_engine/properties",
+    "recipe_engine/step",
+]
+
+PROPERTIES = InputProperties
+
+
+def RunSteps(api, props):
+    api.options.check(props)
+    api.infra.clear_work_dir()
+
+    codebase = api.codebase.checkout(props)
+    trainer = api.trainer.prepare(props, codebase)
+    corpus = trainer.extract_corpus()
+    if props.policy_cas:
+        policy = trainer.restore_policy()
+    else:
+        warmstart = trainer.warmstart(trainer.trace(corpus))
+        policy = trainer.train(corpus, warmstart)
+    packages = trainer.generate(corpus, policy)
+
+    with api.step.nest("evaluate") as stage:
+        trainer.evaluate_on_corpus(corpus, policy)
+        verdict = codebase.measure(trainer.clang, policy.dir, packages)
+        stage.status = api.step.SUCCESS if verdict.passed else api.step.FAILURE
+
+    return api.release.conclude(props, codebase, policy, packages, verdict)
+
+
+STAGES = ["checkout", "toolchain", "corpus", "trace", "warmstart", "train", "generate", "evaluate"]
+
+
+def stages_are(check, steps, expected):
+    known = {*STAGES, "policy", "publish"}
+    check([name for name in steps if name in known] == expected)
+
+
+def infra_steps_have_deadlines(check, steps):
+    for name, step in steps.items():
+        cmd = [] if name == "$result" else list(step.cmd)
+        if cmd[:1] in (["cipd"], ["git"], ["luci-auth"]) and "ensure" not in cmd:
+            check(step.infra_step and step.timeout)
+
+
+def GenTests(api):
+    fuchsia, prod = api.codebase.fuchsia, api.infra.builder("prod")
+    digest = api.cas_util.digest
+    drop = api.post_process(expect.DropExpectation)
+
+    def ran(*stages):
+        return api.post_check(stages_are, list(stages))
+
+    def says(pattern):
+        return api.post_check(expect.SummaryMarkdownRE, f"(?s).*{pattern}")
+
+    yield api.test(
+        "sample",
+        ran(*STAGES, "publish"),
+        says("200,000 -> 190,000 bytes.*Model: .*Flags: .*Published 7 packages"),
+        api.post_check(lambda check, steps: check("--budget" not in str(steps["train.train"].cmd))),
+    )
+    yield api.test(
+        "fuchsia_prod",
+        prod,
+        fuchsia("x64", "arm64"),
+        ran(*STAGES, "publish"),
+        api.post_check(infra_steps_have_deadlines),
+        api.post_check(
+            expect.StepCommandContains,
+            "publish.register fuchsia/model/inlining",
+            ["-tag", f"git_revision:{api.jiri.REVISION}"],
+        ),
+    )
+    yield api.test(
+        "fuchsia_mlinline",
+        prod,
+        fuchsia(trainer="mlinline", rounds=20),
+        ran(*STAGES, "publish"),
+        api.post_check(expect.DoesNotRunRE, ".*(docker|tensorflow).*"),
+        api.post_check(expect.StepCommandContains, "train.train", ["--rounds=20"]),
+        api.post_check(expect.MustRun, "evaluate.fuchsia.x64.model.fint build"),
+        drop,
+    )
+    yield api.test(
+        "num_iterations",
+        api.infra.builder("ci"),
+        fuchsia(num_iterations=5000),
+        api.post_check(
+            expect.StepCommandContains,
+            "train.train locally",
+            ["--gin_bindings=train_eval.num_policy_iterations=5000"],
+        ),
+        drop,
+    )
+
+    for name, start, reason in (
+        ("ci", api.infra.builder("ci") + fuchsia(), "only the prod bucket"),
+        ("try", api.infra.builder("try"), "only the prod bucket"),
+        ("led", api.infra.led("prod") + fuchsia(), "led launched"),
+    ):
+        yield api.test(name, start, ran(*STAGES), says(f"Not published: {reason}"), drop)
+
+    yield api.test(
+        "led_from_corpus",
+        api.infra.led("prod"),
+        fuchsia(toolchain_cas=digest("clang"), corpus_cas=digest("corpus")),
+        ran(*STAGES),
+        api.post_check(expect.DoesNotRunRE, r"toolchain\.(cpuinfo|llvm).*", r"corpus\.x64.*"),
+        api.post_check(expect.PropertyEquals, "corpus_cas", digest("corpus")),
+        drop,
+    )
+    yield api.test(
+        "from_policy",
+        api.trainer.earlier_policy("mlinline"),
+        ran("checkout", "toolchain", "corpus", "policy", "generate", "evaluate", "publish"),
+        api.post_check(
+            expect.StepCommandContains, "publish.register mlinline/model/inlining", ["seed:7"]
+        ),
+        drop,
+    )
+    yield api.test(
+        "existing_tag",
+        prod,
+        fuchsia(),
+        *(
+            api.step_data(
+                f"publish.search fuchsia/model/inlining by {key}", api.cipd_util.found("old")
+            )
+            for key in ("git_revision", "released")
+        ),
+        api.post_check(expect.DoesNotRunRE, r"publish\.(register|tag|move) .*"),
+        says("already has an earlier model"),
+        drop,
+    )
+    yield api.test(
+        "unknown_property",
+        api.properties(round=3),
+        ran(),
+        says("Did you mean `rounds`"),
+        drop,
+        status="FAILURE",
+    )
+
+    grew = api.toolkit.answer("evaluate", retcode=1, passed=False, failures=["app grew"])
+    for name, data in (
+        ("sample", api.step_data("evaluate.rebuild with the policy", grew)),
+        (
+            "fuchsia",
+            fuchsia() + api.codebase.model_sizes("x64", {"zircon.elf": 10**7}, "evaluate."),
+        ),
+    ):
+        yield api.test(
+            f"failed_gate_{name}",
+            prod,
+            data,
+            ran(*STAGES),
+            api.post_check(expect.StepFailure, "evaluate"),
+            api.post_check(expect.PropertyEquals, "passed", False),
+            says("grew.*Not published: the gate failed"),
+            drop,
+            status="FAILURE",
+        )
+
+    # A failure in any stage, under either trainer, stops the build there.
+    breaking_steps = {
+        "checkout": ("fetch sample", "jiri update"),
+        "toolchain": ("prepare LLVM", "llvm.build"),
+        "corpus": ("extract ir", "x64.fint build"),
+        "trace": ("generate default trace", "generate default vocab"),
+        "warmstart": ("clone the heuristic", "train bc"),
+        "train": ("train", "train locally"),
+        "generate": ("compile model", "mac-arm64.aot compile model"),
+        "evaluate": ("rebuild with the policy", "fuchsia.x64.model.fint build"),
+    }
+    for count, (stage, (toolkit_step, mlgo_step)) in enumerate(breaking_steps.items(), 1):
+        yield api.test(
+            f"mlinline_fails_in_{stage}",
+            prod,
+            api.step_data(f"{stage}.{toolkit_step}", api.toolkit.error("the cause")),
+            ran(*STAGES[:count]),
+            says("the cause"),
+            drop,
+            status="FAILURE",
+        )
+        yield api.test(
+            f"mlgo_fails_in_{stage}",
+            prod,
+            fuchsia(),
+            api.step_data(f"{stage}.{mlgo_step}", retcode=1),
+            ran(*STAGES[:count]),
+            drop,
+            status="INFRA_FAILURE" if stage == "checkout" else "FAILURE",
+        )
+    yield api.test(
+        "fails_in_publish",
+        prod,
+        api.infra.outage("publish.register mlinline/model/inlining/mac-arm64"),
+        api.post_check(expect.DoesNotRunRE, r"publish\.move .*"),
+        drop,
+        status="INFRA_FAILURE",
+    )
