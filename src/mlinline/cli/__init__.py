@@ -1,0 +1,17 @@
+"""The command line. Each command parses, calls the library and prints.
+
+Commands import what they need when they run, so that `--help` and `flags` never load JAX.
+"""
+
+import signal
+
+from mlinline.cli import setup, stages
+from mlinline.cli.common import app
+
+__all__ = ["main", "setup", "stages"]
+
+
+def main() -> None:
+    # Like Ctrl-C, so that workers and scratch folders are cleaned up on the way out.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    app(prog_name="mlinline")

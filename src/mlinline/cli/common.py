@@ -1,0 +1,135 @@
+"""What every command shares: options, progress, output and exit codes."""
+
+import functools
+import inspect
+import json
+import sys
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from rich.console import Console
+from rich.live import Live
+from rich.text import Text
+
+from mlinline import process
+from mlinline.errors import MlinlineError
+from mlinline.progress import Progress
+from mlinline.toolchain import llvm as toolchains
+
+app = typer.Typer(
+    help="Train an inlining-for-size model for a stock Clang, and prove it on the linked program.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+
+Out = Annotated[Path, typer.Option(metavar="DIR", help="The folder to write.")]
+OutFile = Annotated[Path, typer.Option(metavar="FILE", help="The file to write.")]
+PolicyFile = Annotated[Path, typer.Option(metavar="FILE", help="A policy.safetensors.")]
+CorpusFolder = Annotated[Path, typer.Argument(metavar="CORPUS", help="A corpus folder.")]
+
+_QUIET_S = 10
+
+
+class _Terminal(Progress):
+    """Progress on standard error: a live line on a terminal, an occasional one in a log."""
+
+    def __init__(self) -> None:
+        self._live = Live(console=Console(stderr=True), transient=True, redirect_stdout=False)
+        self._printed_at = time.monotonic()
+
+    def note(self, text: str) -> None:
+        self.clear()
+        print(text, file=sys.stderr, flush=True)
+        self._printed_at = time.monotonic()
+
+    def status(self, text: str) -> None:
+        if sys.stderr.isatty():
+            self._live.update(Text(text))
+            self._live.start()
+        elif time.monotonic() - self._printed_at > _QUIET_S:
+            self.note(text)
+
+    def clear(self) -> None:
+        self._live.stop()
+
+
+@dataclass(frozen=True)
+class Context:
+    """The options common to all commands."""
+
+    jobs: int
+    seed: int
+    llvm: Path | None
+    progress: Progress
+
+    @functools.cached_property
+    def toolchain(self) -> toolchains.Toolchain:
+        return toolchains.find(self.llvm, progress=self.progress)
+
+
+@dataclass(frozen=True)
+class Result:
+    data: dict[str, Any]  # Printed with --json.
+    text: str  # Printed without.
+    ok: bool = True  # False exits with 1: a failed gate or a difference.
+
+
+def _common_options(
+    *,
+    jobs: Annotated[
+        int | None, typer.Option(min=1, metavar="N", help="Cores to use. Default: all.")
+    ] = None,
+    seed: Annotated[int, typer.Option(min=0, metavar="N", help="Seeds every random choice.")] = 0,
+    llvm: Annotated[
+        Path | None, typer.Option(metavar="PREFIX", help="The LLVM to use (or MLINLINE_LLVM).")
+    ] = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print the result as JSON.")] = False,
+) -> None:
+    """Only its signature is used."""
+
+
+def command(
+    name: str | None = None, group: typer.Typer = app
+) -> Callable[[Callable[..., Result]], None]:
+    """Register a function that takes a Context and its own options, and returns a Result."""
+
+    def register(function: Callable[..., Result]) -> None:
+        @functools.wraps(function)
+        def invoke(
+            jobs: int | None, seed: int, llvm: Path | None, as_json: bool, **own: Any
+        ) -> None:
+            terminal = _Terminal()
+            try:
+                result = function(
+                    Context(jobs or process.default_jobs(), seed, llvm, terminal), **own
+                )
+            except (MlinlineError, OSError) as error:
+                message = str(error)
+                if isinstance(error, OSError):
+                    message += ". Check the path, its permissions and the free space."
+                terminal.note(f"error: {message}")
+                if as_json:
+                    print(json.dumps({"error": message}))
+                raise typer.Exit(2) from error
+            except KeyboardInterrupt:
+                terminal.note("Interrupted.")
+                raise typer.Exit(130) from None
+            terminal.clear()
+            print(json.dumps(result.data, indent=2) if as_json else result.text)
+            raise typer.Exit(0 if result.ok else 1)
+
+        parameters = [
+            *list(inspect.signature(function).parameters.values())[1:],
+            *inspect.signature(_common_options).parameters.values(),
+        ]
+        invoke.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+        invoke.__annotations__ = {each.name: each.annotation for each in parameters}
+        group.command(name)(invoke)
+
+    return register

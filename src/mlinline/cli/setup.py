@@ -1,0 +1,105 @@
+"""Commands about the toolchain and the code base."""
+
+import shlex
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from mlinline import files, project
+from mlinline import sample as samples
+from mlinline.cli.common import Context, Out, PolicyFile, Result, command
+from mlinline.policy import Policy
+from mlinline.toolchain import build_tools, llvm, plugin
+
+
+@command()
+def flags(context: Context, policy: PolicyFile) -> Result:
+    """Print the compiler flags that make Clang follow a policy."""
+    loaded = Policy.load(policy)
+    line = shlex.join(plugin.flags(context.toolchain, loaded, context.progress))
+    return Result({"flags": line}, line)
+
+
+@command()
+def doctor(
+    context: Context,
+    install: Annotated[
+        bool, typer.Option("--install", help="Install what is missing, and build the plugin.")
+    ] = False,
+) -> Result:
+    """Say which toolchain is used, why, and what it can do."""
+    try:
+        toolchain = llvm.find(context.llvm, install=install, progress=context.progress)
+    except llvm.NoToolchainError as error:
+        reason = f"{error}\nThe first command that needs LLVM installs it from conda-forge."
+        return Result({"prefix": None, "reason": reason}, f"{reason} To do so now, add --install.")
+    if install:
+        plugin.ensure(toolchain, context.progress)
+    tools = {
+        name: build_tools.ensure(name, context.progress) if install else build_tools.locate(name)
+        for name in ("cmake", "ninja")
+    }
+    native = plugin.folder(toolchain)
+    paths = tools | {
+        "prefix": toolchain.prefix,
+        "clang": toolchain.clang,
+        "clangxx": toolchain.clangxx,
+        "plugin": native if native.is_dir() else None,
+        "cache": files.cache_root(),
+    }
+    data = {
+        **{name: path and str(path) for name, path in paths.items()},
+        "version": toolchain.version,
+        "origin": toolchain.origin,
+        "reason": toolchain.reason,
+        "rejected": toolchain.rejected,
+    }
+    rows = [
+        ("LLVM", f"{toolchain.version} in {toolchain.prefix}"),
+        ("Chosen because", toolchain.reason),
+        *(("Passed over", why) for why in toolchain.rejected),
+        ("Plugin", paths["plugin"] or "will be built on first use"),
+        ("CMake", tools["cmake"] or "will be installed on first use"),
+        ("Ninja", tools["ninja"] or "will be installed on first use"),
+        ("Cache", paths["cache"]),
+    ]
+    return Result(data, "\n".join(f"{label:<16}{value}" for label, value in rows))
+
+
+@command()
+def sample(context: Context, out: Out) -> Result:
+    """Fetch the sample code base: the ninja build tool."""
+    source = samples.unpack(samples.SAMPLE, out, context.progress)
+    data = {
+        "source": str(source),
+        "name": samples.SAMPLE.name,
+        "version": samples.SAMPLE.version,
+        "sha256": samples.SAMPLE.sha256,
+        "cmake_options": samples.CMAKE_OPTIONS,
+        "binaries": samples.BINARIES,
+        # Isolated, so that the package's modules beside the script cannot shadow Python's own.
+        "check": [sys.executable, "-I", str(samples.CHECK_SCRIPT), "{build}/ninja"],
+    }
+    return Result(data, f"{samples.SAMPLE.name} {samples.SAMPLE.version} is in {source}")
+
+
+@command()
+def build(
+    context: Context,
+    source: Annotated[Path, typer.Argument(metavar="SOURCE", help="A CMake project's folder.")],
+    out: Out,
+    cmake_option: Annotated[
+        list[str] | None, typer.Option(metavar="-DX=Y", help="An argument for CMake. Repeatable.")
+    ] = None,
+    target: Annotated[
+        list[str] | None, typer.Option(metavar="NAME", help="Build only this. Repeatable.")
+    ] = None,
+) -> Result:
+    """Build a CMake project at -Oz with the toolchain, as a baseline to train on."""
+    configured = project.Project.for_size(source, cmake_option or (), target or ())
+    binaries = project.build(configured, out, context.toolchain, context.jobs, context.progress)
+    out = out.resolve()
+    data = {"build": str(out), "database": str(out / "compile_commands.json"), "binaries": binaries}
+    return Result(data, f"Built {', '.join(binaries) or 'no binary'} in {out}")

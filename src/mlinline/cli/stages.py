@@ -1,0 +1,205 @@
+"""The training stages, one at a time or all together."""
+
+import shlex
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from mlinline import evaluate as evaluation
+from mlinline import files
+from mlinline.cli.common import Context, CorpusFolder, Out, OutFile, PolicyFile, Result, command
+from mlinline.corpus import extract, store
+from mlinline.errors import MlinlineError
+from mlinline.policy import POLICY_FILE, Policy
+from mlinline.rollout import Compiler
+from mlinline.train import trace as tracing
+from mlinline.workers import Workers
+
+DEFAULT_BUDGET_S = 180
+
+Budget = Annotated[
+    float | None,
+    typer.Option(
+        min=1,
+        max=1e8,
+        metavar="SECONDS",
+        help=f"Time for training. Default: {DEFAULT_BUDGET_S}, or no limit with --rounds.",
+    ),
+]
+Rounds = Annotated[int | None, typer.Option(min=0, metavar="N", help="Stop after N rounds.")]
+Binaries = Annotated[
+    list[str] | None,
+    typer.Option(metavar="PATH", help="Measure this, in the build folder. Default: all it links."),
+]
+Check = Annotated[
+    str | None,
+    typer.Option(metavar="COMMAND", help="Must pass in the rebuilt folder, which is {build}."),
+]
+CheckWords = Annotated[
+    list[str] | None, typer.Option(metavar="WORD", help="One word of the check. Repeatable.")
+]
+MinGain = Annotated[float, typer.Option(min=0, metavar="PERCENT", help="The pass mark.")]
+
+
+def _budget_s(budget: float | None, rounds: int | None) -> float | None:
+    return DEFAULT_BUDGET_S if budget is None and rounds is None else budget
+
+
+def _workers(context: Context) -> Workers:
+    return Workers(Compiler.of(context.toolchain, context.progress), context.jobs)
+
+
+def _gate(
+    binaries: list[str] | None, check: str | None, words: list[str] | None, min_gain: float
+) -> evaluation.Gate:
+    try:
+        argv = [*shlex.split(check or ""), *(words or ())]
+    except ValueError as error:
+        raise MlinlineError(f"cannot split --check: {error}. Quote it as for a shell.") from error
+    return evaluation.Gate(binaries or (), argv, min_gain)
+
+
+def _change(sizes: dict[str, Any]) -> str:
+    before, after = sizes["baseline_bytes"], sizes["policy_bytes"]
+    gain = evaluation.gain_percent(before, after)
+    return f"{before:,} -> {after:,} bytes, {abs(gain):.2f}% {'larger' if gain < 0 else 'smaller'}"
+
+
+def _verdict(report: dict[str, Any]) -> Result:
+    measure = "linked" if report["measure"] == "linked" else "an estimate of the link"
+    lines = [f"{row['name']}: {_change(row)} ({measure})" for row in report["binaries"]]
+    lines += [f"FAILED: {failure}" for failure in report["failures"]]
+    lines += [f"{name.title() + ':':<8}{report[name]}" for name in ("check", "policy", "flags")]
+    return Result(report, "\n".join(lines), report["passed"])
+
+
+@command()
+def run(
+    context: Context,
+    source: Annotated[
+        Path, typer.Argument(metavar="INPUT", help="A build folder or compile_commands.json.")
+    ],
+    out: Out,
+    budget: Budget = None,
+    rounds: Rounds = None,
+    binary: Binaries = None,
+    check: Check = None,
+    check_arg: CheckWords = None,
+    min_gain: MinGain = 0,
+) -> Result:
+    """Train a policy for a build, and measure it: all stages."""
+    from mlinline import pipeline
+    from mlinline.train.loop import Limits
+
+    gate = _gate(binary, check, check_arg, min_gain)
+    limits = Limits(_budget_s(budget, rounds), rounds)
+    return _verdict(
+        pipeline.run(
+            source,
+            out,
+            context.toolchain,
+            gate,
+            limits,
+            context.seed,
+            context.jobs,
+            context.progress,
+        )
+    )
+
+
+@command()
+def corpus(
+    context: Context,
+    inputs: Annotated[
+        list[Path],
+        typer.Argument(metavar="INPUT...", help="Build folders, databases or corpora."),
+    ],
+    out: Out,
+    link_flags: Annotated[
+        str | None,
+        typer.Option(metavar="FLAGS", help="The program's link flags. Default: build.ninja's."),
+    ] = None,
+) -> Result:
+    """Extract a corpus from builds, or combine corpora. Each input is one program."""
+    made, skipped = extract.extract(
+        inputs, out, context.toolchain, context.jobs, context.progress, link_flags
+    )
+    data = {
+        "corpus": str(made.root),
+        "digest": made.digest,
+        "modules": len(made.modules),
+        "skipped": dict(skipped.counts),
+    }
+    return Result(
+        data, f"{len(made.modules)} modules in {made.root}, {skipped.counts.total()} skipped"
+    )
+
+
+@command()
+def trace(context: Context, corpus: CorpusFolder, out: OutFile) -> Result:
+    """Record the default heuristic's decisions, and derive the input scaling."""
+    loaded = store.load(corpus)
+    with _workers(context) as workers:
+        recorded, modules = tracing.record(loaded, workers, context.progress)
+    recorded.save(out)
+    data = {"trace": str(out.absolute()), "decisions": len(recorded.actions), "modules": modules}
+    return Result(data, f"{len(recorded.actions):,} decisions from {modules} modules in {out}")
+
+
+@command()
+def warmstart(
+    context: Context,
+    trace: Annotated[Path, typer.Argument(metavar="TRACE", help="What `trace` wrote.")],
+    out: OutFile,
+) -> Result:
+    """Clone the default heuristic into a policy."""
+    from mlinline.train.warmstart import clone
+
+    policy, agreement = clone(tracing.Trace.load(trace), context.seed)
+    policy.save(out)
+    data = {"policy": str(out.absolute()), "agreement": agreement}
+    return Result(data, f"{out} repeats {agreement:.1%} of the heuristic's decisions")
+
+
+@command()
+def train(
+    context: Context,
+    corpus: CorpusFolder,
+    warmstart: PolicyFile,
+    out: Out,
+    budget: Budget = None,
+    rounds: Rounds = None,
+) -> Result:
+    """Train a policy on a corpus, and keep the best one."""
+    from mlinline.train import loop
+
+    loaded, start = store.load(corpus), Policy.load(warmstart)
+    limits = loop.Limits(_budget_s(budget, rounds), rounds)
+    with _workers(context) as workers:
+        summary = loop.train(
+            loaded, start, out / POLICY_FILE, workers, limits, context.seed, context.progress
+        )
+    text = f"{_change(summary['estimate'])} (an estimate of the link)\nPolicy: {summary['policy']}"
+    return Result(summary, text)
+
+
+@command()
+def evaluate(
+    context: Context,
+    build: Annotated[Path, typer.Argument(metavar="BUILD", help="A CMake build folder.")],
+    policy: PolicyFile,
+    out: Out,
+    binary: Binaries = None,
+    check: Check = None,
+    check_arg: CheckWords = None,
+    min_gain: MinGain = 0,
+) -> Result:
+    """Rebuild and link a project with a policy, compare sizes, and run its check."""
+    gate, loaded = _gate(binary, check, check_arg, min_gain), Policy.load(policy)
+    report = evaluation.evaluate(
+        build, loaded, out, context.toolchain, gate, context.jobs, context.progress
+    )
+    report["policy"] = str(policy.absolute())
+    files.write_json(out / evaluation.REPORT_FILE, report)
+    return _verdict(report)

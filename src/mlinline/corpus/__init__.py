@@ -1,0 +1,1 @@
+"""Training corpora: unoptimised bitcode with the command line that compiles it."""

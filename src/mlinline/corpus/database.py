@@ -1,0 +1,63 @@
+"""Reads a JSON compilation database."""
+
+import json
+import shlex
+from dataclasses import dataclass
+from pathlib import Path
+
+from mlinline.errors import MlinlineError
+
+FILE_NAME = "compile_commands.json"
+_CURE = (
+    "Have the build write one: `cmake -DCMAKE_EXPORT_COMPILE_COMMANDS=ON`, "
+    "`ninja -t compdb` or `bear -- make`."
+)
+
+
+@dataclass(frozen=True)
+class Entry:
+    directory: Path
+    file: str
+    command: str | tuple[str, ...]
+
+    @property
+    def source(self) -> Path:
+        return self.directory / self.file
+
+    def argv(self) -> list[str]:
+        """The command's words. Raises ValueError if its quoting is broken."""
+        return shlex.split(self.command) if isinstance(self.command, str) else list(self.command)
+
+
+def locate(path: Path) -> Path:
+    """The database that `path` is or holds."""
+    found = path / FILE_NAME if path.is_dir() else path
+    if not found.is_file():
+        raise MlinlineError(f"there is no compilation database at {found}. {_CURE}")
+    return found
+
+
+def read(path: Path) -> list[Entry]:
+    def refuse(fault: object) -> MlinlineError:
+        return MlinlineError(f"{path} is not a compilation database: {fault}. {_CURE}")
+
+    try:
+        # Given bytes, the parser recognises UTF-16 and byte order marks.
+        rows = json.loads(path.read_bytes())
+    except (ValueError, RecursionError) as error:
+        raise refuse(error) from error
+    if not isinstance(rows, list):
+        raise refuse("it is not a JSON list")
+    entries = []
+    home = path.absolute().parent
+    for number, row in enumerate(rows, 1):
+        match row:
+            case {"directory": str(directory), "file": str(file), "arguments": [*words]} if all(
+                isinstance(word, str) for word in words
+            ):
+                entries.append(Entry(home / directory, file, tuple(words)))
+            case {"directory": str(directory), "file": str(file), "command": str(command)}:
+                entries.append(Entry(home / directory, file, command))
+            case _:
+                raise refuse(f'entry {number} needs "directory", "file", and a command')
+    return entries

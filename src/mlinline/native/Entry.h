@@ -1,0 +1,15 @@
+//===- Entry.h - What the libraries export ----------------------*- C++ -*-===//
+
+#ifndef MLINLINE_ENTRY_H
+#define MLINLINE_ENTRY_H
+
+#pragma GCC visibility push(default)
+#include "llvm/Plugins/PassPlugin.h"
+#pragma GCC visibility pop
+
+#define MLINLINE_EXPORT extern "C" __attribute__((visibility("default")))
+
+/// Describes a plugin that makes the inliner follow the policy at \p Path.
+MLINLINE_EXPORT llvm::PassPluginLibraryInfo mlinlineFollow(const char *Path);
+
+#endif

@@ -1,0 +1,58 @@
+"""All stages in one go, as `mlinline run` does them."""
+
+import shlex
+from pathlib import Path
+from typing import Any
+
+from mlinline import evaluate, files, project
+from mlinline.corpus import database, extract
+from mlinline.errors import MlinlineError
+from mlinline.policy import POLICY_FILE, Policy
+from mlinline.progress import SILENT, Progress
+from mlinline.rollout import Compiler
+from mlinline.toolchain import plugin
+from mlinline.toolchain.llvm import Toolchain
+from mlinline.train import loop, trace, warmstart
+from mlinline.workers import Workers
+
+
+def run(
+    source: Path,
+    out: Path,
+    toolchain: Toolchain,
+    gate: evaluate.Gate,
+    limits: loop.Limits,
+    seed: int,
+    jobs: int,
+    progress: Progress = SILENT,
+) -> dict[str, Any]:
+    """Train on a compilation database or build folder, and return the report.
+
+    Only a CMake build says how to link the program again. For others the report is an estimate.
+    """
+    found = database.locate(source) if not project.is_cmake_build(source) else None
+    build = found.resolve().parent if found else source
+    linkable = project.is_cmake_build(build)
+    if linkable:
+        # Training on our own baseline's database gives exactly the flags that will be judged.
+        found = evaluate.baseline(build, out, toolchain, gate, jobs, progress)[0]
+    elif gate.binaries or gate.check:
+        raise MlinlineError(
+            f"{build} is not a CMake build folder, so mlinline cannot link the program again. "
+            "Leave out --binary and --check, then rebuild with the flags that the run prints."
+        )
+    assert found
+    corpus, skipped = extract.extract([found], out / "corpus", toolchain, jobs, progress)
+    with Workers(Compiler.of(toolchain, progress), jobs) as workers:
+        start, _ = warmstart.clone(trace.record(corpus, workers, progress)[0], seed)
+        training = loop.train(corpus, start, out / POLICY_FILE, workers, limits, seed, progress)
+
+    policy = Policy.load(out / POLICY_FILE)
+    if linkable:
+        report = evaluate.evaluate(build, policy, out, toolchain, gate, jobs, progress)
+    else:
+        flags = shlex.join(plugin.flags(toolchain, policy))
+        report = evaluate.estimated(training["estimate"], gate) | {"flags": flags}
+    report |= {"policy": training["policy"], "training": training, "skipped": dict(skipped.counts)}
+    files.write_json(out / evaluate.REPORT_FILE, report)
+    return report

@@ -1,0 +1,195 @@
+"""The policy file and its reference inference. `native/Policy.cpp` is the same in C++."""
+
+import hashlib
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import safetensors
+import safetensors.numpy
+from numpy.typing import ArrayLike, NDArray
+
+from mlinline import files
+from mlinline.errors import MlinlineError
+from mlinline.features import FEATURES
+
+POLICY_FILE = "policy.safetensors"
+FORMAT_VERSION = 1
+MAX_FILE_BYTES = 64 << 20
+MAX_LAYERS = 16
+MAX_WIDTH = 1 << 14
+MAX_SHIFT = 62
+MAX_ACTIVATION = 32767
+SCORE_UNIT = 512  # In a trained policy, the activation or score that stands for 1.0.
+
+# safetensors writes its metadata in hash order. One key keeps the file's bytes reproducible.
+_METADATA_KEY = "mlinline"
+
+
+@dataclass(frozen=True, eq=False)
+class Layer:
+    """Computes `(inputs @ weight + bias) >> shift`, summing in 64 bits."""
+
+    weight: NDArray[np.int16]  # [inputs, outputs]
+    bias: NDArray[np.int32]  # [outputs]
+    shift: int
+
+
+@dataclass(frozen=True, eq=False)
+class Policy:
+    """An integer network that decides whether to inline a call.
+
+    Input `i` is 1 if feature number `input_feature[i]` exceeds `input_threshold[i]`, else 0.
+    Hidden layers clamp their results to [0, MAX_ACTIVATION]. The call is inlined if the last
+    layer's one result is positive.
+
+    `sites` holds a tuned policy's fixed decisions by call-site key. Only the plugin can apply
+    them, because a model embedded in LLVM does not see which call it decides.
+    """
+
+    input_feature: NDArray[np.int32]
+    input_threshold: NDArray[np.int64]
+    layers: tuple[Layer, ...]
+    provenance: Mapping[str, Any] = field(default_factory=dict)
+    sites: Mapping[int, bool] = field(default_factory=dict)
+
+    def scores(self, features: ArrayLike) -> NDArray[np.int64]:
+        """The last layer's result for each row of `features`, whose columns are FEATURES."""
+        rows = np.asarray(features, np.int64).reshape(-1, len(FEATURES))
+        blocks = np.array_split(rows, len(rows) // 8192 + 1)
+        return np.concatenate([self._scores(block) for block in blocks])
+
+    def _scores(self, rows: NDArray[np.int64]) -> NDArray[np.int64]:
+        values = result = rows[:, self.input_feature] > self.input_threshold
+        for layer in self.layers:
+            # Every partial sum is an integer below 2**45, so float64 is exact in any order.
+            sums = values.astype(np.float64) @ layer.weight.astype(np.float64)
+            result = (sums.astype(np.int64) + layer.bias) >> layer.shift
+            values = result.clip(0, MAX_ACTIVATION)
+        return result[:, 0]
+
+    def decide(self, features: ArrayLike) -> NDArray[np.bool_]:
+        """Whether to inline, for each row of `features`."""
+        return self.scores(features) > 0
+
+    @property
+    def digest(self) -> str:
+        """SHA-256 of all that affects decisions. Provenance does not."""
+        return _digest(self._tensors())
+
+    def _tensors(self) -> dict[str, NDArray[Any]]:
+        tensors: dict[str, NDArray[Any]] = {
+            "input.feature": self.input_feature,
+            "input.threshold": self.input_threshold,
+        }
+        for index, layer in enumerate(self.layers):
+            tensors[f"layer{index}.weight"] = layer.weight
+            tensors[f"layer{index}.bias"] = layer.bias
+            tensors[f"layer{index}.shift"] = np.array([layer.shift], np.int32)
+        if self.sites:
+            keys = sorted(self.sites)
+            tensors["site.key"] = np.array(keys, np.int64)
+            tensors["site.action"] = np.array([self.sites[key] for key in keys], np.int8)
+        return {name: np.ascontiguousarray(tensor) for name, tensor in tensors.items()}
+
+    def to_bytes(self) -> bytes:
+        tensors = self._tensors()
+        header = {
+            "format_version": FORMAT_VERSION,
+            "features": FEATURES,
+            "sha256": _digest(tensors),
+            "provenance": dict(self.provenance),
+        }
+        return safetensors.numpy.save(tensors, {_METADATA_KEY: json.dumps(header, sort_keys=True)})
+
+    def save(self, path: str | Path) -> None:
+        """Write the policy atomically."""
+        files.write_bytes(Path(path), self.to_bytes())
+
+    @staticmethod
+    def load(path: str | Path) -> "Policy":
+        """Read a policy. Raises MlinlineError if it is missing, damaged or for another LLVM."""
+        path = Path(path)
+        if not path.is_file():
+            raise MlinlineError(
+                f"there is no policy file at {path}. "
+                "Give the policy.safetensors that `mlinline run` or `mlinline train` wrote."
+            )
+        try:
+            _require(path.stat().st_size <= MAX_FILE_BYTES, "it is larger than 64 MiB")
+            with safetensors.safe_open(path, "np") as stored:
+                header = _header(path, stored.metadata() or {})
+                tensors = {name: stored.get_tensor(name) for name in list(stored.keys())}
+            _require(_digest(tensors) == header.get("sha256"), "its checksum does not match")
+            return _assemble(tensors, header["provenance"])
+        except (safetensors.SafetensorError, ValueError, TypeError, RecursionError) as error:
+            raise MlinlineError(
+                f"{path} is damaged or is not an mlinline policy: {error}. "
+                "Copy it again, or train a new one."
+            ) from error
+
+
+def _require(condition: object, fault: str) -> None:
+    if not condition:
+        raise ValueError(fault)
+
+
+def _digest(tensors: Mapping[str, NDArray[Any]]) -> str:
+    return hashlib.sha256(b"".join(tensors[name].tobytes() for name in sorted(tensors))).hexdigest()
+
+
+def _header(path: Path, metadata: Mapping[str, str]) -> dict[str, Any]:
+    header = json.loads(metadata.get(_METADATA_KEY, "null"))
+    _require(isinstance(header, dict), "it has no mlinline metadata")
+    if (version := header.get("format_version")) != FORMAT_VERSION:
+        raise MlinlineError(
+            f"{path} has policy format {version}, and this mlinline reads format "
+            f"{FORMAT_VERSION}. Upgrade mlinline."
+        )
+    _require(isinstance(header.get("provenance"), dict), "it has no provenance")
+    _require(isinstance(names := header.get("features"), list), "it names no features")
+    if tuple(names) != FEATURES:
+        faults = [f"unknown feature {name}" for name in names if name not in FEATURES]
+        faults += [f"missing feature {name}" for name in FEATURES if name not in names]
+        raise MlinlineError(
+            f"{path} is a policy for another LLVM ({', '.join(faults[:4]) or 'feature order'}). "
+            "Train a new one with this toolchain."
+        )
+    return header
+
+
+def _assemble(tensors: dict[str, NDArray[Any]], provenance: dict[str, Any]) -> Policy:
+    def take(name: str, dtype: type, *shape: int | None) -> NDArray[Any]:
+        _require(name in tensors, f"tensor {name} is missing")
+        tensor = tensors.pop(name)
+        fits = tensor.ndim == len(shape) and all(
+            want in (None, have) for want, have in zip(shape, tensor.shape, strict=True)
+        )
+        _require(fits and tensor.dtype == dtype, f"tensor {name} has the wrong type or shape")
+        return tensor
+
+    feature = take("input.feature", np.int32, None)
+    threshold = take("input.threshold", np.int64, len(feature))
+    _require(((feature >= 0) & (feature < len(FEATURES))).all(), "an input names no feature")
+    layers: list[Layer] = []
+    width = len(feature)
+    while f"layer{len(layers)}.weight" in tensors and len(layers) < MAX_LAYERS:
+        name = f"layer{len(layers)}"
+        _require(0 < width <= MAX_WIDTH, f"{name} is empty or too wide")
+        weight = take(f"{name}.weight", np.int16, width, None)
+        width = weight.shape[1]
+        shift = int(take(f"{name}.shift", np.int32, 1)[0])
+        _require(0 <= shift <= MAX_SHIFT, f"{name} has a shift out of range")
+        layers.append(Layer(weight, take(f"{name}.bias", np.int32, width), shift))
+    _require(layers and width == 1, "its last layer does not give one result")
+    sites = {}
+    if "site.key" in tensors:
+        keys = take("site.key", np.int64, None)
+        actions = take("site.action", np.int8, len(keys))
+        _require((keys[1:] > keys[:-1]).all(), "its call sites are not sorted")
+        sites = dict(zip(keys.tolist(), (actions != 0).tolist(), strict=True))
+    _require(not tensors, f"tensor {min(tensors, default='')} is unknown")
+    return Policy(feature, threshold, tuple(layers), provenance, sites)

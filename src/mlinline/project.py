@@ -1,0 +1,176 @@
+"""Builds a CMake project with the toolchain, in a folder of ours."""
+
+import json
+import re
+import shlex
+import shutil
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from mlinline import files, process
+from mlinline.corpus import database
+from mlinline.errors import MlinlineError
+from mlinline.progress import SILENT, Progress
+from mlinline.toolchain import build_tools
+from mlinline.toolchain.llvm import Toolchain
+
+_CACHE = "CMakeCache.txt"
+_RECORD = "mlinline-build.json"
+_API = Path(".cmake/api/v1")
+_LANGUAGES = ("C", "CXX")
+_FOR_SIZE = (
+    "-DCMAKE_BUILD_TYPE=MinSizeRel",
+    *(f"-DCMAKE_{language}_FLAGS_MINSIZEREL=-Oz -DNDEBUG" for language in _LANGUAGES),
+)
+# Cache entries that belong to another build's compiler or generator.
+_NOT_COPIED = re.compile(
+    r"CMAKE_(MAKE_PROGRAM|CONFIGURATION_TYPES|\w+_COMPILER(_AR|_RANLIB|_CLANG_SCAN_DEPS)?)"
+)
+
+
+@dataclass(frozen=True)
+class Project:
+    source: Path
+    options: tuple[str, ...]
+    targets: tuple[str, ...] = ()
+
+    @staticmethod
+    def for_size(source: Path, options: Sequence[str], targets: Sequence[str]) -> "Project":
+        """The project in `source` at -Oz, unless `options` say otherwise."""
+        if not (source / "CMakeLists.txt").is_file():
+            raise MlinlineError(f"{source} has no CMakeLists.txt. Give a CMake project's folder.")
+        return Project(source.resolve(), (*_FOR_SIZE, *options), tuple(targets))
+
+    @staticmethod
+    def of_build(folder: Path) -> "Project":
+        """The project as the CMake build in `folder` configures it."""
+        folder = folder.resolve()
+        if is_ours(folder):
+            record = json.loads((folder / _RECORD).read_text())
+            return Project(Path(record["source"]), (*record["options"],), (*record["targets"],))
+        if not is_cmake_build(folder):
+            raise MlinlineError(
+                f"{folder} is not a CMake build folder: it has no {_CACHE}. "
+                "Configure the project with CMake, or make one with `mlinline build`."
+            )
+        text = (folder / _CACHE).read_text(errors="surrogateescape")
+        entries = re.findall(r"^([^#/\s][^:=\n]*):(\w+)=(.*)$", text, re.MULTILINE)
+        source = next((value for name, _, value in entries if name == "CMAKE_HOME_DIRECTORY"), "")
+        if not source or not Path(source, "CMakeLists.txt").is_file():
+            raise MlinlineError(f"the sources of {folder} are gone ({source}). Configure it again.")
+        # A path into the user's build tree, such as FetchContent's, would have us write there.
+        in_tree = re.compile(re.escape(str(folder)) + "(/|$)")
+        options = tuple(
+            f"-D{name}:{kind}={value}"
+            for name, kind, value in entries
+            if kind not in ("INTERNAL", "STATIC")
+            and not _NOT_COPIED.fullmatch(name)
+            and not (in_tree.match(value) and not Path(value).is_file())
+        )
+        return Project(Path(source), options)
+
+
+def is_cmake_build(folder: Path) -> bool:
+    return (folder / _CACHE).is_file()
+
+
+def is_ours(folder: Path) -> bool:
+    return (folder / _RECORD).is_file()
+
+
+def _record(project: Project, toolchain: Toolchain, flags: Sequence[str]) -> dict[str, object]:
+    return {
+        "format_version": 1,
+        "source": str(project.source),
+        "options": list(project.options),
+        "targets": list(project.targets),
+        "compiler": f"{toolchain.prefix}: {toolchain.banner}",
+        "flags": list(flags),
+    }
+
+
+def is_built_as(folder: Path, project: Project, toolchain: Toolchain) -> bool:
+    """Whether `folder` is ours, and holds `project` as this toolchain builds it unaided."""
+    wanted = _record(project, toolchain, ())
+    return is_ours(folder) and json.loads((folder / _RECORD).read_text()) == wanted
+
+
+def build(
+    project: Project,
+    out: Path,
+    toolchain: Toolchain,
+    jobs: int,
+    progress: Progress = SILENT,
+    *,
+    flags: Sequence[str] = (),
+    env: Mapping[str, str] | None = None,
+) -> list[str]:
+    """Build in `out`, and return the executables and shared libraries that came of it.
+
+    `flags` are added to every compile, which makes the build start afresh.
+    """
+    out = out.resolve()
+    if out.exists() and not is_ours(out) and (out.is_file() or any(out.iterdir())):
+        raise MlinlineError(f"{out} exists and mlinline did not make it. Give a new folder.")
+    if flags or not is_built_as(out, project, toolchain):
+        shutil.rmtree(out, ignore_errors=True)
+    files.write_json(out / _RECORD, _record(project, toolchain, flags))
+    files.write_bytes(out / _API / "query/codemodel-v2", b"")
+    launcher = ""
+    if flags:
+        # A launcher reaches every compile, whatever the project does to CMake's flag variables.
+        script = out / "mlinline-launcher.sh"
+        files.write_bytes(script, f'#!/bin/sh\nexec "$@" {shlex.join(flags)}\n'.encode())
+        launcher = f"/bin/sh;{script}"
+
+    cmake = build_tools.ensure("cmake", progress)
+    configure: list[str | Path] = [cmake, "-S", project.source, "-B", out, "-G", "Ninja"]
+    configure += [
+        "-DCMAKE_CXX_SCAN_FOR_MODULES=OFF",
+        *project.options,
+        f"-DCMAKE_MAKE_PROGRAM={build_tools.ensure('ninja', progress)}",
+        f"-DCMAKE_C_COMPILER={toolchain.clang}",
+        f"-DCMAKE_CXX_COMPILER={toolchain.clangxx}",
+        *(f"-DCMAKE_{language}_COMPILER_LAUNCHER={launcher}" for language in _LANGUAGES),
+        "-DCMAKE_EXPORT_COMPILE_COMMANDS=ON",
+    ]
+    progress.note(f"Building {project.source} {'with' if flags else 'without'} a policy")
+    process.run(configure, f"CMake cannot configure {project.source}. Check its options.")
+    targets = ["--target", *project.targets] if project.targets else []
+    process.run(
+        [cmake, "--build", out, "--parallel", str(jobs), *targets],
+        f"{project.source} does not build with Clang {toolchain.version}.",
+        # A compiler cache that the project sets up itself would answer in the policy's place.
+        env={"CCACHE_DISABLE": "1", "SCCACHE_RECACHE": "1", **(env or {})},
+    )
+    _forget_unbuilt(out / database.FILE_NAME)
+    return _binaries(out)
+
+
+def _forget_unbuilt(path: Path) -> None:
+    """Drop the database's entries for targets that were not built, so training ignores them."""
+
+    def built(row: dict[str, str]) -> bool:
+        words = shlex.split(row["command"])
+        return "-o" not in words or Path(row["directory"], words[words.index("-o") + 1]).exists()
+
+    if path.exists():
+        files.write_json(path, list(filter(built, json.loads(path.read_bytes()))))
+
+
+def _binaries(out: Path) -> list[str]:
+    reply = out / _API / "reply"
+    targets = [json.loads(path.read_bytes()) for path in reply.glob("target-*.json")]
+    artifacts = [
+        target["artifacts"][0]["path"]
+        for target in targets
+        if target["type"] in ("EXECUTABLE", "SHARED_LIBRARY", "MODULE_LIBRARY")
+        and not target.get("imported")
+    ]
+    if outside := [path for path in artifacts if Path(path).is_absolute() and Path(path).exists()]:
+        raise MlinlineError(
+            f"the project writes {outside[0]} outside its build folder, so two builds of it "
+            "cannot be compared. Set its output folder to one below ${CMAKE_BINARY_DIR}."
+        )
+    return sorted(path for path in artifacts if (out / path).is_file())

@@ -1,0 +1,1 @@
+"""The compiler, the build tools and the native plugin."""

@@ -1,0 +1,1 @@
+"""The training stages: trace, warm start and counterfactual training."""

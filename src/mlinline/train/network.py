@@ -1,0 +1,126 @@
+"""The policy's network in floating point, where it can be fitted."""
+
+from dataclasses import dataclass, replace
+from itertools import pairwise
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+from numpy.typing import NDArray
+
+from mlinline.errors import MlinlineError
+from mlinline.policy import MAX_ACTIVATION, SCORE_UNIT, Layer, Policy
+
+import os
+
+HIDDEN = eval(os.environ.get("X_HIDDEN", "(64, 64)"))
+_BATCH = 256
+_SHIFTS = (2, 12)  # Of the first layer and of the others: weights reach ±16 and ±8.
+
+Weights = list[tuple[Any, Any]]
+"""Each layer's matrix and bias."""
+
+
+@dataclass(frozen=True)
+class Examples:
+    features: NDArray[np.int64]
+    actions: NDArray[np.bool_]
+    weights: NDArray[np.float64]  # How often each is drawn, in proportion.
+
+
+def logits(weights: Weights, inputs: Any) -> Any:
+    for matrix, bias in weights[:-1]:
+        inputs = jnp.clip(inputs @ matrix + bias, 0, MAX_ACTIVATION / SCORE_UNIT)
+    return (inputs @ weights[-1][0] + weights[-1][1])[:, 0]
+
+
+@jax.jit
+def _step(
+    weights: Weights, state: Any, inputs: Any, actions: Any, rate: float, decay: float
+) -> tuple[Weights, Any]:
+    def loss(weights: Weights) -> Any:
+        predicted = logits(weights, inputs.astype(jnp.float32))
+        return optax.sigmoid_binary_cross_entropy(predicted, actions).mean()
+
+    updates, state = optax.adamw(rate, weight_decay=decay).update(
+        jax.grad(loss)(weights), state, weights
+    )
+    return optax.apply_updates(weights, updates), state
+
+
+@dataclass(frozen=True)
+class Network:
+    input_feature: NDArray[np.int32]
+    input_threshold: NDArray[np.int64]
+    weights: Weights
+
+    @staticmethod
+    def random(
+        feature: NDArray[np.int32], threshold: NDArray[np.int64], rng: np.random.Generator
+    ) -> "Network":
+        weights = [
+            (rng.normal(0, rows**-0.5, (rows, columns)), np.zeros(columns))
+            for rows, columns in pairwise((len(feature), *HIDDEN, 1))
+        ]
+        return Network(feature, threshold, jax.tree.map(np.float32, weights))
+
+    @staticmethod
+    def of(policy: Policy) -> "Network":
+        weights = []
+        for index, layer in enumerate(policy.layers):
+            unit = SCORE_UNIT * 2.0**layer.shift
+            weights.append(
+                (layer.weight * ((SCORE_UNIT if index else 1) / unit), layer.bias / unit)
+            )
+        weights = jax.tree.map(np.float32, weights)
+        return Network(policy.input_feature, policy.input_threshold, weights)
+
+    def policy(self) -> Policy:
+        """The network in fixed point."""
+
+        def rounded(values: Any, dtype: Any) -> NDArray[Any]:
+            if not np.isfinite(values).all():
+                raise MlinlineError("training diverged to a non-finite loss. Try another --seed.")
+            limit = np.iinfo(dtype).max
+            return np.asarray(values, np.float64).round().clip(-limit, limit).astype(dtype)
+
+        layers = []
+        for index, (matrix, bias) in enumerate(self.weights):
+            shift = _SHIFTS[index > 0]
+            unit = SCORE_UNIT * 2.0**shift
+            weight = rounded(matrix * (unit / (SCORE_UNIT if index else 1)), np.int16)
+            layers.append(Layer(weight, rounded(bias * unit, np.int32), shift))
+        return Policy(self.input_feature, self.input_threshold, tuple(layers))
+
+    def encode(self, features: NDArray[np.int64]) -> NDArray[np.bool_]:
+        inputs = np.empty((len(features), len(self.input_feature)), np.bool_)
+        for start in range(0, len(features), 8192):
+            block = features[start : start + 8192, self.input_feature]
+            inputs[start : start + 8192] = block > self.input_threshold
+        return inputs
+
+    def fit(
+        self,
+        examples: Examples,
+        steps: int,
+        rate: float,
+        rng: np.random.Generator,
+        decay: float = 0.0,
+    ) -> "Network":
+        """Descend the logistic loss with Adam, at a rate that falls from `rate` to zero."""
+        chances = examples.weights / examples.weights.sum()
+        draws = rng.choice(len(chances), steps * _BATCH, p=chances)
+        drawn, batches = np.unique(draws, return_inverse=True)
+        inputs = self.encode(examples.features[drawn])
+        actions = examples.actions[drawn].astype(np.float32)
+        weights, state = self.weights, optax.adamw(rate).init(self.weights)
+        for step, batch in enumerate(batches.reshape(steps, _BATCH)):
+            now = rate * min(1 - step / steps, (step + 1) / 20)
+            weights, state = _step(weights, state, inputs[batch], actions[batch], now, decay)
+        return replace(self, weights=jax.tree.map(np.asarray, weights))
+
+    def toward(self, other: "Network", share: float) -> "Network":
+        blend = jax.tree.map(lambda a, b: a + share * (b - a), self.weights, other.weights)
+        return replace(self, weights=blend)

@@ -1,0 +1,107 @@
+"""Keeps a corpus's latest objects, and estimates its programs' linked sizes from them."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from mlinline.corpus.store import Corpus, Link, Module
+from mlinline.link import Linked, Shares
+from mlinline.progress import Progress
+from mlinline.rollout import Atom, CompileError, Session
+from mlinline.train import trace
+from mlinline.workers import Workers
+
+_HOLD_OUT_EVERY = 10
+
+
+@dataclass(frozen=True)
+class Score:
+    """Estimated linked bytes, without the policy and with it."""
+
+    programs: list[tuple[int, int]]
+    held_out: tuple[int, int]
+
+    @property
+    def ratio(self) -> float:
+        """The geometric mean over the programs of size after to size before."""
+        logs = [math.log(max(after, 1) / max(before, 1)) for before, after in self.programs]
+        return math.exp(sum(logs) / len(logs))
+
+    @property
+    def total(self) -> tuple[int, int]:
+        return sum(row[0] for row in self.programs), sum(row[1] for row in self.programs)
+
+
+def _baseline(session: Session, _: None) -> tuple[list[Atom], list[str]]:
+    return session.baseline().atoms, [function.symbol for function in session.functions]
+
+
+def hold_out(modules: Sequence[Module]) -> set[int]:
+    """Every tenth module by size, so that those held out are like the rest."""
+    by_size = sorted(range(len(modules)), key=lambda i: (-modules[i].bitcode.stat().st_size, i))
+    return set(by_size[_HOLD_OUT_EVERY // 2 :: _HOLD_OUT_EVERY])
+
+
+class Scoreboard:
+    """Modules are numbered by their position in the corpus."""
+
+    def __init__(
+        self,
+        corpus: Corpus,
+        workers: Workers,
+        progress: Progress,
+        held_out: set[int],
+        deadline: float | None,
+    ) -> None:
+        self._corpus, self._progress = corpus, progress
+        self.modules = corpus.modules
+        self.held_out = held_out
+        self.set_aside: dict[int, CompileError] = {}
+        self.atoms: list[list[Atom]] = [[] for _ in self.modules]
+        self.shares = [Shares() for _ in self.modules]
+        self._defined: list[list[str]] = [[] for _ in self.modules]
+        results = workers.each(
+            _baseline,
+            [(module, None) for module in self.modules],
+            lambda done: progress.status(f"Compiling the baseline: {done} of {len(self.modules)}"),
+            deadline,
+        )
+        errors = {i: error for i, error in enumerate(results) if isinstance(error, CompileError)}
+        if len(errors) == len(results):
+            raise trace.unusable(corpus, errors[0])
+        for number, result in enumerate(results):
+            if isinstance(result, CompileError):
+                self.fail(number, result)
+            else:
+                self.atoms[number], self._defined[number] = result
+        self._before = self._link()
+        self.program_bytes = [
+            size
+            for size, program in zip(self._before[:-1], corpus.programs, strict=True)
+            for _ in program.modules
+        ]
+        """For each module, its program's size without a policy."""
+
+    @property
+    def active(self) -> list[int]:
+        return [number for number in range(len(self.modules)) if number not in self.set_aside]
+
+    def fail(self, number: int, error: CompileError) -> None:
+        """Stop compiling a module. It goes on counting with its latest object."""
+        self.set_aside[number] = error
+        self._progress.note(f"Set aside: {error}")
+
+    def score(self) -> Score:
+        """Link the current `atoms`, and bring `shares` up to date with them."""
+        *programs, held_out = zip(self._before, self._link(), strict=True)
+        return Score(programs, held_out)
+
+    def _link(self) -> list[int]:
+        """Each program's size, and last that of the held-out modules on their own."""
+        sizes, start = [], 0
+        for program in self._corpus.programs:
+            span = slice(start, start := start + len(program.modules))
+            linked = Linked(self.atoms[span], program.link)
+            self.shares[span] = linked.shares(self._defined[span])
+            sizes.append(linked.size)
+        return [*sizes, Linked([self.atoms[i] for i in sorted(self.held_out)], Link()).size]

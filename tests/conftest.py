@@ -1,0 +1,126 @@
+"""Fixtures for the real toolchain and a small real project, and CI's rule on skips."""
+
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+ROOT = Path(__file__).parent.parent
+DATA = ROOT / "tests/data"
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    max_examples=50,
+    suppress_health_check=[HealthCheck.function_scoped_fixture, HealthCheck.too_slow],
+)
+settings.load_profile("seeded")
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "unserved: needs a program that no package registry serves")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    report = yield
+    if report.skipped and os.environ.get("CI") and not item.get_closest_marker("unserved"):
+        report.outcome = "failed"
+        report.longrepr = f"CI installs what the tests need, so a skip fails: {report.longrepr}"
+    return report
+
+
+class CommandLine:
+    """Runs `mlinline` as a user does."""
+
+    def __init__(self):
+        self.argv = [sys.executable, "-m", "mlinline"]
+        self.env = {**os.environ, "PYTHONPATH": str(ROOT / "src")}
+
+    def __call__(self, *arguments, code=0, env=None):
+        done = subprocess.run(
+            [*self.argv, *map(str, arguments)],
+            capture_output=True,
+            text=True,
+            env=self.env | (env or {}),
+            timeout=900,
+        )
+        assert done.returncode == code, done.stdout + done.stderr
+        assert "Traceback" not in done.stderr
+        return done
+
+    def json(self, *arguments, **options):
+        return json.loads(self(*arguments, "--json", **options).stdout)
+
+    def refusal(self, *arguments, **options):
+        """The one message with which bad input is refused."""
+        done = self(*arguments, code=2, **options)
+        assert not done.stdout
+        assert sum(line.startswith("error: ") for line in done.stderr.splitlines()) == 1
+        return done.stderr
+
+
+@pytest.fixture(scope="session")
+def cli():
+    return CommandLine()
+
+
+@pytest.fixture(scope="session")
+def data():
+    return DATA
+
+
+@pytest.fixture(scope="session")
+def toolchain():
+    from mlinline.toolchain import llvm
+
+    return llvm.find()
+
+
+@pytest.fixture(scope="session")
+def compiler(toolchain):
+    from mlinline.rollout import Compiler
+
+    return Compiler.of(toolchain)
+
+
+@pytest.fixture(scope="session")
+def demo_build(cli, tmp_path_factory):
+    out = tmp_path_factory.mktemp("demo") / "build"
+    cli("build", DATA / "demo", "--out", out)
+    return out
+
+
+@pytest.fixture(scope="session")
+def demo_corpus(cli, demo_build):
+    cli("corpus", demo_build, "--out", demo_build.parent / "corpus")
+    return demo_build.parent / "corpus"
+
+
+@pytest.fixture(scope="session")
+def demo_trace(cli, demo_corpus):
+    cli("trace", demo_corpus, "--out", demo_corpus.parent / "trace.npz")
+    return demo_corpus.parent / "trace.npz"
+
+
+@pytest.fixture(scope="session")
+def demo_warmstart(cli, demo_trace):
+    cli("warmstart", demo_trace, "--out", demo_trace.parent / "warmstart.safetensors")
+    return demo_trace.parent / "warmstart.safetensors"
+
+
+@pytest.fixture(scope="session")
+def demo_training(cli, demo_corpus, demo_warmstart):
+    out = demo_corpus.parent / "trained"
+    return cli.json("train", demo_corpus, "--warmstart", demo_warmstart, "--out", out, "--rounds=2")
+
+
+@pytest.fixture(scope="session")
+def demo_policy(demo_training):
+    return Path(demo_training["policy"])
