@@ -1,0 +1,4 @@
+"""The LUCI project that runs clang_ml_training."""
+
+pkg.declare(name = "@mlinline", lucicfg = "1.45.8")
+pkg.entrypoint("main.star")

@@ -1,0 +1,85 @@
+#!/usr/bin/env lucicfg
+"""One builder in each of prod, ci and try, and a shadow of each bucket for led."""
+
+load("//settings.star", "settings")
+
+lucicfg.config(config_dir = "generated", fail_on_warnings = True)
+
+luci.project(
+    name = settings.project,
+    buildbucket = settings.buildbucket_host,
+    logdog = settings.logdog_host,
+    scheduler = settings.scheduler_host,
+    swarming = settings.swarming_host,
+    bindings = [
+        luci.binding(
+            roles = [
+                "role/buildbucket.reader",
+                "role/configs.reader",
+                "role/logdog.reader",
+                "role/scheduler.reader",
+            ],
+            groups = settings.readers,
+        ),
+        luci.binding(
+            roles = ["role/buildbucket.owner", "role/scheduler.owner"],
+            groups = settings.owners,
+        ),
+    ],
+)
+
+luci.recipe(
+    name = "clang_ml_training",
+    cipd_package = settings.bundle,
+    cipd_version = "refs/heads/main",
+    use_bbagent = True,
+)
+
+FUCHSIA = {
+    "manifest": "fuchsia",
+    "remote": "https://fuchsia.googlesource.com/fuchsia",
+    "fint_params_paths": {
+        arch: "specs/clang-ml-training-%s.fint.textproto" % arch
+        for arch in ["arm64", "x64"]
+    },
+}
+
+def account(role):
+    return "%s@%s" % (role, settings.account_domain)
+
+def pool(role):
+    return "luci.%s.%s" % (settings.project, role)
+
+def developers_are(*roles):
+    return [luci.binding(roles = ["role/buildbucket." + r for r in roles], groups = settings.developers)]
+
+def training(bucket, hours, properties, **kwargs):
+    """Defines a bucket, its shadow and its builder."""
+    luci.bucket(name = bucket, bindings = [] if bucket == "prod" else developers_are("triggerer"))
+    luci.bucket(
+        name = bucket + ".shadow",
+        shadows = bucket,
+        dynamic = True,
+        bindings = developers_are("creator", "triggerer"),
+    )
+    luci.builder(
+        name = "clang-ml-training",
+        bucket = bucket,
+        executable = "clang_ml_training",
+        properties = properties,
+        dimensions = {"cpu": "x86-64", "os": "Linux", "pool": pool(bucket)},
+        service_account = account(bucket),
+        # led runs unreviewed recipes, so it gets neither prod's account nor prod's caches.
+        shadow_service_account = account("shadow"),
+        shadow_pool = pool("shadow"),
+        caches = [swarming.cache("mlinline")],
+        execution_timeout = hours * time.hour,
+        **kwargs
+    )
+
+# CIPD cannot search and tag in one step, so two builds must not publish at once.
+training("prod", 48, FUCHSIA, schedule = "0 0 * * 6", max_concurrent_builds = 1)
+training("ci", 24, dict(FUCHSIA, num_iterations = 100), schedule = "0 0 * * 3")
+
+# The sample, so that a change to the recipe can be tried in minutes.
+training("try", 1, {"rounds": 2})
