@@ -33,5 +33,4 @@ def GenTests(api):
         api.step_data("down", retcode=1),
         api.post_check(expect.StepCommandContains, "up (2)", ["-cas-instance"]),
         api.post_check(expect.StepCommandContains, "down (2)", ["-cas-instance"]),
-        drop,
     )

@@ -27,7 +27,7 @@ def measure(llvm_size: str, build_dir: Path) -> dict[str, int]:
     sizes = {}
     for start in range(0, len(paths), BATCH):
         batch = paths[start : start + BATCH]
-        table = subprocess.check_output([llvm_size, "--", *batch], cwd=build_dir, text=True)
+        table = subprocess.check_output([llvm_size, *(build_dir / p for p in batch)], text=True)
         for path, row in zip(batch, table.splitlines()[1:], strict=True):
             sizes[path] = int(row.split()[0])
     return sizes

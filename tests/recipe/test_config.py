@@ -1,0 +1,45 @@
+"""The builders' config, and what a recipe bundle carries."""
+
+import json
+import re
+import shutil
+import subprocess
+
+
+def test_lucicfg_regenerates_the_same_files(luci, repo, tmp_path, contents):
+    config = shutil.copytree(repo / "infra/config", tmp_path / "config")
+    shutil.rmtree(config / "generated")
+    luci("lucicfg", "generate", "main.star", cwd=config)
+    luci("lucicfg", "fmt", "-dry-run", ".", cwd=config)
+    assert contents(config / "generated") == contents(repo / "infra/config/generated")
+
+
+def test_builders_set_only_the_recipes_properties(repo):
+    config = (repo / "infra/config/generated/cr-buildbucket.cfg").read_text()
+    proto = (repo / "recipes/clang_ml_training.proto").read_text()
+    fields = {"recipe", *re.findall(r"(\w+) = \d+;", proto)}
+    blocks = re.findall(r"properties:\n((?: +'.*'\n)+)", config)
+    assert len(blocks) == 3
+    for block in blocks:
+        assert set(json.loads("".join(re.findall("'(.*)'", block)))) <= fields
+
+
+def test_led_never_gets_the_prod_account(repo):
+    config = (repo / "infra/config/generated/cr-buildbucket.cfg").read_text()
+    accounts = re.findall(r'shadow_builder_adjustments {\s+service_account: "(\w+)@', config)
+    assert accounts == ["shadow"] * 3
+
+
+def test_a_bundle_carries_the_toolkit(repo):
+    def tracked(*pathspecs):
+        listing = subprocess.check_output(
+            ["git", "ls-files", "--", *pathspecs], cwd=repo, text=True
+        )
+        return set(listing.splitlines())
+
+    needed = tracked("src/mlinline") | {
+        ".vpython3",
+        "tools/bootstrap.py",
+        "requirements/toolkit.txt",
+    }
+    assert needed <= tracked(":(attr:recipes)")

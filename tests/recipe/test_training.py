@@ -1,0 +1,124 @@
+"""The whole recipe, for real, on a small C++ project."""
+
+import json
+import re
+import shutil
+import subprocess
+
+import pytest
+
+RECIPE = "clang_ml_training"
+PREFIX = "mlinline/model/inlining"
+PLATFORMS = [
+    f"{system}-{cpu}" for system in ("linux", "mac", "windows") for cpu in ("amd64", "arm64")
+]
+DEMO = {"binaries": ["demo"], "check": ["{build}/demo"]}
+
+
+@pytest.fixture(scope="module")
+def source(repo, tmp_path_factory):
+    return shutil.copytree(repo / "tests/data/demo", tmp_path_factory.mktemp("user") / "my demo")
+
+
+@pytest.fixture(scope="module")
+def trained(run_recipe, source, tmp_path_factory):
+    """The --workdir and the output of a run on a folder, named by a relative path."""
+    workdir = tmp_path_factory.mktemp("work")
+    properties = DEMO | {"source_dir": source.name, "rounds": 2, "seed": 3}
+    return workdir, run_recipe(RECIPE, workdir, properties, cwd=source.parent)
+
+
+def latest(workdir, package):
+    folder = workdir / "store/cipd" / package / "+"
+    index = json.loads((folder / "index.json").read_text())
+    instance = index["refs"]["latest"]
+    return folder / f"{instance}.cipd", index["instances"][instance]
+
+
+def sizes(output):
+    found = re.search(r"Linked size: ([\d,]+) -> ([\d,]+) bytes", output)
+    return [int(number.replace(",", "")) for number in found.groups()]
+
+
+def test_the_summary_gives_sizes_model_and_flags(trained, source, repo, contents):
+    workdir, output = trained
+    before, after = sizes(output)
+    assert after < before
+    model = workdir / "clang_ml_training/model/policy"
+    assert f"Model: `{model}`" in output
+    assert (model / "policy.safetensors").is_file()
+    assert "Flags: `-fpass-plugin=" in output
+    assert "check passed" in output
+    assert "identical code for" in output
+    assert contents(source) == contents(repo / "tests/data/demo")
+
+
+def test_seven_packages_carry_the_provenance(trained):
+    workdir, output = trained
+    assert len(list((workdir / "store").rglob("*.cipd"))) == 7
+    for package in (PREFIX, *(f"{PREFIX}/{platform}" for platform in PLATFORMS)):
+        metadata = dict(item.split(":", 1) for item in latest(workdir, package)[1]["metadata"])
+        assert metadata["seed"] == "3"
+        assert "clang" in metadata["compiler"]
+        assert (workdir / "store/cas/v1" / metadata["corpus_digest"].partition("/")[0]).is_file()
+        assert [int(metadata["baseline_bytes"]), int(metadata["policy_bytes"])] == sizes(output)
+
+
+def test_cipd_deploys_each_package(trained, luci, tmp_path, contents):
+    workdir, _ = trained
+    folders = {PREFIX: "model/policy"} | {f"{PREFIX}/{p}": f"inliner_model/{p}" for p in PLATFORMS}
+    for number, (package, folder) in enumerate(folders.items()):
+        file, site = latest(workdir, package)[0], tmp_path / str(number)
+        luci("cipd", "pkg-deploy", file, "-root", site, "-json-output", tmp_path / "pin.json")
+        pin = json.loads((tmp_path / "pin.json").read_text())["result"]
+        assert pin == {"package": package, "instance_id": file.stem}
+        assert contents(site) == contents(workdir / "clang_ml_training" / folder)
+
+
+def test_an_experiment_from_git_that_misses_the_pass_mark(trained, run_recipe, source, tmp_path):
+    earlier_workdir, earlier = trained
+    workdir, repository = tmp_path / "work", shutil.copytree(source, tmp_path / "repository")
+    shutil.copytree(earlier_workdir / "store/cas", workdir / "store/cas")
+    git = ["git", "-C", repository, "-c", "user.name=test", "-c", "user.email=test@example.invalid"]
+    for command in (
+        "init -q",
+        "add .",
+        "commit -qm demo",
+        "tag v1",
+        "rm -q CMakeLists.txt",
+        "commit -qm break",
+    ):
+        subprocess.run([*git, *command.split()], check=True)
+    tagged = subprocess.check_output([*git, "rev-parse", "v1"], text=True).strip()
+
+    def digest(step):
+        return re.search(rf"archive {step}.*?([0-9a-f]{{64}}/\d+)", earlier, re.DOTALL)[1]
+
+    properties = DEMO | {
+        "git_url": str(repository),
+        "git_revision": "v1",
+        "corpus_cas": digest("corpus"),
+        "policy_cas": digest("model"),
+        "min_gain_percent": 99,
+    }
+    output = run_recipe(RECIPE, workdir, properties, fails=True)
+
+    assert tagged in output
+    assert "extract ir" not in output
+    assert "warmstart" not in output
+    assert sizes(output) == sizes(earlier)
+    assert "Not published: the gate failed" in output
+    assert not (workdir / "store/cipd").exists()
+
+
+@pytest.mark.parametrize(
+    ("properties", "message"),
+    [({"budget": 5}, "budget_s"), ({"source_dir": "absent"}, "no CMakeLists.txt")],
+)
+def test_bad_properties_cost_nothing(run_recipe, tmp_path, properties, message):
+    kept = tmp_path / "clang_ml_training/model"
+    kept.mkdir(parents=True)
+    output = run_recipe(RECIPE, tmp_path, properties, fails=True, cwd=tmp_path)
+    assert message in output
+    assert "Traceback" not in output
+    assert kept.is_dir()
