@@ -38,9 +38,11 @@ def _explain(frame: FrameType) -> Iterator[str]:
     code = frame.f_code
     if code.co_filename.startswith(os.path.dirname(__file__)):
         return  # The ready-made checks say it all in their hints.
-    first, last, _, _ = list(code.co_positions())[frame.f_lasti // 2]
-    numbers = range(first or frame.f_lineno, (last or frame.f_lineno) + 1)
-    source = " ".join(linecache.getline(code.co_filename, n).strip() for n in numbers)
+    first, last, start, end = list(code.co_positions())[frame.f_lasti // 2]
+    file = linecache.getlines(code.co_filename)
+    lines = [line.encode() for line in file[(first or 1) - 1 : last or 0]] or [b""]
+    lines[-1] = lines[-1][:end]  # The columns count bytes.
+    source = " ".join(b"".join(lines)[start:].decode(errors="replace").split())
     yield f"{short_path(code.co_filename)}:{frame.f_lineno}: {source}"
     for name in dict.fromkeys(re.findall(r"\w+", source)):
         value = frame.f_locals.get(name, _explain)

@@ -153,7 +153,7 @@ class Engine(abc.ABC):
     def parent_step(self, name: str) -> Iterator[tuple[StepPresentation, list[StepPresentation]]]:
         """Yields the new parent's presentation, and a list that gathers its children's."""
         step = self._new_step(name)
-        step.exc_result = ExecutionResult(retcode=0)
+        step._store("exc_result", ExecutionResult(retcode=0))
         self._opened(step, None)
         self._levels.append(_Level(step))
         try:
@@ -168,7 +168,7 @@ class Engine(abc.ABC):
         step.presentation.status = "EXCEPTION"
         fake = self._opened(step, command)
         if self.shutting_down:
-            step.exc_result = ExecutionResult(was_cancelled=True)
+            step._store("exc_result", ExecutionResult(was_cancelled=True))
             return step
 
         def test_data(key: Any) -> PlaceholderTestData:
@@ -187,7 +187,7 @@ class Engine(abc.ABC):
             used.append((placeholder, stream))
             [streams[stream]] = placeholder.render(test_data(stream))
 
-        step.exc_result = self._execute(step, command, argv, streams)
+        step._store("exc_result", self._execute(step, command, argv, streams))
         step.presentation.status = _status(command, step.exc_result)
         for placeholder, key in used:
             if isinstance(placeholder, InputPlaceholder):

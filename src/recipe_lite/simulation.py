@@ -111,6 +111,7 @@ class Simulation(Engine):
             logs={name.replace("/", "&#x2f;"): lines for name, lines in shown._log_lines()},
             links={str(name): str(url).replace(" ", "%20") for name, url in shown.links.items()},
             output_properties={key: _as_json(v) for key, v in sorted(shown.properties.items())},
+            tags=shown.tags,
             status=shown.status != "SUCCESS" and shown.status,
         )
 

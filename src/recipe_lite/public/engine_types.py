@@ -37,13 +37,14 @@ class StepPresentation:
     step_summary_text: str | None
     properties: dict[str, Any]
     links: dict[str, str]
+    tags: dict[str, str]
     _logs: _Logs
     _name: str
     _frozen: bool
 
     def __init__(self, name: str) -> None:
         vars(self).update(status=None, step_text="", step_summary_text="", properties={}, links={})
-        vars(self).update(_logs=_Logs(), _name=name, _frozen=False)
+        vars(self).update(tags={}, _logs=_Logs(), _name=name, _frozen=False)
 
     @property
     def logs(self) -> dict[str, Any]:

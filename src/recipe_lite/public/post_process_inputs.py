@@ -54,4 +54,5 @@ class Step:
     logs: dict[str, str] = field(default_factory=dict)
     links: dict[str, str] = field(default_factory=dict)
     output_properties: dict[str, Any] = field(default_factory=dict)
+    tags: dict[str, str] = field(default_factory=dict)
     status: str = "SUCCESS"
