@@ -41,10 +41,11 @@ class GitApi(recipe_api.RecipeApi):
                     lambda: self._git("git fetch", ["fetch", "--depth=1", "--", "origin", revision])
                 )
             except self.m.step.InfraFailure as failure:
-                failure.reason = (
-                    f"Cannot fetch `{revision}` from `{url}`. Check the address, and that the "
-                    "revision is a branch, a tag or a full commit hash."
-                )
+                if not failure.was_cancelled:
+                    failure.reason = (
+                        f"Cannot fetch `{revision}` from `{url}`. Check the address, and that the "
+                        "revision is a branch, a tag or a full commit hash."
+                    )
                 raise
             self._git("git checkout", ["checkout", "--quiet", "--detach", "FETCH_HEAD"])
             if submodules:

@@ -4,4 +4,4 @@ from .api import PinsApi as API
 
 __all__ = ["API"]
 
-DEPS = []
+DEPS: list[str] = []

@@ -20,7 +20,7 @@ import sys
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, BinaryIO, NamedTuple
+from typing import Any, NamedTuple
 
 FILES, DIRECTORIES, SYMLINKS = 1, 2, 3
 NAME, CONTENT, EXECUTABLE = 1, 2, 4
@@ -56,7 +56,7 @@ def field(number: int, value: bytes | int) -> bytes:
     return varint(number << 3) + varint(value) if value else b""
 
 
-def read_varint(stream: BinaryIO) -> int:
+def read_varint(stream: io.BufferedIOBase) -> int:
     byte = stream.read(1)[0]
     return byte if byte < 0x80 else byte & 0x7F | read_varint(stream) << 7
 
@@ -68,7 +68,7 @@ def fields(message: bytes) -> Iterator[tuple[int, Any]]:
         yield key >> 3, stream.read(value) if key & 7 == 2 else value
 
 
-def digest_of(stream: BinaryIO) -> Digest:
+def digest_of(stream: io.BufferedIOBase) -> Digest:
     return Digest(hashlib.file_digest(stream, "sha256").hexdigest(), stream.seek(0, io.SEEK_END))
 
 
@@ -76,7 +76,7 @@ class Store:
     def __init__(self, root: Path) -> None:
         self.blobs = root / "v1"
 
-    def put(self, stream: BinaryIO) -> Digest:
+    def put(self, stream: io.BufferedIOBase) -> Digest:
         # Writing a blob that is already there costs little, and mends a damaged one.
         digest = digest_of(stream)
         stream.seek(0)
