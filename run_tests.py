@@ -1,6 +1,8 @@
 #!/usr/bin/env python3
 """Runs every test: the recipes' simulation, then pytest, which gets this script's arguments."""
 
+from __future__ import annotations
+
 import os
 import subprocess
 import sys

@@ -87,7 +87,10 @@ def _make(folder: Path, name: str, uv: str | None) -> None:
             uv = uv or _find_uv(folder.parent)
             venv.EnvBuilder(symlinks=True).create(folder)
             python = str(folder / "bin" / "python")
-            _run([uv, "pip", "install", "--quiet", "--python", python, *pinned], _uv_settings())
+            _run(
+                [uv, "pip", "install", "--quiet", "--python", python, *pinned],
+                _uv_settings(folder.parent),
+            )
         (folder / _READY).touch()
 
 
@@ -153,7 +156,7 @@ def _download_debian_pip(scratch: Path) -> list[Path]:
     return list(scratch.glob("usr/share/python-wheels/pip-*.whl"))
 
 
-def _uv_settings() -> dict[str, str]:
+def _uv_settings(envs: Path) -> dict[str, str]:
     """Returns the variables that make uv follow the mirror and certificates set up for pip."""
     import configparser
 
@@ -170,6 +173,8 @@ def _uv_settings() -> dict[str, str]:
         return os.environ.get("PIP_" + key.upper().replace("-", "_")) or values[0] or values[1]
 
     settings = {"UV_SYSTEM_CERTS": "1", "SSL_CERT_FILE": pip_setting("cert")}
+    # Beside the environments, uv can link files into them rather than copy.
+    settings["UV_CACHE_DIR"] = str(envs / "uv-cache")
     if "UV_INDEX_URL" not in os.environ:
         settings["UV_DEFAULT_INDEX"] = pip_setting("index-url")
     return {key: value for key, value in settings.items() if value and key not in os.environ}
