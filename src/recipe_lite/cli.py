@@ -1,6 +1,7 @@
 """The command line, which is the part of LUCI's that this engine can honour."""
 
 import argparse
+import io
 import json
 import os
 import sys
@@ -27,6 +28,7 @@ def _parser() -> argparse.ArgumentParser:
         epilog="To use LUCI's own engine, start with -O recipe_engine=PATH. See docs/engine.md.",
     )
     parser.add_argument("--package", type=Path, required=True, help=argparse.SUPPRESS)
+    parser.add_argument("-O", "--repo-override", help=argparse.SUPPRESS)
     commands = parser.add_subparsers(dest="command", required=True, metavar="{run,test}")
 
     run = commands.add_parser("run", help="run a recipe for real")
@@ -61,11 +63,15 @@ def _parser() -> argparse.ArgumentParser:
 
 def main(arguments: list[str]) -> int:
     """Returns 0 for success, 1 for a failed run or test, 2 for bad input, 130 if interrupted."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # For a locale that is not UTF-8.
     try:
         # key=value may follow an option, where argparse no longer expects it.
         args, extra = _parser().parse_known_args(arguments)
         if args.command in _LUCI_ONLY:
             raise Unsupported(f"the command `{args.command}`")
+        if args.repo_override:
+            raise Unsupported(f"-O {args.repo_override}")
         for argument in extra:
             if argument.startswith("-"):
                 raise Unsupported(f"the option {argument}")

@@ -70,6 +70,7 @@ class _RealRun(Engine):
         self.start_dir = str(workdir)
         self._console = console
         self._started: list[float] = []
+        self._command_ended: float | None = None
         self._leftovers: list[Job] = []
         self._interrupts = 0
         for number in signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT:
@@ -83,6 +84,7 @@ class _RealRun(Engine):
             raise KeyboardInterrupt
 
     def sleep(self, seconds: float) -> None:
+        self._console.note(f"Waiting {duration(seconds)}")
         until = time.monotonic() + seconds
         while not self.shutting_down and (left := until - time.monotonic()) > 0:
             time.sleep(min(left, 0.1))
@@ -107,7 +109,8 @@ class _RealRun(Engine):
         elif step.retcode and shown.status != "SUCCESS" and not step.exc_result.was_cancelled:
             notes.append(f"exit code {step.retcode}")
         status = "CANCELED" if step.exc_result.was_cancelled else shown.status or "SUCCESS"
-        took_s = time.monotonic() - self._started.pop()
+        took_s = (self._command_ended or time.monotonic()) - self._started.pop()
+        self._command_ended = None
         self._console.end(status, took_s, "; ".join(filter(None, notes)))
         for name, lines in shown._log_lines():
             self._console.record("\n    ".join([f"log {name}:", *lines]))
@@ -140,6 +143,7 @@ class _RealRun(Engine):
             return ExecutionResult(had_exception=True)
         self._leftovers.append(job)
         outcome = self._supervise(job, command)
+        self._command_ended = time.monotonic()
         if not job.finish():
             self._leftovers.remove(job)
         return outcome

@@ -71,7 +71,9 @@ def _is_null(value: Any) -> bool:
 
 
 def _wrong(where: str, wanted: str, value: Any) -> UsageError:
-    shown = value if isinstance(value, Unquoted) and value else json.dumps(value)
+    shown = (
+        value if isinstance(value, Unquoted) and value else json.dumps(value, ensure_ascii=False)
+    )
     return UsageError(f"the property {where!r} takes {wanted}, not {shown}")
 
 

@@ -180,6 +180,7 @@ def test_what_is_missing_is_refused_by_name(repo):
     for what in missing:
         assert f"recipe_lite does not have {what}" in report
     assert "does not have the command `bundle`" in repo.error("bundle", "--destination=x")
+    assert "does not have -O other=." in repo.error("-O", "other=.", "test", "run")
     assert "does not have the option --jobs" in repo.error("test", "run", "--jobs", "2")
 
 
