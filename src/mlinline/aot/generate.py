@@ -1,0 +1,92 @@
+"""Compiles a model for several platforms, verifies each package, and only then writes them."""
+
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from mlinline import process
+from mlinline.aot import lowering, package, verify
+from mlinline.aot.platforms import Platform
+from mlinline.aot.sources import Model
+from mlinline.errors import MlinlineError
+from mlinline.outputs import publish, require_replaceable
+from mlinline.progress import SILENT, Progress
+from mlinline.toolchain import companions
+from mlinline.toolchain.llvm import Toolchain
+
+INTERMEDIATES = "intermediates"
+
+
+def generate(
+    model: Model,
+    out: Path,
+    targets: Sequence[Platform],
+    toolchain: Toolchain,
+    jobs: int,
+    progress: Progress = SILENT,
+    keep_intermediates: bool = False,
+) -> list[dict[str, Any]]:
+    """Write `out`/<platform>/ for each target, or for none if any fails. Returns a row for each."""
+    for platform in targets:
+        require_replaceable(out / platform.name, package.is_package, "a package")
+    if keep_intermediates:
+        require_replaceable(
+            out / INTERMEDIATES, lambda old: (old / ".mlinline").exists(), "from `generate`"
+        )
+    with tempfile.TemporaryDirectory(prefix="mlinline-") as name:
+        scratch = Path(name)
+        (scratch / INTERMEDIATES).mkdir()
+        try:
+            verdicts = _build(model, scratch, targets, toolchain, jobs, progress)
+            for platform in targets if keep_intermediates else ():
+                lowering.to_listings(toolchain, platform, scratch / INTERMEDIATES)
+        finally:
+            # They are wanted most when something has gone wrong.
+            if keep_intermediates:
+                (scratch / INTERMEDIATES / ".mlinline").touch()
+                publish(scratch / INTERMEDIATES, out / INTERMEDIATES)
+        passed = all(verdict.verified != "failed" for verdict in verdicts)
+        return [
+            {
+                "platform": platform.name,
+                "path": str(publish(scratch / platform.name, out / platform.name))
+                if passed
+                else None,
+                "bytes": package.bytes_without_reference(scratch / platform.name),
+                **vars(verdict),
+            }
+            for platform, verdict in zip(targets, verdicts, strict=True)
+        ]
+
+
+def _build(
+    model: Model,
+    scratch: Path,
+    targets: Sequence[Platform],
+    toolchain: Toolchain,
+    jobs: int,
+    progress: Progress,
+) -> list[verify.Verdict]:
+    work = scratch / INTERMEDIATES
+    (work / lowering.SOURCE).write_bytes(model.mlir)
+    lowered = lowering.to_llvm_ir(companions.mlir_folder(toolchain, progress), work, model.title)
+    if lowered.outputs != (expected := model.reference.outputs.shape[1]):
+        raise MlinlineError(
+            f"{model.title} returns {lowered.outputs} values for a row, and its reference has "
+            f"{expected}. Give the reference of this model."
+        )
+    lld = companions.lld(toolchain, progress)
+    reference = model.reference.to_bytes()
+    tools = {"clang": toolchain.banner, "mlir": lowered.mlir_version}
+
+    def build_one(platform: Platform) -> verify.Verdict:
+        root = scratch / platform.name
+        root.mkdir()
+        lowering.to_object(toolchain, platform, work, root / package.OBJECT)
+        origin = {"model": model.provenance, "tools": tools}
+        package.complete(root, platform, lowered.outputs, reference, origin)
+        return verify.verify(root, platform, toolchain, lld)
+
+    progress.status(f"Compiling and verifying {len(targets)} packages")
+    return list(process.in_parallel(build_one, targets, jobs))

@@ -1,0 +1,38 @@
+"""Loads a package's compiled model into this process."""
+
+import ctypes
+import tempfile
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from mlinline import process
+from mlinline.aot import assets, package, platforms
+from mlinline.errors import MlinlineError
+from mlinline.toolchain.llvm import Toolchain
+
+
+class LoadedPackage:
+    def __init__(self, root: Path, toolchain: Toolchain) -> None:
+        """Raises MlinlineError unless `root` is a sound package for this machine."""
+        provenance = package.read_provenance(root)
+        self.digest: str = provenance["sha256"][package.OBJECT]
+        if (platform := provenance["platform"]) != (host := platforms.host_name()):
+            raise MlinlineError(
+                f"{root} is for {platform}, so it cannot run here. Give the package for {host}."
+            )
+        root = root.absolute()
+        with tempfile.TemporaryDirectory(prefix="mlinline-") as scratch:
+            library = Path(scratch, "model.so")
+            parts = [assets.FOLDER / "responder.cpp", root / package.OBJECT]
+            process.run(
+                [toolchain.clangxx, "-O1", "-shared", "-fPIC", "-I", root, *parts, "-o", library],
+                f"cannot link the package in {root}. Generate it again.",
+            )
+            self._library = ctypes.CDLL(str(library))
+        self._library.decide.restype = ctypes.c_int64
+
+    def bind(self, names: Sequence[str]) -> Callable[[bytes], bool]:
+        """A function that decides from the raw values of the features `names`."""
+        found = [self._library.lookUp(f"feed_{name}".encode()) for name in names]
+        indices = (ctypes.c_int * len(found))(*found)
+        return lambda values: bool(self._library.decide(len(found), indices, values))

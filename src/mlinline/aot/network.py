@@ -1,0 +1,45 @@
+"""A policy as an MLIR function, and what that function must return.
+
+It returns the decision, then a checksum: the total of every unit's sum. One wrong weight seldom
+changes a decision, but it changes the checksum whenever its input is not zero.
+"""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mlinline.aot import assets
+from mlinline.errors import MlinlineError
+from mlinline.features import FEATURES
+from mlinline.policy import MAX_ACTIVATION, Policy
+
+
+def require_embeddable(policy: Policy) -> None:
+    if policy.sites:
+        raise MlinlineError(
+            f"this policy is tuned: it fixes {len(policy.sites):,} call sites by name, and LLVM "
+            "tells no model but the plugin which call it decides. Use it through `mlinline flags`, "
+            "or give the policy that it was tuned from."
+        )
+
+
+def to_mlir(policy: Policy) -> str:
+    return assets.render(
+        "policy.mlir.jinja", policy=policy, features=len(FEATURES), limit=MAX_ACTIVATION
+    )
+
+
+def outputs(policy: Policy, features: NDArray[np.int64]) -> NDArray[np.int64]:
+    """The decision and the checksum for each row."""
+    blocks = np.array_split(features, len(features) // 8192 + 1)
+    checksums = np.concatenate([_checksums(policy, block) for block in blocks])
+    return np.stack([policy.decide(features), checksums], axis=1)
+
+
+def _checksums(policy: Policy, rows: NDArray[np.int64]) -> NDArray[np.int64]:
+    values = rows[:, policy.input_feature] > policy.input_threshold
+    total = np.zeros(len(rows), np.int64)
+    for layer in policy.layers:
+        sums = (values @ layer.weight.astype(np.float64)).astype(np.int64) + layer.bias
+        total += sums.sum(axis=1)
+        values = (sums >> layer.shift).clip(0, MAX_ACTIVATION)
+    return total

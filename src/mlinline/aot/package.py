@@ -1,0 +1,87 @@
+"""A package on disk: what LLVM's build takes, its test, and where it came from."""
+
+import hashlib
+import json
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from mlinline import files
+from mlinline.aot import assets, lowering
+from mlinline.aot.platforms import Platform
+from mlinline.errors import MlinlineError
+from mlinline.features import FEATURES
+
+FORMAT_VERSION = 1
+HEADER, OBJECT = "InlinerSizeModel.h", "InlinerSizeModel.o"
+PROVENANCE = "provenance.json"
+TEST, REFERENCE = "test/model_test.cpp", "test/reference.npz"
+
+
+def complete(
+    root: Path, platform: Platform, outputs: int, reference: bytes, origin: Mapping[str, Any]
+) -> None:
+    """Write all else around the OBJECT in `root`."""
+    fixed = assets.FOLDER / "package"
+    header = assets.render(
+        f"{HEADER}.jinja", entry=lowering.ENTRY, features=FEATURES, outputs=outputs
+    )
+    contents = {
+        **{
+            path.relative_to(fixed).as_posix(): path.read_bytes()
+            for path in fixed.rglob("*")
+            if path.is_file()
+        },
+        HEADER: header.encode(),
+        OBJECT: (root / OBJECT).read_bytes(),
+        REFERENCE: reference,
+    }
+    for name, data in contents.items():
+        (root / name).parent.mkdir(parents=True, exist_ok=True)
+        (root / name).write_bytes(data)
+    files.write_json(
+        root / PROVENANCE,
+        {
+            "mlinline_package_format": FORMAT_VERSION,
+            "platform": platform.name,
+            "triple": platform.triple,
+            "sha256": {name: hashlib.sha256(data).hexdigest() for name, data in contents.items()},
+            **origin,
+        },
+    )
+
+
+def bytes_without_reference(root: Path) -> int:
+    parts = (path for path in root.rglob("*") if path.is_file() and path != root / REFERENCE)
+    return sum(path.stat().st_size for path in parts)
+
+
+def is_package(root: Path) -> bool:
+    return (root / PROVENANCE).is_file() and (root / HEADER).is_file()
+
+
+def read_provenance(root: Path) -> dict[str, Any]:
+    """Raises MlinlineError unless `root` is a package whose model is the one it was made with."""
+    if not is_package(root):
+        raise MlinlineError(
+            f"{root} is not a package: it lacks {PROVENANCE} or {HEADER}. Give one platform's "
+            "folder of what `mlinline generate` wrote."
+        )
+    try:
+        provenance: dict[str, Any] = json.loads((root / PROVENANCE).read_bytes())
+        if (version := provenance["mlinline_package_format"]) != FORMAT_VERSION:
+            raise MlinlineError(
+                f"{root} has package format {version}, and this mlinline reads format "
+                f"{FORMAT_VERSION}. Upgrade mlinline."
+            )
+        if not isinstance(provenance["platform"], str):
+            raise ValueError("it names no platform")
+        for name in (HEADER, OBJECT):
+            if hashlib.sha256((root / name).read_bytes()).hexdigest() != provenance["sha256"][name]:
+                raise ValueError(f"the checksum of {name} does not match")
+    except (OSError, ValueError, TypeError, LookupError, RecursionError) as error:
+        fault = f"its provenance lacks {error}" if isinstance(error, KeyError) else error
+        raise MlinlineError(
+            f"the package in {root} is damaged: {fault}. Copy or generate it again."
+        ) from error
+    return provenance

@@ -1,0 +1,115 @@
+"""The three things that can be compiled: a policy, an MLIR file and a PyTorch module."""
+
+import hashlib
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mlinline.aot import foreign, network, reference
+from mlinline.aot.reference import Reference
+from mlinline.errors import MlinlineError
+from mlinline.policy import Policy
+from mlinline.train.trace import Trace
+
+
+@dataclass(frozen=True)
+class Model:
+    title: str  # For messages.
+    mlir: bytes
+    reference: Reference
+    provenance: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Request:
+    """What the user named. Each field is an option of `mlinline generate`."""
+
+    policy: Path | None = None
+    mlir: Path | None = None
+    torch: str | None = None
+    reference: Path | None = None
+    trace: Path | None = None
+    rows: int | None = None
+    python: str | None = None
+
+
+_ALSO_TAKES = {
+    "policy": {"trace", "rows"},
+    "mlir": {"reference"},
+    "torch": {"trace", "rows", "python"},
+}
+
+
+def load(request: Request, seed: int) -> Model:
+    """Raises MlinlineError if the request is incomplete, conflicting or names a bad file."""
+    given = {name for name, value in vars(request).items() if value is not None}
+    kinds = [kind for kind in _ALSO_TAKES if kind in given]
+    if len(kinds) != 1:
+        fault = f"--{' and --'.join(kinds)} each name a model" if kinds else "no model is named"
+        raise MlinlineError(f"{fault}. Give one of --policy, --mlir and --torch.")
+    if unused := sorted(given - _ALSO_TAKES[kinds[0]] - {kinds[0]}):
+        owners = " or --".join(kind for kind, takes in _ALSO_TAKES.items() if unused[0] in takes)
+        raise MlinlineError(
+            f"--{unused[0]} goes with --{owners}, not with --{kinds[0]}. Leave it out."
+        )
+    if request.policy:
+        return from_policy(Policy.load(request.policy), request, seed)
+    if request.mlir:
+        return _from_mlir(request.mlir, request.reference)
+    return _from_torch(request, seed)
+
+
+def _inputs(request: Request, seed: int, policy: Policy | None = None) -> NDArray[np.int64]:
+    traced = Trace.load(request.trace).features if request.trace else None
+    return reference.inputs(request.rows or reference.DEFAULT_ROWS, seed, traced, policy)
+
+
+def from_policy(policy: Policy, request: Request, seed: int) -> Model:
+    network.require_embeddable(policy)
+    features = _inputs(request, seed, policy)
+    return Model(
+        "the policy",
+        network.to_mlir(policy).encode(),
+        Reference(features, network.outputs(policy, features)),
+        {"kind": "policy", "digest": policy.digest, "training": dict(policy.provenance)},
+    )
+
+
+def _from_mlir(path: Path, expected: Path | None) -> Model:
+    if not path.is_file():
+        raise MlinlineError(f"there is no MLIR file at {path}. Check the path.")
+    if not expected:
+        raise MlinlineError(
+            "--mlir needs --reference FILE, or nothing could show that the packages are right. "
+            "Save the arrays `features` and `outputs` from the original model with numpy.savez."
+        )
+    source = path.read_bytes().removeprefix(b"\xef\xbb\xbf")
+    provenance = {"kind": "mlir", "digest": hashlib.sha256(source).hexdigest()}
+    return Model(str(path), source, Reference.load(expected), provenance)
+
+
+def _from_torch(request: Request, seed: int) -> Model:
+    file, _, function = (request.torch or "").rpartition(":")
+    if not file or not function.isidentifier():
+        raise MlinlineError(
+            f"--torch {request.torch} names no loader. Give FILE.py:FUNCTION, where the function "
+            "takes no argument and returns a torch.nn.Module."
+        )
+    if not Path(file).is_file():
+        raise MlinlineError(f"there is no Python file at {file}. Check the path.")
+    features = _inputs(request, seed)
+    with tempfile.TemporaryDirectory(prefix="mlinline-") as name:
+        scratch = Path(name)
+        np.save(scratch / "features.npy", features)
+        foreign.TORCH.run(
+            request.python,
+            [file, function, scratch, str(seed)],
+            f"cannot compile the module of {request.torch}.",
+        )
+        source, outputs = (scratch / "model.mlir").read_bytes(), np.load(scratch / "outputs.npy")
+    provenance = {"kind": "torch", "digest": hashlib.sha256(source).hexdigest()}
+    return Model(f"the module of {request.torch}", source, Reference(features, outputs), provenance)

@@ -1,0 +1,1 @@
+"""Records the code that is generated for a corpus, and compares with the record."""

@@ -1,0 +1,107 @@
+"""A baseline on disk: `baseline.json`, and each module's assembly under its checksum."""
+
+import gzip
+import hashlib
+import json
+import re
+import zlib
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from mlinline import files
+from mlinline.corpus.store import Corpus
+from mlinline.diff.codegen import Code, Generator
+from mlinline.errors import MlinlineError
+from mlinline.outputs import require_replaceable
+from mlinline.progress import SILENT, Progress
+
+FORMAT_VERSION = 1
+INDEX = "baseline.json"
+_VERSION_KEY = "mlinline_baseline_format"
+
+
+def _is_baseline(root: Path) -> bool:
+    return (root / INDEX).is_file() and _VERSION_KEY.encode() in (root / INDEX).read_bytes()
+
+
+def require_free(out: Path, corpus: Corpus, replace: bool) -> None:
+    """Raises MlinlineError if recording to `out` would lose something unasked."""
+    require_replaceable(out, _is_baseline, "a baseline")
+    if _is_baseline(out) and not replace:
+        raise MlinlineError(f"{out} already holds a baseline. To replace it, add --force.")
+    if corpus.root.is_relative_to(out.resolve()):
+        raise MlinlineError(f"the corpus is inside {out}, which would be replaced. Move it.")
+
+
+def record(
+    corpus: Corpus, generator: Generator, out: Path, jobs: int, progress: Progress = SILENT
+) -> "Baseline":
+    modules: dict[str, Any] = {}
+    with files.staged_folder(out) as draft:
+        for module, code in generator.each(corpus, jobs, progress):
+            data = code.assembly.encode()
+            digest = hashlib.sha256(data).hexdigest()
+            (draft / f"{digest}.s.gz").write_bytes(gzip.compress(data, 3, mtime=0))
+            modules[module.name] = {
+                "assembly": digest,
+                "text_bytes": code.text_bytes,
+                "function_bytes": code.function_bytes,
+                "failure": code.failure,
+            }
+        index = {_VERSION_KEY: FORMAT_VERSION, **generator.description, "modules": modules}
+        files.write_json(draft / INDEX, index)
+    return Baseline.load(out)
+
+
+@dataclass(frozen=True)
+class Baseline:
+    root: Path
+    description: dict[str, str]
+    modules: dict[str, Code]  # Their `assembly` is only its checksum. `code` reads it.
+
+    @staticmethod
+    def load(root: Path) -> "Baseline":
+        """Raises MlinlineError if there is none, or it is damaged."""
+        if not (root / INDEX).is_file():
+            raise MlinlineError(
+                f"{root} is not a baseline: it has no {INDEX}. Record one with "
+                "`mlinline diff baseline`."
+            )
+        try:
+            index = json.loads((root / INDEX).read_bytes())
+            if (version := index[_VERSION_KEY]) != FORMAT_VERSION:
+                raise MlinlineError(
+                    f"{root} has baseline format {version}, and this mlinline reads format "
+                    f"{FORMAT_VERSION}. Upgrade mlinline."
+                )
+            modules = {name: _entry(entry) for name, entry in dict(index["modules"]).items()}
+            description = {key: str(index[key]) for key in ("compiler", "inliner")}
+        except (ValueError, TypeError, LookupError, OverflowError, RecursionError) as error:
+            fault = f"its index lacks {error}" if isinstance(error, KeyError) else error
+            raise _damaged(root, fault) from error
+        return Baseline(root.absolute(), description, modules)
+
+    def code(self, name: str) -> Code:
+        entry = self.modules[name]
+        try:
+            data = gzip.decompress((self.root / f"{entry.assembly}.s.gz").read_bytes())
+        except (OSError, EOFError, zlib.error) as error:
+            raise _damaged(self.root, error) from error
+        if hashlib.sha256(data).hexdigest() != entry.assembly:
+            raise _damaged(self.root, f"the checksum of {name} does not match")
+        return Code(data.decode(), entry.text_bytes, entry.function_bytes, entry.failure)
+
+
+def _entry(stored: Any) -> Code:
+    if not re.fullmatch("[0-9a-f]{64}", stored["assembly"]):
+        raise ValueError("a module has no checksum")
+    functions = tuple((str(name), int(size)) for name, size in stored["function_bytes"])
+    return Code(stored["assembly"], int(stored["text_bytes"]), functions, str(stored["failure"]))
+
+
+def _damaged(root: Path, fault: object) -> MlinlineError:
+    return MlinlineError(
+        f"the baseline in {root} is damaged: {fault}. Restore it, or record it again with "
+        "`mlinline diff baseline --force`."
+    )

@@ -1,0 +1,101 @@
+"""Drives Clang's inliner through LLVM's own interactive channel, which needs no plugin.
+
+Clang writes a line of JSON that lists its features. Then, for each call, it writes a line, the
+features' raw values and a newline, and waits for one raw int64.
+"""
+
+import json
+import os
+import struct
+import subprocess
+import tempfile
+import threading
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import IO
+
+import numpy as np
+
+from mlinline import process
+from mlinline.errors import MlinlineError
+from mlinline.features import FEATURES
+from mlinline.policy import Policy
+
+Agent = Callable[[Sequence[str]], Callable[[bytes], bool]]
+"""Takes the names of Clang's features, and returns what decides from their raw values."""
+
+
+def follow(policy: Policy) -> Agent:
+    def bind(names: Sequence[str]) -> Callable[[bytes], bool]:
+        order = [names.index(name) for name in FEATURES]
+        return lambda values: bool(policy.decide(np.frombuffer(values, np.int64)[order])[0])
+
+    return bind
+
+
+def attempt(
+    argv: Sequence[str], agent: Agent, cwd: Path, timeout_s: float
+) -> subprocess.CompletedProcess[str]:
+    """Run the Clang command `argv`, with `agent` answering. Its messages are in `stdout`."""
+    with tempfile.TemporaryDirectory(prefix="mlinline-") as scratch:
+        base = Path(scratch, "channel")
+        for end in ("in", "out"):
+            os.mkfifo(f"{base}.{end}")
+        options = ["-enable-ml-inliner=release", f"-inliner-interactive-channel-base={base}"]
+        argv = [*argv, *(word for option in options for word in ("-mllvm", option))]
+        # Opened both ways, so that neither side waits for the other to open it.
+        with (
+            open(f"{base}.in", "r+b", buffering=0) as answers,
+            open(f"{base}.out", "r+b", buffering=0) as held,
+            open(f"{base}.out", "rb") as questions,
+            Path(scratch, "messages").open("w+", errors="replace") as messages,
+        ):
+            # Clang holds a writing end from birth, so the questions end exactly when it does,
+            # even if it never opens the channel.
+            clang = subprocess.Popen(
+                argv,
+                cwd=cwd,
+                stdin=subprocess.DEVNULL,
+                stdout=messages,
+                stderr=messages,
+                pass_fds=[held.fileno()],
+                process_group=0,
+            )
+            held.close()
+            timer = threading.Timer(timeout_s, clang.kill)
+            timer.start()
+            try:
+                _converse(questions, answers, agent, argv[0])
+                clang.wait()
+            finally:
+                timer.cancel()
+                process.end_group(clang)
+            messages.seek(0)
+            return subprocess.CompletedProcess(argv, clang.returncode, messages.read())
+
+
+def _converse(questions: IO[bytes], answers: IO[bytes], agent: Agent, clang: str) -> None:
+    while (line := questions.readline()).endswith(b"\n"):
+        message = json.loads(line)
+        if "features" in message:
+            names = [feature["name"] for feature in message["features"]]
+            _require_features(names, message["features"], clang)
+            decide = agent(names)
+        elif "observation" in message:
+            values = questions.read(8 * len(names) + 1)
+            if len(values) > 8 * len(names):
+                answers.write(struct.pack("=q", decide(values[:-1])))
+
+
+def _require_features(names: list[str], specs: list[dict[str, object]], clang: str) -> None:
+    faults = [f"no {name}" for name in FEATURES if name not in names]
+    faults += [
+        f"{spec['name']} is not one int64"
+        for spec in specs
+        if (spec["type"], spec["shape"]) != ("int64_t", [1])
+    ]
+    if faults:
+        raise MlinlineError(
+            f"{clang} has other inlining features than the model ({', '.join(faults[:4])}). "
+            "Use a Clang of the release that the model was trained with."
+        )

@@ -1,0 +1,28 @@
+"""Finds or installs the LLVM programs that a Clang does not always come with: MLIR's and lld."""
+
+import shutil
+from pathlib import Path
+
+from mlinline.progress import SILENT, Progress
+from mlinline.toolchain import conda
+from mlinline.toolchain.llvm import Toolchain
+
+# Clang reads the IR of older releases, and conda-forge's MLIR 22 does not resolve on every mirror.
+_MLIR = ("mlir 21.1.8.*",)
+_LLD = ("lld 22.1.*",)
+
+
+def mlir_folder(toolchain: Toolchain, progress: Progress = SILENT) -> Path:
+    """The folder with `mlir-opt` and `mlir-translate`: the toolchain's own, else conda-forge's."""
+    if all(toolchain.tool(name).is_file() for name in ("mlir-opt", "mlir-translate")):
+        return toolchain.prefix / "bin"
+    return conda.ensure("mlir", _MLIR, progress) / "bin"
+
+
+def lld(toolchain: Toolchain, progress: Progress = SILENT) -> Path:
+    """The lld that takes `-flavor`: the toolchain's own, the machine's, else conda-forge's."""
+    if toolchain.tool("lld").is_file():
+        return toolchain.tool("lld")
+    if found := shutil.which("lld"):
+        return Path(found).absolute()
+    return conda.ensure("lld", _LLD, progress) / "bin/lld"
