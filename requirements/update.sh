@@ -11,3 +11,6 @@ pin dev.txt dev.in ../pyproject.toml "$@"
 pin engine.txt engine.in --constraint dev.txt
 pin toolkit.txt ../pyproject.toml --constraint dev.txt
 pin uv.txt uv.in --constraint dev.txt
+# For tools/install_extras.py. TensorFlow 2.15 needs NumPy 1, and PyTorch comes from conda-forge.
+pin tensorflow.txt tensorflow.in
+pin torch.txt torch.in --no-deps
