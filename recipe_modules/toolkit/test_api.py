@@ -21,7 +21,7 @@ class ToolkitTestApi(recipe_test_api.RecipeTestApi):
         "trace": {"decisions": 20_000},
         "warmstart": {"policy": "/warmstart.safetensors"},
         "train": {"rounds": 8, "best_round": 6, "seed": 0, "compiler": "clang version 22.1.8"},
-        "generate": {"packages": [{"platform": "linux-amd64", "verified": "run"}]},
+        "generate": {"passed": True, "packages": [{"platform": "linux-amd64", "verified": "run"}]},
         "diff baseline": {"modules": 30},
         "diff check": {"identical": True, "modules": 30, "differences": []},
         "evaluate": {

@@ -77,6 +77,14 @@ class Mlinline(Trainer):
             trace=self._trace_file,
         )
         self._say(", ".join(f"{p['platform']} {p['verified']}" for p in compiled["packages"]))
+        if not compiled["passed"]:
+            failed = ", ".join(
+                p["platform"] for p in compiled["packages"] if p["verified"] == "failed"
+            )
+            raise self._m.step.StepFailure(
+                f"The compiled model failed its test on {failed}, so nothing was published. "
+                "The step `generate.compile model` has the details."
+            )
         self._m.cas_util.upload(host_package.parent, "archive inliner models")
 
         baseline = self._work_dir / "trained_code"

@@ -49,6 +49,16 @@ def GenTests(api):
         runs("toolchain.prepare LLVM", f"--llvm={work_dir}/clang"),
         runs("corpus.extract ir", f"{work_dir}/fuchsia/out/x64/compile_commands.json"),
     )
+    broken = [{"platform": "mac-arm64", "verified": "failed"}]
+    yield case(
+        "package_fails_its_test",
+        api.step_data(
+            "generate.compile model",
+            api.toolkit.answer("generate", retcode=1, passed=False, packages=broken),
+        ),
+        api.post_check(expect.SummaryMarkdownRE, ".*failed its test on mac-arm64"),
+        status="FAILURE",
+    )
     yield case(
         "compiled_model_differs",
         api.step_data(
