@@ -1,0 +1,93 @@
+"""The machines that programs are built for, with Debian's cross libraries and emulators."""
+
+import shutil
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from mlinline import process
+from mlinline.errors import MlinlineError
+
+DRIVERS = Path(__file__).resolve().with_name("drivers")
+
+
+@dataclass(frozen=True)
+class Flags:
+    cmake: tuple[str, ...] = ()
+    compile: tuple[str, ...] = ()
+    link: tuple[str, ...] = ()
+    libraries: tuple[str, ...] = ()
+    startup: tuple[Path, ...] = ()  # Sources that a linked program needs in order to start.
+
+
+@dataclass(frozen=True)
+class Target:
+    name: str
+    flags: Callable[[], Flags]  # Called late: it may ask the cross toolchain for its folders.
+    runner: tuple[str, ...] = ()  # Goes before a binary's path to run it.
+    debian_packages: tuple[str, ...] = ()
+
+
+def _cross(system: str, processor: str, triple: str) -> tuple[str, ...]:
+    return (
+        f"-DCMAKE_SYSTEM_NAME={system}",
+        f"-DCMAKE_SYSTEM_PROCESSOR={processor}",
+        f"-DCMAKE_C_COMPILER_TARGET={triple}",
+        f"-DCMAKE_CXX_COMPILER_TARGET={triple}",
+        "-DCMAKE_TRY_COMPILE_TARGET_TYPE=STATIC_LIBRARY",
+    )
+
+
+def _aarch64() -> Flags:
+    return Flags(cmake=_cross("Linux", "aarch64", "aarch64-linux-gnu"), link=("-fuse-ld=lld",))
+
+
+def _cortex_m4() -> Flags:
+    gcc = "arm-none-eabi-g++"
+    cure = f"Install {' '.join(CORTEX_M4.debian_packages)}."
+    if not shutil.which(gcc):
+        raise MlinlineError(f"{gcc} is not on PATH, and it locates newlib. {cure}")
+    cpu = ("-mcpu=cortex-m4", "-mfpu=fpv4-sp-d16", "-mfloat-abi=hard", "-mthumb")
+
+    def ask(question: str) -> str:
+        return process.run([gcc, *cpu, question], f"{gcc} does not run. {cure}").strip()
+
+    # Clang does not know GCC's multilib layout, so each folder and library is named.
+    variant = ask("-print-multi-directory")
+    archives = [ask(f"-print-file-name=lib{name}.a") for name in ("stdc++", "m", "c", "nosys")]
+    sysroot = Path(archives[2].removesuffix(f"lib/{variant}/libc.a")).resolve()
+    cxx = sysroot / "include/c++" / ask("-dumpversion")
+    return Flags(
+        cmake=_cross("Generic", "arm", "thumbv7em-none-eabihf"),
+        compile=(
+            *cpu,
+            "-fshort-enums",
+            "-nostdlibinc",
+            *(f"-stdlib++-isystem{path}" for path in (cxx, cxx / "arm-none-eabi" / variant)),
+            f"-idirafter{sysroot / 'include'}",
+        ),
+        link=("-fuse-ld=lld", "-nostdlib", f"-T{DRIVERS / 'mps2.ld'}"),
+        libraries=(*archives, ask("-print-libgcc-file-name")),
+        startup=(DRIVERS / "mps2.cpp",),
+    )
+
+
+HOST = Target("x86-64", Flags)
+AARCH64 = Target(
+    "aarch64",
+    _aarch64,
+    runner=("qemu-aarch64", "-L", "/usr/aarch64-linux-gnu"),
+    debian_packages=("libstdc++-12-dev-arm64-cross", "lld-22", "qemu-user"),
+)
+CORTEX_M4 = Target(
+    "Cortex-M4",
+    _cortex_m4,
+    runner=(
+        *("qemu-system-arm", "-machine", "mps2-an386", "-semihosting", "-nic", "none"),
+        *("-display", "none", "-monitor", "none", "-serial", "none", "-kernel"),
+    ),
+    debian_packages=(
+        *("gcc-arm-none-eabi", "libnewlib-arm-none-eabi", "libstdc++-arm-none-eabi-newlib"),
+        *("lld-22", "qemu-system-arm"),
+    ),
+)
