@@ -44,7 +44,8 @@ def fasttext(binary: str) -> None:
     with tempfile.TemporaryDirectory() as scratch:
         data, model = Path(scratch, "data"), Path(scratch, "model")
         data.write_text("".join(f"__label__{topic} {sentence(topic)}\n" for topic in topics * 200))
-        options = ("-input", str(data), "-output", str(model), "-thread", "1", "-verbose", "0")
+        # Each thread fills a tenth of the matrix, rounded down: with fewer, some stays unset.
+        options = ("-input", str(data), "-output", str(model), "-thread", "11", "-verbose", "0")
         _run(binary, "supervised", *options, "-dim", "8", "-epoch", "20")
         _run(binary, "quantize", *options)
         unseen = "".join(f"{sentence(topic)}\n" for topic in topics)
