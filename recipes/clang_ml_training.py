@@ -21,25 +21,26 @@ PROPERTIES = InputProperties
 
 
 def RunSteps(api, props):
-    api.options.check(props)
-    api.infra.clear_work_dir()
+    with api.infra.showing_failure():
+        api.options.check(props)
+        api.infra.clear_work_dir()
 
-    codebase = api.codebase.checkout(props)
-    trainer = api.trainer.prepare(props, codebase)
-    corpus = trainer.extract_corpus()
-    if props.policy_cas:
-        policy = trainer.restore_policy()
-    else:
-        warmstart = trainer.warmstart(trainer.trace(corpus))
-        policy = trainer.train(corpus, warmstart)
-    packages = trainer.generate(corpus, policy)
+        codebase = api.codebase.checkout(props)
+        trainer = api.trainer.prepare(props, codebase)
+        corpus = trainer.extract_corpus()
+        if props.policy_cas:
+            policy = trainer.restore_policy()
+        else:
+            warmstart = trainer.warmstart(trainer.trace(corpus))
+            policy = trainer.train(corpus, warmstart)
+        packages = trainer.generate(corpus, policy)
 
-    with api.step.nest("evaluate") as stage:
-        trainer.evaluate_on_corpus(corpus, policy)
-        verdict = codebase.measure(trainer.clang, policy.dir, packages)
-        stage.status = api.step.SUCCESS if verdict.passed else api.step.FAILURE
+        with api.step.nest("evaluate") as stage:
+            trainer.evaluate_on_corpus(corpus, policy)
+            verdict = codebase.measure(trainer.clang, policy.dir, packages)
+            stage.status = api.step.SUCCESS if verdict.passed else api.step.FAILURE
 
-    return api.release.conclude(props, codebase, policy, packages, verdict)
+        return api.release.conclude(props, codebase, policy, packages, verdict)
 
 
 STAGES = ["checkout", "toolchain", "corpus", "trace", "warmstart", "train", "generate", "evaluate"]

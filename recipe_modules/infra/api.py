@@ -1,4 +1,5 @@
-from collections.abc import Callable
+import contextlib
+from collections.abc import Callable, Iterator
 from typing import TypeVar
 
 from recipe_engine import recipe_api
@@ -33,6 +34,22 @@ class InfraApi(recipe_api.RecipeApi):
     def user_path(self, path: str) -> str:
         """Makes a path from a property absolute, as the user's shell would have."""
         return self.m.path.abspath(self.m.path.expanduser(path) if path[:2] == "~/" else path)
+
+    @contextlib.contextmanager
+    def showing_failure(self) -> Iterator[None]:
+        """Puts the reason for a failure in a step too: a local run on LUCI's engine omits it."""
+        try:
+            yield
+        except self.m.step.StepFailure as failure:
+            if not failure.was_cancelled:
+                self.m.step.empty(
+                    "summary",
+                    self.m.step.FAILURE,
+                    log_text=failure.reason,
+                    log_name="summary",
+                    raise_on_failure=False,
+                )
+            raise
 
     def retry(self, action: Callable[[], T]) -> T:
         """Runs `action`'s steps as infrastructure steps, at most three times, with backoff.

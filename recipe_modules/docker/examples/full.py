@@ -10,12 +10,14 @@ DEPS = [
     "recipe_engine/step",
 ]
 
+PASSWORD = "open sesame"
+
 
 def RunSteps(api):
     image = api.properties["image"]
     out = api.infra.work_dir
     api.infra.clear_work_dir()
-    api.docker.login(image.partition("/")[0], "robot", "open sesame")
+    api.docker.login(image.partition("/")[0], "robot", PASSWORD)
     api.docker.pull(image)
     api.docker.run(
         "write",
@@ -43,7 +45,7 @@ def GenTests(api):
         api.post_check(
             expect.StepEnvContains, "docker pull", {"DOCKER_CONFIG": "[CLEANUP]/docker"}
         ),
-        api.post_check(lambda check, steps: check("open sesame" not in steps["docker login"].cmd)),
+        api.post_check(lambda check, steps: check(PASSWORD not in steps["docker login"].cmd)),
         api.post_check(expect.StepCommandContains, "save output", ["hello\n"]),
         removed,
     )

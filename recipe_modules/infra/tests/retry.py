@@ -4,7 +4,7 @@ DEPS = ["infra", "recipe_engine/step"]
 
 
 def RunSteps(api):
-    with api.step.nest("stage"):
+    with api.infra.showing_failure(), api.step.nest("stage"):
         api.infra.retry(lambda: api.step("call", ["service"], timeout=60))
 
 
@@ -25,6 +25,7 @@ def GenTests(api):
         api.infra.outage("stage.call"),
         api.post_check(expect.StepException, "stage.call (3)"),
         api.post_check(expect.DoesNotRun, "stage.call (4)"),
+        api.post_check(expect.LogContains, "summary", "summary", ["stage.call (3)"]),
         status="INFRA_FAILURE",
     )
     yield case(
