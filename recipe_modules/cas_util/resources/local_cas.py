@@ -109,7 +109,7 @@ class Store:
         return self.put(io.BytesIO(b"".join(encoded for _, encoded in nodes)))
 
     def _node(self, root: Path, path: Path) -> tuple[int, bytes]:
-        # As `cas` does for the service: a link that stays in the tree is kept, any other is followed.
+        # As in the service: a link that stays in the tree is kept, any other is followed.
         if path.is_symlink():
             target = Path(os.path.normpath(path.parent / os.readlink(path)))
             if target.is_relative_to(root):
