@@ -23,7 +23,7 @@ def _torch() -> Path:
     if not os.environ.get(_INSIDE):
         python = bootstrap.ensure_or_exit("toolkit")
         settings = {_INSIDE: "1", "PYTHONPATH": str(bootstrap.ROOT / "src")}
-        os.execve(python, [python, __file__, "torch"], os.environ | settings)
+        os.execve(python, [str(python), __file__, "torch"], os.environ | settings)
 
     from mlinline import files, process
     from mlinline.errors import MlinlineError

@@ -24,8 +24,7 @@ class Extra:
     def run(self, python: str | None, arguments: list[str | Path], failure: str) -> None:
         variable = f"MLINLINE_{self.name.upper()}_PYTHON"
         python = python or os.environ.get(variable) or sys.executable
-        # -P keeps the program's folder off the path, and -B keeps caches out of the user's tree.
-        done = process.attempt([python, "-P", "-B", assets.FOLDER / self.program, *arguments])
+        done = process.attempt([python, assets.FOLDER / self.program, *arguments])
         if done.returncode in (_MISSING, 127):
             raise MlinlineError(
                 f"this needs {self.needs}, which {python} cannot import. Name a Python that can "

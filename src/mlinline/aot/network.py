@@ -39,7 +39,8 @@ def _checksums(policy: Policy, rows: NDArray[np.int64]) -> NDArray[np.int64]:
     values = rows[:, policy.input_feature] > policy.input_threshold
     total = np.zeros(len(rows), np.int64)
     for layer in policy.layers:
-        sums = (values @ layer.weight.astype(np.float64)).astype(np.int64) + layer.bias
+        products = values.astype(np.float64) @ layer.weight.astype(np.float64)  # Exact.
+        sums = products.astype(np.int64) + layer.bias
         total += sums.sum(axis=1)
         values = (sums >> layer.shift).clip(0, MAX_ACTIVATION)
     return total

@@ -110,7 +110,8 @@ def choose(
     if policy and package:
         raise MlinlineError("--policy and --package each name a model. Give one of them.")
     program, banner = _identify(clang) if clang else (toolchain.clang, toolchain.banner)
-    agent, flags, inliner = None, [], "Clang's own"
+    agent: channel.Agent | None = None
+    flags, inliner = [], "Clang's own"
     if package:
         loaded = LoadedPackage(package, toolchain)
         agent, inliner = loaded.bind, f"package {loaded.digest[:16]}"

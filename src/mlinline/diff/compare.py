@@ -28,8 +28,8 @@ class Part:
         return "changed" if self.before and self.after else "extra" if self.after else "missing"
 
     def diff(self, module: str) -> Iterator[str]:
-        titles = (f"{side}/{module}: {self.name}" for side in ("baseline", "current"))
-        return difflib.unified_diff(self.before, self.after, *titles, lineterm="")
+        old, new = (f"{side}/{module}: {self.name}" for side in ("baseline", "current"))
+        return difflib.unified_diff(self.before, self.after, old, new, lineterm="")
 
 
 @dataclass(frozen=True)

@@ -5,12 +5,15 @@ strings the folders of source files, dates and times.
 """
 
 import re
-from collections.abc import Iterator
+import zlib
+from collections import ChainMap
+from collections.abc import Iterator, Mapping
+from itertools import pairwise
 
 REST = "(data and directives)"
 
 # Clang brackets each function with comments, whose sign depends on the target.
-_BEGIN = re.compile(r"(\S+) -- Begin function (.*)$", re.MULTILINE)
+_BEGIN = re.compile(r"(?<!\S)(\S+) -- Begin function (.*)$", re.MULTILINE)
 _STRING = r'"(?:[^"\\]|\\.)*"'
 _WORD = re.compile(rf"{_STRING}|[\w.$]+")
 _LABEL = re.compile(rf"({_STRING}|[^\s\"]+):")
@@ -18,17 +21,14 @@ _SECTION = re.compile(r"\.(section |(text|data|bss)$)")
 _DEBUG_SECTION = re.compile(r"\.section (\.debug|\.custom_section\.\.debug|__DWARF|\.apple_)")
 _NOISE = re.compile(r"\.(file|ident|loc|cfi_sections|cv_\w+|size)\b")
 _TEXT = re.compile(r"\.(asciz|ascii|string) ")
-_UNSTABLE = re.compile(
-    r"(?<![\w.+@~:/-])(?:[A-Za-z]:)?(?:[\w.+@~ -]*(?:/|\\\\)|\\\d{3})+"
-    r"(?=[\w.+-]+\.(?:[ch](?:c|h|pp|xx|\+\+)?|[it]pp|in[cl]|tcc|def|mm?)\b)"
-    r"|(?:[A-Z][a-z]{2} )?[A-Z][a-z]{2} [ \d]\d(?: \d\d:\d\d:\d\d)? \d{4}"
-    r"|\d\d:\d\d:\d\d"
-)
+_SOURCE_FILE = re.compile(r"/[\w.+-]+\.([ch](c|h|pp|xx|\+\+)?|[it]pp|in[cl]|tcc|def|mm?)\b")
+_CLOCK = re.compile(r"([A-Z][a-z]{2} ){1,2}[ \d]\d( \d\d:\d\d:\d\d)? \d{4}|\d\d:\d\d:\d\d")
+_NUMBERED_LABEL = re.compile(r"((?:\.L|L|l|\$|GCC_except_table)[\w.$]*?)\d+(_\d+)?")
 
 
 def function_names(assembly: str) -> set[str]:
-    """The symbols of the functions, as the object has them."""
-    return split(assembly).keys() - {REST}
+    """The symbols that the functions can have in the object, where some formats add a prefix."""
+    return {prefix + name for _, name in _BEGIN.findall(assembly) for prefix in ("", "_")}
 
 
 def split(assembly: str) -> dict[str, list[str]]:
@@ -49,11 +49,17 @@ def split(assembly: str) -> dict[str, list[str]]:
         for word in _WORD.findall(line)
     }
     parts = {}
-    renamed: dict[str, str] = {}
-    for lines in blocks:
+    # For Windows, a string's symbol spells out its text, folders and all.
+    strings = {
+        label[:-1]: f"string_{zlib.crc32(text.encode()):08x}"
+        for label, text in pairwise(rest)
+        if label.startswith('"??_C@') and _TEXT.match(text)
+    }
+    renamed = dict(strings)
+    for lines in filter(None, blocks):
         symbol = _symbol(lines)
         local = _local_names(lines, symbol, used)
-        parts[symbol.strip('"')] = list(_relabelled(lines, local))
+        parts[symbol.strip('"')] = list(_relabelled(lines, ChainMap(local, strings)))
         renamed |= {old: new and f"{symbol}.{new}" for old, new in local.items()}
     # Debug information puts labels between functions too.
     unused = {line[:-1]: "" for line in rest if _is_temporary(line) and line[:-1] not in used}
@@ -67,7 +73,8 @@ def _placed_lines(assembly: str) -> Iterator[tuple[int | None, str]]:
     sign = re.escape(first[1]) if first else "(?:#|//|@|;) "
     before_comment = re.compile(rf'(?:{_STRING}|(?!(?<!\S){sign})[^"])*')
     count, block = 0, None
-    section, announced = ".text", {}
+    section = ".text"
+    announced: dict[int | None, str] = {}
     for raw in assembly.split("\n"):
         code = before_comment.match(raw)
         assert code
@@ -81,9 +88,19 @@ def _placed_lines(assembly: str) -> Iterator[tuple[int | None, str]]:
             if announced.get(block) != section:
                 announced[block] = section
                 yield block, section
-            yield block, _UNSTABLE.sub("", line) if _TEXT.match(line) else line
+            yield block, _stable(line) if _TEXT.match(line) else line
         if "-- End function" in comment:
             block = None
+
+
+def _stable(line: str) -> str:
+    """A string directive without what __FILE__, __DATE__ and __TIME__ put into it."""
+    pieces = re.split(r'([":])', _CLOCK.sub("", line))
+    for number, piece in enumerate(pieces):
+        if file := _SOURCE_FILE.search(piece):
+            start = piece.rfind(" ", 0, piece.index("/")) + 1
+            pieces[number] = piece[:start] + piece[file.start() + 1 :]
+    return "".join(pieces)
 
 
 def _is_temporary(line: str) -> bool:
@@ -102,7 +119,7 @@ def _local_names(lines: list[str], symbol: str, used: set[str]) -> dict[str, str
     names: dict[str, str] = {}
     counts: dict[str, int] = {}
     for label in (line[:-1] for line in lines if _LABEL.fullmatch(line)):
-        if label == symbol or not (numbered := re.fullmatch(r"([\w.$]+?)\d+(_\d+)?", label)):
+        if label == symbol or not (numbered := _NUMBERED_LABEL.fullmatch(label)):
             continue
         stem, within_function = numbered.groups()
         if label not in used:
@@ -115,7 +132,7 @@ def _local_names(lines: list[str], symbol: str, used: set[str]) -> dict[str, str
     return names
 
 
-def _relabelled(lines: list[str], names: dict[str, str]) -> Iterator[str]:
+def _relabelled(lines: list[str], names: Mapping[str, str]) -> Iterator[str]:
     for line in lines:
         if not line.endswith(":"):
             yield "  " + _WORD.sub(lambda word: names.get(word[0], word[0]), line)

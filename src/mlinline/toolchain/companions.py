@@ -16,7 +16,11 @@ def mlir_folder(toolchain: Toolchain, progress: Progress = SILENT) -> Path:
     """The folder with `mlir-opt` and `mlir-translate`: the toolchain's own, else conda-forge's."""
     if all(toolchain.tool(name).is_file() for name in ("mlir-opt", "mlir-translate")):
         return toolchain.prefix / "bin"
-    return conda.ensure("mlir", _MLIR, progress) / "bin"
+    prefix = conda.ensure("mlir", _MLIR, progress)
+    # Half of what the package brings is static libraries, for building against LLVM.
+    for archive in prefix.glob("lib/*.a"):
+        archive.unlink(missing_ok=True)
+    return prefix / "bin"
 
 
 def lld(toolchain: Toolchain, progress: Progress = SILENT) -> Path:

@@ -31,6 +31,7 @@ class Decision(torch.nn.Module):
 
 
 def load(file: str, function: str, example: Any) -> Any:
+    sys.dont_write_bytecode = True  # Not into the user's tree.
     sys.path.insert(0, str(Path(file).resolve().parent))
     loader = runpy.run_path(file).get(function)
     if not callable(loader):
