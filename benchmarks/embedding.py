@@ -15,6 +15,7 @@ import time
 from pathlib import Path
 from typing import Any
 
+SHIPPED = Path(__file__).resolve().parents[1] / "src/mlinline/shipped.safetensors"
 TARGET_S, TARGET_BYTES = 5.0, 500_000
 
 
@@ -30,7 +31,7 @@ def measure(policy: Path) -> tuple[float, float, list[dict[str, Any]]]:
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("policy", type=Path)
+    parser.add_argument("policy", type=Path, nargs="?", default=SHIPPED)
     parser.add_argument("--runs", type=int, default=3)
     options = parser.parse_args()
     walls, cpus, reports = zip(*(measure(options.policy) for _ in range(options.runs)), strict=True)

@@ -14,6 +14,13 @@ def require_replaceable(path: Path, is_ours: Callable[[Path], bool], what: str) 
         raise MlinlineError(f"{path} exists and is not {what}. Give a new or empty folder.")
 
 
+def require_outside(path: Path, *inputs: Path | None) -> None:
+    """Raises MlinlineError if replacing `path` would delete one of `inputs`."""
+    for each in inputs:
+        if each and each.resolve().is_relative_to(path.resolve()):
+            raise MlinlineError(f"{each} is inside {path}, which would be replaced. Move it out.")
+
+
 def publish(folder: Path, path: Path) -> Path:
     """Replace `path` with a copy of `folder`, all at once."""
     with files.staged_folder(path) as draft:

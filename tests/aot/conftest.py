@@ -1,12 +1,16 @@
 import os
 import shutil
 import subprocess
+import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
 
 from mlinline.aot import platforms
 from mlinline.toolchain import build_tools
+
+INSTALLER = Path(__file__).parents[2] / "tools/install_extras.py"
 
 
 @pytest.fixture(scope="session")
@@ -62,8 +66,10 @@ def decisions_of():
 def python_with():
     def find(name):
         variable = f"MLINLINE_{name.upper()}_PYTHON"
-        if not os.environ.get(variable):
+        if os.environ.get(variable):
+            return os.environ[variable]
+        if not os.environ.get("CI"):
             pytest.skip(f"set {variable} to what `tools/install_extras.py {name}` prints")
-        return os.environ[variable]
+        return subprocess.check_output([sys.executable, INSTALLER, name], text=True).strip()
 
     return find

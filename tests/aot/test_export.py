@@ -1,6 +1,7 @@
 """The SavedModel and TFLite, and the recipe's XLA step on that SavedModel."""
 
 import json
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -64,6 +65,12 @@ def test_a_python_without_tensorflow_is_refused(cli, demo_policy, tmp_path):
     options = ["--policy", demo_policy, "--python", tmp_path / "bare/bin/python"]
     assert "needs TensorFlow" in cli.refusal("export", *options, "--out", tmp_path / "out")
     assert not (tmp_path / "out").exists()
+
+
+def test_an_input_inside_the_output_is_not_lost(cli, demo_policy, tmp_path):
+    (tmp_path / "mlinline_export.json").touch()
+    policy = shutil.copy(demo_policy, tmp_path)
+    assert "would be replaced" in cli.refusal("export", "--policy", policy, "--out", tmp_path)
 
 
 def test_a_folder_of_the_users_is_not_replaced(cli, demo_policy, tmp_path):

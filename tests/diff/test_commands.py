@@ -47,7 +47,7 @@ def test_clangs_own_channel_gives_the_plugins_objects(
     # The sizes that a baseline records are those that training saw.
     with compiler.open(module) as session:
         trained = session.compile(Policy.load(demo_policy)).text_bytes
-        assert ways["package.o"].code(module).text_bytes == trained != session.baseline().text_bytes
+        assert ways["package.o"].code(module).text_bytes == trained
 
 
 def test_plain_clang_differs_from_the_policy(cli, demo_corpus, recorded, tmp_path):

@@ -8,6 +8,7 @@ import typer
 from mlinline import files
 from mlinline.cli.common import Context, CorpusFolder, Out, Result, app, command
 from mlinline.corpus import store
+from mlinline.outputs import require_outside
 
 group = typer.Typer(
     help="Record the code generated for a corpus, and compare with the record.",
@@ -45,7 +46,8 @@ def record(
     from mlinline.diff import baseline, codegen
 
     loaded = store.load(corpus)
-    baseline.require_free(out, loaded, force)
+    baseline.require_free(out, force)
+    require_outside(out, corpus, policy, package)
     generator = codegen.choose(
         context.toolchain, policy, package, clang, clang_arg or (), context.progress
     )
@@ -81,7 +83,7 @@ def check(
     )
     found = compare.compare(loaded, generator, old, context.jobs, context.progress)
     if patch:
-        files.write_bytes(patch, report.patch(found).encode())
+        files.write_bytes(patch, report.patch(found).encode(errors="backslashreplace"))
     sides = {"baseline": old.description, "current": generator.description}
     text = report.text(found, sides, context.toolchain)
     return Result(report.data(found) | sides, text, not found.differences)

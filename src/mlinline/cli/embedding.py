@@ -7,6 +7,7 @@ import typer
 
 from mlinline.aot import platforms, reference
 from mlinline.cli.common import Context, Out, PolicyFile, Result, command
+from mlinline.outputs import require_outside
 from mlinline.policy import Policy
 
 
@@ -62,6 +63,8 @@ def generate(
     from mlinline.aot import sources
 
     targets = platforms.select(platform or ())
+    for target in targets:
+        require_outside(out / target.name, policy, trace)
     request = sources.Request(policy, mlir, torch, expected, trace, rows, python)
     model = sources.load(request, context.seed)
     packages = generating.generate(
@@ -88,6 +91,7 @@ def export(
     """Write a policy as a SavedModel and as TFLite, and verify both. Needs TensorFlow."""
     from mlinline.aot import export as exporting
 
+    require_outside(out, policy, trace)
     report = exporting.export(Policy.load(policy), out, python, trace, rows, context.seed)
     lines = [
         f"{name}: {count} mismatches in {report['rows']} rows"

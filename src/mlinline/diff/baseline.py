@@ -25,13 +25,11 @@ def _is_baseline(root: Path) -> bool:
     return (root / INDEX).is_file() and _VERSION_KEY.encode() in (root / INDEX).read_bytes()
 
 
-def require_free(out: Path, corpus: Corpus, replace: bool) -> None:
+def require_free(out: Path, replace: bool) -> None:
     """Raises MlinlineError if recording to `out` would lose something unasked."""
     require_replaceable(out, _is_baseline, "a baseline")
     if _is_baseline(out) and not replace:
         raise MlinlineError(f"{out} already holds a baseline. To replace it, add --force.")
-    if corpus.root.is_relative_to(out.resolve()):
-        raise MlinlineError(f"the corpus is inside {out}, which would be replaced. Move it.")
 
 
 def record(

@@ -8,7 +8,8 @@
 
 #include <stdint.h>
 
-extern "C" void mlinline_inliner_size_model(const int64_t *Features, int64_t *Outputs);
+extern "C" void mlinline_inliner_size_model(const int64_t *Features,
+                                            int64_t *Outputs);
 
 namespace llvm {
 
@@ -75,7 +76,8 @@ public:
   }
 
   template <class String>
-  auto LookupResultIndex(const String &Name) const -> decltype(Name.c_str(), 0) {
+  auto LookupResultIndex(const String &Name) const
+      -> decltype(Name.c_str(), 0) {
     return LookupResultIndex(Name.c_str());
   }
 

@@ -10,3 +10,4 @@ target_compile_features(model_test PRIVATE cxx_std_11)
 
 enable_testing()
 add_test(NAME model_test COMMAND model_test "${CMAKE_CURRENT_SOURCE_DIR}/reference.npz")
+add_test(NAME check_object COMMAND "${CMAKE_COMMAND}" -P "${CMAKE_CURRENT_SOURCE_DIR}/check_object.cmake")
