@@ -94,7 +94,17 @@ def GenTests(api):
         ran(*STAGES, "publish"),
         api.post_check(expect.DoesNotRunRE, ".*(docker|tensorflow).*"),
         api.post_check(expect.StepCommandContains, "train.train", ["--rounds=20"]),
+        api.post_check(expect.MustRun, "evaluate.llvm.write clang++.cfg"),
         api.post_check(expect.MustRun, "evaluate.fuchsia.x64.model.fint build"),
+        drop,
+    )
+    yield api.test(
+        "cluster_from_clone",
+        api.properties(cluster="tcp://127.0.0.1:8786", clone_heuristic=True),
+        api.post_check(expect.StepCommandContains, "warmstart.clone the heuristic", ["--clone"]),
+        api.post_check(
+            expect.StepCommandContains, "train.train", ["--cluster=tcp://127.0.0.1:8786"]
+        ),
         drop,
     )
     yield api.test(
@@ -183,7 +193,7 @@ def GenTests(api):
         "toolchain": ("prepare LLVM", "llvm.build"),
         "corpus": ("extract ir", "x64.fint build"),
         "trace": ("generate default trace", "generate default vocab"),
-        "warmstart": ("clone the heuristic", "train bc"),
+        "warmstart": ("take the shipped policy", "train bc"),
         "train": ("train", "train locally"),
         "generate": ("compile model", "mac-arm64.aot compile model"),
         "evaluate": ("rebuild with the policy", "fuchsia.x64.model.fint build"),

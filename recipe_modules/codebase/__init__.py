@@ -14,6 +14,7 @@ DEPS = [
     "llvm",
     "tensorflow",
     "toolkit",
+    "recipe_engine/file",
     "recipe_engine/properties",
     "recipe_engine/step",
 ]

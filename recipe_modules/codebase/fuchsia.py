@@ -12,6 +12,8 @@ from .base import Codebase, ExtractIr, NeedsOf
 _DEFAULT_BRANCH = "refs/heads/releases/canary"
 _CLANG_PACKAGE = "fuchsia/third_party/clang/${platform}"
 # Fuchsia's builders, like the SDK that is installed, are of this platform.
+# What mlinline trains under. Clang reads it from beside itself, so no build rule has to change.
+_GROWTH_LIMIT = "-mllvm -ml-advisor-size-increase-threshold=20\n"
 _HOST = "linux-amd64"
 
 # For each binary, its text size.
@@ -91,6 +93,10 @@ class Fuchsia(Codebase):
         with self._m.step.nest("llvm"):
             spec = self._m.tensorflow.vpython_spec
             clang = self._builder.clang("release_clang", defines, vpython_spec=spec)
+            if self._props.trainer == "mlinline":
+                for driver in ("clang", "clang++"):
+                    config = clang.joinpath("bin", f"{driver}.cfg")
+                    self._m.file.write_text(f"write {driver}.cfg", config, _GROWTH_LIMIT)
             self._m.cas_util.upload(clang, "archive clang", output_property="release_clang_cas")
         return clang
 

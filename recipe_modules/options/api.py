@@ -17,7 +17,10 @@ _CMAKE = (
     "check",
     "llvm",
 )
-_ONLY_FOR = {"mlinline": ("budget_s", "rounds", "seed", "jobs"), "mlgo": ("num_iterations",)}
+_ONLY_FOR = {
+    "mlinline": ("budget_s", "rounds", "seed", "jobs", "cluster", "clone_heuristic"),
+    "mlgo": ("num_iterations",),
+}
 _EXCLUSIVE = (("source_dir", "git_url"), ("llvm", "toolchain_cas"))
 # Properties that LUCI adds by itself, besides those that start with "$".
 _FROM_LUCI = re.compile(r"recipe|repository|branch|buildername|buildnumber|bot_id|led_.*")

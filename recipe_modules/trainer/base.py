@@ -60,7 +60,7 @@ class Trainer(abc.ABC):
         return self._trace_file
 
     def warmstart(self, trace: Path) -> Path:
-        """Makes a policy that imitates the heuristic."""
+        """Makes the policy that training starts from."""
         with self._m.step.nest("warmstart"):
             folder = self._new_folder("warmstart")
             policy = self._warmstart(trace, folder)

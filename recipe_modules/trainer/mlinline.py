@@ -47,7 +47,9 @@ class Mlinline(Trainer):
         return file
 
     def _warmstart(self, trace: Path, folder: Path) -> Path:
-        self._run("clone the heuristic", "warmstart", trace, out=folder / _POLICY_FILE)
+        clone = self._props.clone_heuristic
+        name = "clone the heuristic" if clone else "take the shipped policy"
+        self._run(name, "warmstart", trace, out=folder / _POLICY_FILE, clone=clone)
         return folder / _POLICY_FILE
 
     def _train(self, corpus: Corpus, warmstart: Path) -> dict[str, str]:
@@ -59,6 +61,7 @@ class Mlinline(Trainer):
             out=self._model_dir,
             budget=self._props.budget_s,
             rounds=self._props.rounds,
+            cluster=self._props.cluster,
         )
         self._say(f"kept round {result['best_round']} of {result['rounds']}")
         published = self._model_dir / self._policy_folder

@@ -40,3 +40,6 @@ FEATURES = (
     "is_callee_avail_external",
     "is_caller_avail_external",
 )
+
+GROWTH_LIMIT = "-ml-advisor-size-increase-threshold=20"
+"""The -mllvm option that policies are trained under. The plugin sets it by itself."""

@@ -11,22 +11,30 @@ _Place = tuple[int, int]
 """An object's position in the program, and an atom's in the object."""
 
 _FOLDING_PASSES = 4
-_OUTLINED = "OUTLINED_FUNCTION_"
+
+
+def import_bytes(symbol: str) -> int:
+    """What calling a shared library's function adds: symbol, name, version, relocation, stub."""
+    return 24 + len(symbol) + 1 + 2 + 24 + 16
 
 
 @dataclass(frozen=True)
 class Shares:
-    """How much of each of a module's functions the linked program pays for."""
+    """How much of a change to one module's functions reaches the linked program.
 
-    dead: frozenset[str] = frozenset()  # Exported, but dropped by --gc-sections.
-    divisor: Mapping[str, float] = field(default_factory=dict)  # How many share one copy.
+    A function that is not listed counts in full, and an import that is not listed as nothing.
+    """
+
+    dead: frozenset[str] = frozenset()  # Emitted, but dropped by --gc-sections.
+    functions: Mapping[str, float] = field(default_factory=dict)  # The part of its size.
+    imports: Mapping[str, float] = field(default_factory=dict)  # Bytes for referring to it.
 
 
 class Linked:
     """The program that a linker would make of `objects`."""
 
     def __init__(self, objects: Sequence[Sequence[Atom]], link: Link) -> None:
-        self._objects = objects
+        self._objects, self._link = objects, link
         self._definition: dict[str, _Place] = {}
         for binding in (GLOBAL, WEAK):
             for place, atom in self._atoms():
@@ -35,9 +43,13 @@ class Linked:
                         self._definition.setdefault(name, place)
         self._live = self._mark(link.gc_sections)
         self._class = self._fold() if link.icf else {place: place for place in self._live}
-        self._class_size = Counter(self._class.values())
         kept = {group: self._at(place).size for place, group in sorted(self._class.items())}
-        self.size = sum(kept.values())
+        live = map(self._at, self._live)
+        self._imported = Counter(atom.names[0] for atom in live if atom.flags & IMPORT)
+        self.size = sum(kept.values()) + sum(map(self._import_bytes, self._imported))
+
+    def _import_bytes(self, symbol: str) -> int:
+        return import_bytes(symbol) if self._link.dynamic and symbol not in self._definition else 0
 
     def _atoms(self) -> Iterable[tuple[_Place, Atom]]:
         for number, atoms in enumerate(self._objects):
@@ -93,71 +105,36 @@ class Linked:
         return group
 
     def shares(self, defined: Sequence[Iterable[str]]) -> list[Shares]:
-        """Each object's shares. `defined` names the functions that it had before inlining."""
-        dead = [
-            frozenset(
-                atom.names[0]
-                for index, atom in enumerate(atoms)
-                if _is_entry(atom) and self._resolve((number, index)) not in self._live
-            )
-            for number, atoms in enumerate(self._objects)
-        ]
-        copies = Counter(
-            name for _, atom in self._atoms() if atom.flags & WEAK for name in atom.names
-        )
-        static = Counter(name for names in defined for name in names)
-        import os
+        """Each object's shares. `defined` names the functions that it had before inlining.
 
+        A policy moves all copies of a function together, so each bears an equal part of it.
+        """
+        class_size = Counter(self._class.values())
+        copies = Counter(
+            name
+            for place, atom in self._atoms()
+            if atom.flags & WEAK and not atom.flags & IMPORT and self._resolve(place) in self._live
+            for name in atom.names
+        )
         result = []
         for number, atoms in enumerate(self._objects):
-            divisor: dict[str, float] = {name: copies[name] + 1 for name in defined[number]}
+            functions = {name: 1 / (copies[name] + 1) for name in defined[number] if name in copies}
+            imports = {
+                name: self._import_bytes(name) / (self._imported[name] + 1)
+                for name in defined[number]
+            }
+            dead = set()
             for index, atom in enumerate(atoms):
-                if atom.flags & FUNCTION:
-                    place = self._resolve((number, index))
-                    folded = self._class_size[self._class[place]] if place in self._live else 1
-                    divisor[atom.names[0]] = max(1, copies[atom.names[0]]) * folded
-            if os.environ.get("X_STATIC"):
-                local = {a.names[0] for a in atoms if a.flags & FUNCTION and not a.flags & WEAK}
-                divisor |= {n: static[n] for n in defined[number] if n not in local}
-            result.append(Shares(dead[number], {k: v for k, v in divisor.items() if v > 1}))
+                place = self._resolve((number, index))
+                if not atom.flags & (FUNCTION | IMPORT):
+                    continue
+                name = atom.names[0]
+                if place not in self._live:
+                    dead.update(atom.names)
+                elif atom.flags & IMPORT:
+                    imports[name] = self._import_bytes(name) / max(1, self._imported[name])
+                else:
+                    twins = class_size[self._class[place]]
+                    functions |= {alias: 1 / max(1, copies[alias]) / twins for alias in atom.names}
+            result.append(Shares(frozenset(dead), functions, imports))
         return result
-
-
-def _is_entry(atom: Atom) -> bool:
-    return bool(atom.flags & GLOBAL and not atom.flags & IMPORT)
-
-
-def function_costs(atoms: Sequence[Atom], shares: Shares, kept: Iterable[str]) -> dict[str, float]:
-    """The linked bytes that each function of one object accounts for.
-
-    `kept` names the functions that the object must define even if nothing in it calls them.
-    """
-    exported = set(kept)
-    pending = [
-        index
-        for index, atom in enumerate(atoms)
-        if atom.flags & ROOT
-        or (_is_entry(atom) and atom.names[0] not in shares.dead)
-        or (atom.flags & WEAK and not exported.isdisjoint(atom.names))
-    ]
-    live: set[int] = set()
-    while pending:
-        if (index := pending.pop()) not in live:
-            live.add(index)
-            pending += atoms[index].uses
-    sizes = {
-        index: float(atoms[index].size) for index in sorted(live) if atoms[index].flags & FUNCTION
-    }
-
-    # The outliner numbers its functions afresh in each compile, so their callers pay for them.
-    outlined = {index for index in sizes if atoms[index].names[0].startswith(_OUTLINED)}
-    if outlined:
-        calls = [(user, used) for user in sizes for used in atoms[user].uses if used in outlined]
-        callers = Counter(used for _, used in calls)
-        for user, used in calls:
-            sizes[user] += atoms[used].size / callers[used]
-    return {
-        atoms[index].names[0]: size / shares.divisor.get(atoms[index].names[0], 1)
-        for index, size in sizes.items()
-        if index not in outlined
-    }

@@ -1,19 +1,18 @@
 """All stages in one go, as `mlinline run` does them."""
 
 import shlex
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 from mlinline import evaluate, files, project
 from mlinline.corpus import database, extract
+from mlinline.corpus.store import Corpus
 from mlinline.errors import MlinlineError
 from mlinline.policy import POLICY_FILE, Policy
 from mlinline.progress import SILENT, Progress
-from mlinline.rollout import Compiler
 from mlinline.toolchain import plugin
 from mlinline.toolchain.llvm import Toolchain
-from mlinline.train import loop, trace, warmstart
-from mlinline.workers import Workers
 
 
 def run(
@@ -21,13 +20,13 @@ def run(
     out: Path,
     toolchain: Toolchain,
     gate: evaluate.Gate,
-    limits: loop.Limits,
-    seed: int,
+    train: Callable[[Corpus, Path], dict[str, Any]],
     jobs: int,
     progress: Progress = SILENT,
 ) -> dict[str, Any]:
     """Train on a compilation database or build folder, and return the report.
 
+    `train` writes a policy for a corpus to a file, and returns its summary.
     Only a CMake build says how to link the program again. For others the report is an estimate.
     """
     found = database.locate(source) if not project.is_cmake_build(source) else None
@@ -43,9 +42,7 @@ def run(
         )
     assert found
     corpus, skipped = extract.extract([found], out / "corpus", toolchain, jobs, progress)
-    with Workers(Compiler.of(toolchain, progress), jobs) as workers:
-        start, _ = warmstart.clone(trace.record(corpus, workers, progress)[0], seed)
-        training = loop.train(corpus, start, out / POLICY_FILE, workers, limits, seed, progress)
+    training = train(corpus, out / POLICY_FILE)
 
     policy = Policy.load(out / POLICY_FILE)
     if linkable:

@@ -46,15 +46,16 @@ class Policy:
     Hidden layers clamp their results to [0, MAX_ACTIVATION]. The call is inlined if the last
     layer's one result is positive.
 
-    `sites` holds a tuned policy's fixed decisions by call-site key. Only the plugin can apply
-    them, because a model embedded in LLVM does not see which call it decides.
+    `sites` holds a tuned policy's fixed decisions: for a key that stands for a caller and a
+    callee, one bit for each call. Only the plugin can apply them, because a model embedded in
+    LLVM does not see which call it decides.
     """
 
     input_feature: NDArray[np.int32]
     input_threshold: NDArray[np.int64]
     layers: tuple[Layer, ...]
     provenance: Mapping[str, Any] = field(default_factory=dict)
-    sites: Mapping[int, bool] = field(default_factory=dict)
+    sites: Mapping[int, int] = field(default_factory=dict)
 
     def scores(self, features: ArrayLike) -> NDArray[np.int64]:
         """The last layer's result for each row of `features`, whose columns are FEATURES."""
@@ -63,7 +64,7 @@ class Policy:
         return np.concatenate([self._scores(block) for block in blocks])
 
     def _scores(self, rows: NDArray[np.int64]) -> NDArray[np.int64]:
-        values = result = rows[:, self.input_feature] > self.input_threshold
+        values = result = (rows[:, self.input_feature] > self.input_threshold).astype(np.int64)
         for layer in self.layers:
             # Every partial sum is an integer below 2**45, so float64 is exact in any order.
             sums = values.astype(np.float64) @ layer.weight.astype(np.float64)
@@ -92,7 +93,7 @@ class Policy:
         if self.sites:
             keys = sorted(self.sites)
             tensors["site.key"] = np.array(keys, np.int64)
-            tensors["site.action"] = np.array([self.sites[key] for key in keys], np.int8)
+            tensors["site.action"] = np.array([self.sites[key] for key in keys], np.int64)
         return {name: np.ascontiguousarray(tensor) for name, tensor in tensors.items()}
 
     def to_bytes(self) -> bytes:
@@ -108,6 +109,11 @@ class Policy:
     def save(self, path: str | Path) -> None:
         """Write the policy atomically."""
         files.write_bytes(Path(path), self.to_bytes())
+
+    @staticmethod
+    def shipped() -> "Policy":
+        """The general policy that comes with mlinline."""
+        return Policy.load(Path(__file__).with_name("shipped.safetensors"))
 
     @staticmethod
     def load(path: str | Path) -> "Policy":
@@ -188,8 +194,8 @@ def _assemble(tensors: dict[str, NDArray[Any]], provenance: dict[str, Any]) -> P
     sites = {}
     if "site.key" in tensors:
         keys = take("site.key", np.int64, None)
-        actions = take("site.action", np.int8, len(keys))
+        actions = take("site.action", np.int64, len(keys))
         _require((keys[1:] > keys[:-1]).all(), "its call sites are not sorted")
-        sites = dict(zip(keys.tolist(), (actions != 0).tolist(), strict=True))
+        sites = dict(zip(keys.tolist(), actions.tolist(), strict=True))
     _require(not tensors, f"tensor {min(tensors, default='')} is unknown")
     return Policy(feature, threshold, tuple(layers), provenance, sites)

@@ -5,6 +5,7 @@ import os
 import shlex
 import signal
 import subprocess
+import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -46,14 +47,14 @@ def attempt(
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
-            encoding="utf-8",
+            encoding=sys.getfilesystemencoding(),
             errors="surrogateescape",
             timeout=timeout_s,
             check=False,
         )
     except subprocess.TimeoutExpired:
         return subprocess.CompletedProcess(argv, 124, f"error: no result after {timeout_s:g} s")
-    except OSError as error:
+    except (OSError, ValueError) as error:  # The second is for a NUL in an argument.
         return subprocess.CompletedProcess(argv, 127, f"error: {error}")
 
 

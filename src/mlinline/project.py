@@ -11,6 +11,7 @@ from pathlib import Path
 from mlinline import files, process
 from mlinline.corpus import database
 from mlinline.errors import MlinlineError
+from mlinline.outputs import require_replaceable
 from mlinline.progress import SILENT, Progress
 from mlinline.toolchain import build_tools
 from mlinline.toolchain.llvm import Toolchain
@@ -111,8 +112,7 @@ def build(
     `flags` are added to every compile, which makes the build start afresh.
     """
     out = out.resolve()
-    if out.exists() and not is_ours(out) and (out.is_file() or any(out.iterdir())):
-        raise MlinlineError(f"{out} exists and mlinline did not make it. Give a new folder.")
+    require_replaceable(out, is_ours, "a build that mlinline made")
     if flags or not is_built_as(out, project, toolchain):
         shutil.rmtree(out, ignore_errors=True)
     files.write_json(out / _RECORD, _record(project, toolchain, flags))

@@ -12,7 +12,7 @@ import shlex
 import signal
 import subprocess
 import tempfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -24,7 +24,7 @@ from mlinline import process
 from mlinline.corpus.store import Module
 from mlinline.errors import MlinlineError
 from mlinline.features import FEATURES
-from mlinline.policy import Policy
+from mlinline.policy import SCORE_UNIT, Policy
 from mlinline.progress import SILENT, Progress
 from mlinline.toolchain import plugin
 from mlinline.toolchain.llvm import Toolchain
@@ -36,7 +36,6 @@ DECISION = np.dtype(
         ("caller", np.int64),  # -1 for a function that the optimiser created
         ("callee", np.int64),
         ("action", np.int64),
-        ("heuristic", np.int64),  # Filled only when asked for.
         ("features", np.int64, len(FEATURES)),
     ]
 )
@@ -65,7 +64,8 @@ class Function(NamedTuple):
 
     symbol: str
     fingerprint: int
-    discardable: bool
+    discardable: bool  # Emitted only if something refers to it.
+    address_taken: bool
     instructions: int
 
 
@@ -122,6 +122,10 @@ class Compiler:
                 process.end_group(server)
 
 
+def _lines(script: Script) -> list[tuple[int, int, str]]:
+    return [(*pair, answers) for pair, answers in script.items()]
+
+
 class Session:
     def __init__(
         self, module: Module, command: list[str], server: "subprocess.Popen[bytes]", scratch: Path
@@ -142,18 +146,32 @@ class Session:
         """Compile with LLVM's own advisor, as if there were no plugin. It logs no decisions."""
         return self._compile({})
 
-    def compile(
-        self, policy: Policy | None, script: Script | None = None, *, heuristic: bool = False
-    ) -> Rollout:
+    def compile(self, policy: Policy | None, script: Script | None = None) -> Rollout:
         """Compile, asking `script` first and then `policy`, or the heuristic if that is None."""
-        return self._compile(
-            {
-                "log": "decisions",
-                "policy": policy and self._stored(policy),
-                "script": [(*pair, actions) for pair, actions in (script or {}).items()],
-                "heuristic": heuristic,
-            }
-        )
+        stored = policy and self._stored(policy)
+        return self._compile({"log": "decisions", "policy": stored, "script": _lines(script or {})})
+
+    def sample(self, policy: Policy, temperature: float, seed: int) -> Rollout:
+        """Compile, drawing each decision with the chance that the policy's score gives it."""
+        draws = {"noise": temperature * SCORE_UNIT, "seed": seed, "script": []}
+        return self._compile({"log": "decisions", "policy": self._stored(policy), **draws})
+
+    @contextlib.contextmanager
+    def slicing(self, script: Script) -> Iterator[None]:
+        """Optimise each function once under `script`. Within the block, only `slice` works."""
+        self._expect("ready", {"script": _lines(script)})
+        yield
+        self._ask({"end": True})
+
+    def slice(
+        self, script: Script, rebuild: Iterable[int], emit: Iterable[int], known: Iterable[int]
+    ) -> list[Atom]:
+        """Optimise the functions `rebuild` again under `script`, which is silent for "no".
+
+        Code is generated for `emit`, and for what that refers to unless it is `known`.
+        """
+        sets = {"rebuild": list(rebuild), "emit": list(emit), "known": list(known)}
+        return self._compile({"script": _lines(script), **sets}).atoms
 
     def decide(self, policy: Policy, features: NDArray[np.int64]) -> NDArray[np.bool_]:
         """What the plugin's own inference answers for each row of `features`."""
@@ -167,14 +185,16 @@ class Session:
             (self._scratch / self._policies[policy]).write_bytes(policy.to_bytes())
         return self._policies[policy]
 
-    def _compile(self, request: dict[str, Any]) -> Rollout:
-        reply = self._ask(
-            {**request, "object": self.object_file.name, "timeout_s": COMPILE_TIMEOUT_S}
-        )
+    def _expect(self, key: str, request: dict[str, Any]) -> Any:
+        reply = self._ask({**request, "timeout_s": COMPILE_TIMEOUT_S})
         if reply.get("signal") == signal.SIGALRM:
             raise self._failure(f"took over {COMPILE_TIMEOUT_S} s")
-        if "atoms" not in reply:
+        if key not in reply:
             raise self._failure("crashed" if "signal" in reply else "failed")
+        return reply
+
+    def _compile(self, request: dict[str, Any]) -> Rollout:
+        reply = self._expect("atoms", {**request, "object": self.object_file.name})
         log = (self._scratch / request["log"]).read_bytes() if "log" in request else b""
         atoms = [Atom(*row) for row in reply["atoms"]]
         return Rollout(np.frombuffer(log, DECISION), atoms, reply["text_bytes"])

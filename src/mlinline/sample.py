@@ -8,6 +8,7 @@ from pathlib import Path, PurePosixPath
 
 from mlinline import files
 from mlinline.errors import MlinlineError
+from mlinline.outputs import require_replaceable
 from mlinline.progress import SILENT, Progress
 
 
@@ -39,8 +40,7 @@ def unpack(sdist: Sdist, out: Path, progress: Progress = SILENT) -> Path:
     stamp = out / _STAMP
     if stamp.is_file() and stamp.read_text() == sdist.sha256:
         return out.resolve()
-    if out.exists() and not stamp.is_file() and (out.is_file() or any(out.iterdir())):
-        raise MlinlineError(f"{out} exists and holds other files. Give a new or empty folder.")
+    require_replaceable(out, lambda _: stamp.is_file(), "a source that mlinline fetched")
     with tarfile.open(_download(sdist, progress)) as archive, files.staged_folder(out) as draft:
         for member in archive:
             inner = PurePosixPath(*PurePosixPath(member.name).parts[1:])

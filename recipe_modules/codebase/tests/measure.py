@@ -63,6 +63,11 @@ def GenTests(api):
         runs("rebuild with the policy", "--min-gain=2.5"),
     )
     yield case(
+        "our_model_gets_its_growth_limit",
+        api.codebase.fuchsia(trainer="mlinline"),
+        runs("llvm (2).write clang.cfg", "-mllvm -ml-advisor-size-increase-threshold=20\n"),
+    )
+    yield case(
         "git_on_a_builder",
         api.infra.builder("ci"),
         api.properties(git_url="https://host/repo", git_revision="v1"),

@@ -17,6 +17,7 @@ from rich.text import Text
 
 from mlinline import process
 from mlinline.errors import MlinlineError
+from mlinline.policy import Policy
 from mlinline.progress import Progress
 from mlinline.toolchain import llvm as toolchains
 
@@ -31,9 +32,16 @@ app = typer.Typer(
 Out = Annotated[Path, typer.Option(metavar="DIR", help="The folder to write.")]
 OutFile = Annotated[Path, typer.Option(metavar="FILE", help="The file to write.")]
 PolicyFile = Annotated[Path, typer.Option(metavar="FILE", help="A policy.safetensors.")]
+PolicyOrShipped = Annotated[
+    Path | None, typer.Option(metavar="FILE", help="A policy file. Default: the shipped policy.")
+]
 CorpusFolder = Annotated[Path, typer.Argument(metavar="CORPUS", help="A corpus folder.")]
 
 _QUIET_S = 10
+
+
+def policy_or_shipped(path: Path | None) -> Policy:
+    return Policy.load(path) if path else Policy.shipped()
 
 
 class _Terminal(Progress):

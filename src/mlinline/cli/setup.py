@@ -9,15 +9,14 @@ import typer
 
 from mlinline import files, project
 from mlinline import sample as samples
-from mlinline.cli.common import Context, Out, PolicyFile, Result, command
-from mlinline.policy import Policy
+from mlinline.cli.common import Context, Out, PolicyOrShipped, Result, command, policy_or_shipped
 from mlinline.toolchain import build_tools, llvm, plugin
 
 
 @command()
-def flags(context: Context, policy: PolicyFile) -> Result:
+def flags(context: Context, policy: PolicyOrShipped = None) -> Result:
     """Print the compiler flags that make Clang follow a policy."""
-    loaded = Policy.load(policy)
+    loaded = policy_or_shipped(policy)
     line = shlex.join(plugin.flags(context.toolchain, loaded, context.progress))
     return Result({"flags": line}, line)
 

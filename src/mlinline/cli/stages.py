@@ -1,5 +1,6 @@
 """The training stages, one at a time or all together."""
 
+import enum
 import shlex
 from pathlib import Path
 from typing import Annotated, Any
@@ -7,13 +8,25 @@ from typing import Annotated, Any
 import typer
 
 from mlinline import evaluate as evaluation
-from mlinline import files
-from mlinline.cli.common import Context, CorpusFolder, Out, OutFile, PolicyFile, Result, command
+from mlinline import files, pipeline
+from mlinline import tune as tuning
+from mlinline.cli.common import (
+    Context,
+    CorpusFolder,
+    Out,
+    OutFile,
+    PolicyOrShipped,
+    Result,
+    command,
+    policy_or_shipped,
+)
+from mlinline.cluster import Cluster
 from mlinline.corpus import extract, store
 from mlinline.errors import MlinlineError
 from mlinline.policy import POLICY_FILE, Policy
 from mlinline.rollout import Compiler
 from mlinline.train import trace as tracing
+from mlinline.train.rounds import Job
 from mlinline.workers import Workers
 
 DEFAULT_BUDGET_S = 180
@@ -42,12 +55,40 @@ CheckWords = Annotated[
 MinGain = Annotated[float, typer.Option(min=0, metavar="PERCENT", help="The pass mark.")]
 
 
-def _budget_s(budget: float | None, rounds: int | None) -> float | None:
-    return DEFAULT_BUDGET_S if budget is None and rounds is None else budget
+Address = Annotated[
+    str | None, typer.Option(metavar="ADDRESS", help="Compile on this Dask scheduler's workers.")
+]
+Clone = Annotated[
+    bool,
+    typer.Option("--clone", help="Start from a clone of the heuristic, not the shipped policy."),
+]
 
 
-def _workers(context: Context) -> Workers:
-    return Workers(Compiler.of(context.toolchain, context.progress), context.jobs)
+class Algorithm(enum.StrEnum):
+    COUNTERFACTUAL = "counterfactual"
+    PPO = "ppo"
+
+
+def _workers(context: Context, cluster: str | None = None) -> Workers:
+    compiler = Compiler.of(context.toolchain, context.progress)
+    return Cluster(compiler, cluster) if cluster else Workers(compiler, context.jobs)
+
+
+def _job(
+    context: Context,
+    corpus: store.Corpus,
+    out: Path,
+    workers: Workers,
+    budget: float | None,
+    rounds: int | None,
+) -> Job:
+    budget_s = DEFAULT_BUDGET_S if budget is None and rounds is None else budget
+    return Job(corpus, out, workers, budget_s, rounds, context.seed, context.progress)
+
+
+def _searched(summary: dict[str, Any]) -> Result:
+    text = f"{_change(summary['estimate'])} (an estimate of the link)\nPolicy: {summary['policy']}"
+    return Result(summary, text)
 
 
 def _gate(
@@ -87,24 +128,24 @@ def run(
     check: Check = None,
     check_arg: CheckWords = None,
     min_gain: MinGain = 0,
+    clone: Clone = False,
+    cluster: Address = None,
 ) -> Result:
     """Train a policy for a build, and measure it: all stages."""
-    from mlinline import pipeline
-    from mlinline.train.loop import Limits
+
+    def learn(corpus: store.Corpus, file: Path) -> dict[str, Any]:
+        from mlinline.train import counterfactual, warmstart
+
+        with _workers(context, cluster) as workers:
+            start = Policy.shipped()
+            if clone:
+                recorded, _ = tracing.record(corpus, workers, context.progress)
+                start = warmstart.clone(recorded, context.seed)
+            return counterfactual.train(_job(context, corpus, file, workers, budget, rounds), start)
 
     gate = _gate(binary, check, check_arg, min_gain)
-    limits = Limits(_budget_s(budget, rounds), rounds)
     return _verdict(
-        pipeline.run(
-            source,
-            out,
-            context.toolchain,
-            gate,
-            limits,
-            context.seed,
-            context.jobs,
-            context.progress,
-        )
+        pipeline.run(source, out, context.toolchain, gate, learn, context.jobs, context.progress)
     )
 
 
@@ -152,12 +193,18 @@ def warmstart(
     context: Context,
     trace: Annotated[Path, typer.Argument(metavar="TRACE", help="What `trace` wrote.")],
     out: OutFile,
+    clone: Clone = False,
 ) -> Result:
-    """Clone the default heuristic into a policy."""
-    from mlinline.train.warmstart import clone
+    """Write the policy that training starts from, and compare it with the heuristic."""
+    recorded = tracing.Trace.load(trace)
+    if clone:
+        from mlinline.train import warmstart
 
-    policy, agreement = clone(tracing.Trace.load(trace), context.seed)
+        policy = warmstart.clone(recorded, context.seed)
+    else:
+        policy = Policy.shipped()
     policy.save(out)
+    agreement = float((policy.decide(recorded.features) == recorded.actions).mean())
     data = {"policy": str(out.absolute()), "agreement": agreement}
     return Result(data, f"{out} repeats {agreement:.1%} of the heuristic's decisions")
 
@@ -166,40 +213,57 @@ def warmstart(
 def train(
     context: Context,
     corpus: CorpusFolder,
-    warmstart: PolicyFile,
     out: Out,
+    warmstart: PolicyOrShipped = None,
     budget: Budget = None,
     rounds: Rounds = None,
+    algorithm: Annotated[
+        Algorithm, typer.Option(help="ppo is MLGO's method, for comparison.")
+    ] = Algorithm.COUNTERFACTUAL,
+    cluster: Address = None,
 ) -> Result:
     """Train a policy on a corpus, and keep the best one."""
-    from mlinline.train import loop
+    loaded, start = store.load(corpus), policy_or_shipped(warmstart)
+    from mlinline.train import counterfactual, ppo
 
-    loaded, start = store.load(corpus), Policy.load(warmstart)
-    limits = loop.Limits(_budget_s(budget, rounds), rounds)
-    with _workers(context) as workers:
-        summary = loop.train(
-            loaded, start, out / POLICY_FILE, workers, limits, context.seed, context.progress
-        )
-    text = f"{_change(summary['estimate'])} (an estimate of the link)\nPolicy: {summary['policy']}"
-    return Result(summary, text)
+    method = ppo.train if algorithm is Algorithm.PPO else counterfactual.train
+    with _workers(context, cluster) as workers:
+        job = _job(context, loaded, out / POLICY_FILE, workers, budget, rounds)
+        return _searched(method(job, start))
+
+
+@command()
+def tune(
+    context: Context,
+    corpus: CorpusFolder,
+    out: OutFile,
+    policy: PolicyOrShipped = None,
+    budget: Budget = None,
+    rounds: Rounds = None,
+    cluster: Address = None,
+) -> Result:
+    """Search this code base's own call sites for decisions that beat a policy's."""
+    loaded, start = store.load(corpus), policy_or_shipped(policy)
+    with _workers(context, cluster) as workers:
+        return _searched(tuning.tune(_job(context, loaded, out, workers, budget, rounds), start))
 
 
 @command()
 def evaluate(
     context: Context,
     build: Annotated[Path, typer.Argument(metavar="BUILD", help="A CMake build folder.")],
-    policy: PolicyFile,
     out: Out,
+    policy: PolicyOrShipped = None,
     binary: Binaries = None,
     check: Check = None,
     check_arg: CheckWords = None,
     min_gain: MinGain = 0,
 ) -> Result:
     """Rebuild and link a project with a policy, compare sizes, and run its check."""
-    gate, loaded = _gate(binary, check, check_arg, min_gain), Policy.load(policy)
+    gate, loaded = _gate(binary, check, check_arg, min_gain), policy_or_shipped(policy)
     report = evaluation.evaluate(
         build, loaded, out, context.toolchain, gate, context.jobs, context.progress
     )
-    report["policy"] = str(policy.absolute())
+    report["policy"] = str(policy.absolute()) if policy else "shipped"
     files.write_json(out / evaluation.REPORT_FILE, report)
     return _verdict(report)

@@ -1,7 +1,6 @@
 """Turns a build's compile command into the `clang -cc1` arguments that it stands for."""
 
 import re
-import shlex
 from collections.abc import Collection, Sequence
 from pathlib import Path
 
@@ -11,6 +10,7 @@ from mlinline.toolchain.llvm import Toolchain
 
 _LAUNCHERS = {"ccache", "sccache", "distcc", "icecc", "buildcache", "gomacc"}
 _CROSS_DRIVER = re.compile(r"(\w+-\w+(?:-\w+)*?)-(?:gcc|g\+\+|cc|c\+\+|clang|clang\+\+)(-[\d.]+)?")
+_WORD = r' "(?:[^"\\]|\\.)*"'  # As `clang -###` quotes an argument.
 _LANGUAGES = {"c", "c++", "objective-c", "objective-c++", "cpp-output", "c++-cpp-output"}
 
 # What makes -cc1 write a file. Each table holds flags followed by a value, then prefixes.
@@ -84,12 +84,14 @@ def frontend_arguments(entry: Entry, toolchain: Toolchain) -> list[str]:
     plan = process.attempt(_driver_command(entry, toolchain), cwd=entry.directory)
     if plan.returncode:
         raise Skip("Clang rejects the command", first_error(plan.stdout))
-    jobs = [shlex.split(line) for line in plan.stdout.splitlines() if line.startswith(' "')]
+    jobs = [
+        [re.sub(r"\\(.)", r"\1", word[2:-1]) for word in re.findall(_WORD, line)]
+        for line in re.findall(rf"(?m)^(?:{_WORD}){{3,}}$", plan.stdout)
+    ]
     compiles = [job for job in jobs if job[1] == "-cc1" and job[-2] in _LANGUAGES]
     if not compiles or "-emit-pch" in compiles[0]:
         raise Skip("not C or C++")
-    # The driver escapes `$` as a shell would need, which shlex does not undo.
-    arguments = [word.replace("\\$", "$") for word in compiles[0][1:]]
+    arguments = compiles[0][1:]
     if any(word.startswith("-flto") for word in arguments):
         raise Skip("link-time optimisation is not supported", "build without -flto")
     if optimisation_level(arguments) == "-O0":

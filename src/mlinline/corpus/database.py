@@ -1,6 +1,7 @@
 """Reads a JSON compilation database."""
 
 import json
+import os
 import shlex
 from dataclasses import dataclass
 from pathlib import Path
@@ -37,6 +38,11 @@ def locate(path: Path) -> Path:
     return found
 
 
+def _os(text: str) -> str:
+    """The name that reaches the system as the text's UTF-8, whatever the locale."""
+    return text if text.isascii() else os.fsdecode(text.encode(errors="surrogatepass"))
+
+
 def read(path: Path) -> list[Entry]:
     def refuse(fault: object) -> MlinlineError:
         return MlinlineError(f"{path} is not a compilation database: {fault}. {_CURE}")
@@ -55,9 +61,9 @@ def read(path: Path) -> list[Entry]:
             case {"directory": str(directory), "file": str(file), "arguments": [*words]} if all(
                 isinstance(word, str) for word in words
             ):
-                entries.append(Entry(home / directory, file, tuple(words)))
+                entries.append(Entry(home / _os(directory), _os(file), tuple(map(_os, words))))
             case {"directory": str(directory), "file": str(file), "command": str(command)}:
-                entries.append(Entry(home / directory, file, command))
+                entries.append(Entry(home / _os(directory), _os(file), _os(command)))
             case _:
                 raise refuse(f'entry {number} needs "directory", "file", and a command')
     return entries

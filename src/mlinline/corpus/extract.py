@@ -13,6 +13,7 @@ from mlinline.corpus import command, database, store
 from mlinline.corpus.command import Skip
 from mlinline.corpus.store import Corpus, Link, Module, Program
 from mlinline.errors import MlinlineError
+from mlinline.outputs import require_replaceable
 from mlinline.progress import SILENT, Progress
 from mlinline.toolchain.llvm import Toolchain
 
@@ -47,8 +48,7 @@ def extract(
     link_flags: str | None = None,
 ) -> tuple[Corpus, Skipped]:
     """Write one corpus to `out`, in which each input is a program of its own."""
-    if out.exists() and not store.is_corpus(out) and (out.is_file() or any(out.iterdir())):
-        raise MlinlineError(f"{out} exists and is not a corpus. Give a new or empty folder.")
+    require_replaceable(out, store.is_corpus, "a corpus")
     if inside := [path for path in inputs if out.resolve() in path.resolve().parents]:
         raise MlinlineError(
             f"{inside[0]} is inside {out}, which would be replaced. Write elsewhere."
@@ -64,7 +64,7 @@ def extract(
             found = database.locate(path)
             modules = _compile_all(found, draft, prefix, toolchain, jobs, skipped, progress)
             flags = _ninja_link_flags(found.parent) if link_flags is None else link_flags
-            programs.append(Program(modules, _link_from(flags)))
+            programs.append(Program(modules, _link_from(flags, modules[0])))
         store.describe(draft, programs)
     for line in skipped.lines():
         progress.note(line)
@@ -89,8 +89,10 @@ def _ninja_link_flags(build: Path) -> str:
     return " ".join(re.findall(r"^\s+LINK_(?:FLAGS|ARGS|LIBRARIES) = (.*)", text, re.MULTILINE))
 
 
-def _link_from(flags: str) -> Link:
-    return Link(gc_sections="--gc-sections" in flags, icf="--icf=all" in flags)
+def _link_from(flags: str, module: Module) -> Link:
+    hosted = any("-linux" in word or "bsd" in word for word in module.arguments[:4])
+    static = re.search(r"(^|\s)-static(-pie)?(\s|$)", flags)
+    return Link("--gc-sections" in flags, "--icf=all" in flags, dynamic=hosted and not static)
 
 
 def _names(entries: Sequence[database.Entry]) -> list[str]:

@@ -35,6 +35,7 @@ class Link:
 
     gc_sections: bool = False
     icf: bool = False
+    dynamic: bool = False  # Undefined functions come from shared libraries.
 
 
 @dataclass(frozen=True)

@@ -11,6 +11,7 @@
 #include "llvm/IR/Module.h"
 #include "llvm/IR/StructuralHash.h"
 #include "llvm/Passes/PassBuilder.h"
+#include "llvm/Support/CommandLine.h"
 #include "llvm/Support/Path.h"
 #include "llvm/Support/xxhash.h"
 
@@ -69,20 +70,37 @@ private:
 // LLVM calls the factory through a plain pointer, without the module analysis
 // manager. A linker runs one pipeline on each of its threads.
 thread_local ModuleAnalysisManager *CurrentMAM;
-thread_local DeciderFactory CurrentFactory;
+thread_local AdvisorFactory CurrentFactory;
 
 InlineAdvisor *createAdvisor(Module &M, FunctionAnalysisManager &FAM,
                              InlineParams Params, InlineContext IC) {
-  auto Default = std::make_unique<DefaultInlineAdvisor>(M, FAM, Params, IC);
+  Start S{M, *CurrentMAM, FAM, Params, IC};
   // The early inliner shapes the code that a profile's hashes describe.
-  std::unique_ptr<Decider> D =
-      IC.Pass == InlinePass::EarlyInliner ? nullptr : CurrentFactory(M);
-  if (!D)
-    return Default.release();
-  return new Advisor(M, *CurrentMAM, std::move(Default), std::move(D));
+  if (IC.Pass == InlinePass::EarlyInliner)
+    return heuristicAdvisor(S).release();
+  return CurrentFactory(S).release();
+}
+
+/// LLVM stops asking a model, and inlines nothing more, once it thinks that the
+/// module has doubled. It does not see inline functions vanish, so templates
+/// get there while they shrink. features.py has the same figure.
+bool raiseGrowthLimit() {
+  StringRef Name = "ml-advisor-size-increase-threshold";
+  cl::Option *Limit = cl::getRegisteredOptions().lookup(Name);
+  return Limit && !Limit->getNumOccurrences() &&
+         !Limit->addOccurrence(0, Name, "20");
 }
 
 } // namespace
+
+AdvisorPtr mlinline::heuristicAdvisor(const Start &S) {
+  return std::make_unique<DefaultInlineAdvisor>(S.M, S.FAM, S.Params, S.IC);
+}
+
+AdvisorPtr mlinline::modelAdvisor(const Start &S, std::unique_ptr<Decider> D) {
+  return std::make_unique<Advisor>(S.M, S.MAM, heuristicAdvisor(S),
+                                   std::move(D));
+}
 
 uint64_t mlinline::fingerprint(const Function &F) {
   StringRef File = sys::path::filename(F.getParent()->getSourceFileName());
@@ -99,15 +117,17 @@ PolicyDecider::PolicyDecider(const Policy &P, const Module &M) : P(P) {
 }
 
 bool PolicyDecider::decide(const Question &Q) {
-  if (P.hasSites())
-    if (std::optional<bool> Tuned =
-            P.site(3 * Fingerprints.lookup(Q.Caller.getName()) +
-                   Fingerprints.lookup(Q.Callee.getName())))
-      return *Tuned;
+  if (P.hasSites()) {
+    int64_t Key = 3 * Fingerprints.lookup(Q.Caller.getName()) +
+                  Fingerprints.lookup(Q.Callee.getName());
+    if (std::optional<uint64_t> Answers = P.site(Key))
+      return *Answers >> std::min(Asked[Key]++, 63u) & 1;
+  }
   return P.decide(Q.Features);
 }
 
-void mlinline::registerAdvisor(PassBuilder &PB, DeciderFactory Factory) {
+void mlinline::registerAdvisor(PassBuilder &PB, AdvisorFactory Factory) {
+  [[maybe_unused]] static const bool Raised = raiseGrowthLimit();
   PB.registerAnalysisRegistrationCallback([Factory](
                                               ModuleAnalysisManager &MAM) {
     CurrentMAM = &MAM;

@@ -7,12 +7,12 @@
 
 #include "llvm/ADT/STLFunctionalExtras.h"
 #include "llvm/ADT/StringMap.h"
+#include "llvm/Analysis/InlineAdvisor.h"
 
+#include <map>
 #include <memory>
 
 namespace llvm {
-class Function;
-class Module;
 class PassBuilder;
 } // namespace llvm
 
@@ -46,12 +46,28 @@ public:
 private:
   const Policy &P;
   llvm::StringMap<uint64_t> Fingerprints;
+  std::map<int64_t, unsigned> Asked;
 };
 
-/// Called as inlining starts. Null leaves the module to LLVM's own advisor.
-using DeciderFactory = std::unique_ptr<Decider> (*)(llvm::Module &);
+/// A module whose inlining is about to start.
+struct Start {
+  llvm::Module &M;
+  llvm::ModuleAnalysisManager &MAM;
+  llvm::FunctionAnalysisManager &FAM;
+  llvm::InlineParams Params;
+  llvm::InlineContext IC;
+};
 
-void registerAdvisor(llvm::PassBuilder &PB, DeciderFactory Factory);
+using AdvisorPtr = std::unique_ptr<llvm::InlineAdvisor>;
+
+/// LLVM's own advisor, as if there were no plugin.
+AdvisorPtr heuristicAdvisor(const Start &S);
+/// An advisor that asks \p D what LLVM would ask an embedded model.
+AdvisorPtr modelAdvisor(const Start &S, std::unique_ptr<Decider> D);
+
+using AdvisorFactory = AdvisorPtr (*)(const Start &);
+
+void registerAdvisor(llvm::PassBuilder &PB, AdvisorFactory Factory);
 
 } // namespace mlinline
 

@@ -44,11 +44,11 @@ private:
   uint64_t Decisions = 0;
 };
 
-std::unique_ptr<Decider> follow(Module &M) {
+AdvisorPtr follow(const Start &S) {
   if (Loaded)
-    return std::make_unique<AuditedDecider>(*Loaded, M);
-  M.getContext().emitError("mlinline: " + LoadError);
-  return nullptr;
+    return modelAdvisor(S, std::make_unique<AuditedDecider>(*Loaded, S.M));
+  S.M.getContext().emitError("mlinline: " + LoadError);
+  return heuristicAdvisor(S);
 }
 
 } // namespace

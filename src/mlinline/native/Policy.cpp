@@ -222,7 +222,7 @@ Expected<Policy> Policy::parse(StringRef Bytes) {
   return P;
 }
 
-bool Policy::decide(ArrayRef<int64_t> Features) const {
+int64_t Policy::score(ArrayRef<int64_t> Features) const {
   std::vector<int32_t> Values(InputFeature.size());
   for (size_t I = 0; I < Values.size(); ++I)
     Values[I] = Features[InputFeature[I]] > InputThreshold[I];
@@ -238,12 +238,12 @@ bool Policy::decide(ArrayRef<int64_t> Features) const {
     for (size_t J = 0; J < Width; ++J)
       Values[J] = std::clamp<int64_t>(Sums[J] >> L.Shift, 0, MaxActivation);
   }
-  return Values[0] > 0;
+  return Sums[0] >> Layers.back().Shift;
 }
 
-std::optional<bool> Policy::site(int64_t Key) const {
+std::optional<uint64_t> Policy::site(int64_t Key) const {
   auto It = lower_bound(SiteKeys, Key);
   if (It == SiteKeys.end() || *It != Key)
     return std::nullopt;
-  return SiteActions[It - SiteKeys.begin()] != 0;
+  return SiteActions[It - SiteKeys.begin()];
 }

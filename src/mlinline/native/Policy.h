@@ -26,11 +26,15 @@ public:
   static llvm::Expected<Policy> parse(llvm::StringRef Bytes);
 
   /// Whether to inline a call, given one value for each of featureNames().
-  bool decide(llvm::ArrayRef<int64_t> Features) const;
+  bool decide(llvm::ArrayRef<int64_t> Features) const {
+    return score(Features) > 0;
+  }
+  int64_t score(llvm::ArrayRef<int64_t> Features) const;
 
   bool hasSites() const { return !SiteKeys.empty(); }
-  /// The decision that tuning fixed for a call site, if any.
-  std::optional<bool> site(int64_t Key) const;
+  /// The decisions that tuning fixed for a caller and callee, if any: one bit
+  /// for each call in the order asked, and the top bit for all the rest.
+  std::optional<uint64_t> site(int64_t Key) const;
 
   llvm::StringRef digest() const { return Digest; }
 
@@ -45,7 +49,7 @@ private:
   std::vector<int64_t> InputThreshold;
   std::vector<Layer> Layers;
   std::vector<int64_t> SiteKeys;
-  std::vector<int8_t> SiteActions;
+  std::vector<int64_t> SiteActions;
   std::string Digest;
 };
 

@@ -13,16 +13,18 @@
 #include "Advisor.h"
 #include "Atoms.h"
 #include "Entry.h"
+#include "Slice.h"
 
-#include "llvm/ADT/DenseMap.h"
 #include "llvm/IR/Mangler.h"
 #include "llvm/IR/Module.h"
 #include "llvm/Passes/PassBuilder.h"
 #include "llvm/Support/JSON.h"
 #include "llvm/Support/MemoryBuffer.h"
 
+#include <cmath>
 #include <fcntl.h>
 #include <iostream>
+#include <random>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -33,12 +35,38 @@ namespace {
 
 const ExitOnError Check("error: mlinline: ");
 
-/// The position of each function in the greeting.
+/// The functions of the greeting, whose positions stand for them.
+std::vector<std::string> Names;
 StringMap<int64_t> Numbers;
+
+PassBuilder *Builder;
+OptimizationLevel Level;
+/// Never freed: each child would spend longer on that than on a small slice.
+Slicer *Slices;
 
 int64_t numberOf(const Function &F) {
   auto It = Numbers.find(F.getName());
   return It == Numbers.end() ? -1 : It->second;
+}
+
+StringRef nameOf(const json::Value &Number) {
+  return Names[*Number.getAsInteger()];
+}
+
+StringSet<> namesIn(const json::Object &Request, StringRef Key) {
+  StringSet<> Set;
+  for (const json::Value &Number : *Request.getArray(Key))
+    Set.insert(nameOf(Number));
+  return Set;
+}
+
+Script scriptIn(const json::Object &Request) {
+  Script S;
+  for (const json::Value &Entry : *Request.getArray("script")) {
+    const json::Array &Line = *Entry.getAsArray();
+    S.add(nameOf(Line[0]), nameOf(Line[1]), *Line[2].getAsString());
+  }
+  return S;
 }
 
 int createFile(StringRef Path) {
@@ -54,27 +82,16 @@ class ScriptedDecider : public Decider {
 public:
   ScriptedDecider(const json::Object &Request, const Policy *P, const Module &M)
       : Log(createFile(*Request.getString("log")), /*shouldClose=*/true),
-        LogHeuristic(*Request.getBoolean("heuristic")) {
+        Answers(scriptIn(Request)), P(P),
+        Noise(Request.getNumber("noise").value_or(0)),
+        Random(Request.getInteger("seed").value_or(0)) {
     if (P)
       Fallback.emplace(*P, M);
-    for (const json::Value &Entry : *Request.getArray("script")) {
-      const json::Array &Line = *Entry.getAsArray();
-      Script[{*Line[0].getAsInteger(), *Line[1].getAsInteger()}] = {
-          Line[2].getAsString()->str(), 0};
-    }
   }
 
   bool decide(const Question &Q) override {
-    int64_t Caller = numberOf(Q.Caller), Callee = numberOf(Q.Callee);
-    bool Heuristic = (LogHeuristic || !Fallback) && Q.Heuristic();
-    bool Inline;
-    if (auto It = Script.find({Caller, Callee}); It != Script.end()) {
-      auto &[Actions, Asked] = It->second;
-      Inline = Actions[std::min(Asked++, Actions.size() - 1)] == '1';
-    } else {
-      Inline = Fallback ? Fallback->decide(Q) : Heuristic;
-    }
-    const int64_t Head[] = {Caller, Callee, Inline, Heuristic};
+    bool Inline = answer(Q);
+    const int64_t Head[] = {numberOf(Q.Caller), numberOf(Q.Callee), Inline};
     Log.write(reinterpret_cast<const char *>(Head), sizeof(Head));
     Log.write(reinterpret_cast<const char *>(Q.Features.data()),
               Q.Features.size() * sizeof(int64_t));
@@ -82,24 +99,39 @@ public:
   }
 
 private:
+  bool answer(const Question &Q) {
+    if (std::optional<bool> Scripted = Answers.next(Q.Caller, Q.Callee))
+      return *Scripted;
+    if (Noise) {
+      double Chance = 1 / (1 + std::exp(-P->score(Q.Features) / Noise));
+      return Random() < Chance * Random.max();
+    }
+    return Fallback ? Fallback->decide(Q) : Q.Heuristic();
+  }
+
   raw_fd_ostream Log;
-  bool LogHeuristic;
+  Script Answers;
+  const Policy *P;
+  double
+      Noise; ///< If set, decisions are sampled, with this score as one logit.
+  std::mt19937 Random;
   std::optional<PolicyDecider> Fallback;
-  DenseMap<std::pair<int64_t, int64_t>, std::pair<std::string, size_t>> Script;
 };
 
 json::Value greeting(const Module &M) {
   json::Array Functions;
   for (const Function &F : M) {
-    if (F.isDeclaration())
+    if (F.isDeclaration() || !F.hasName())
       continue;
     std::string Symbol;
     raw_string_ostream Stream(Symbol);
     Mangler().getNameWithPrefix(Stream, &F, /*CannotUsePrivateLabel=*/false);
-    Numbers[F.getName()] = Functions.size();
-    Functions.push_back(json::Array{
-        json::isUTF8(Symbol) ? Symbol : json::fixUTF8(Symbol), fingerprint(F),
-        F.isDiscardableIfUnused(), F.getInstructionCount()});
+    Numbers[F.getName()] = Names.size();
+    Names.push_back(F.getName().str());
+    Functions.push_back(
+        json::Array{json::isUTF8(Symbol) ? Symbol : json::fixUTF8(Symbol),
+                    fingerprint(F), F.isDiscardableIfUnused(),
+                    F.hasAddressTaken(), F.getInstructionCount()});
   }
   return json::Object{{"features", json::Array(featureNames())},
                       {"functions", std::move(Functions)}};
@@ -125,11 +157,11 @@ json::Value awaitCompile(pid_t Child, StringRef Object) {
     return json::Object{{"signal", WTERMSIG(Status)}};
   if (WEXITSTATUS(Status))
     return json::Object{{"exit", WEXITSTATUS(Status)}};
-  return Check(describeAtoms(Object));
+  return Object.empty() ? json::Object() : Check(describeAtoms(Object));
 }
 
 /// Returns only in the children.
-std::unique_ptr<Decider> serve(Module &M) {
+AdvisorPtr serve(const Start &S) {
   static std::optional<Policy> Current;
   std::string CurrentPath;
   raw_fd_ostream Replies(dup(STDOUT_FILENO), /*shouldClose=*/true);
@@ -138,7 +170,7 @@ std::unique_ptr<Decider> serve(Module &M) {
     Replies.flush();
   };
 
-  Reply(greeting(M));
+  Reply(greeting(S.M));
   for (std::string Line; std::getline(std::cin, Line);) {
     json::Value Parsed = Check(json::parse(Line));
     const json::Object &Request = *Parsed.getAsObject();
@@ -151,7 +183,9 @@ std::unique_ptr<Decider> serve(Module &M) {
       Reply(decideRows(*Current, *Rows));
       continue;
     }
-    StringRef Object = *Request.getString("object");
+    if (Request.get("end"))
+      break;
+    StringRef Object = Request.getString("object").value_or("");
     pid_t Child = fork();
     if (Child < 0)
       Check(errorCodeToError(errnoAsErrorCode()));
@@ -160,11 +194,21 @@ std::unique_ptr<Decider> serve(Module &M) {
       continue;
     }
     alarm(*Request.getInteger("timeout_s"));
+    if (Object.empty()) {
+      // This child serves slices, and its parent answers the "end" of them.
+      Slices = new Slicer(S, *Builder, Level, scriptIn(Request));
+      alarm(0);
+      Reply(json::Object{{"ready", true}});
+      continue;
+    }
     dup2(createFile(Object), STDOUT_FILENO);
+    if (Slices)
+      return Slices->cut(scriptIn(Request), namesIn(Request, "rebuild"),
+                         namesIn(Request, "emit"), namesIn(Request, "known"));
     if (!Request.getString("log"))
-      return nullptr;
-    return std::make_unique<ScriptedDecider>(Request,
-                                             Path ? &*Current : nullptr, M);
+      return heuristicAdvisor(S);
+    return modelAdvisor(S, std::make_unique<ScriptedDecider>(
+                               Request, Path ? &*Current : nullptr, S.M));
   }
   _exit(0);
 }
@@ -195,11 +239,24 @@ struct RestoreNameCounter : PassInfoMixin<RestoreNameCounter> {
   }
 };
 
+struct TrimSlice : PassInfoMixin<TrimSlice> {
+  PreservedAnalyses run(Module &, ModuleAnalysisManager &) {
+    if (!Slices)
+      return PreservedAnalyses::all();
+    Slices->trim();
+    return PreservedAnalyses::none();
+  }
+};
+
 void registerServer(PassBuilder &PB) {
+  Builder = &PB;
   PB.registerPipelineStartEPCallback(
-      [](ModulePassManager &MPM, OptimizationLevel) {
+      [](ModulePassManager &MPM, OptimizationLevel L) {
+        Level = L;
         MPM.addPass(RestoreNameCounter());
       });
+  PB.registerOptimizerEarlyEPCallback(
+      [](ModulePassManager &MPM, auto...) { MPM.addPass(TrimSlice()); });
   registerAdvisor(PB, serve);
 }
 

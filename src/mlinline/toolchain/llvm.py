@@ -85,9 +85,12 @@ def find(
         raise NoToolchainError(
             "\n".join([f"No suitable LLVM is on this machine: {_NEEDS}.", *rejected])
         )
-    found = _inspect(conda.ensure("llvm", _PACKAGES, progress))
     reason = "this machine has no suitable LLVM of its own"
-    return replace(found, origin="conda-forge", reason=reason, rejected=rejected)
+    return replace(from_conda(progress), reason=reason, rejected=rejected)
+
+
+def from_conda(progress: Progress = SILENT) -> Toolchain:
+    return replace(_inspect(conda.ensure("llvm", _PACKAGES, progress)), origin="conda-forge")
 
 
 def _candidates() -> Iterator[Path]:

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from itertools import islice
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,11 +10,12 @@ from mlinline import flips
 from mlinline.features import FEATURES
 from mlinline.link import Shares
 from mlinline.policy import SCORE_UNIT, Policy
-from mlinline.rollout import Atom, Session
-import os
+from mlinline.rollout import Atom, Rollout, Session
 
 LABEL = np.dtype([("features", np.int64, len(FEATURES)), ("action", np.bool_), ("bytes", float)])
 """A call's features, the better action, and the linked bytes that hang on it."""
+
+_SITE_BYTES = 8  # A policy file does not keep what each site saved. This is about the mean.
 
 FlipKey = tuple[int, int]
 """A flip's caller, or -1 for all callers, and its callee."""
@@ -25,7 +25,7 @@ FlipKey = tuple[int, int]
 class Order:
     policy: Policy
     shares: Shares = field(default_factory=Shares)
-    compiles: int = 0  # With flips, after the base run.
+    effort: float = 0  # Time for flips, in compiles of the whole module.
     seed: tuple[int, ...] = (0,)
     tried: Mapping[FlipKey, int] = field(default_factory=dict)  # How often, in earlier rounds.
     anchors: int = 0  # How many of the base run's decisions to return.
@@ -34,14 +34,9 @@ class Order:
 @dataclass(frozen=True)
 class Findings:
     atoms: list[Atom]
-    decisions: int
     anchors: NDArray[np.void]
-    labels: dict[FlipKey, NDArray[np.void]]
-
-
-def baseline(session: Session, _: None) -> tuple[list[Atom], list[str]]:
-    """The module's atoms without a policy, and the functions that it has before inlining."""
-    return session.baseline().atoms, [function.symbol for function in session.functions]
+    labels: NDArray[np.void]
+    tried: list[FlipKey]
 
 
 def _key(flip: flips.Flip) -> FlipKey:
@@ -58,37 +53,54 @@ def _as_labels(decisions: NDArray[np.void], total_bytes: float) -> NDArray[np.vo
 def explore(session: Session, order: Order) -> Findings:
     rollout = session.compile(order.policy)
     rng = np.random.default_rng(order.seed)
-    anchors = rng.permutation(len(rollout.decisions))[: order.anchors]
+    anchors = rollout.decisions[rng.permutation(len(rollout.decisions))[: order.anchors]]
+    labels = _label(session, rollout, order, rng) if order.effort and len(rollout.decisions) else {}
+    found = np.concatenate([np.empty(0, LABEL), *labels.values()])
+    return Findings(rollout.atoms, _as_labels(anchors, 0), found, list(labels))
+
+
+def from_sites(session: Session, tuned: Policy) -> Findings:
+    """The decisions in which a tuned policy overrules its network, as labels."""
+    rollout = session.compile(tuned)
+    decisions = rollout.decisions
+    overruled = decisions[tuned.decide(decisions["features"]) != decisions["action"]]
+    found = _as_labels(overruled, _SITE_BYTES * len(overruled))
+    return Findings(rollout.atoms, found[:0], found, [])
+
+
+def _label(
+    session: Session, rollout: Rollout, order: Order, rng: np.random.Generator
+) -> dict[FlipKey, NDArray[np.void]]:
+    rows = flips.rows_by_pair(rollout)
+    actions = rollout.decisions["action"].tolist()
+    sureness = (np.abs(order.policy.scores(rollout.decisions["features"])) / SCORE_UNIT).tolist()
+
+    def changed_rows(flip: flips.Flip) -> list[int]:
+        return [
+            row
+            for caller, answer in flip.answers
+            for row in rows[caller, flip.callee]
+            if actions[row] != int(answer)
+        ]
+
     labels = {}
-    if order.compiles:
-        base = flips.Base(session, order.policy, rollout, order.shares)
-        for batch in islice(base.batches(_by_promise(session, base, order, rng)), order.compiles):
-            flipped, changes = base.measure(batch)
-            flipped_rows = flips.rows_by_pair(flipped)
-            for flip, change in zip(batch, changes, strict=True):
-                better, rows = (flipped, flipped_rows) if change < 0 else (rollout, base.rows)
-                chosen = [row for pair in flip.pairs for row in rows.get(pair, ())]
-                labels[_key(flip)] = _as_labels(better.decisions[chosen], abs(change))
-    return Findings(
-        rollout.atoms, len(rollout.decisions), _as_labels(rollout.decisions[anchors], 0), labels
-    )
+    with flips.Bench.of(session, rollout, order.shares) as bench:
 
+        def promise(flip: flips.Flip) -> float:
+            """High where the policy is unsure, little is known, and many labels come cheaply."""
+            changed = changed_rows(flip)
+            unsure = (1 + min(sureness[row] for row in changed)) ** -3
+            unknown = (1 + order.tried.get(_key(flip), 0)) ** -2
+            return unsure * unknown * len(changed) / bench.work(bench.cone(flip))
 
-def _by_promise(
-    session: Session, base: flips.Base, order: Order, rng: np.random.Generator
-) -> list[flips.Flip]:
-    """The flips in random order, tilted to those where the policy is unsure and little is known."""
-    candidates = base.candidates()
-    sureness = np.abs(order.policy.scores(base.rollout.decisions["features"])) / SCORE_UNIT
-    A = float(os.environ.get("X_SURE", 2))
-    B = float(os.environ.get("X_TRIED", 2))
-    C = float(os.environ.get("X_CONE", 0))
-    G = float(os.environ.get("X_GROUP", 1))
-    chances = [
-        (1 + min(sureness[base.rows[pair][0]] for pair in flip.pairs)) ** -A
-        * (1 + order.tried.get(_key(flip), 0)) ** -B
-        * (1 + sum(base.costs.get(s, 0) for s in base.symbols(base.cone(flip.callers)))) ** -C
-        * len(flip.callers) ** G
-        for flip in candidates
-    ]
-    return [candidates[i] for i in np.argsort(rng.exponential(size=len(chances)) / chances)]
+        candidates = bench.candidates()
+        draws = rng.exponential(size=len(candidates)) / np.array(list(map(promise, candidates)))
+        drawn = [candidates[i] for i in np.argsort(draws)]
+        for outcomes in bench.sweep(drawn, order.effort * bench.work()):
+            for outcome in outcomes:
+                found = _as_labels(
+                    rollout.decisions[changed_rows(outcome.flip)], abs(outcome.added_bytes)
+                )
+                found["action"] ^= outcome.added_bytes < 0
+                labels[_key(outcome.flip)] = found
+    return labels

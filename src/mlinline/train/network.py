@@ -13,9 +13,7 @@ from numpy.typing import NDArray
 from mlinline.errors import MlinlineError
 from mlinline.policy import MAX_ACTIVATION, SCORE_UNIT, Layer, Policy
 
-import os
-
-HIDDEN = eval(os.environ.get("X_HIDDEN", "(64, 64)"))
+HIDDEN = (64, 64)
 _BATCH = 256
 _SHIFTS = (2, 12)  # Of the first layer and of the others: weights reach ±16 and ±8.
 

@@ -58,7 +58,7 @@ class Scoreboard:
         self.held_out = held_out
         self.set_aside: dict[int, CompileError] = {}
         self.atoms: list[list[Atom]] = [[] for _ in self.modules]
-        self.shares = [Shares() for _ in self.modules]
+        self._linked: list[tuple[Linked, list[list[str]]]] = []
         self._defined: list[list[str]] = [[] for _ in self.modules]
         results = workers.each(
             _baseline,
@@ -91,17 +91,20 @@ class Scoreboard:
         self.set_aside[number] = error
         self._progress.note(f"Set aside: {error}")
 
+    def shares(self) -> list[Shares]:
+        """Each module's shares in its program, as last scored."""
+        return [each for linked, defined in self._linked for each in linked.shares(defined)]
+
     def score(self) -> Score:
-        """Link the current `atoms`, and bring `shares` up to date with them."""
+        """Link the current `atoms`."""
         *programs, held_out = zip(self._before, self._link(), strict=True)
         return Score(programs, held_out)
 
     def _link(self) -> list[int]:
         """Each program's size, and last that of the held-out modules on their own."""
-        sizes, start = [], 0
+        self._linked, start = [], 0
         for program in self._corpus.programs:
             span = slice(start, start := start + len(program.modules))
-            linked = Linked(self.atoms[span], program.link)
-            self.shares[span] = linked.shares(self._defined[span])
-            sizes.append(linked.size)
+            self._linked.append((Linked(self.atoms[span], program.link), self._defined[span]))
+        sizes = [linked.size for linked, _ in self._linked]
         return [*sizes, Linked([self.atoms[i] for i in sorted(self.held_out)], Link()).size]

@@ -12,11 +12,9 @@ _STEPS = 1500
 _RATE = 3e-3
 
 
-def clone(trace: Trace, seed: int) -> tuple[Policy, float]:
-    """Return the policy, and the share of the traced decisions that it repeats."""
+def clone(trace: Trace, seed: int) -> Policy:
     rng = np.random.default_rng(seed)
     examples = Examples(trace.features, trace.actions, np.ones(len(trace.actions)))
     network = Network.random(trace.input_feature, trace.input_threshold, rng)
     policy = network.fit(examples, _STEPS, _RATE, rng).policy()
-    agreement = float((policy.decide(trace.features) == trace.actions).mean())
-    return replace(policy, provenance={"stage": "warmstart", "seed": seed}), agreement
+    return replace(policy, provenance={"stage": "warmstart", "seed": seed})

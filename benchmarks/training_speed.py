@@ -1,0 +1,95 @@
+"""Measures how training uses compile time, on a corpus.
+
+python benchmarks/training_speed.py ppo CORPUS       # against MLGO's method
+python benchmarks/training_speed.py corpus CORPUS    # with the corpus ten times over
+python benchmarks/training_speed.py workers CORPUS   # with one worker and with two
+"""
+
+import argparse
+import contextlib
+import tempfile
+import threading
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import psutil
+from programs.log import LOG
+
+from mlinline import Policy, evaluate, process
+from mlinline.corpus import store
+from mlinline.rollout import Compiler
+from mlinline.toolchain import llvm
+from mlinline.train import counterfactual, ppo, trace, warmstart
+from mlinline.train.rounds import Job
+from mlinline.workers import Workers
+
+
+def train(
+    method: Any,
+    corpus: store.Corpus,
+    start: Policy,
+    budget_s: float | None = None,
+    rounds: int | None = None,
+    jobs: int | None = None,
+) -> dict[str, Any]:
+    compiler = Compiler.of(llvm.find())
+    with (
+        Workers(compiler, jobs or process.default_jobs()) as pool,
+        tempfile.TemporaryDirectory() as out,
+    ):
+        return method.train(Job(corpus, Path(out, "policy"), pool, budget_s, rounds, 0, LOG), start)
+
+
+def against_ppo(corpus: store.Corpus, budget_s: float) -> None:
+    """Both start from one clone of the heuristic. Ours stops soon, once it has passed PPO."""
+    with Workers(Compiler.of(llvm.find()), process.default_jobs()) as pool:
+        start = warmstart.clone(trace.record(corpus, pool)[0], 0)
+    theirs = train(ppo, corpus, start, budget_s)
+    goal = theirs["estimate"]
+    print(f"PPO: {evaluate.gain_percent(**goal)}% in {theirs['cpu_s']} CPU s")
+    for point in train(counterfactual, corpus, start, rounds=3)["curve"]:
+        ahead = " (ahead)" * (point["estimate"]["policy_bytes"] <= goal["policy_bytes"])
+        print(
+            f"Ours: {evaluate.gain_percent(**point['estimate'])}% in {point['cpu_s']} CPU s{ahead}"
+        )
+
+
+def one_round(corpus: store.Corpus, jobs: int | None = None) -> str:
+    """Trains for a round, with the baseline and the measurements before and after."""
+    peak, done = [0], threading.Event()
+
+    def watch() -> None:
+        while not done.wait(1):
+            with contextlib.suppress(psutil.NoSuchProcess):
+                family = [psutil.Process(), *psutil.Process().children(recursive=True)]
+                peak.append(sum(each.memory_info().rss for each in family))
+
+    threading.Thread(target=watch, daemon=True).start()
+    summary = train(counterfactual, corpus, Policy.shipped(), rounds=1, jobs=jobs)
+    done.set()
+    return (
+        f"{len(corpus.modules)} modules, {summary['elapsed_s']} s, {summary['cpu_s']} CPU s, "
+        f"{summary['labels']} labels, {max(peak) / 1e9:.2f} GB resident"
+    )
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
+    parser.add_argument("what", choices=("ppo", "corpus", "workers"))
+    parser.add_argument("corpus", type=Path)
+    parser.add_argument("--budget", type=float, default=600, metavar="SECONDS", help="for PPO")
+    options = parser.parse_args()
+    corpus = store.load(options.corpus)
+    if options.what == "ppo":
+        against_ppo(corpus, options.budget)
+    elif options.what == "corpus":
+        for times in (1, 10):
+            print(one_round(replace(corpus, programs=corpus.programs * times)))
+    else:
+        for jobs in (1, 2):
+            print(f"--jobs {jobs}: {one_round(corpus, jobs)}")
+
+
+if __name__ == "__main__":
+    main()

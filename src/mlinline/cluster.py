@@ -1,0 +1,109 @@
+"""Runs the modules' tasks on Dask distributed workers, which share no files with us."""
+
+import functools
+import hashlib
+import time
+from collections.abc import Callable
+from concurrent.futures import Future
+from pathlib import Path
+from typing import Any
+
+from mlinline import files
+from mlinline.corpus.store import Module
+from mlinline.errors import MlinlineError
+from mlinline.rollout import Compiler, Session
+from mlinline.toolchain import llvm
+from mlinline.workers import Workers, perform
+
+_CONNECT_S = 15
+_WORKERLESS_S = 60
+
+
+@functools.cache
+def _toolkit_digest() -> str:
+    package = Path(__file__).parent
+    sources = sorted(path for path in package.rglob("*") if path.suffix in (".py", ".cpp", ".h"))
+    return hashlib.sha256(b"".join(map(Path.read_bytes, sources))).hexdigest()
+
+
+@functools.cache
+def _worker_compiler(banner: str, toolkit_digest: str) -> Compiler:
+    """Anything but the same code and the same Clang could give another policy."""
+    if toolkit_digest != _toolkit_digest():
+        raise MlinlineError("a worker has another version of mlinline. Install this one on each.")
+    toolchain = llvm.find()
+    if toolchain.banner != banner:
+        raise MlinlineError(
+            f"a worker has {toolchain.banner}, and this run uses {banner}. "
+            "Start each worker with MLINLINE_LLVM set to the same LLVM."
+        )
+    return Compiler.of(toolchain)
+
+
+def _perform_remotely(
+    task: Callable[[Session, Any], Any],
+    versions: tuple[str, str],
+    module: tuple[str, str, tuple[str, ...]],
+    order: Any,
+    bitcode: bytes | None,
+) -> tuple[Any, float] | None:
+    """Returns None to ask for the bitcode, which it then keeps under the module's digest."""
+    compiler = _worker_compiler(*versions)
+    name, digest, arguments = module
+    path = files.cache_root() / "modules" / f"{digest}.bc"
+    if not path.exists():
+        if bitcode is None:
+            return None
+        files.write_bytes(path, bitcode)
+    return perform(task, compiler, Module(name, path, arguments), order)
+
+
+class Cluster(Workers):
+    """The workers of the scheduler at `address`. Dask moves a dead worker's tasks to another."""
+
+    def __init__(self, compiler: Compiler, address: str) -> None:
+        try:
+            import distributed
+        except ImportError as error:
+            raise MlinlineError(
+                "--cluster needs Dask. Install mlinline with its `cluster` extra."
+            ) from error
+        try:
+            self._client = distributed.Client(address, timeout=_CONNECT_S, set_as_default=False)
+        except (OSError, ValueError) as error:
+            raise MlinlineError(
+                f"cannot reach a Dask scheduler at {address}: {error}. "
+                "Start one with `dask scheduler`, and give the address that it prints."
+            ) from error
+        self.compiler, self.cpu_s = compiler, 0.0
+        self._pool = self._client.get_executor(pure=False)
+        self._address, self._staffed_at = address, time.monotonic()
+        self._lost = (distributed.KilledWorker, distributed.client.FutureCancelledError, OSError)
+
+    def __exit__(self, *_: object) -> None:
+        self._client.close()
+
+    def _submit(
+        self, task: Callable[[Session, Any], Any], module: Module, order: Any, again: bool
+    ) -> Future[tuple[Any, float] | None]:
+        return self._pool.submit(
+            _perform_remotely,
+            task,
+            (self.compiler.banner, _toolkit_digest()),
+            (module.name, module.digest, module.arguments),
+            order,
+            module.bitcode.read_bytes() if again else None,
+        )
+
+    def _check_alive(self) -> None:
+        try:
+            staffed = self._client.status == "running" and self._client.nthreads()
+        except OSError:
+            staffed = False
+        if staffed:
+            self._staffed_at = time.monotonic()
+        elif time.monotonic() - self._staffed_at > _WORKERLESS_S:
+            raise MlinlineError(
+                f"the cluster at {self._address} has had no worker for {_WORKERLESS_S} s. "
+                f"Start some with `dask worker {self._address} --nthreads 1`."
+            )

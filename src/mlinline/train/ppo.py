@@ -1,0 +1,113 @@
+"""MLGO's method, as a baseline: PPO with one reward for all the decisions in a module.
+
+It shares the network, the rollouts and the choice of the best policy with our own training.
+"""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+from numpy.typing import NDArray
+
+from mlinline.policy import Policy
+from mlinline.rollout import Atom, Session
+from mlinline.train import trace
+from mlinline.train.network import Network, Weights, logits
+from mlinline.train.rounds import Job, Search
+
+
+_EPISODES = 4  # Sampled compiles of each module in each round.
+_TEMPERATURE = 3.0  # A cloned policy is too sure of itself to explore at 1.
+_CLIP = 0.2
+_ENTROPY = 0.003
+_RATE = 3e-4
+_STEPS = 200
+_BATCH = 1024
+
+_OPTIMISER = optax.chain(optax.clip_by_global_norm(1.0), optax.adam(_RATE))
+
+
+@dataclass(frozen=True)
+class _Order:
+    policy: Policy
+    episodes: int = 0
+    seed: tuple[int, ...] = (0,)
+
+
+@dataclass(frozen=True)
+class _Episodes:
+    atoms: list[Atom]  # Of the policy without sampling.
+    calls: int
+    decisions: list[NDArray[np.void]]
+    object_bytes: list[int]
+
+
+def _play(session: Session, order: _Order) -> _Episodes:
+    seeds = np.random.default_rng(order.seed).integers(1 << 31, size=order.episodes).tolist()
+    sampled = [session.sample(order.policy, _TEMPERATURE, seed) for seed in seeds]
+    greedy = session.compile(order.policy)
+    decisions, sizes = [run.decisions for run in sampled], [run.text_bytes for run in sampled]
+    return _Episodes(greedy.atoms, len(greedy.decisions), decisions, sizes)
+
+
+@jax.jit
+def _step(
+    weights: Weights, state: Any, old: Weights, inputs: Any, actions: Any, advantages: Any
+) -> tuple[Weights, Any]:
+    def chance(weights: Weights) -> Any:
+        """The logit of the action that was taken."""
+        return logits(weights, inputs.astype(jnp.float32)) * (2 * actions - 1) / _TEMPERATURE
+
+    def loss(weights: Weights) -> Any:
+        now = chance(weights)
+        ratio = jnp.exp(jax.nn.log_sigmoid(now) - jax.nn.log_sigmoid(chance(old)))
+        gain = jnp.minimum(ratio * advantages, ratio.clip(1 - _CLIP, 1 + _CLIP) * advantages)
+        entropy = optax.sigmoid_binary_cross_entropy(now, jax.nn.sigmoid(now))
+        return -(gain + _ENTROPY * entropy).mean()
+
+    updates, state = _OPTIMISER.update(jax.grad(loss)(weights), state)
+    return optax.apply_updates(weights, updates), state
+
+
+def train(job: Job, start: Policy) -> dict[str, Any]:
+    rng = np.random.default_rng(job.seed)
+    network, policy = Network.of(start), replace(start, sites={})
+    state = _OPTIMISER.init(network.weights)
+    search = Search(job, "ppo", start)
+    with search.running(held_out=set()):
+        modules = len(search.board.modules)
+        if not any(run.calls for run in search.each(_play, [_Order(policy)] * modules).values()):
+            raise trace.no_call_sites(job.corpus)
+        search.record(policy, 0)
+        number = 0
+        for number in search.rounds(passes=_EPISODES + 2):
+            orders = [_Order(policy, _EPISODES, (job.seed, number, i)) for i in range(modules)]
+            played = search.each(_play, orders).values()
+            if number > 1:
+                search.record(policy, number - 1)
+
+            # An episode's advantage is its object's size against the module's other episodes.
+            decisions = np.concatenate([log for run in played for log in run.decisions])
+            advantages = np.concatenate(
+                [
+                    np.full(len(log), 1 - (size + 1) / (np.mean(run.object_bytes) + 1))
+                    for run in played
+                    for log, size in zip(run.decisions, run.object_bytes, strict=True)
+                ]
+            )
+            advantages = (advantages / (advantages.std() or 1)).astype(np.float32)
+            inputs = network.encode(decisions["features"])
+            actions = decisions["action"].astype(np.float32)
+            weights = network.weights
+            for batch in rng.integers(len(decisions), size=(_STEPS, _BATCH)):
+                rows = inputs[batch], actions[batch], advantages[batch]
+                weights, state = _step(weights, state, network.weights, *rows)
+            network = replace(network, weights=weights)
+            policy = network.policy()
+        if number:
+            search.each(_play, [_Order(policy)] * modules)
+            search.record(policy, number)
+    return search.summary()
