@@ -18,7 +18,6 @@ from mlinline.train import trace
 from mlinline.train.network import Network, Weights, logits
 from mlinline.train.rounds import Job, Search
 
-
 _EPISODES = 4  # Sampled compiles of each module in each round.
 _TEMPERATURE = 3.0  # A cloned policy is too sure of itself to explore at 1.
 _CLIP = 0.2
