@@ -52,16 +52,17 @@ def test_slices_predict_whole_compiles(compiler, demo_corpus):
         return sum(atom.size for atom in compiled.atoms if atom.flags & rollout.FUNCTION)
 
     with compiler.open(store.load(demo_corpus).modules[1]) as session:
-        base = session.compile(Policy.shipped())
+        base = session.compile(None)
         with flips.Bench.of(session, base, Shares()) as bench:
             script = bench.script
-            outcomes = bench.measure(bench.batch(bench.candidates()[::-1])[0])[:15]
+            batches = list(bench.sweep(bench.candidates()[::-1], 3 * bench.work()))
+            outcomes = [outcome for batch in batches for outcome in batch][:20]
         errors = []
         for outcome in outcomes:
             flipped = {(caller, outcome.flip.callee): new for caller, new in outcome.flip.answers}
             real = size(session.compile(flips.NEVER, script | flipped)) - size(base)
             errors.append(abs(real - outcome.added_bytes))
-    assert len(outcomes) >= 10
+    assert len(outcomes) >= 10 and len(batches[0]) > 1
     assert sum(errors) <= 0.1 * sum(abs(outcome.added_bytes) for outcome in outcomes) != 0
 
 
