@@ -17,7 +17,7 @@ from programs.log import LOG
 
 from mlinline import Policy, evaluate, files, process, project, tune
 from mlinline.corpus import extract
-from mlinline.rollout import Compiler
+from mlinline.server import Compiler
 from mlinline.toolchain import build_tools, llvm
 from mlinline.train import counterfactual
 from mlinline.train.rounds import Job

@@ -13,13 +13,13 @@ from programs.log import LOG
 
 from mlinline import Policy, process, project
 from mlinline.corpus import extract, store
-from mlinline.rollout import Compiler
+from mlinline.server import Compiler
 from mlinline.toolchain import llvm
 from mlinline.train import counterfactual, trace, warmstart
 from mlinline.train.rounds import Job
 from mlinline.workers import Workers
 
-ROUNDS = 24
+ROUNDS = 40
 SEED = 0
 
 

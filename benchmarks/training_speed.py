@@ -18,7 +18,7 @@ from programs.log import LOG
 
 from mlinline import Policy, evaluate, process
 from mlinline.corpus import store
-from mlinline.rollout import Compiler
+from mlinline.server import Compiler
 from mlinline.toolchain import llvm
 from mlinline.train import counterfactual, ppo, trace, warmstart
 from mlinline.train.rounds import Job

@@ -6,7 +6,7 @@ pin() {
   uv pip compile --quiet --system-certs --universal --python-version 3.11 --generate-hashes \
     --no-annotate --custom-compile-command requirements/update.sh --output-file "$@"
 }
-pin dev.txt dev.in ../pyproject.toml --extra cluster "$@"
+pin dev.txt dev.in ../pyproject.toml --extra cluster --extra nevergrad "$@"
 # The others take dev's versions, so that the tests run what users run.
 pin engine.txt engine.in --constraint dev.txt
 pin toolkit.txt ../pyproject.toml --extra cluster --constraint dev.txt

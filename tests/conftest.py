@@ -51,7 +51,7 @@ class CommandLine:
             env=self.env | (env or {}),
             timeout=900,
         )
-        assert done.returncode == code, done.stdout + done.stderr
+        assert done.returncode in ((0, 1) if code is None else (code,)), done.stdout + done.stderr
         assert "Traceback" not in done.stderr
         return done
 
@@ -85,7 +85,7 @@ def toolchain():
 
 @pytest.fixture(scope="session")
 def compiler(toolchain):
-    from mlinline.rollout import Compiler
+    from mlinline.server import Compiler
 
     return Compiler.of(toolchain)
 

@@ -62,6 +62,8 @@ class Mlinline(Trainer):
             budget=self._props.budget_s,
             rounds=self._props.rounds,
             cluster=self._props.cluster,
+            # Outside the work folder, so that the same command resumes a run that was cut off.
+            checkpoint=self._m.infra.store_dir / "checkpoint.npz",
         )
         self._say(f"kept round {result['best_round']} of {result['rounds']}")
         published = self._model_dir / self._policy_folder

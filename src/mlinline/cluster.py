@@ -5,13 +5,16 @@ import hashlib
 import time
 from collections.abc import Callable
 from concurrent.futures import Future
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from mlinline import files
 from mlinline.corpus.store import Module
 from mlinline.errors import MlinlineError
-from mlinline.rollout import Compiler, Session
+from mlinline.limits import Limits
+from mlinline.rollout import Session
+from mlinline.server import Compiler
 from mlinline.toolchain import llvm
 from mlinline.workers import Workers, perform
 
@@ -43,19 +46,21 @@ def _worker_compiler(banner: str, toolkit_digest: str) -> Compiler:
 def _perform_remotely(
     task: Callable[[Session, Any], Any],
     versions: tuple[str, str],
-    module: tuple[str, str, tuple[str, ...]],
+    limits: Limits,
+    module: Module,
+    digest: str,
     order: Any,
-    bitcode: bytes | None,
+    contents: dict[str, bytes],
 ) -> tuple[Any, float] | None:
-    """Returns None to ask for the bitcode, which it then keeps under the module's digest."""
-    compiler = _worker_compiler(*versions)
-    name, digest, arguments = module
-    path = files.cache_root() / "modules" / f"{digest}.bc"
-    if not path.exists():
-        if bitcode is None:
-            return None
-        files.write_bytes(path, bitcode)
-    return perform(task, compiler, Module(name, path, arguments), order)
+    """Returns None to ask for the module's files, which it then keeps under their digests."""
+    compiler = replace(_worker_compiler(*versions), limits=limits)
+    root = files.cache_root() / "modules"
+    for name in (f"{digest}.bc", *module.profiles):
+        if not (root / name).exists():
+            if not contents:
+                return None
+            files.write_bytes(root / name, contents[name])
+    return perform(task, compiler, replace(module, bitcode=root / f"{digest}.bc", root=root), order)
 
 
 class Cluster(Workers):
@@ -86,13 +91,19 @@ class Cluster(Workers):
     def _submit(
         self, task: Callable[[Session, Any], Any], module: Module, order: Any, again: bool
     ) -> Future[tuple[Any, float] | None]:
+        paths = {
+            f"{module.digest}.bc": module.bitcode,
+            **{n: module.root / n for n in module.profiles},
+        }
         return self._pool.submit(
             _perform_remotely,
             task,
             (self.compiler.banner, _toolkit_digest()),
-            (module.name, module.digest, module.arguments),
+            self.compiler.limits,
+            module,
+            module.digest,
             order,
-            module.bitcode.read_bytes() if again else None,
+            {name: path.read_bytes() for name, path in paths.items() if again},
         )
 
     def _check_alive(self) -> None:

@@ -1,15 +1,19 @@
 """Atomic writes, and the user's cache."""
 
 import contextlib
+import hashlib
 import json
 import os
+import re
 import shutil
 import uuid
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock
+from filelock import FileLock, Timeout
+
+from mlinline.errors import MlinlineError
 
 
 def cache_root() -> Path:
@@ -66,11 +70,44 @@ def lock(path: Path) -> FileLock:
     return FileLock(path.with_name(f".{path.name}.lock"))
 
 
+@contextlib.contextmanager
+def claimed(path: Path) -> Iterator[None]:
+    """Keep other runs from writing `path`, and clear away what a killed one left half done."""
+    # In the cache, so that a refused command has touched no folder of the user's.
+    held = lock(cache_root() / "locks" / hashlib.sha256(os.fsencode(path.resolve())).hexdigest())
+    try:
+        held.acquire(blocking=False)
+    except Timeout:
+        raise MlinlineError(
+            f"another mlinline is writing {path}. Wait for it, or give another --out."
+        ) from None
+    try:
+        sweep(path.resolve())
+        yield
+    finally:
+        held.release()
+
+
+def sweep(path: Path) -> None:
+    """Remove the drafts of `path`, which nobody else may be writing."""
+    draft = re.compile(re.escape(f".{path.name}.") + r"[0-9a-f]{12}\.tmp")
+    for left in path.parent.glob(".*.tmp"):
+        if draft.fullmatch(left.name):
+            shutil.rmtree(left) if left.is_dir() else left.unlink()
+
+
+def remove_folder(path: Path) -> None:
+    """Remove it all at once, so that no later run finds a part of it."""
+    if path.exists():
+        shutil.rmtree(path.rename(_sibling(path)), ignore_errors=True)
+
+
 def cached_folder(path: Path, fill: Callable[[Path], None]) -> Path:
     """Return `path`, first having `fill` make its content if no process has done so yet."""
     if not path.is_dir():
         with lock(path):
             if not path.is_dir():
+                sweep(path)
                 with staged_folder(path) as draft:
                     fill(draft)
     return path

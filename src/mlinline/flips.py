@@ -13,6 +13,7 @@ from itertools import accumulate, takewhile
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from mlinline.link import Shares
 from mlinline.policy import Layer, Policy
@@ -52,23 +53,33 @@ class Outcome:
     flip: Flip
     added_bytes: float
     code: dict[str, Code]  # Of the functions in the cone that are emitted.
+    moved: dict[str, float]  # The bytes of the functions that it brings in, or less, makes unused.
 
 
-def rows_by_pair(rollout: Rollout) -> dict[Pair, list[int]]:
+def rows_by_pair(decisions: NDArray[np.void]) -> dict[Pair, list[int]]:
     """Where each pair's decisions stand in the log."""
     rows: dict[Pair, list[int]] = defaultdict(list)
-    for row, pair in enumerate(rollout.decisions[["caller", "callee"]].tolist()):
+    for row, pair in enumerate(decisions[["caller", "callee"]].tolist()):
         if -1 not in pair:
             rows[pair].append(row)
     return dict(rows)
 
 
-def script_of(rollout: Rollout) -> dict[Pair, str]:
-    actions = rollout.decisions["action"].tolist()
+def script_of(decisions: NDArray[np.void]) -> dict[Pair, str]:
+    actions = decisions["action"].tolist()
     return {
         pair: "".join(str(actions[row]) for row in rows)
-        for pair, rows in rows_by_pair(rollout).items()
+        for pair, rows in rows_by_pair(decisions).items()
     }
+
+
+def single_calls(script: Mapping[Pair, str]) -> list[Flip]:
+    """The flip of each call by itself."""
+    return [
+        Flip(callee, ((caller, old[:call] + "10"[int(old[call])] + old[call + 1 :]),))
+        for (caller, callee), old in script.items()
+        for call in range(len(old))
+    ]
 
 
 def _code(atoms: Sequence[Atom]) -> dict[str, Code]:
@@ -104,7 +115,7 @@ class Bench:
     @staticmethod
     @contextlib.contextmanager
     def of(session: Session, rollout: Rollout, shares: Shares) -> Iterator["Bench"]:
-        script = script_of(rollout)
+        script = script_of(rollout.decisions) | script_of(rollout.fixed)
         with session.slicing(script):
             yield Bench(session, rollout, script, shares)
 
@@ -117,6 +128,7 @@ class Bench:
         self._callees: dict[int, dict[int, str]] = defaultdict(dict)
         self._callers: dict[int, set[int]] = defaultdict(set)
         self._cones: dict[int, frozenset[int]] = {}
+        self._fast = set(rollout.fixed["caller"].tolist())  # Their decisions are not ours.
         self._stale: set[int] = set()  # Changed since the session optimised them.
         for (caller, callee), answers in script.items():
             self._callees[caller][callee] = answers
@@ -192,13 +204,17 @@ class Bench:
             functions = filter(self.size, range(len(self._symbols)))
         return sum(self.size(function) + _FUNCTION_WORK for function in functions)
 
+    def may_flip(self, caller: int) -> bool:
+        """Whether its decisions are the policy's, and any of its code reaches the program."""
+        return caller not in self._fast and any(map(self.size, self._cone_of(caller)))
+
     def candidates(self) -> list[Flip]:
         """Each pair's flips, and for a callee with several callers, the flips of all of them."""
         flips = []
         groups: dict[tuple[int, str], list[tuple[int, str]]] = defaultdict(list)
         for caller, callees in list(self._callees.items()):
-            if not any(map(self.size, self._cone_of(caller))):
-                continue  # None of this code reaches the linked program.
+            if not self.may_flip(caller):
+                continue
             for callee, answers in callees.items():
                 for answer in "01":
                     if answers.strip(answer):
@@ -250,7 +266,20 @@ class Bench:
             differing = sorted((live ^ self._live) | own.keys())
             added = sum(self._cost(name, code) for name in differing if name in live)
             added -= sum(self._cost(name, self._code) for name in differing if name in self._live)
-            outcomes.append(Outcome(flip, added, own))
+            moved = {
+                name: sizes[name].size * sign * self._scale.get(name, 1)
+                for sign, names, sizes in (
+                    (1, live - self._live, code),
+                    (-1, self._live - live, self._code),
+                )
+                for name in sorted(names & sizes.keys())
+            }
+            shares = self._shares
+            added += sum(
+                size * (shares.of_having(name) - shares.functions.get(name, 1))
+                for name, size in moved.items()
+            )
+            outcomes.append(Outcome(flip, added, own, moved))
         return outcomes
 
     def accept(self, outcomes: Sequence[Outcome]) -> None:

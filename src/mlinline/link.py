@@ -1,5 +1,6 @@
 """Estimates a linked program's size from its objects, and what each function adds to it."""
 
+import enum
 from collections import Counter
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -18,6 +19,14 @@ def import_bytes(symbol: str) -> int:
     return 24 + len(symbol) + 1 + 2 + 24 + 16
 
 
+class Pricing(enum.Enum):
+    """What a module pays for having a copy of a function that others may have too."""
+
+    EVEN = enum.auto()  # An equal part with those that have one.
+    HOPEFUL = enum.auto()  # An equal part with all that could have one.
+    EXACT = enum.auto()  # All of it if it is the only copy, else nothing.
+
+
 @dataclass(frozen=True)
 class Shares:
     """How much of a change to one module's functions reaches the linked program.
@@ -28,6 +37,10 @@ class Shares:
     dead: frozenset[str] = frozenset()  # Emitted, but dropped by --gc-sections.
     functions: Mapping[str, float] = field(default_factory=dict)  # The part of its size.
     imports: Mapping[str, float] = field(default_factory=dict)  # Bytes for referring to it.
+    copies: Mapping[str, float] = field(default_factory=dict)  # Overrides the part for having it.
+
+    def of_having(self, name: str) -> float:
+        return self.copies.get(name, self.functions.get(name, 1))
 
 
 class Linked:
@@ -104,7 +117,9 @@ class Linked:
             }
         return group
 
-    def shares(self, defined: Sequence[Iterable[str]]) -> list[Shares]:
+    def shares(
+        self, defined: Sequence[Iterable[str]], pricing: Pricing = Pricing.EVEN
+    ) -> list[Shares]:
         """Each object's shares. `defined` names the functions that it had before inlining.
 
         A policy moves all copies of a function together, so each bears an equal part of it.
@@ -116,6 +131,7 @@ class Linked:
             if atom.flags & WEAK and not atom.flags & IMPORT and self._resolve(place) in self._live
             for name in atom.names
         )
+        definers = Counter(name for names in defined for name in names)
         result = []
         for number, atoms in enumerate(self._objects):
             functions = {name: 1 / (copies[name] + 1) for name in defined[number] if name in copies}
@@ -136,5 +152,13 @@ class Linked:
                 else:
                     twins = class_size[self._class[place]]
                     functions |= {alias: 1 / max(1, copies[alias]) / twins for alias in atom.names}
-            result.append(Shares(frozenset(dead), functions, imports))
+            own = {name for atom in atoms if not atom.flags & IMPORT for name in atom.names}
+            having: dict[str, float] = {}
+            if pricing is Pricing.HOPEFUL:
+                having = {
+                    name: 1 / definers[name] for name in defined[number] if definers[name] > 1
+                }
+            elif pricing is Pricing.EXACT:
+                having = {name: 0 for name in defined[number] if copies[name] > (name in own)}
+            result.append(Shares(frozenset(dead), functions, imports, having))
         return result

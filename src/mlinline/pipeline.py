@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from mlinline import evaluate, files, project
-from mlinline.corpus import database, extract
+from mlinline.corpus import extract, objects
 from mlinline.corpus.store import Corpus
 from mlinline.errors import MlinlineError
 from mlinline.policy import POLICY_FILE, Policy
@@ -29,9 +29,8 @@ def run(
     `train` writes a policy for a corpus to a file, and returns its summary.
     Only a CMake build says how to link the program again. For others the report is an estimate.
     """
-    found = database.locate(source) if not project.is_cmake_build(source) else None
-    build = found.resolve().parent if found else source
-    linkable = project.is_cmake_build(build)
+    found, build = source, source.resolve().parent if source.is_file() else source
+    linkable = project.is_cmake_build(build) and source.suffix not in objects.SUFFIXES
     if linkable:
         # Training on our own baseline's database gives exactly the flags that will be judged.
         found = evaluate.baseline(build, out, toolchain, gate, jobs, progress)[0]
@@ -40,8 +39,8 @@ def run(
             f"{build} is not a CMake build folder, so mlinline cannot link the program again. "
             "Leave out --binary and --check, then rebuild with the flags that the run prints."
         )
-    assert found
-    corpus, skipped = extract.extract([found], out / "corpus", toolchain, jobs, progress)
+    with files.claimed(out / "corpus"):
+        corpus, skipped = extract.extract([found], out / "corpus", toolchain, jobs, progress)
     training = train(corpus, out / POLICY_FILE)
 
     policy = Policy.load(out / POLICY_FILE)

@@ -138,6 +138,15 @@ class Policy:
             ) from error
 
 
+def from_tensors(stored: Mapping[str, NDArray[Any]]) -> Policy:
+    """The inverse of `tensors_of`. Raises ValueError."""
+    return _assemble(dict(stored), {})
+
+
+def tensors_of(policy: Policy) -> dict[str, NDArray[Any]]:
+    return policy._tensors()
+
+
 def _require(condition: object, fault: str) -> None:
     if not condition:
         raise ValueError(fault)

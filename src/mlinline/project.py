@@ -3,7 +3,6 @@
 import json
 import re
 import shlex
-import shutil
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -109,19 +108,21 @@ def build(
 ) -> list[str]:
     """Build in `out`, and return the executables and shared libraries that came of it.
 
-    `flags` are added to every compile, which makes the build start afresh.
+    `flags` are added to every compile and link, which makes the build start afresh.
     """
     out = out.resolve()
     require_replaceable(out, is_ours, "a build that mlinline made")
     if flags or not is_built_as(out, project, toolchain):
-        shutil.rmtree(out, ignore_errors=True)
-    files.write_json(out / _RECORD, _record(project, toolchain, flags))
+        files.remove_folder(out)
+        with files.staged_folder(out) as draft:
+            files.write_json(draft / _RECORD, _record(project, toolchain, flags))
     files.write_bytes(out / _API / "query/codemodel-v2", b"")
     launcher = ""
     if flags:
         # A launcher reaches every compile, whatever the project does to CMake's flag variables.
+        quiet = ["--start-no-unused-arguments", *flags, "--end-no-unused-arguments"]
         script = out / "mlinline-launcher.sh"
-        files.write_bytes(script, f'#!/bin/sh\nexec "$@" {shlex.join(flags)}\n'.encode())
+        files.write_bytes(script, f'#!/bin/sh\nexec "$@" {shlex.join(quiet)}\n'.encode())
         launcher = f"/bin/sh;{script}"
 
     cmake = build_tools.ensure("cmake", progress)
@@ -132,7 +133,11 @@ def build(
         f"-DCMAKE_MAKE_PROGRAM={build_tools.ensure('ninja', progress)}",
         f"-DCMAKE_C_COMPILER={toolchain.clang}",
         f"-DCMAKE_CXX_COMPILER={toolchain.clangxx}",
-        *(f"-DCMAKE_{language}_COMPILER_LAUNCHER={launcher}" for language in _LANGUAGES),
+        *(
+            f"-DCMAKE_{language}_{tool}_LAUNCHER={launcher}"
+            for language in _LANGUAGES
+            for tool in ("COMPILER", "LINKER")
+        ),
         "-DCMAKE_EXPORT_COMPILE_COMMANDS=ON",
     ]
     progress.note(f"Building {project.source} {'with' if flags else 'without'} a policy")

@@ -14,6 +14,7 @@ from mlinline.aot import generate, package, platforms, sources, verify
 from mlinline.aot.reference import Reference
 from mlinline.corpus import store
 from mlinline.policy import Layer
+from mlinline.rollout import Session
 from mlinline.toolchain import companions
 from mlinline.train.trace import Trace
 
@@ -66,7 +67,7 @@ def test_python_the_plugin_and_both_linux_objects_agree_on_50000_inputs(
     assert len(np.unique(reference.features, axis=0)) == 50_000
     assert min(decisions.sum(), (1 - decisions).sum()) > 500
     assert (policy.decide(reference.features) == decisions).all()
-    with compiler.open(store.load(demo_corpus).modules[0]) as session:
+    with Session.open(compiler, store.load(demo_corpus).modules[0]) as session:
         assert (session.decide(policy, reference.features) == decisions).all()
 
 

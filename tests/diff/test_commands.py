@@ -6,6 +6,7 @@ from mlinline import Policy
 from mlinline.aot import platforms
 from mlinline.corpus import store
 from mlinline.diff import codegen
+from mlinline.rollout import Session
 
 ONE, TWO = {"one.c": "int one(int x) { return x + 1; }"}, {"two.c": "int two(void) { return 2; }"}
 
@@ -45,7 +46,7 @@ def test_clangs_own_channel_gives_the_plugins_objects(
         assert [way.run(module, name, tmp_path) for name, way in ways.items()] == ["", "", ""]
         assert len({(tmp_path / name).read_bytes() for name in ways}) == 1
     # The sizes that a baseline records are those that training saw.
-    with compiler.open(module) as session:
+    with Session.open(compiler, module) as session:
         trained = session.compile(Policy.load(demo_policy)).text_bytes
         assert ways["package.o"].code(module).text_bytes == trained
 

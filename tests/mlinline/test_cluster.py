@@ -73,7 +73,7 @@ def test_a_worker_with_another_clang_is_refused(cli, cluster, toolchain, demo_co
     other = tmp_path / "other"
     (other / "bin").mkdir(parents=True)
     (other / "include").symlink_to(toolchain.prefix / "include")
-    for name in ("clang", "clang++", "llvm-size"):
+    for name in ("clang", "clang++", "llvm-dis", "llvm-size"):
         (other / "bin" / name).write_text("#!/bin/sh\necho clang version 22.0.9\n")
         (other / "bin" / name).chmod(0o755)
     cluster.add_worker("a", MLINLINE_LLVM=str(other))

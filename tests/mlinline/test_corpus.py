@@ -55,7 +55,7 @@ def test_every_skipped_entry_is_counted_by_cause(cli, tmp_path):
         ("a.c", "cc -c a.c"),
         ("a.c", "cc -Oz -flto -c a.c"),
         ("a.c", "cc -Oz -Dx=+ -c a.c"),
-        ("a.c", "cc -Oz --no-such-flag -c a.c"),
+        ("a.c", "cc -Oz -c a.c -include"),
         ("b.S", "cc -Oz -c b.S"),
         ("gone.c", "cc -Oz -c gone.c"),
     ]
@@ -64,7 +64,7 @@ def test_every_skipped_entry_is_counted_by_cause(cli, tmp_path):
     done = cli("corpus", tree, "--out", tmp_path / "corpus", "--json")
     assert json.loads(done.stdout)["skipped"] == {
         "not optimised": 1,
-        "link-time optimisation is not supported": 1,
+        "full LTO is not supported": 1,
         "does not compile": 1,
         "Clang rejects the command": 1,
         "not C or C++": 1,
@@ -119,11 +119,13 @@ def test_a_corpus_without_calls_is_refused(cli, tmp_path, stage):
         ('{"modules": []}', "no modules"),
         ('{"modules": ["gone"]}', "gone.bc is missing"),
         ('{"modules": ["../a"]}', "outside its folder"),
-        ('{"modules": ["a"], "mlinline": {"format_version": 2}}', "Upgrade mlinline"),
+        ('{"modules": ["a"]}', "Upgrade mlinline"),
     ],
 )
 def test_a_damaged_corpus_is_named(tmp_path, description, cause):
     (tmp_path / "corpus_description.json").write_text(description)
+    if "Upgrade" in cause:
+        (tmp_path / "mlinline.json").write_text('{"format_version": 2}')
     with pytest.raises(MlinlineError, match=cause):
         store.load(tmp_path)
 

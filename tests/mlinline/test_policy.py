@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 from mlinline import FEATURES, MlinlineError, Policy
 from mlinline.corpus import store
 from mlinline.policy import Layer
+from mlinline.rollout import Session
 from mlinline.toolchain import plugin
 
 INT64 = np.iinfo(np.int64)
@@ -42,7 +43,7 @@ def policies(draw):
 
 @pytest.fixture(scope="module")
 def session(compiler, demo_corpus):
-    with compiler.open(store.load(demo_corpus).modules[-1]) as opened:
+    with Session.open(compiler, store.load(demo_corpus).modules[-1]) as opened:
         yield opened
 
 

@@ -7,6 +7,8 @@ import pytest
 from mlinline import Policy, evaluate, flips, rollout
 from mlinline.corpus import store
 from mlinline.link import Linked, Shares
+from mlinline.rollout import Session
+from mlinline.server import CompileError
 from mlinline.toolchain import plugin
 
 
@@ -20,7 +22,7 @@ def test_training_and_clang_give_the_same_object(
         plain = demo_build / argv[argv.index("-o") + 1]
         argv += [*plugin.flags(toolchain, policy), "-o", tmp_path / "real.o"]
         subprocess.run(argv, cwd=demo_build, check=True)
-        with compiler.open(module) as session:
+        with Session.open(compiler, module) as session:
             assert session.baseline().text_bytes == evaluate.text_bytes(toolchain, plain)
             assert session.object_file.read_bytes() == plain.read_bytes()
             session.compile(policy)
@@ -40,7 +42,7 @@ def test_labels_that_the_optimiser_adds_are_numbered_as_from_source(
     (tmp_path / "db.json").write_text(json.dumps(rows))
     cli("corpus", tmp_path / "db.json", "--out", tmp_path / "corpus")
     subprocess.run(argv, cwd=tmp_path, check=True)
-    with compiler.open(store.load(tmp_path / "corpus").modules[0]) as session:
+    with Session.open(compiler, store.load(tmp_path / "corpus").modules[0]) as session:
         session.baseline()
         assert session.object_file.read_bytes() == (tmp_path / "a.o").read_bytes()
 
@@ -51,7 +53,7 @@ def test_slices_predict_whole_compiles(compiler, demo_corpus):
     def size(compiled):
         return sum(atom.size for atom in compiled.atoms if atom.flags & rollout.FUNCTION)
 
-    with compiler.open(store.load(demo_corpus).modules[1]) as session:
+    with Session.open(compiler, store.load(demo_corpus).modules[1]) as session:
         base = session.compile(None)
         with flips.Bench.of(session, base, Shares()) as bench:
             script = bench.script
@@ -72,8 +74,8 @@ def test_a_module_that_clang_cannot_read_is_reported_with_its_command(
     module = store.load(demo_corpus).modules[0]
     cut = store.add_module(tmp_path, "cut", module.bitcode.read_bytes()[:2000], module.arguments)
     with (
-        pytest.raises(rollout.CompileError, match=r"(?s)failed on cut.*\$ .*cut\.bc"),
-        compiler.open(cut),
+        pytest.raises(CompileError, match=r"(?s)failed on cut.*\$ .*cut\.bc"),
+        Session.open(compiler, cut),
     ):
         pass
 
@@ -103,7 +105,7 @@ def test_the_estimate_saves_what_lld_saves(cli, toolchain, compiler, tmp_path, l
     cli("corpus", tmp_path / "db.json", "--out", tmp_path / "corpus")
     objects = []
     for module in store.load(tmp_path / "corpus").modules:
-        with compiler.open(module) as session:
+        with Session.open(compiler, module) as session:
             objects.append(session.baseline())
     atoms = [each.atoms for each in objects]
 
@@ -129,7 +131,7 @@ def test_on_arm_callers_pay_for_outlined_code(cli, compiler, tmp_path, target):
     argv = ["clang", f"--target={target}", "-Oz", "-ffunction-sections", "-c", "a.c"]
     (tmp_path / "db").write_text(json.dumps([{"directory": ".", "file": "a.c", "arguments": argv}]))
     cli("corpus", tmp_path / "db", "--out", tmp_path / "corpus")
-    with compiler.open(store.load(tmp_path / "corpus").modules[0]) as session:
+    with Session.open(compiler, store.load(tmp_path / "corpus").modules[0]) as session:
         atoms = session.baseline().atoms
     functions = {atom.names[0]: atom.size for atom in atoms if atom.flags & rollout.FUNCTION}
     paid = flips.sizes_after_outlining(atoms)

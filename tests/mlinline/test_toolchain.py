@@ -12,11 +12,6 @@ from mlinline.toolchain import build_tools, plugin
 ROOT = Path(__file__).parents[2]
 
 
-@pytest.fixture
-def other_clang():
-    return shutil.which("clang-19") or pytest.skip("clang-19 is not installed")
-
-
 def test_doctor_explains_the_choice(cli, toolchain):
     said = cli("doctor", "--llvm", toolchain.prefix).stdout
     assert toolchain.version in said and "--llvm names it" in said
@@ -24,19 +19,22 @@ def test_doctor_explains_the_choice(cli, toolchain):
     assert by_variable["reason"] == "MLINLINE_LLVM names it"
 
 
-def test_an_unsuitable_llvm_is_refused_or_passed_over(cli, other_clang, tmp_path):
-    prefix = Path(other_clang).resolve().parent.parent
-    assert "it is LLVM 19" in cli.refusal("flags", "--llvm", prefix)
+def test_an_unsuitable_llvm_is_refused_or_passed_over(cli, tmp_path_factory, tmp_path):
+    prefix = tmp_path_factory.mktemp("llvm")
+    (prefix / "bin").mkdir()
+    (prefix / "bin/clang").write_text("#!/bin/sh\necho clang version 14.0.6\n")
+    (prefix / "bin/clang").chmod(0o755)
+    assert "it is LLVM 14" in cli.refusal("flags", "--llvm", prefix)
     assert "no working bin/clang" in cli.refusal("flags", "--llvm", tmp_path)
     bare = {"PATH": str(prefix / "bin"), "MLINLINE_CACHE": str(tmp_path), "MLINLINE_LLVM": ""}
     said = cli("doctor", env=bare).stdout
-    assert "it is LLVM 19" in said and "--install" in said
+    assert "it is LLVM 14" in said and "--install" in said
     assert not any(tmp_path.iterdir())
 
 
-def test_the_plugin_refuses_another_llvm(toolchain, other_clang, tmp_path):
+def test_the_plugin_refuses_another_llvm(toolchain, program, tmp_path):
     (tmp_path / "a.c").write_text("int f(void) { return 1; }")
-    argv = [other_clang, "-Oz", *plugin.flags(toolchain, Policy.shipped()), "-c", "a.c"]
+    argv = [program("clang-19"), "-Oz", *plugin.flags(toolchain, Policy.shipped()), "-c", "a.c"]
     done = subprocess.run(argv, cwd=tmp_path, capture_output=True, text=True, timeout=60)
     assert done.returncode == 1
     assert "built for LLVM 22.1, but the compiler is LLVM 19" in done.stderr

@@ -1,11 +1,4 @@
-import contextlib
-import os
 import shutil
-import signal
-import subprocess
-from pathlib import Path
-
-import psutil
 
 from mlinline import Policy
 from mlinline.corpus import store
@@ -66,22 +59,3 @@ def test_a_broken_module_is_set_aside(cli, demo_corpus, tmp_path):
     (corpus / "main.cpp.bc").write_bytes(b"BC\xc0\xde")
     summary = cli.json("train", corpus, "--out", tmp_path / "out", "--rounds=0")
     assert summary["set_aside"] == ["main.cpp"]
-
-
-def test_sigterm_keeps_the_best_policy_and_leaves_nothing_running(cli, demo_corpus, tmp_path):
-    scratch = tmp_path / "scratch"
-    scratch.mkdir()
-    argv = [*cli.argv, "train", demo_corpus, "--out", tmp_path / "out", "--rounds=1000"]
-    env = cli.env | {"TMPDIR": str(scratch)}
-    with subprocess.Popen(argv, env=env, stderr=subprocess.PIPE, text=True) as run:
-        next(line for line in run.stderr if line.startswith("Round 0"))
-        while not any(scratch.iterdir()):
-            assert run.poll() is None
-        children = psutil.Process(run.pid).children(recursive=True)
-        os.kill(run.pid, signal.SIGTERM)
-        assert "Traceback" not in run.communicate(timeout=60)[1]
-    assert run.returncode == 130
-    for child in psutil.wait_procs(children, timeout=10)[1]:
-        with contextlib.suppress(psutil.NoSuchProcess):
-            assert child.status() == psutil.STATUS_ZOMBIE
-    assert Policy.load(Path(tmp_path, "out/policy.safetensors")).provenance["round"] == 0

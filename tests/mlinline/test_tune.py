@@ -6,6 +6,7 @@ import pytest
 
 from mlinline import Policy, flips, tune
 from mlinline.corpus import store
+from mlinline.rollout import Session
 
 
 @pytest.fixture(scope="module")
@@ -42,7 +43,7 @@ def test_changed_code_falls_back_to_the_network(cli, compiler, tmp_path, change,
         row = {"directory": ".", "file": "a.c", "command": "cc -Oz -c a.c"}
         (folder / "db").write_text(json.dumps([row]))
         cli("corpus", folder / "db", "--out", folder / "corpus")
-        return compiler.open(store.load(folder / "corpus").modules[0])
+        return Session.open(compiler, store.load(folder / "corpus").modules[0])
 
     with session_of("old", "x * 5") as session:
         rollout = session.compile(flips.NEVER, {(1, 0): "1"})

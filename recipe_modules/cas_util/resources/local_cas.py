@@ -24,6 +24,7 @@ from typing import Any, NamedTuple
 
 FILES, DIRECTORIES, SYMLINKS = 1, 2, 3
 NAME, CONTENT, EXECUTABLE = 1, 2, 4
+MAX_DEPTH = 200
 
 
 class StoreError(Exception):
@@ -120,7 +121,9 @@ class Store:
             content = field(CONTENT, self.put(stream).encode())
         return FILES, content + field(EXECUTABLE, bool(path.stat().st_mode & 0o100))
 
-    def download(self, digest: Digest, folder: Path) -> None:
+    def download(self, digest: Digest, folder: Path, depth: int = 0) -> None:
+        if depth > MAX_DEPTH:
+            raise ValueError(f"it is nested over {MAX_DEPTH} deep")
         folder.mkdir()
         for kind, message in fields(self.get(digest).read_bytes()):
             node = dict(fields(message))
@@ -128,7 +131,7 @@ class Store:
             if path.parent != folder or os.path.lexists(path):
                 raise ValueError(f"bad name {node[NAME]!r}")
             if kind == DIRECTORIES:
-                self.download(Digest.decode(node[CONTENT]), path)
+                self.download(Digest.decode(node[CONTENT]), path, depth + 1)
             elif kind == SYMLINKS:
                 path.symlink_to(os.fsdecode(node[CONTENT]))
             else:
@@ -142,7 +145,10 @@ def download(store: Store, text: str, folder: Path) -> Digest:
         try:
             sha256, size = text.split("/")
             digest = Digest(sha256, int(size))
-            store.download(digest, Path(staging, "tree"))
+            store.download(digest, tree := Path(staging, "tree").resolve())
+            for path in tree.rglob("*"):
+                if not Path(os.path.realpath(path)).is_relative_to(tree):
+                    raise ValueError(f"{path.relative_to(tree)} points outside its folder")
         except (AttributeError, LookupError, TypeError, ValueError) as error:
             raise StoreError(f"{text} is not the digest of a folder ({error}).") from error
         Path(staging, "tree").rename(folder)

@@ -1,12 +1,11 @@
 """A package on disk: what LLVM's build takes, its test, and where it came from."""
 
 import hashlib
-import json
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from mlinline import files
+from mlinline import files, limits
 from mlinline.aot import assets, lowering
 from mlinline.aot.platforms import Platform
 from mlinline.errors import MlinlineError
@@ -68,7 +67,7 @@ def read_provenance(root: Path) -> dict[str, Any]:
             "folder of what `mlinline generate` wrote."
         )
     try:
-        provenance: dict[str, Any] = json.loads((root / PROVENANCE).read_bytes())
+        provenance: dict[str, Any] = limits.read_json(limits.member(root, PROVENANCE))
         if (version := provenance["mlinline_package_format"]) != FORMAT_VERSION:
             raise MlinlineError(
                 f"{root} has package format {version}, and this mlinline reads format "
@@ -77,7 +76,10 @@ def read_provenance(root: Path) -> dict[str, Any]:
         if not isinstance(provenance["platform"], str):
             raise ValueError("it names no platform")
         for name in (HEADER, OBJECT):
-            if hashlib.sha256((root / name).read_bytes()).hexdigest() != provenance["sha256"][name]:
+            if (
+                hashlib.sha256(limits.member(root, name).read_bytes()).hexdigest()
+                != provenance["sha256"][name]
+            ):
                 raise ValueError(f"the checksum of {name} does not match")
     except (OSError, ValueError, TypeError, LookupError, RecursionError) as error:
         fault = f"its provenance lacks {error}" if isinstance(error, KeyError) else error

@@ -1,5 +1,6 @@
 """What every command shares: options, progress, output and exit codes."""
 
+import contextlib
 import functools
 import inspect
 import json
@@ -15,7 +16,8 @@ from rich.console import Console
 from rich.live import Live
 from rich.text import Text
 
-from mlinline import process
+from mlinline import files, process
+from mlinline.corpus import extract, store
 from mlinline.errors import MlinlineError
 from mlinline.policy import Policy
 from mlinline.progress import Progress
@@ -80,6 +82,9 @@ class Context:
     def toolchain(self) -> toolchains.Toolchain:
         return toolchains.find(self.llvm, progress=self.progress)
 
+    def corpus(self, root: Path) -> store.Corpus:
+        return extract.load(root, self.toolchain)
+
 
 @dataclass(frozen=True)
 class Result:
@@ -114,9 +119,9 @@ def command(
         ) -> None:
             terminal = _Terminal()
             try:
-                result = function(
-                    Context(jobs or process.default_jobs(), seed, llvm, terminal), **own
-                )
+                context = Context(jobs or process.default_jobs(), seed, llvm, terminal)
+                with files.claimed(own["out"]) if own.get("out") else contextlib.nullcontext():
+                    result = function(context, **own)
             except (MlinlineError, OSError) as error:
                 message = str(error)
                 if isinstance(error, OSError):

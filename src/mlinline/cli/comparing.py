@@ -7,7 +7,6 @@ import typer
 
 from mlinline import files
 from mlinline.cli.common import Context, CorpusFolder, Out, Result, app, command
-from mlinline.corpus import store
 from mlinline.outputs import require_outside
 
 group = typer.Typer(
@@ -45,7 +44,7 @@ def record(
     """Record the code generated for a corpus."""
     from mlinline.diff import baseline, codegen
 
-    loaded = store.load(corpus)
+    loaded = context.corpus(corpus)
     baseline.require_free(out, force)
     require_outside(out, corpus, policy, package)
     generator = codegen.choose(
@@ -77,7 +76,7 @@ def check(
     """Say which modules and functions differ from a baseline. Exits with 1 if any does."""
     from mlinline.diff import baseline, codegen, compare, report
 
-    loaded, old = store.load(corpus), baseline.Baseline.load(recorded)
+    loaded, old = context.corpus(corpus), baseline.Baseline.load(recorded)
     generator = codegen.choose(
         context.toolchain, policy, package, clang, clang_arg or (), context.progress
     )

@@ -8,17 +8,53 @@ from typing import Annotated
 import typer
 
 from mlinline import files, project
+from mlinline import launcher as launchers
 from mlinline import sample as samples
-from mlinline.cli.common import Context, Out, PolicyOrShipped, Result, command, policy_or_shipped
+from mlinline.cli.common import (
+    Context,
+    Out,
+    PolicyOrShipped,
+    Result,
+    app,
+    command,
+    policy_or_shipped,
+)
+from mlinline.errors import MlinlineError
 from mlinline.toolchain import build_tools, llvm, plugin
 
 
 @command()
-def flags(context: Context, policy: PolicyOrShipped = None) -> Result:
+def flags(
+    context: Context,
+    policy: PolicyOrShipped = None,
+    launcher: Annotated[
+        bool, typer.Option("--launcher", help="Print a compiler launcher, which needs no plugin.")
+    ] = False,
+) -> Result:
     """Print the compiler flags that make Clang follow a policy."""
     loaded = policy_or_shipped(policy)
+    if launcher:
+        words = launchers.command(loaded)
+        return Result({"launcher": words}, shlex.join(words))
     line = shlex.join(plugin.flags(context.toolchain, loaded, context.progress))
-    return Result({"flags": line}, line)
+    for_link = shlex.join(plugin.link_flags(context.toolchain, loaded))
+    return Result({"flags": line, "link_flags": for_link}, line)
+
+
+@app.command(context_settings={"allow_interspersed_args": False})
+def launch(
+    words: Annotated[list[str], typer.Argument(metavar="COMPILER ARGUMENT...")],
+    policy: PolicyOrShipped = None,
+) -> None:
+    """Run a Clang that cannot load plugins under a policy."""
+    try:
+        code = launchers.launch(words, policy_or_shipped(policy), policy)
+    except (MlinlineError, OSError) as error:
+        print(f"error: mlinline: {error}", file=sys.stderr)
+        code = 2
+    except KeyboardInterrupt:
+        code = 130
+    raise typer.Exit(code)
 
 
 @command()

@@ -1,7 +1,9 @@
 """The training stages, one at a time or all together."""
 
+import contextlib
 import enum
 import shlex
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -23,8 +25,9 @@ from mlinline.cli.common import (
 from mlinline.cluster import Cluster
 from mlinline.corpus import extract, store
 from mlinline.errors import MlinlineError
+from mlinline.limits import Limits
 from mlinline.policy import POLICY_FILE, Policy
-from mlinline.rollout import Compiler
+from mlinline.server import Compiler
 from mlinline.train import trace as tracing
 from mlinline.train.rounds import Job
 from mlinline.workers import Workers
@@ -69,25 +72,34 @@ class Algorithm(enum.StrEnum):
     PPO = "ppo"
 
 
-def _workers(context: Context, cluster: str | None = None) -> Workers:
-    compiler = Compiler.of(context.toolchain, context.progress)
+def _workers(
+    context: Context, cluster: str | None = None, budget_s: float | None = None
+) -> Workers:
+    compiler = Compiler.of(context.toolchain, context.progress, Limits.chosen(budget_s))
     return Cluster(compiler, cluster) if cluster else Workers(compiler, context.jobs)
 
 
+@contextlib.contextmanager
 def _job(
     context: Context,
     corpus: store.Corpus,
     out: Path,
-    workers: Workers,
     budget: float | None,
     rounds: int | None,
-) -> Job:
+    cluster: str | None,
+    checkpoint: Path | None = None,
+) -> Iterator[Job]:
     budget_s = DEFAULT_BUDGET_S if budget is None and rounds is None else budget
-    return Job(corpus, out, workers, budget_s, rounds, context.seed, context.progress)
+    with _workers(context, cluster, budget_s) as workers:
+        yield Job(
+            corpus, out, workers, budget_s, rounds, context.seed, context.progress, checkpoint
+        )
 
 
 def _searched(summary: dict[str, Any]) -> Result:
     text = f"{_change(summary['estimate'])} (an estimate of the link)\nPolicy: {summary['policy']}"
+    if aside := summary["set_aside"]:
+        text += f"\nSet aside, since Clang failed on them: {', '.join(aside)}"
     return Result(summary, text)
 
 
@@ -119,7 +131,7 @@ def _verdict(report: dict[str, Any]) -> Result:
 def run(
     context: Context,
     source: Annotated[
-        Path, typer.Argument(metavar="INPUT", help="A build folder or compile_commands.json.")
+        Path, typer.Argument(metavar="INPUT", help="A build folder, database or corpus.")
     ],
     out: Out,
     budget: Budget = None,
@@ -136,12 +148,12 @@ def run(
     def learn(corpus: store.Corpus, file: Path) -> dict[str, Any]:
         from mlinline.train import counterfactual, warmstart
 
-        with _workers(context, cluster) as workers:
+        with _job(context, corpus, file, budget, rounds, cluster) as job:
             start = Policy.shipped()
             if clone:
-                recorded, _ = tracing.record(corpus, workers, context.progress)
+                recorded, _ = tracing.record(corpus, job.workers, context.progress)
                 start = warmstart.clone(recorded, context.seed)
-            return counterfactual.train(_job(context, corpus, file, workers, budget, rounds), start)
+            return counterfactual.train(job, start)
 
     gate = _gate(binary, check, check_arg, min_gain)
     return _verdict(
@@ -154,7 +166,7 @@ def corpus(
     context: Context,
     inputs: Annotated[
         list[Path],
-        typer.Argument(metavar="INPUT...", help="Build folders, databases or corpora."),
+        typer.Argument(metavar="INPUT...", help="Databases, build folders, objects or corpora."),
     ],
     out: Out,
     link_flags: Annotated[
@@ -180,7 +192,7 @@ def corpus(
 @command()
 def trace(context: Context, corpus: CorpusFolder, out: OutFile) -> Result:
     """Record the default heuristic's decisions, and derive the input scaling."""
-    loaded = store.load(corpus)
+    loaded = context.corpus(corpus)
     with _workers(context) as workers:
         recorded, modules = tracing.record(loaded, workers, context.progress)
     recorded.save(out)
@@ -221,14 +233,16 @@ def train(
         Algorithm, typer.Option(help="ppo is MLGO's method, for comparison.")
     ] = Algorithm.COUNTERFACTUAL,
     cluster: Address = None,
+    checkpoint: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Resume from this. Default: one in --out.")
+    ] = None,
 ) -> Result:
     """Train a policy on a corpus, and keep the best one."""
-    loaded, start = store.load(corpus), policy_or_shipped(warmstart)
+    loaded, start = context.corpus(corpus), policy_or_shipped(warmstart)
     from mlinline.train import counterfactual, ppo
 
     method = ppo.train if algorithm is Algorithm.PPO else counterfactual.train
-    with _workers(context, cluster) as workers:
-        job = _job(context, loaded, out / POLICY_FILE, workers, budget, rounds)
+    with _job(context, loaded, out / POLICY_FILE, budget, rounds, cluster, checkpoint) as job:
         return _searched(method(job, start))
 
 
@@ -243,9 +257,9 @@ def tune(
     cluster: Address = None,
 ) -> Result:
     """Search this code base's own call sites for decisions that beat a policy's."""
-    loaded, start = store.load(corpus), policy_or_shipped(policy)
-    with _workers(context, cluster) as workers:
-        return _searched(tuning.tune(_job(context, loaded, out, workers, budget, rounds), start))
+    loaded, start = context.corpus(corpus), policy_or_shipped(policy)
+    with _job(context, loaded, out, budget, rounds, cluster) as job:
+        return _searched(tuning.tune(job, start))
 
 
 @command()

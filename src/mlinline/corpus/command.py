@@ -1,20 +1,14 @@
-"""Turns a build's compile command into the `clang -cc1` arguments that it stands for."""
+"""Edits `clang -cc1` arguments, so that they write nothing and need no build tree."""
 
 import re
 from collections.abc import Collection, Sequence
-from pathlib import Path
 
-from mlinline import process
-from mlinline.corpus.database import Entry
-from mlinline.toolchain.llvm import Toolchain
+from mlinline.corpus.skips import Skip
 
-_LAUNCHERS = {"ccache", "sccache", "distcc", "icecc", "buildcache", "gomacc"}
-_CROSS_DRIVER = re.compile(r"(\w+-\w+(?:-\w+)*?)-(?:gcc|g\+\+|cc|c\+\+|clang|clang\+\+)(-[\d.]+)?")
-_WORD = r' "(?:[^"\\]|\\.)*"'  # As `clang -###` quotes an argument.
-_LANGUAGES = {"c", "c++", "objective-c", "objective-c++", "cpp-output", "c++-cpp-output"}
+_Table = tuple[Collection[str], tuple[str, ...]]
+"""Flags that are followed by a value, then prefixes."""
 
-# What makes -cc1 write a file. Each table holds flags followed by a value, then prefixes.
-_OUTPUTS = (
+_OUTPUTS: _Table = (
     {
         *("-o", "-dependency-file", "-dependency-dot", "-MT", "-header-include-file"),
         *("-split-dwarf-output", "-serialize-diagnostic-file", "-diagnostic-log-file"),
@@ -23,33 +17,33 @@ _OUTPUTS = (
     (
         *("-emit-", "-MP", "-sys-header-deps", "-module-file-deps", "-ftime-trace"),
         *("-stats-file", "-coverage-notes-file", "-fthin-link-bitcode", "-fembed-bitcode"),
-        *("-fcolor-diagnostics", "-Werror"),
+        *("-fcolor-diagnostics", "-Werror", "-fmodule-output", "-fmodules-cache-path"),
+        *("-fsyntax-only", "-save-temps", "-ffat-lto-objects"),
     ),
 )
-# What only the front end reads. These name files of a build tree that may be gone.
-_FRONT_END = (
+# What only the front end or a link-time backend reads. These name files that may be gone.
+_INPUTS: _Table = (
     {
         *("-D", "-U", "-I", "-include", "-include-pch", "-imacros", "-isystem", "-iquote"),
         *("-idirafter", "-isysroot", "-internal-isystem", "-internal-externc-isystem"),
-        *("-resource-dir", "-ivfsoverlay", "-c-isystem", "-cxx-isystem"),
+        *("-resource-dir", "-ivfsoverlay", "-c-isystem", "-cxx-isystem", "-x"),
     },
-    ("-W", "-fmodule-map-file", "-fmodule-file", "-fsanitize-ignorelist", "-fdepfile-entry"),
+    (
+        *("-W", "-fmodule-map-file", "-fmodule-file", "-fsanitize-ignorelist", "-fdepfile-entry"),
+        *("-fsanitize-system-ignorelist", "-fthinlto-index", "-flto"),
+    ),
 )
+_LEVEL = re.compile(r"-O(\d|s|z|g|fast)?")
+
+PROFILE_FLAGS = (
+    "-fprofile-instrument-use-path=",
+    "-fprofile-sample-use=",
+    "-fprofile-remapping-file=",
+)
+"""Each names a file that the optimiser reads, so a corpus must carry it."""
 
 
-class Skip(Exception):
-    """An entry that yields no module. `cause` is counted; `detail` is the first evidence."""
-
-    def __init__(self, cause: str, detail: str = "") -> None:
-        self.cause, self.detail = cause, detail
-
-
-def first_error(output: str) -> str:
-    lines = output.strip().splitlines() or [""]
-    return next((line for line in lines if "error" in line), lines[-1])
-
-
-def _without(arguments: Sequence[str], table: tuple[Collection[str], tuple[str, ...]]) -> list[str]:
+def _without(arguments: Sequence[str], table: _Table) -> list[str]:
     paired, prefixes = table
     kept = []
     words = iter(arguments)
@@ -61,53 +55,60 @@ def _without(arguments: Sequence[str], table: tuple[Collection[str], tuple[str, 
     return kept
 
 
-def _driver_command(entry: Entry, toolchain: Toolchain) -> list[str]:
-    try:
-        argv = entry.argv()
-    except ValueError as error:
-        raise Skip("unreadable command", str(error)) from error
-    while argv and Path(argv[0]).name in _LAUNCHERS:
-        del argv[0]
-    if not argv:
-        raise Skip("unreadable command", "it is empty")
-    name = Path(argv[0]).name
-    target = [f"--target={cross[1]}"] if (cross := _CROSS_DRIVER.fullmatch(name)) else []
-    arguments = [word for word in argv[1:] if not word.lstrip("-").startswith("save-temps")]
-    driver = toolchain.clangxx if "++" in name else toolchain.clang
-    return [str(driver), "-###", "-w", *target, *arguments]
-
-
-def frontend_arguments(entry: Entry, toolchain: Toolchain) -> list[str]:
-    """The entry's -cc1 arguments, less its outputs, ending in `-x LANGUAGE FILE`. Raises Skip."""
-    if not entry.source.is_file():
-        raise Skip("source file missing", "build the project first if the file is generated")
-    plan = process.attempt(_driver_command(entry, toolchain), cwd=entry.directory)
-    if plan.returncode:
-        raise Skip("Clang rejects the command", first_error(plan.stdout))
-    jobs = [
-        [re.sub(r"\\(.)", r"\1", word[2:-1]) for word in re.findall(_WORD, line)]
-        for line in re.findall(rf"(?m)^(?:{_WORD}){{3,}}$", plan.stdout)
+def without_outputs(arguments: Sequence[str]) -> list[str]:
+    """Also without our plugin, which a build that already uses a policy names."""
+    return [
+        word
+        for word in _without(arguments, _OUTPUTS)
+        if not (word.startswith("-fpass-plugin=") and word.endswith("/mlinline.so"))
     ]
-    compiles = [job for job in jobs if job[1] == "-cc1" and job[-2] in _LANGUAGES]
-    if not compiles or "-emit-pch" in compiles[0]:
-        raise Skip("not C or C++")
-    arguments = compiles[0][1:]
-    if any(word.startswith("-flto") for word in arguments):
-        raise Skip("link-time optimisation is not supported", "build without -flto")
-    if optimisation_level(arguments) == "-O0":
-        raise Skip("not optimised", "at -O0 nothing is inlined; build with -Oz")
-    return [word for word in _without(arguments, _OUTPUTS) if not _is_our_plugin(word)]
 
 
-def _is_our_plugin(word: str) -> bool:
-    return word.startswith("-fpass-plugin=") and word.endswith("/mlinline.so")
+def without_profile(arguments: Sequence[str]) -> list[str]:
+    return _without(arguments, ((), ("-fprofile-instrument-use", *PROFILE_FLAGS)))
 
 
-def backend_arguments(frontend: Sequence[str]) -> list[str]:
-    """The -cc1 arguments that turn the bitcode into the object, less input and output."""
-    return ["-cc1", "-emit-obj", *_without(frontend[1:-3], _FRONT_END)]
+def backend(arguments: Sequence[str]) -> list[str]:
+    """The arguments that turn bitcode into the object, less input and output."""
+    kept = _without(without_outputs(arguments), _INPUTS)
+    return ["-cc1", "-emit-obj", *(word for word in kept if word not in ("-cc1", "-S"))]
+
+
+def at_link_time(arguments: Sequence[str]) -> list[str]:
+    """Backend arguments as lld applies them. Size is then up to each function's attributes."""
+    level = optimisation_level(arguments)
+    kept = [word for word in without_profile(arguments) if not _LEVEL.fullmatch(word)]
+    return [
+        *kept,
+        "-O2" if level in ("-Os", "-Oz") else level,
+        "-ffunction-sections",
+        "-fdata-sections",
+    ]
 
 
 def optimisation_level(arguments: Sequence[str]) -> str:
-    levels = [word for word in arguments if re.fullmatch(r"-O(\d|s|z|g|fast)?", word)]
+    levels = [word for word in arguments if _LEVEL.fullmatch(word)]
     return levels[-1] if levels else "-O0"
+
+
+def require_trainable(arguments: Sequence[str]) -> None:
+    if "-flto=full" in arguments or "-flto" in arguments:
+        raise Skip("full LTO is not supported", "build with -flto=thin, or without -flto")
+    if optimisation_level(arguments) == "-O0":
+        raise Skip("not optimised", "at -O0 nothing is inlined; build with -Oz")
+
+
+def without_rejected(arguments: Sequence[str], said: str) -> list[str]:
+    """`arguments`, less those that Clang has just `said` it does not know."""
+    rejected = {
+        *re.findall(r"error: unknown argument:? '([^']+)'", said),
+        *re.findall(r"error: unsupported option '([^']+)'", said),
+        *re.findall(r"error: invalid (?:integral )?value '[^']*' in '([^']+)'", said),
+        *re.findall(r"error: invalid argument '([^']+)' not allowed with", said),
+    }
+    for value, option in re.findall(
+        r"error: unsupported argument '([^']*)' to option '([^']+)'", said
+    ):
+        rejected |= {word for word in arguments if word.startswith(option) and value in word}
+    joined = tuple(option for option in rejected if option.endswith("="))
+    return [word for word in arguments if word not in rejected and not word.startswith(joined)]

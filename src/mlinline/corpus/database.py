@@ -1,17 +1,17 @@
 """Reads a JSON compilation database."""
 
-import json
 import os
 import shlex
 from dataclasses import dataclass
 from pathlib import Path
 
+from mlinline import limits
 from mlinline.errors import MlinlineError
 
 FILE_NAME = "compile_commands.json"
 _CURE = (
     "Have the build write one: `cmake -DCMAKE_EXPORT_COMPILE_COMMANDS=ON`, "
-    "`ninja -t compdb` or `bear -- make`."
+    "`ninja -t compdb` or `bear -- make`. Or give objects built with -Xclang -fembed-bitcode=all."
 )
 
 
@@ -48,9 +48,8 @@ def read(path: Path) -> list[Entry]:
         return MlinlineError(f"{path} is not a compilation database: {fault}. {_CURE}")
 
     try:
-        # Given bytes, the parser recognises UTF-16 and byte order marks.
-        rows = json.loads(path.read_bytes())
-    except (ValueError, RecursionError) as error:
+        rows = limits.read_json(path)
+    except ValueError as error:
         raise refuse(error) from error
     if not isinstance(rows, list):
         raise refuse("it is not a JSON list")

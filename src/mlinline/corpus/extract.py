@@ -1,42 +1,40 @@
-"""Builds a corpus from compilation databases and other corpora."""
+"""Builds a corpus from compilation databases, built objects and other corpora."""
 
-import os
+import hashlib
 import re
-import tempfile
+import shutil
 from collections import Counter
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from mlinline import files, process
-from mlinline.corpus import command, database, store
-from mlinline.corpus.command import Skip
+from mlinline.corpus import command, database, objects, sources, store, thinlto
+from mlinline.corpus.skips import Skip, Skipped
 from mlinline.corpus.store import Corpus, Link, Module, Program
+from mlinline.corpus.units import Unit
 from mlinline.errors import MlinlineError
 from mlinline.outputs import require_replaceable
 from mlinline.progress import SILENT, Progress
 from mlinline.toolchain.llvm import Toolchain
 
-# Passes iterate over use lists, so their order must survive for the object to be the same.
-_TO_BITCODE = ("-emit-llvm-bc", "-emit-llvm-uselists", "-disable-llvm-passes")
+_Job = tuple[str, Callable[[], Unit]]
 
 
-@dataclass
-class Skipped:
-    """The entries that gave no module: how many for each cause, and the first as an example."""
-
-    counts: Counter[str] = field(default_factory=Counter)
-    examples: dict[str, str] = field(default_factory=dict)
-
-    def add(self, entry: database.Entry, skip: Skip) -> None:
-        self.counts[skip.cause] += 1
-        self.examples.setdefault(skip.cause, f"{entry.file}: {skip.detail}".removesuffix(": "))
-
-    def lines(self) -> list[str]:
-        return [
-            f"Skipped {count}: {cause} ({self.examples[cause]})"
-            for cause, count in self.counts.most_common()
-        ]
+def load(root: Path, toolchain: Toolchain) -> Corpus:
+    """Read a corpus to compile it with `toolchain`."""
+    corpus = store.load(root, objects.completer(toolchain))
+    try:
+        objects.disassembly(
+            min(corpus.modules, key=lambda m: m.bitcode.stat().st_size).bitcode, toolchain
+        )
+    except Skip as skip:
+        if skip.cause == objects.TOO_NEW:
+            raise MlinlineError(
+                f"{root} holds {skip.cause} than this one, {toolchain.version}. "
+                f"Extract it again, or {skip.detail}."
+            ) from skip
+    return corpus
 
 
 def extract(
@@ -53,34 +51,110 @@ def extract(
         raise MlinlineError(
             f"{inside[0]} is inside {out}, which would be replaced. Write elsewhere."
         )
-    skipped = Skipped()
-    programs: list[Program] = []
+    # Files named one by one are the parts of one program.
+    loose = [path for path in inputs if path.is_file() and path.suffix in objects.SUFFIXES]
+    groups = [[path] for path in inputs if path not in loose] + [loose] * bool(loose)
     with files.staged_folder(out) as draft:
-        for number, path in enumerate(inputs):
-            prefix = f"{number}/" if len(inputs) > 1 else ""
-            if store.is_corpus(path):
-                programs += [_copy(old, draft, prefix) for old in store.load(path).programs]
-                continue
-            found = database.locate(path)
-            modules = _compile_all(found, draft, prefix, toolchain, jobs, skipped, progress)
-            flags = _ninja_link_flags(found.parent) if link_flags is None else link_flags
-            programs.append(Program(modules, _link_from(flags, modules[0])))
+        extraction = _Extraction(draft, toolchain, jobs, progress)
+        programs: list[Program] = []
+        for number, group in enumerate(groups):
+            prefix = f"{number}/" if len(groups) > 1 else ""
+            if store.is_corpus(group[0]):
+                programs += [
+                    _copy(old, draft, prefix) for old in load(group[0], toolchain).programs
+                ]
+            else:
+                programs.append(extraction.program(group, out, prefix, link_flags))
         store.describe(draft, programs)
-    for line in skipped.lines():
+    for line in extraction.notes():
         progress.note(line)
-    corpus = store.load(out)
-    levels = Counter(command.optimisation_level(module.arguments) for module in corpus.modules)
-    for level in sorted(levels.keys() - {"-Oz", "-Os"}):
-        progress.note(f"{levels[level]} modules are built with {level}, not for size. Prefer -Oz.")
-    return corpus, skipped
+    return store.load(out), extraction.skipped
+
+
+class _Extraction:
+    def __init__(self, root: Path, toolchain: Toolchain, jobs: int, progress: Progress) -> None:
+        self._root, self._toolchain, self._jobs, self._progress = root, toolchain, jobs, progress
+        self.skipped = Skipped()
+        self._dropped: Counter[str] = Counter()
+        self._levels: Counter[str] = Counter()
+
+    def program(self, paths: list[Path], out: Path, prefix: str, link_flags: str | None) -> Program:
+        path = paths[0]
+        found = (
+            [] if (path / database.FILE_NAME).is_file() else objects.find(paths, [out, self._root])
+        )
+        if found:
+            work = list(objects.jobs(found, self._toolchain))
+        else:
+            path = database.locate(path)
+            work = list(sources.jobs(path, self._toolchain))
+        made = self._modules(work, prefix, once=bool(found))
+        if not made:
+            summary = (
+                f"none of the {len(work)} entries of {path} can be compiled for training. "
+                "It needs C or C++ that Clang compiles, with -Oz or -Os."
+            )
+            raise MlinlineError("\n  ".join([summary, *self.skipped.lines()]))
+        modules = list(made)
+        if thin := [module for module in made if made[module]]:
+            self._progress.status("Doing the ThinLTO link")
+            linked = thinlto.link(thin, len(thin) < len(made), self._toolchain, self._jobs)
+            modules = [module for module in made if not made[module]] + linked
+        if link_flags is None:
+            link_flags = _ninja_link_flags(path if path.is_dir() else path.parent)
+        link = _link_from(link_flags, modules[0])
+        return Program(
+            tuple(modules),
+            replace(link, thin_lto=bool(thin), after_shipped=bool(thin and not found)),
+        )
+
+    def _modules(self, work: Sequence[_Job], prefix: str, once: bool) -> dict[Module, bool]:
+        """Store each job's module, and say if it is for ThinLTO. With `once`, skip repeats."""
+        modules, seen = {}, set()
+        results = process.in_parallel(_attempt, work, self._jobs)
+        for done, ((name, _), unit) in enumerate(zip(work, results, strict=True), 1):
+            self._progress.status(f"Extracting bitcode: {done} of {len(work)}")
+            if once and isinstance(unit, Unit):
+                digest = hashlib.sha256(unit.bitcode).digest()
+                unit = Skip("repeats an earlier object") if digest in seen else unit
+                seen.add(digest)
+            if isinstance(unit, Skip):
+                self.skipped.add(name, unit)
+                continue
+            arguments = store.add_profiles(self._root, unit.arguments, unit.directory)
+            modules[store.add_module(self._root, prefix + name, unit.bitcode, arguments)] = (
+                unit.thin
+            )
+            self._dropped.update(set(unit.dropped))
+            if not any(word.startswith(command.PROFILE_FLAGS) for word in arguments):
+                self._levels[command.optimisation_level(arguments)] += 1
+        return modules
+
+    def notes(self) -> Iterable[str]:
+        yield from self.skipped.lines()
+        if self._dropped:
+            yield f"Left out flags that Clang does not take: {' '.join(sorted(self._dropped))}"
+        for level in sorted(self._levels.keys() - {"-Oz", "-Os"}):
+            yield f"{self._levels[level]} modules are built with {level}, not for size. Prefer -Oz."
+
+
+def _attempt(job: _Job) -> Unit | Skip:
+    try:
+        return job[1]()
+    except Skip as skip:
+        return skip
 
 
 def _copy(program: Program, root: Path, prefix: str) -> Program:
-    modules = tuple(
-        store.add_module(root, prefix + old.name, old.bitcode.read_bytes(), old.arguments)
-        for old in program.modules
-    )
-    return Program(modules, program.link)
+    modules = []
+    for old in program.modules:
+        arguments = store.add_profiles(root, old.arguments, old.root)
+        modules.append(
+            store.add_module(root, prefix + old.name, old.bitcode.read_bytes(), arguments)
+        )
+        if old.index.is_file():
+            shutil.copyfile(old.index, modules[-1].index)
+    return Program(tuple(modules), program.link)
 
 
 def _ninja_link_flags(build: Path) -> str:
@@ -93,57 +167,3 @@ def _link_from(flags: str, module: Module) -> Link:
     hosted = any("-linux" in word or "bsd" in word for word in module.arguments[:4])
     static = re.search(r"(^|\s)-static(-pie)?(\s|$)", flags)
     return Link("--gc-sections" in flags, "--icf=all" in flags, dynamic=hosted and not static)
-
-
-def _names(entries: Sequence[database.Entry]) -> list[str]:
-    """Each source's path below the folder that holds them all, numbered if it repeats."""
-    sources = [os.path.normpath(entry.source) for entry in entries]
-    top = os.path.commonpath([os.path.dirname(source) for source in sources] or ["/"])
-    seen: Counter[str] = Counter()
-    names = []
-    for source in sources:
-        seen[source] += 1
-        names.append(os.path.relpath(source, top) + (f"~{seen[source]}" * (seen[source] > 1)))
-    return names
-
-
-def _compile_all(
-    path: Path,
-    root: Path,
-    prefix: str,
-    toolchain: Toolchain,
-    jobs: int,
-    skipped: Skipped,
-    progress: Progress,
-) -> tuple[Module, ...]:
-    def compile_one(job: tuple[str, database.Entry]) -> Module | Skip:
-        name, entry = job
-        try:
-            frontend = command.frontend_arguments(entry, toolchain)
-        except Skip as skip:
-            return skip
-        with tempfile.TemporaryDirectory(prefix="mlinline-") as scratch:
-            bitcode = Path(scratch, "module.bc")
-            argv = [str(toolchain.clang), *frontend, *_TO_BITCODE, "-o", str(bitcode)]
-            done = process.attempt(argv, cwd=entry.directory)
-            if done.returncode:
-                return Skip("does not compile", command.first_error(done.stdout))
-            backend = command.backend_arguments(frontend)
-            return store.add_module(root, prefix + name, bitcode.read_bytes(), backend)
-
-    entries = database.read(path)
-    results = process.in_parallel(compile_one, zip(_names(entries), entries, strict=True), jobs)
-    modules = []
-    for done, (entry, result) in enumerate(zip(entries, results, strict=True), 1):
-        progress.status(f"Extracting bitcode: {done} of {len(entries)}")
-        if isinstance(result, Skip):
-            skipped.add(entry, result)
-        else:
-            modules.append(result)
-    if not modules:
-        summary = (
-            f"none of the {len(entries)} entries of {path} can be compiled for training. "
-            "It needs C or C++ that Clang compiles, with -Oz or -Os."
-        )
-        raise MlinlineError("\n  ".join([summary, *skipped.lines()]))
-    return tuple(modules)

@@ -3,17 +3,26 @@
 import hashlib
 import json
 import os
-from collections.abc import Sequence
-from dataclasses import asdict, dataclass
-from functools import cached_property
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import asdict, dataclass, replace
+from functools import cache, cached_property
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from mlinline import files
+from mlinline import files, limits
+from mlinline.corpus import command
 from mlinline.errors import MlinlineError
 
 DESCRIPTION = "corpus_description.json"
 FORMAT_VERSION = 1
+# MLGO's tools refuse to combine corpora whose descriptions differ, so our facts stand apart.
+_OURS = "mlinline.json"
+_PROFILE = re.compile(r"profiles/[0-9a-f]{64}")
+
+Completer = Callable[[Path, Sequence[str]], Sequence[str]]
+"""Gives -cc1 arguments for bitcode, from the driver's flags."""
 
 
 @dataclass(frozen=True)
@@ -21,6 +30,29 @@ class Module:
     name: str
     bitcode: Path
     arguments: tuple[str, ...]  # -cc1 and its flags, without input or output.
+    root: Path  # What the paths of its profiles are relative to.
+
+    @property
+    def profiles(self) -> list[str]:
+        return [
+            word.partition("=")[2]
+            for word in self.arguments
+            if word.startswith(command.PROFILE_FLAGS)
+        ]
+
+    @property
+    def index(self) -> Path:
+        """Where a ThinLTO module's index is. Only MLGO's tools read it."""
+        return self.bitcode.with_suffix(".thinlto.bc")
+
+    def command(self) -> list[str]:
+        """The arguments, for use in any folder."""
+        return [
+            word.replace("=", f"={self.root}/", 1)
+            if word.startswith(command.PROFILE_FLAGS)
+            else word
+            for word in self.arguments
+        ]
 
     @cached_property
     def digest(self) -> str:
@@ -36,6 +68,8 @@ class Link:
     gc_sections: bool = False
     icf: bool = False
     dynamic: bool = False  # Undefined functions come from shared libraries.
+    thin_lto: bool = False  # Its modules are those of the link-time stage.
+    after_shipped: bool = False  # Their compile-time stage followed the shipped policy.
 
 
 @dataclass(frozen=True)
@@ -73,28 +107,39 @@ def add_module(root: Path, name: str, bitcode: bytes, arguments: Sequence[str]) 
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_bytes(bitcode)
     (root / f"{name}.cmd").write_bytes(os.fsencode("\0".join(arguments)))
-    return Module(name, path, tuple(arguments))
+    return Module(name, path, tuple(arguments), root)
+
+
+def add_profiles(root: Path, arguments: Sequence[str], directory: Path) -> list[str]:
+    """Copy the profiles that `arguments` name, from `directory`, and name the copies instead."""
+    result = []
+    for word in arguments:
+        if word.startswith(command.PROFILE_FLAGS):
+            flag, _, name = word.partition("=")
+            if not (source := directory / name).is_file():
+                return command.without_profile(arguments)
+            stored = f"profiles/{_file_digest(source, source.stat().st_mtime_ns)}"
+            if not (root / stored).exists():
+                files.write_bytes(root / stored, source.read_bytes())
+            word = f"{flag}={stored}"
+        result.append(word)
+    return result
+
+
+@cache
+def _file_digest(path: Path, _changed_ns: int) -> str:
+    return hashlib.sha256(path.read_bytes()).hexdigest()
 
 
 def describe(root: Path, programs: Sequence[Program]) -> None:
-    """Write the description. MLGO's tools read its first two keys and ignore ours."""
-    files.write_json(
-        root / DESCRIPTION,
-        {
-            "has_thinlto": False,
-            "modules": [module.name for program in programs for module in program.modules],
-            "mlinline": {
-                "format_version": FORMAT_VERSION,
-                "programs": [
-                    {"modules": len(program.modules), "link": asdict(program.link)}
-                    for program in programs
-                ],
-            },
-        },
-    )
+    names = [module.name for program in programs for module in program.modules]
+    thin = all(module.index.is_file() for program in programs for module in program.modules)
+    files.write_json(root / DESCRIPTION, {"has_thinlto": thin, "modules": names})
+    rows = [{"modules": len(program.modules), "link": asdict(program.link)} for program in programs]
+    files.write_json(root / _OURS, {"format_version": FORMAT_VERSION, "programs": rows})
 
 
-def load(root: Path) -> Corpus:
+def load(root: Path, complete: Completer | None = None) -> Corpus:
     """Read a corpus, ours or MLGO's. Raises MlinlineError if it is missing or damaged."""
     root = root.resolve()
     if not is_corpus(root):
@@ -102,53 +147,54 @@ def load(root: Path) -> Corpus:
             f"{root} is not a corpus: it has no {DESCRIPTION}. Make one with `mlinline corpus`."
         )
     try:
-        return Corpus(root, _programs(root, json.loads((root / DESCRIPTION).read_bytes())))
-    except (OSError, ValueError, TypeError, LookupError, RecursionError) as error:
+        return Corpus(root, _programs(root, complete))
+    except (OSError, ValueError, TypeError, LookupError) as error:
         fault = f"its description lacks {error}" if isinstance(error, KeyError) else error
         raise MlinlineError(
             f"the corpus in {root} is damaged: {fault}. Extract it again with `mlinline corpus`."
         ) from error
 
 
-def _programs(root: Path, description: Any) -> tuple[Program, ...]:
+def _programs(root: Path, complete: Completer | None) -> tuple[Program, ...]:
+    description = limits.read_json(limits.member(root, DESCRIPTION))
     names = description["modules"]
     if not isinstance(names, list) or not names:
         raise ValueError("it lists no modules")
-    if description.get("has_thinlto"):
-        raise MlinlineError(
-            f"{root} is a ThinLTO corpus, which is not supported. Extract a build without -flto."
-        )
-    whole = {"format_version": FORMAT_VERSION, "programs": [{"modules": len(names), "link": {}}]}
-    ours = description.get("mlinline", whole)
+    whole = {"modules": len(names), "link": {"thin_lto": bool(description.get("has_thinlto"))}}
+    ours: Any = {"format_version": FORMAT_VERSION, "programs": [whole]}
+    if (root / _OURS).exists():
+        ours = limits.read_json(limits.member(root, _OURS))
     if ours["format_version"] != FORMAT_VERSION:
         raise MlinlineError(
             f"{root} has corpus format {ours['format_version']}, and this mlinline reads format "
             f"{FORMAT_VERSION}. Upgrade mlinline."
         )
     if sum(program["modules"] for program in ours["programs"]) != len(names):
-        raise ValueError("its programs do not add up to its modules")
-    modules = iter([_module(root, name) for name in names])
+        raise ValueError(f"the programs of {_OURS} do not add up to its modules")
+    override = description.get("global_command_override")
+    modules = iter([_module(root, name, override, complete) for name in names])
     return tuple(
-        Program(
-            tuple(module for _, module in zip(range(program["modules"]), modules, strict=False)),
-            Link(**program["link"]),
-        )
+        Program(tuple(islice(modules, program["modules"])), Link(**program["link"]))
         for program in ours["programs"]
+        if program["modules"]
     )
 
 
-def _module(root: Path, name: str) -> Module:
-    bitcode, command = root / f"{name}.bc", root / f"{name}.cmd"
-    for path in (bitcode, command):
-        if (
-            os.path.isabs(name)
-            or ".." in name.split("/")
-            or not path.resolve().is_relative_to(root)
-        ):
-            raise ValueError(f"module {name} points outside its folder")
-        if not path.is_file():
-            raise ValueError(f"{path.relative_to(root)} is missing")
-    arguments = tuple(os.fsdecode(command.read_bytes()).rstrip("\0").split("\0"))
-    if arguments[0] != "-cc1":
-        raise ValueError(f"{name}.cmd does not start with -cc1")
-    return Module(name, bitcode, arguments)
+def _module(root: Path, name: str, override: Any, complete: Completer | None) -> Module:
+    bitcode = limits.member(root, f"{name}.bc")
+    if override is None:
+        line = limits.member(root, f"{name}.cmd").read_bytes()
+        words = os.fsdecode(line).rstrip("\0").split("\0")
+    else:
+        words = [word for word in map(os.fspath, override) if word != "<UNSPECIFIED>"]
+    if "-cc1" not in words:
+        if override is None or not complete:
+            raise ValueError(f"{name}.cmd is not a -cc1 command")
+        words = list(complete(bitcode, words))
+    module = Module(name, bitcode, tuple(command.backend(words)), root)
+    if not all(map(_PROFILE.fullmatch, module.profiles)):
+        # MLGO's tools leave a profile in the build tree.
+        return replace(module, arguments=tuple(command.without_profile(module.arguments)))
+    for profile in module.profiles:
+        limits.member(root, profile)
+    return module

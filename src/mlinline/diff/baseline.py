@@ -2,14 +2,13 @@
 
 import gzip
 import hashlib
-import json
 import re
 import zlib
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from mlinline import files
+from mlinline import files, limits
 from mlinline.corpus.store import Corpus
 from mlinline.diff.codegen import Code, Generator
 from mlinline.errors import MlinlineError
@@ -67,7 +66,7 @@ class Baseline:
                 "`mlinline diff baseline`."
             )
         try:
-            index = json.loads((root / INDEX).read_bytes())
+            index = limits.read_json(limits.member(root, INDEX))
             if (version := index[_VERSION_KEY]) != FORMAT_VERSION:
                 raise MlinlineError(
                     f"{root} has baseline format {version}, and this mlinline reads format "
@@ -83,8 +82,9 @@ class Baseline:
     def code(self, name: str) -> Code:
         entry = self.modules[name]
         try:
-            data = gzip.decompress((self.root / f"{entry.assembly}.s.gz").read_bytes())
-        except (OSError, EOFError, zlib.error) as error:
+            with gzip.open(limits.member(self.root, f"{entry.assembly}.s.gz")) as stream:
+                data = stream.read(limits.MAX_FILE_BYTES)
+        except (OSError, ValueError, EOFError, zlib.error) as error:
             raise _damaged(self.root, error) from error
         if hashlib.sha256(data).hexdigest() != entry.assembly:
             raise _damaged(self.root, f"the checksum of {name} does not match")

@@ -7,16 +7,16 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from mlinline import process
+from mlinline import channel, process
 from mlinline.aot import network
 from mlinline.aot.loaded import LoadedPackage
-from mlinline.corpus.command import first_error
+from mlinline.corpus.skips import first_error
 from mlinline.corpus.store import Corpus, Module
-from mlinline.diff import channel, listing
+from mlinline.diff import listing
 from mlinline.errors import MlinlineError
+from mlinline.limits import Limits
 from mlinline.policy import Policy
 from mlinline.progress import SILENT, Progress
-from mlinline.rollout import COMPILE_TIMEOUT_S
 from mlinline.toolchain import plugin
 from mlinline.toolchain.llvm import Toolchain
 
@@ -44,13 +44,13 @@ class Generator:
     def run(self, module: Module, output: str, cwd: Path) -> str:
         """Compile to `cwd`/`output`, a .s or .o file. Returns why that failed, or ""."""
         action = "-S" if output.endswith(".s") else "-emit-obj"
-        kept = [word for word in module.arguments if word not in ("-emit-obj", "-fno-verbose-asm")]
+        kept = [word for word in module.command() if word not in ("-emit-obj", "-fno-verbose-asm")]
         argv = [str(self.clang), *kept, *self.arguments, action, "-o", output]
         argv += ["-x", "ir", str(module.bitcode)]
         if self.agent:
-            done = channel.attempt(argv, self.agent, cwd, COMPILE_TIMEOUT_S)
+            done = channel.attempt(argv, self.agent, cwd, Limits.chosen().seconds)
         else:
-            done = process.attempt(argv, cwd=cwd, timeout_s=COMPILE_TIMEOUT_S)
+            done = process.attempt(argv, cwd=cwd, limits=Limits.chosen())
         if not done.returncode:
             return ""
         return first_error(done.stdout) or f"exit code {done.returncode}"

@@ -8,6 +8,7 @@
 #include "Advisor.h"
 
 #include "llvm/Analysis/MLInlineAdvisor.h"
+#include "llvm/Config/llvm-config.h"
 #include "llvm/IR/Module.h"
 #include "llvm/IR/StructuralHash.h"
 #include "llvm/Passes/PassBuilder.h"
@@ -33,18 +34,25 @@ private:
   void *evaluateUntyped() override { llvm_unreachable("a Decider decides"); }
 };
 
+auto featureBuffer(LLVMContext &Ctx) {
+#if LLVM_VERSION_MAJOR >= 22
+  return [&Ctx](const std::vector<TensorSpec> &Specs) {
+    return std::make_unique<FeatureBuffer>(Ctx, Specs);
+  };
+#else
+  return std::make_unique<FeatureBuffer>(Ctx, FeatureMap);
+#endif
+}
+
 class Advisor : public MLInlineAdvisor {
 public:
   Advisor(Module &M, ModuleAnalysisManager &MAM,
           std::unique_ptr<InlineAdvisor> Default, std::unique_ptr<Decider> D)
-      : MLInlineAdvisor(
-            M, MAM,
-            [&M](const std::vector<TensorSpec> &Specs) {
-              return std::make_unique<FeatureBuffer>(M.getContext(), Specs);
-            },
-            [this](CallBase &CB) { return askHeuristic(CB); }),
+      : MLInlineAdvisor(M, MAM, featureBuffer(M.getContext()),
+                        [this](CallBase &CB) { return askHeuristic(CB); }),
         Default(std::move(Default)), D(std::move(D)),
-        Features(featureNames().size()) {}
+        Features(featureNames().size()),
+        Profiled(M.getProfileSummary(/*IsCS=*/false)) {}
 
 private:
   bool askHeuristic(CallBase &CB) {
@@ -57,14 +65,21 @@ private:
   getAdviceFromModel(CallBase &CB, OptimizationRemarkEmitter &ORE) override {
     for (size_t I = 0; I < Features.size(); ++I)
       Features[I] = *ModelRunner->getTensor<int64_t>(I);
-    bool Inline = D->decide({*CB.getCaller(), *CB.getCalledFunction(), Features,
-                             [&] { return askHeuristic(CB); }});
+    auto Heuristic = [&] { return askHeuristic(CB); };
+    Question Q{CB, *CB.getCaller(), *CB.getCalledFunction(), Features,
+               Heuristic};
+    bool Inline;
+    if (Profiled && !Q.Caller.hasOptSize())
+      D->witness(Q, Inline = Heuristic());
+    else
+      Inline = D->decide(Q);
     return std::make_unique<MLInlineAdvice>(this, CB, ORE, Inline);
   }
 
   std::unique_ptr<InlineAdvisor> Default;
   std::unique_ptr<Decider> D;
   std::vector<int64_t> Features;
+  bool Profiled;
 };
 
 // LLVM calls the factory through a plain pointer, without the module analysis

@@ -20,6 +20,7 @@ namespace mlinline {
 
 /// A call that LLVM could inline and need not.
 struct Question {
+  const llvm::CallBase &Call;
   const llvm::Function &Caller, &Callee;
   llvm::ArrayRef<int64_t> Features;
   /// Computes what LLVM's own heuristic would answer.
@@ -31,6 +32,8 @@ class Decider {
 public:
   virtual ~Decider() = default;
   virtual bool decide(const Question &Q) = 0;
+  /// Hears the heuristic's answer for a caller that a profile keeps fast.
+  virtual void witness(const Question &, bool) {}
 };
 
 /// Identifies a function's name and its code before inlining, in this source

@@ -2,241 +2,160 @@
 
 #include "Atoms.h"
 
-#include "llvm/ADT/SetVector.h"
-#include "llvm/ADT/StringMap.h"
+#include "llvm/Object/COFF.h"
 #include "llvm/Object/ELFObjectFile.h"
-#include "llvm/Support/Endian.h"
+#include "llvm/Object/MachO.h"
 #include "llvm/Support/xxhash.h"
 
-#include <map>
+#include <set>
 
 using namespace llvm;
 using namespace llvm::object;
+using namespace mlinline;
+
+unsigned AtomTable::newAtom() {
+  Atoms.emplace_back();
+  return Atoms.size() - 1;
+}
+
+void AtomTable::move(int64_t Bytes, unsigned From, unsigned To) {
+  Atoms[From].Bytes -= Bytes;
+  Atoms[To].Bytes += Bytes;
+}
+
+unsigned AtomTable::addFunction(Place At, StringRef Code) {
+  if (auto Alias = Functions.find(At); Alias != Functions.end())
+    return Alias->second.first;
+  unsigned Index = newAtom(), Section = Rest[At.first];
+  Functions[At] = {Index, Code.size()};
+  move(Code.size(), Section, Index);
+  Atoms[Index].Hash = xxh3_64bits(Code);
+  Atoms[Index].Flags |= IsFunction;
+  Atoms[Index].Uses.insert(Section);
+  return Index;
+}
+
+unsigned AtomTable::atomAt(Place At) {
+  auto After = Functions.upper_bound(At);
+  if (After != Functions.begin()) {
+    const auto &[Start, Function] = *std::prev(After);
+    if (Start.first == At.first && At.second < Start.second + Function.second)
+      return Function.first;
+  }
+  return Rest[At.first];
+}
+
+json::Value AtomTable::describe() {
+  json::Array Rows;
+  for (const Atom &A : Atoms)
+    Rows.push_back(json::Array{json::Array(map_range(A.Names, jsonText)),
+                               A.Bytes, A.Flags, A.Hash, json::Array(A.Uses)});
+  return json::Object{{"text_bytes", TextBytes}, {"atoms", std::move(Rows)}};
+}
 
 namespace {
 
-/// The linker adds a row to .eh_frame_hdr for each frame description.
-constexpr int64_t FrameIndexBytes = 8;
-
-enum Flag {
-  IsFunction = 1,
-  IsGlobal = 2,
-  IsWeak = 4,
-  IsRoot = 8,
-  IsImport = 16
-};
-
-struct Atom {
-  std::vector<StringRef> Names;
-  int64_t Bytes = 0;
-  unsigned Flags = 0;
-  uint64_t Hash = 0;
-  SmallSetVector<unsigned, 8> Uses;
-};
-
-/// A section's index and an offset in it.
-using Place = std::pair<uint64_t, uint64_t>;
-
-class Splitter {
+/// Mach-O and COFF record no sizes: a function reaches to the next one.
+class UnsizedSplitter : AtomTable {
 public:
-  explicit Splitter(const ELFObjectFileBase &Obj) : Obj(Obj) {}
+  explicit UnsizedSplitter(const ObjectFile &Obj)
+      : Obj(Obj), Coff(dyn_cast<COFFObjectFile>(&Obj)) {}
 
   json::Value run() {
-    addSections();
-    addSymbols();
-    for (SectionRef Relocations : Obj.sections()) {
-      section_iterator Section = cantFail(Relocations.getRelocatedSection());
-      if (Section == Obj.section_end() || !Rest.count(Section->getIndex()))
-        continue;
-      if (cantFail(Section->getName()) == ".eh_frame")
-        addFrames(*Section, Relocations);
-      else
-        addUses(*Section, Relocations);
-    }
-    addExceptionTables();
+    for (SectionRef Section : Obj.sections())
+      addSection(Section);
+    for (SymbolRef Symbol : Obj.symbols())
+      if (isFunction(Symbol))
+        Starts.insert(*placeOf(Symbol));
+    for (SymbolRef Symbol : Obj.symbols())
+      addSymbol(Symbol);
+    for (SectionRef Section : Obj.sections())
+      addUses(Section);
     return describe();
   }
 
 private:
-  unsigned newAtom() {
-    Atoms.emplace_back();
-    return Atoms.size() - 1;
+  bool isReadOnly(SectionRef Section) {
+    if (Coff)
+      return !(Coff->getCOFFSection(Section)->Characteristics &
+               (COFF::IMAGE_SCN_MEM_WRITE | COFF::IMAGE_SCN_MEM_DISCARDABLE |
+                COFF::IMAGE_SCN_LNK_REMOVE));
+    return cast<MachOObjectFile>(Obj).getSectionFinalSegmentName(
+               Section.getRawDataRefImpl()) == "__TEXT";
   }
 
-  void move(int64_t Bytes, unsigned From, unsigned To) {
-    Atoms[From].Bytes -= Bytes;
-    Atoms[To].Bytes += Bytes;
-  }
-
-  void addSections() {
-    for (ELFSectionRef Section : Obj.sections()) {
-      if (!(Section.getFlags() & ELF::SHF_ALLOC))
-        continue;
-      Atom &A = Atoms[Rest[Section.getIndex()] = newAtom()];
-      A.Bytes = Section.isBerkeleyText() ? Section.getSize() : 0;
-      TextBytes += A.Bytes;
-      unsigned Type = Section.getType();
-      if (Type == ELF::SHT_INIT_ARRAY || Type == ELF::SHT_FINI_ARRAY ||
-          Type == ELF::SHT_PREINIT_ARRAY ||
-          Section.getFlags() & ELF::SHF_GNU_RETAIN)
-        A.Flags |= IsRoot;
-    }
-  }
-
-  void addSymbols() {
-    for (ELFSymbolRef Symbol : Obj.symbols()) {
-      StringRef Name = cantFail(Symbol.getName());
-      bool Local = Symbol.getBinding() == ELF::STB_LOCAL;
-      bool Function = Symbol.getELFType() == ELF::STT_FUNC;
-      if (Local && !Function)
-        continue;
-      std::optional<Place> At = placeOf(Symbol);
-      unsigned Index;
-      if (!At) {
-        Index = Imports[Name] = newAtom();
-        Atoms[Index].Flags |= IsImport;
-      } else {
-        Index = Function ? addFunction(Symbol, *At) : Rest[At->first];
-      }
-      Atoms[Index].Names.push_back(Name);
-      if (!Local)
-        Atoms[Index].Flags |=
-            Symbol.getBinding() == ELF::STB_GLOBAL ? IsGlobal : IsWeak;
-    }
-  }
-
-  unsigned addFunction(ELFSymbolRef Symbol, Place At) {
-    if (auto Alias = Functions.find(At); Alias != Functions.end())
-      return Alias->second.first;
-    unsigned Index = newAtom(), Section = Rest[At.first];
-    Functions[At] = {Index, Symbol.getSize()};
-    move(Symbol.getSize(), Section, Index);
-    StringRef Code = cantFail(cantFail(Symbol.getSection())->getContents());
-    Atoms[Index].Hash = xxh3_64bits(Code.substr(At.second, Symbol.getSize()));
-    Atoms[Index].Flags |= IsFunction;
-    // A linker keeps or drops a section whole.
-    Atoms[Index].Uses.insert(Section);
-    Atoms[Section].Uses.insert(Index);
-    return Index;
+  void addSection(SectionRef Section) {
+    Atom &A = Atoms[Rest[Section.getIndex()] = newAtom()];
+    TextBytes += A.Bytes = isReadOnly(Section) ? Section.getSize() : 0;
+    StringRef Name = cantFail(Section.getName());
+    if (Name == "__mod_init_func" || Name.starts_with(".CRT$") ||
+        Name.starts_with(".ctors"))
+      A.Flags |= IsRoot;
   }
 
   std::optional<Place> placeOf(SymbolRef Symbol) {
     section_iterator Section = cantFail(Symbol.getSection());
-    if (Section == Obj.section_end() || !Rest.count(Section->getIndex()))
+    if (Section == Obj.section_end())
       return std::nullopt;
-    return Place{Section->getIndex(), cantFail(Symbol.getValue())};
+    return Place{Section->getIndex(),
+                 cantFail(Symbol.getAddress()) - Section->getAddress()};
   }
 
-  unsigned atomAt(Place At) {
-    auto After = Functions.upper_bound(At);
-    if (After != Functions.begin()) {
-      const auto &[Start, Function] = *std::prev(After);
-      if (Start.first == At.first && At.second < Start.second + Function.second)
-        return Function.first;
+  bool isFunction(SymbolRef Symbol) {
+    return placeOf(Symbol) && cantFail(Symbol.getSection())->isText() &&
+           cantFail(Symbol.getType()) == SymbolRef::ST_Function &&
+           !cantFail(Symbol.getName()).starts_with("ltmp");
+  }
+
+  void addSymbol(SymbolRef Symbol) {
+    StringRef Name = cantFail(Symbol.getName());
+    uint32_t Flags = cantFail(Symbol.getFlags());
+    if (!(Flags & SymbolRef::SF_Global) && !isFunction(Symbol))
+      return;
+    unsigned Index;
+    bool Weak = Flags & SymbolRef::SF_Weak;
+    if (std::optional<Place> At = placeOf(Symbol)) {
+      SectionRef Section = *cantFail(Symbol.getSection());
+      Weak |= Coff && Coff->getCOFFSection(Section)->Characteristics &
+                          COFF::IMAGE_SCN_LNK_COMDAT;
+      Index = Rest[At->first];
+      if (isFunction(Symbol)) {
+        auto Next = Starts.upper_bound(*At);
+        bool Last = Next == Starts.end() || Next->first != At->first;
+        Index = addFunction(
+            *At, cantFail(Section.getContents())
+                     .slice(At->second, Last ? StringRef::npos : Next->second));
+      }
+    } else {
+      Index = Imports[Name] = newAtom();
+      Atoms[Index].Flags |= IsImport;
     }
-    return Rest[At.first];
+    Atoms[Index].Names.push_back(Name);
+    if (Flags & SymbolRef::SF_Global)
+      Atoms[Index].Flags |= Weak ? IsWeak : IsGlobal;
   }
 
-  /// Where a relocation in a table of 32-bit words points.
-  std::optional<Place> targetOf(ELFRelocationRef Relocation, StringRef Table) {
-    if (Relocation.getSymbol() == Obj.symbol_end())
-      return std::nullopt;
-    std::optional<Place> At = placeOf(*Relocation.getSymbol());
-    if (!At)
-      return At;
-    if (std::optional<int64_t> Addend =
-            expectedToOptional(Relocation.getAddend()))
-      At->second += *Addend;
-    else
-      At->second += word(Table, Relocation.getOffset());
-    return At;
-  }
-
-  uint32_t word(StringRef Table, uint64_t Offset) {
-    return support::endian::read32(Table.data() + Offset,
-                                   Obj.isLittleEndian() ? endianness::little
-                                                        : endianness::big);
-  }
-
-  void addUses(ELFSectionRef Section, SectionRef Relocations) {
-    bool ArmIndex = Obj.getEMachine() == ELF::EM_ARM &&
-                    Section.getType() == ELF::SHT_ARM_EXIDX;
-    std::optional<unsigned> Indexed;
-    for (RelocationRef Relocation : Relocations.relocations()) {
+  void addUses(SectionRef Section) {
+    bool UnwindIndex = cantFail(Section.getName()).starts_with(".pdata");
+    for (RelocationRef Relocation : Section.relocations()) {
       symbol_iterator Symbol = Relocation.getSymbol();
       if (Symbol == Obj.symbol_end())
         continue;
       unsigned User = atomAt({Section.getIndex(), Relocation.getOffset()});
-      std::optional<Place> At = placeOf(*Symbol);
-      // An index entry is two words: a function, and how to unwind it.
-      if (ArmIndex && At && Relocation.getOffset() % 8 == 0) {
-        Indexed =
-            atomAt(*targetOf(Relocation, cantFail(Section.getContents())));
-        move(8, User, *Indexed);
-        continue;
+      if (std::optional<Place> At = placeOf(*Symbol)) {
+        Atoms[User].Uses.insert(atomAt(*At));
+        if (UnwindIndex && Atoms[atomAt(*At)].Flags & IsFunction)
+          Atoms[atomAt(*At)].Uses.insert(User);
+      } else if (auto It = Imports.find(cantFail(Symbol->getName()));
+                 It != Imports.end()) {
+        Atoms[User].Uses.insert(It->second);
       }
-      auto &Uses = Atoms[Indexed.value_or(User)].Uses;
-      if (At)
-        Uses.insert(atomAt(*At));
-      else if (auto It = Imports.find(cantFail(Symbol->getName()));
-               It != Imports.end())
-        Uses.insert(It->second);
     }
   }
 
-  /// A record of .eh_frame is its length, an ID that is zero for the shared
-  /// ones, and then pointers to its function and its exception table.
-  void addFrames(SectionRef Section, SectionRef Relocations) {
-    StringRef Table = cantFail(Section.getContents());
-    std::map<uint64_t, Place> Pointers;
-    for (RelocationRef Relocation : Relocations.relocations())
-      if (std::optional<Place> At = targetOf(Relocation, Table))
-        Pointers.emplace(Relocation.getOffset(), *At);
-    for (uint64_t Start = 0, End; Start + 8 <= Table.size(); Start = End) {
-      End = Start + 4 + word(Table, Start);
-      auto Pointer = Pointers.find(Start + 8);
-      if (!word(Table, Start + 4) || Pointer == Pointers.end())
-        continue;
-      unsigned Function = atomAt(Pointer->second);
-      Atoms[Function].Bytes += End - Start + FrameIndexBytes;
-      // RISC-V has further pointers, into the function itself.
-      for (; Pointer != Pointers.end() && Pointer->first < End; ++Pointer)
-        if (Pointer->second.first != Pointers[Start + 8].first)
-          ExceptionTables[Pointer->second] = Function;
-    }
-    Atoms[Rest[Section.getIndex()]].Bytes = 0;
-  }
-
-  /// Each table reaches to the next one, or to its section's end.
-  void addExceptionTables() {
-    for (const auto &[At, Function] : reverse(ExceptionTables)) {
-      unsigned Section = Rest[At.first];
-      move(Atoms[Section].Bytes - At.second, Section, Function);
-      Atoms[Function].Uses.insert(Section);
-    }
-  }
-
-  json::Value describe() {
-    json::Array Rows;
-    for (const Atom &A : Atoms) {
-      json::Array Names;
-      for (StringRef Name : A.Names)
-        Names.push_back(json::isUTF8(Name) ? Name.str() : json::fixUTF8(Name));
-      Rows.push_back(json::Array{std::move(Names), A.Bytes, A.Flags, A.Hash,
-                                 json::Array(A.Uses)});
-    }
-    return json::Object{{"text_bytes", TextBytes}, {"atoms", std::move(Rows)}};
-  }
-
-  const ELFObjectFileBase &Obj;
-  int64_t TextBytes = 0;
-  std::vector<Atom> Atoms;
-  /// For each loaded section, the atom with the bytes that no function owns.
-  std::map<uint64_t, unsigned> Rest;
-  /// The atom and the code size of the function that starts at each place.
-  std::map<Place, std::pair<unsigned, uint64_t>> Functions;
-  std::map<Place, unsigned> ExceptionTables;
-  StringMap<unsigned> Imports;
+  const ObjectFile &Obj;
+  const COFFObjectFile *Coff;
+  std::set<Place> Starts;
 };
 
 } // namespace
@@ -245,8 +164,11 @@ Expected<json::Value> mlinline::describeAtoms(StringRef Path) {
   Expected<OwningBinary<ObjectFile>> File = ObjectFile::createObjectFile(Path);
   if (!File)
     return File.takeError();
-  if (auto *Obj = dyn_cast<ELFObjectFileBase>(File->getBinary()))
-    return Splitter(*Obj).run();
+  const ObjectFile &Obj = *File->getBinary();
+  if (auto *Elf = dyn_cast<ELFObjectFileBase>(&Obj))
+    return splitElf(*Elf);
+  if (Obj.isMachO() || Obj.isCOFF())
+    return UnsizedSplitter(Obj).run();
   return createStringError(inconvertibleErrorCode(),
-                           "training needs a target that uses ELF objects");
+                           "training needs ELF, Mach-O or COFF objects");
 }

@@ -8,7 +8,6 @@
 //===----------------------------------------------------------------------===//
 
 #include "Entry.h"
-#include "llvm/Config/llvm-config.h"
 
 #include <climits>
 #include <cstdio>

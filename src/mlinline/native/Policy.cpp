@@ -185,8 +185,10 @@ Expected<Policy> Policy::parse(StringRef Bytes) {
     return std::move(E);
   Policy P;
   P.Digest = All.digest();
+#ifndef FUZZING_BUILD_MODE_UNSAFE_FOR_PRODUCTION // No fuzzer guesses a SHA-256.
   if (Ours->getString("sha256") != P.Digest)
     return damaged("its checksum does not match");
+#endif
 
   if (!All.take("input.feature", P.InputFeature) ||
       !All.take("input.threshold", P.InputThreshold) ||

@@ -6,6 +6,7 @@
 #include "llvm/IR/DebugInfo.h"
 #include "llvm/IR/InstIterator.h"
 #include "llvm/Passes/PassBuilder.h"
+#include "llvm/TargetParser/Triple.h"
 #include "llvm/Transforms/Utils/Cloning.h"
 #include "llvm/Transforms/Utils/ModuleUtils.h"
 
@@ -211,7 +212,8 @@ void Slicer::trim() {
     if (!Kept.contains(&F)) {
       F.deleteBody();
     } else if (!F.isDeclaration()) {
-      F.setComdat(S.M.getOrInsertComdat(F.getName()));
+      if (Triple(S.M.getTargetTriple()).supportsCOMDAT())
+        F.setComdat(S.M.getOrInsertComdat(F.getName()));
       F.addFnAttr("nooutline");
     }
   }

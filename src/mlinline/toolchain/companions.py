@@ -9,7 +9,6 @@ from mlinline.toolchain.llvm import Toolchain
 
 # Clang reads the IR of older releases, and conda-forge's MLIR 22 does not resolve on every mirror.
 _MLIR = ("mlir 21.1.8.*",)
-_LLD = ("lld 22.1.*",)
 
 
 def mlir_folder(toolchain: Toolchain, progress: Progress = SILENT) -> Path:
@@ -23,10 +22,13 @@ def mlir_folder(toolchain: Toolchain, progress: Progress = SILENT) -> Path:
     return prefix / "bin"
 
 
-def lld(toolchain: Toolchain, progress: Progress = SILENT) -> Path:
+def lld(toolchain: Toolchain, progress: Progress = SILENT, same_release: bool = False) -> Path:
     """The lld that takes `-flavor`: the toolchain's own, the machine's, else conda-forge's."""
     if toolchain.tool("lld").is_file():
         return toolchain.tool("lld")
-    if found := shutil.which("lld"):
+    found = shutil.which(f"lld-{toolchain.major}") or (
+        None if same_release else shutil.which("lld")
+    )
+    if found:
         return Path(found).absolute()
-    return conda.ensure("lld", _LLD, progress) / "bin/lld"
+    return conda.ensure("lld", [f"lld {toolchain.major}.*"], progress) / "bin/lld"

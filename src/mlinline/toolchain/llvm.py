@@ -12,18 +12,19 @@ from mlinline.errors import MlinlineError
 from mlinline.progress import SILENT, Progress
 from mlinline.toolchain import conda
 
-MAJORS = (22,)
+MAJORS = (22, 21, 20, 19)
 _PACKAGES = tuple(
     f"{name} 22.1.*" for name in ("clang", "clangxx", "llvmdev", "lld", "compiler-rt")
 )
 _PARTS = (
     "bin/clang",
     "bin/clang++",
+    "bin/llvm-dis",
     "bin/llvm-size",
     "include/llvm/Analysis/MLInlineAdvisor.h",
 )
 _NEEDS = (
-    f"mlinline needs Clang {' or '.join(map(str, MAJORS))} with LLVM's tools and headers "
+    f"mlinline needs Clang {MAJORS[-1]} to {MAJORS[0]} with LLVM's tools and headers "
     f"(on Debian: clang-{MAJORS[0]} llvm-{MAJORS[0]}-dev)"
 )
 

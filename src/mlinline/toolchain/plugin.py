@@ -62,11 +62,11 @@ def ensure(toolchain: Toolchain, progress: Progress = SILENT) -> Path:
     return files.cached_folder(folder(toolchain), build)
 
 
-def flags(toolchain: Toolchain, policy: Policy, progress: Progress = SILENT) -> list[str]:
-    """The flags that make the toolchain's Clang follow `policy`.
+def _loader(toolchain: Toolchain, policy: Policy, progress: Progress = SILENT) -> Path:
+    """The plugin reads the policy from its own folder, which is named after both.
 
-    The plugin reads the policy from its own folder, which is named after both. So one flag is
-    enough, and it changes with the policy: no build system or ccache reuses a stale object.
+    So one flag is enough, and it changes with the policy: no build system or ccache reuses a
+    stale object.
     """
     native = ensure(toolchain, progress)
     paired = files.cache_root() / "plugins" / f"{native.name}-{policy.digest[:16]}"
@@ -76,4 +76,30 @@ def flags(toolchain: Toolchain, policy: Policy, progress: Progress = SILENT) -> 
             shutil.copy(native / name, draft)
         policy.save(draft / "policy.safetensors")
 
-    return [f"-fpass-plugin={files.cached_folder(paired, fill) / LOADER}"]
+    return files.cached_folder(paired, fill) / LOADER
+
+
+def link_flags(toolchain: Toolchain, policy: Policy) -> list[str]:
+    """What a link needs: nothing, unless the policy is for ThinLTO's link-time stage."""
+    if not policy.provenance.get("thin_lto"):
+        return []
+    # The key of lld's ThinLTO cache ignores plugins, but holds LLVM's options.
+    salt = f"-Wl,-mllvm,-rng-seed={int(policy.digest[:15], 16)}"
+    return ["-fuse-ld=lld", "-Xlinker", f"--load-pass-plugin={_loader(toolchain, policy)}", salt]
+
+
+def flags(toolchain: Toolchain, policy: Policy, progress: Progress = SILENT) -> list[str]:
+    """The flags that make the toolchain's Clang follow `policy`, in compiles and links alike."""
+    if not policy.provenance.get("thin_lto"):
+        return [f"-fpass-plugin={_loader(toolchain, policy, progress)}"]
+    before = (
+        flags(toolchain, Policy.shipped(), progress)
+        if policy.provenance.get("after_shipped")
+        else []
+    )
+    return [
+        *before,
+        "--start-no-unused-arguments",
+        *link_flags(toolchain, policy),
+        "--end-no-unused-arguments",
+    ]

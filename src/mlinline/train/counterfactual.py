@@ -39,16 +39,41 @@ def _stakes(anchors: NDArray[np.void]) -> NDArray[np.float64]:
     return 1 + 0.5 * (cost - 30).clip(0, 400) * (users - 1).clip(0, 4) * ~anchors["action"]
 
 
-class _Evidence:
-    """All that flips have shown so far."""
+class _Learner:
+    """The network, and all that flips have shown so far."""
 
-    def __init__(self, anchors: NDArray[np.void], program_bytes: list[int]) -> None:
-        self._anchors, self._program_bytes = anchors, program_bytes
-        self._found = np.empty(0, labels.LABEL)
+    def __init__(self, start: Policy) -> None:
+        self.network = Network.of(start)
+        self.anchors = self._found = np.empty(0, labels.LABEL)
+        self.pool: list[int] = []  # The modules that give labels.
         self.tried: dict[int, Counter[labels.FlipKey]] = defaultdict(Counter)
         self.count = 0
+        self.rate = _RATE
 
-    def add(self, results: dict[int, labels.Findings], decay: float) -> None:
+    def state(self) -> dict[str, Any]:
+        return {
+            "weights": self.network.weights,
+            "anchors": self.anchors,
+            "labels": self._found,
+            "pool": self.pool,
+            "tried": np.array(
+                [(i, *key, n) for i, keys in self.tried.items() for key, n in keys.items()],
+                np.int32,
+            ),
+            "count": self.count,
+            "rate": self.rate,
+        }
+
+    def restore(self, state: dict[str, Any]) -> None:
+        self.network = self.network.holding(state["weights"])
+        self.anchors, self._found, self.pool = state["anchors"], state["labels"], state["pool"]
+        self.count, self.rate = state["count"], state["rate"]
+        for module, caller, callee, times in state["tried"].tolist():
+            self.tried[module][caller, callee] = times
+
+    def add(
+        self, results: dict[int, labels.Findings], decay: float, program_bytes: list[int]
+    ) -> None:
         self._found["bytes"] *= decay
         parts = [self._found]
         for number, findings in results.items():
@@ -56,63 +81,70 @@ class _Evidence:
             self.count += len(findings.labels)
             found = findings.labels[findings.labels["bytes"] > 0]
             # A program counts by the share of its size that is saved, however large it is.
-            found["bytes"] /= max(1, self._program_bytes[number])
+            found["bytes"] /= max(1, program_bytes[number])
             parts.append(found)
         self._found = np.concatenate(parts)
 
-    def examples(self) -> Examples:
-        stakes = _stakes(self._anchors)
+    def fit(self, number: int, job: Job) -> None:
+        stakes = _stakes(self.anchors)
         share = _ANCHOR_SHARE / (1 - _ANCHOR_SHARE) / stakes.sum()
-        self._anchors["bytes"] = stakes * share * (self._found["bytes"].sum() or 1)
-        both = np.concatenate([self._found, self._anchors])
-        return Examples(both["features"], both["action"], both["bytes"])
+        both = np.concatenate([self.anchors, self._found])
+        both["bytes"][: len(stakes)] = stakes * share * (self._found["bytes"].sum() or 1)
+        examples = Examples(both["features"], both["action"], both["bytes"])
+        steps = int(np.clip(self.count // _LABELS_PER_STEP, *_STEPS))
+        rng = np.random.default_rng((job.seed, number))
+        fitted = self.network.fit(examples, steps, self.rate, rng, _WEIGHT_DECAY)
+        if fitted.is_finite:
+            self.network = self.network.toward(fitted, max(_BLEND, (number + 1) ** -0.5))
+        else:
+            self.rate /= 4
+            job.progress.note(f"Round {number}'s loss was not finite. Going on without its fit.")
+
+
+def _begin(job: Job, search: Search, learner: _Learner, start: Policy) -> None:
+    policy, modules = replace(start, sites={}), len(job.corpus.modules)
+    order = labels.Order(policy, anchors=_MAX_ANCHORS // modules + 1)
+    first = search.each(labels.explore, [order] * modules)
+    if not any(len(found.anchors) for found in first.values()):
+        raise trace.no_call_sites(job.corpus)
+    search.record(policy, 0)
+    pool = set(range(modules)) - search.board.held_out
+    if not any(len(first[i].anchors) for i in pool & first.keys()):
+        pool = set(range(modules))  # Those held out have the only calls.
+    learner.anchors = np.concatenate([found.anchors for i, found in first.items() if i in pool])
+    learner.pool = np.random.default_rng(job.seed).permutation(sorted(pool)).tolist()
+    if start.sites:
+        tuned = [start if i in pool else None for i in range(modules)]
+        learner.add(search.each(labels.from_sites, tuned), 1, search.board.program_bytes)
 
 
 def train(job: Job, start: Policy) -> dict[str, Any]:
     """Train from `start`. If it is tuned, its sites are the first labels."""
-    rng = np.random.default_rng(job.seed)
-    network, policy = Network.of(start), replace(start, sites={})
-    held_out = hold_out(job.corpus.modules)
-    search = Search(job, "train", start)
-    evidence = None
-    with search.running(held_out):
-        board = search.board
-        modules = len(board.modules)
-        anchors = _MAX_ANCHORS // modules + 1
-        first = search.each(labels.explore, [labels.Order(policy, anchors=anchors)] * modules)
-        if not any(len(found.anchors) for found in first.values()):
-            raise trace.no_call_sites(job.corpus)
-        search.record(policy, 0)
-        if not any(len(first[i].anchors) for i in first.keys() - held_out):
-            held_out = set()  # They have the only calls.
-        taught = [found.anchors for i, found in first.items() if i not in held_out]
-        evidence = _Evidence(np.concatenate(taught), board.program_bytes)
-        if start.sites:
-            tuned = [None if i in held_out else start for i in range(modules)]
-            evidence.add(search.each(labels.from_sites, tuned), 1)
+    learner, modules = _Learner(start), len(job.corpus.modules)
+    search = Search(job, "train", start, learner, hold_out(job.corpus.modules))
 
+    with search.running() as afresh:
+        if afresh:
+            _begin(job, search, learner, start)
         # A large corpus is labelled a part at a time, so that the policy moves often.
-        pool = rng.permutation(sorted(set(range(modules)) - held_out))
+        pool = learner.pool
         parts = np.array_split(pool, np.clip(len(pool) // _PART_MODULES, 1, _MAX_PARTS))
-
-        def measure(number: int) -> None:
-            search.each(labels.explore, [labels.Order(policy)] * modules)
-            search.record(policy, number)
-
-        number, shares = 0, board.shares()
         for number in search.rounds(passes=(_EFFORT + 3) / len(parts)):
-            orders: list[labels.Order | None] = [None] * modules
+            policy, shares = learner.network.policy(), search.board.shares()
+            # Once all parts have had their turn, the round's base run also measures the policy.
+            due = not search.is_measured and search.round % len(parts) == 0
+            orders = [labels.Order(policy) if due else None] * modules
             for i in parts[number % len(parts)].tolist():
                 seed = (job.seed, number, i)
-                orders[i] = labels.Order(policy, shares[i], _EFFORT, seed, evidence.tried[i])
-            evidence.add(search.each(labels.explore, orders), _DECAY ** (1 / len(parts) ** 0.5))
-            steps = int(np.clip(evidence.count // _LABELS_PER_STEP, *_STEPS))
-            fitted = network.fit(evidence.examples(), steps, _RATE, rng, _WEIGHT_DECAY)
-            network = network.toward(fitted, max(_BLEND, (number + 1) ** -0.5))
-            policy = network.policy()
-            if number % len(parts) == 0:
-                measure(number)
-                shares = board.shares()
-        if number % len(parts):
-            measure(number)
-    return search.summary() | {"labels": evidence.count if evidence else 0}
+                orders[i] = labels.Order(policy, shares[i], _EFFORT, seed, learner.tried[i])
+            found = search.each(labels.explore, orders)
+            if due:
+                search.record(policy, search.round)
+            learner.add(found, _DECAY ** (1 / len(parts) ** 0.5), search.board.program_bytes)
+            learner.fit(number, job)
+        if not search.is_measured:
+            policy = learner.network.policy()
+            search.each(labels.explore, [labels.Order(policy)] * modules)
+            search.record(policy, search.round)
+            search.save()
+    return search.summary() | {"labels": learner.count}

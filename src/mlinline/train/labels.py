@@ -71,7 +71,7 @@ def from_sites(session: Session, tuned: Policy) -> Findings:
 def _label(
     session: Session, rollout: Rollout, order: Order, rng: np.random.Generator
 ) -> dict[FlipKey, NDArray[np.void]]:
-    rows = flips.rows_by_pair(rollout)
+    rows = flips.rows_by_pair(rollout.decisions)
     actions = rollout.decisions["action"].tolist()
     sureness = (np.abs(order.policy.scores(rollout.decisions["features"])) / SCORE_UNIT).tolist()
 

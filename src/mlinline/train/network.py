@@ -10,7 +10,6 @@ import numpy as np
 import optax
 from numpy.typing import NDArray
 
-from mlinline.errors import MlinlineError
 from mlinline.policy import MAX_ACTIVATION, SCORE_UNIT, Layer, Policy
 
 HIDDEN = (64, 64)
@@ -79,8 +78,6 @@ class Network:
         """The network in fixed point."""
 
         def rounded(values: Any, dtype: Any) -> NDArray[Any]:
-            if not np.isfinite(values).all():
-                raise MlinlineError("training diverged to a non-finite loss. Try another --seed.")
             limit = np.iinfo(dtype).max
             return np.asarray(values, np.float64).round().clip(-limit, limit).astype(dtype)
 
@@ -91,6 +88,17 @@ class Network:
             weight = rounded(matrix * (unit / (SCORE_UNIT if index else 1)), np.int16)
             layers.append(Layer(weight, rounded(bias * unit, np.int32), shift))
         return Policy(self.input_feature, self.input_threshold, tuple(layers))
+
+    @property
+    def is_finite(self) -> bool:
+        return all(np.isfinite(each).all() for each in jax.tree.leaves(self.weights))
+
+    def holding(self, stored: Any) -> "Network":
+        """The same network with a checkpoint's weights."""
+        return replace(
+            self,
+            weights=jax.tree.unflatten(jax.tree.structure(self.weights), jax.tree.leaves(stored)),
+        )
 
     def encode(self, features: NDArray[np.int64]) -> NDArray[np.bool_]:
         inputs = np.empty((len(features), len(self.input_feature)), np.bool_)

@@ -71,42 +71,64 @@ def _step(
     return optax.apply_updates(weights, updates), state
 
 
-def train(job: Job, start: Policy) -> dict[str, Any]:
-    rng = np.random.default_rng(job.seed)
-    network, policy = Network.of(start), replace(start, sites={})
-    state = _OPTIMISER.init(network.weights)
-    search = Search(job, "ppo", start)
-    with search.running(held_out=set()):
-        modules = len(search.board.modules)
-        if not any(run.calls for run in search.each(_play, [_Order(policy)] * modules).values()):
-            raise trace.no_call_sites(job.corpus)
-        search.record(policy, 0)
-        number = 0
-        for number in search.rounds(passes=_EPISODES + 2):
-            orders = [_Order(policy, _EPISODES, (job.seed, number, i)) for i in range(modules)]
-            played = search.each(_play, orders).values()
-            if number > 1:
-                search.record(policy, number - 1)
+class _Learner:
+    def __init__(self, start: Policy) -> None:
+        self.network = Network.of(start)
+        self._moments = _OPTIMISER.init(self.network.weights)
 
-            # An episode's advantage is its object's size against the module's other episodes.
-            decisions = np.concatenate([log for run in played for log in run.decisions])
-            advantages = np.concatenate(
-                [
-                    np.full(len(log), 1 - (size + 1) / (np.mean(run.object_bytes) + 1))
-                    for run in played
-                    for log, size in zip(run.decisions, run.object_bytes, strict=True)
-                ]
-            )
-            advantages = (advantages / (advantages.std() or 1)).astype(np.float32)
-            inputs = network.encode(decisions["features"])
-            actions = decisions["action"].astype(np.float32)
-            weights = network.weights
-            for batch in rng.integers(len(decisions), size=(_STEPS, _BATCH)):
-                rows = inputs[batch], actions[batch], advantages[batch]
-                weights, state = _step(weights, state, network.weights, *rows)
-            network = replace(network, weights=weights)
-            policy = network.policy()
-        if number:
-            search.each(_play, [_Order(policy)] * modules)
+    def state(self) -> dict[str, Any]:
+        return {"weights": self.network.weights, "moments": jax.tree.leaves(self._moments)}
+
+    def restore(self, state: dict[str, Any]) -> None:
+        self.network = self.network.holding(state["weights"])
+        self._moments = jax.tree.unflatten(jax.tree.structure(self._moments), state["moments"])
+
+    def fit(self, played: list[_Episodes], number: int, job: Job) -> None:
+        # An episode's advantage is its object's size against the module's other episodes.
+        decisions = np.concatenate([log for run in played for log in run.decisions])
+        advantages = np.concatenate(
+            [
+                np.full(len(log), 1 - (size + 1) / (np.mean(run.object_bytes) + 1))
+                for run in played
+                for log, size in zip(run.decisions, run.object_bytes, strict=True)
+            ]
+        )
+        advantages = (advantages / (advantages.std() or 1)).astype(np.float32)
+        inputs = self.network.encode(decisions["features"])
+        actions = decisions["action"].astype(np.float32)
+        weights, moments = self.network.weights, self._moments
+        rng = np.random.default_rng((job.seed, number))
+        for batch in rng.integers(len(decisions), size=(_STEPS, _BATCH)):
+            rows = inputs[batch], actions[batch], advantages[batch]
+            weights, moments = _step(weights, moments, self.network.weights, *rows)
+        if (fitted := replace(self.network, weights=weights)).is_finite:
+            self.network, self._moments = fitted, moments
+        else:
+            job.progress.note(f"Round {number}'s loss was not finite. Going on without its fit.")
+
+
+def train(job: Job, start: Policy) -> dict[str, Any]:
+    learner, modules = _Learner(start), len(job.corpus.modules)
+    search = Search(job, "ppo", start, learner, held_out=set())
+
+    def measure(number: int) -> bool:
+        policy = learner.network.policy()
+        played = search.each(_play, [_Order(policy)] * modules)
+        if has_calls := any(run.calls for run in played.values()):
             search.record(policy, number)
+        return has_calls
+
+    with search.running() as afresh:
+        if afresh and not measure(0):
+            raise trace.no_call_sites(job.corpus)
+        for number in search.rounds(passes=_EPISODES + 2):
+            policy = learner.network.policy()
+            orders = [_Order(policy, _EPISODES, (job.seed, number, i)) for i in range(modules)]
+            played = search.each(_play, orders)
+            if not search.is_measured:
+                search.record(policy, number - 1)
+            learner.fit(list(played.values()), number, job)
+        if not search.is_measured:
+            measure(search.round)
+            search.save()
     return search.summary()

@@ -1,18 +1,20 @@
-"""What every search shares: the clock, the passes over the corpus, and the best policy so far."""
+"""What every search shares: the clock, the passes, the best policy so far and the checkpoint."""
 
 import contextlib
 import time
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
-from itertools import count
+from dataclasses import astuple, dataclass, replace
 from pathlib import Path
 from typing import Any, Protocol, TypeVar
 
+from mlinline import files
 from mlinline.corpus.store import Corpus
 from mlinline.errors import MlinlineError
-from mlinline.policy import Policy
+from mlinline.policy import Policy, from_tensors, tensors_of
 from mlinline.progress import Progress
-from mlinline.rollout import Atom, CompileError, Session
+from mlinline.rollout import Atom, Session
+from mlinline.server import CompileError
+from mlinline.train import checkpoint
 from mlinline.train.scoreboard import Score, Scoreboard
 from mlinline.workers import OutOfTime, Workers
 
@@ -37,56 +39,118 @@ class Job:
     rounds: int | None
     seed: int
     progress: Progress
+    checkpoint: Path | None = None  # Default: beside `out`.
+
+
+class Learner(Protocol):
+    """The part of a search's state that is its algorithm's own."""
+
+    def state(self) -> dict[str, Any]: ...
+
+    def restore(self, state: dict[str, Any]) -> None: ...
 
 
 class Search:
-    board: Scoreboard
-
-    def __init__(self, job: Job, stage: str, start: Policy) -> None:
-        self._job = job
+    def __init__(
+        self, job: Job, stage: str, start: Policy, learner: Learner, held_out: set[int]
+    ) -> None:
+        self._job, self._learner = job, learner
+        self.board = Scoreboard(job.corpus, job.progress, held_out)
+        self.round = 0  # The last one finished.
         self._began, self._cpu_before_s = time.monotonic(), job.workers.cpu_s
-        self._deadline = None if job.budget_s is None else self._began + job.budget_s
-        self._provenance = {
+        self._provenance: dict[str, Any] = {
             "stage": stage,
             "compiler": job.workers.compiler.banner,
             "corpus_digest": job.corpus.digest,
             "seed": job.seed,
             "warmstart": start.digest,
         }
+        path = job.checkpoint or checkpoint.path_for(job.out)
+        self._checkpoint = checkpoint.Checkpoint(path, dict(self._provenance))
+        for trait in ("thin_lto", "after_shipped"):
+            if any(getattr(program.link, trait) for program in job.corpus.programs):
+                self._provenance[trait] = True
         self._best: tuple[Score, int, Policy] | None = None
         self._curve: list[dict[str, Any]] = []
-        self._pass_s = 0.0
+        self._pass_s = self._round_s = 0.0
+
+    @property
+    def _deadline(self) -> float | None:
+        return None if self._job.budget_s is None else self._began + self._job.budget_s
 
     @contextlib.contextmanager
-    def running(self, held_out: set[int]) -> Iterator[None]:
-        """Compile the baseline, and end the block quietly if time runs out."""
+    def running(self) -> Iterator[bool]:
+        """Resume, or compile the baseline and yield True. The block ends quietly with the time."""
         job = self._job
-        with contextlib.suppress(OutOfTime):
-            self.board = Scoreboard(job.corpus, job.workers, job.progress, held_out, self._deadline)
-            self._pass_s = time.monotonic() - self._began
-            yield
+        with files.claimed(self._checkpoint.path), contextlib.suppress(OutOfTime):
+            files.sweep(job.out)
+            if saved := self._checkpoint.load(job.rounds, job.progress):
+                self._restore(saved)
+            else:
+                self.board.compile_baseline(job.workers, self._deadline)
+                self._pass_s = time.monotonic() - self._began
+            yield not saved
         if not self._best:
             raise MlinlineError(
                 f"{job.budget_s:g} s is too short to measure a policy on these "
                 f"{len(job.corpus.modules)} modules. Raise --budget or --jobs, or give --rounds."
             )
 
+    def save(self) -> None:
+        assert self._best
+        score, number, policy = self._best
+        state = {
+            "round": self.round,
+            "best": [astuple(score), number, tensors_of(policy)],
+            "curve": self._curve,
+            "seconds": [time.monotonic() - self._began, self.cpu_s, self._pass_s, self._round_s],
+            "board": self.board.state(),
+            "learner": self._learner.state(),
+        }
+        self._checkpoint.save(state)
+
+    def _restore(self, state: dict[str, Any]) -> None:
+        try:
+            self.round, self._curve = int(state["round"]), list(state["curve"])
+            elapsed_s, cpu_s, self._pass_s, self._round_s = map(float, state["seconds"])
+            score, number, policy = state["best"]
+            self.board.restore(state["board"])
+            self._learner.restore(state["learner"])
+            best = Score(*score), int(number), from_tensors(policy)
+        except (ValueError, TypeError, LookupError, AttributeError) as error:
+            raise self._checkpoint.damaged(repr(error)) from error
+        self._began -= elapsed_s
+        self._cpu_before_s -= cpu_s
+        self._keep(*best)
+        self._job.progress.note(f"Resuming after round {self.round}: {self._state()}")
+
     def rounds(self, passes: float = 0) -> Iterator[int]:
-        """Count from 1, while there is time for a round and then a measurement.
+        """Count on, while there is time for a round and then a measurement.
 
         Until one has been timed, a round is expected to take as long as `passes` baselines.
         With none, rounds go on to the deadline.
         """
-        round_s = passes * self._pass_s
-        for number in count(1):
+        while True:
+            self.save()
             began = time.monotonic()
+            round_s = self._round_s or passes * self._pass_s
             spare_s = 1.1 * round_s + 1.5 * self._pass_s if passes else 0
             if self._deadline is not None and began + spare_s > self._deadline:
                 return
-            if self._job.rounds is not None and number > self._job.rounds:
+            if self._job.rounds is not None and self.round >= self._job.rounds:
                 return
-            yield number
-            round_s = max(time.monotonic() - began, round_s if number > 1 else 0)
+            yield self.round + 1
+            self.round += 1
+            self._round_s = max(time.monotonic() - began, self._round_s)
+
+    @property
+    def rounds_without_gain(self) -> int:
+        return self.round - (self._best[1] if self._best else 0)
+
+    @property
+    def is_measured(self) -> bool:
+        """Whether the last round's policy has been recorded."""
+        return bool(self._curve) and self._curve[-1]["round"] == self.round
 
     def each(
         self,
@@ -125,8 +189,7 @@ class Search:
         """Score the board's objects, which `policy` made after `number` rounds."""
         score = self.board.score()
         if not self._best or score.ratio < self._best[0].ratio:
-            self._best = score, number, policy
-            replace(policy, provenance=self._provenance | {"round": number}).save(self._job.out)
+            self._keep(score, number, policy)
         self._curve.append({"round": number, "cpu_s": self.cpu_s, **_sizes(score)})
         before, after = score.held_out
         self._job.progress.note(
@@ -134,6 +197,10 @@ class Search:
             + (f", held-out modules {_percent(after / before)}" if before else "")
             + f"; {self._state()}"
         )
+
+    def _keep(self, score: Score, number: int, policy: Policy) -> None:
+        self._best = score, number, policy
+        replace(policy, provenance=self._provenance | {"round": number}).save(self._job.out)
 
     @property
     def cpu_s(self) -> float:
@@ -156,6 +223,7 @@ class Search:
             "best_round": number,
             "curve": self._curve,
             "set_aside": [self.board.modules[i].name for i in sorted(self.board.set_aside)],
+            "failures": [why for _, why in sorted(self.board.set_aside.items())],
             "cpu_s": self.cpu_s,
             "elapsed_s": round(time.monotonic() - self._began, 1),
         }

@@ -3,11 +3,13 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from mlinline.corpus.store import Corpus, Link, Module
-from mlinline.link import Linked, Shares
+from mlinline.link import Linked, Pricing, Shares
 from mlinline.progress import Progress
-from mlinline.rollout import Atom, CompileError, Session
+from mlinline.rollout import Atom, Session
+from mlinline.server import CompileError
 from mlinline.train import trace
 from mlinline.workers import Workers
 
@@ -45,55 +47,66 @@ def hold_out(modules: Sequence[Module]) -> set[int]:
 class Scoreboard:
     """Modules are numbered by their position in the corpus."""
 
-    def __init__(
-        self,
-        corpus: Corpus,
-        workers: Workers,
-        progress: Progress,
-        held_out: set[int],
-        deadline: float | None,
-    ) -> None:
+    def __init__(self, corpus: Corpus, progress: Progress, held_out: set[int]) -> None:
         self._corpus, self._progress = corpus, progress
         self.modules = corpus.modules
         self.held_out = held_out
-        self.set_aside: dict[int, CompileError] = {}
+        self.set_aside: dict[int, str] = {}  # With the reason.
         self.atoms: list[list[Atom]] = [[] for _ in self.modules]
+        self._scored = list(self.atoms)
         self._linked: list[tuple[Linked, list[list[str]]]] = []
         self._defined: list[list[str]] = [[] for _ in self.modules]
-        results = workers.each(
-            _baseline,
-            [(module, None) for module in self.modules],
-            lambda done: progress.status(f"Compiling the baseline: {done} of {len(self.modules)}"),
-            deadline,
-        )
+        self._before: list[int] = []
+
+    def compile_baseline(self, workers: Workers, deadline: float | None) -> None:
+        def tick(done: int) -> None:
+            self._progress.status(f"Compiling the baseline: {done} of {len(self.modules)}")
+
+        results = workers.each(_baseline, [(each, None) for each in self.modules], tick, deadline)
         errors = {i: error for i, error in enumerate(results) if isinstance(error, CompileError)}
         if len(errors) == len(results):
-            raise trace.unusable(corpus, errors[0])
+            raise trace.unusable(self._corpus, errors[0])
         for number, result in enumerate(results):
             if isinstance(result, CompileError):
                 self.fail(number, result)
             else:
                 self.atoms[number], self._defined[number] = result
         self._before = self._link()
-        self.program_bytes = [
-            size
-            for size, program in zip(self._before[:-1], corpus.programs, strict=True)
-            for _ in program.modules
-        ]
+
+    def state(self) -> dict[str, Any]:
+        return {
+            "atoms": self._scored,
+            "defined": self._defined,
+            "before": self._before,
+            "set_aside": sorted(self.set_aside.items()),
+        }
+
+    def restore(self, state: dict[str, Any]) -> None:
+        self.atoms = [[Atom(*row) for row in rows] for rows in state["atoms"]]
+        self._defined, self._before = state["defined"], state["before"]
+        self.set_aside = dict(state["set_aside"])
+        self._link()
+
+    @property
+    def program_bytes(self) -> list[int]:
         """For each module, its program's size without a policy."""
+        sizes = zip(self._before[:-1], self._corpus.programs, strict=True)
+        return [size for size, program in sizes for _ in program.modules]
 
     @property
     def active(self) -> list[int]:
         return [number for number in range(len(self.modules)) if number not in self.set_aside]
 
     def fail(self, number: int, error: CompileError) -> None:
-        """Stop compiling a module. It goes on counting with its latest object."""
-        self.set_aside[number] = error
+        """Stop compiling a module. It goes on counting with the object last scored."""
+        self.set_aside[number], self.atoms[number] = str(error), self._scored[number]
         self._progress.note(f"Set aside: {error}")
 
-    def shares(self) -> list[Shares]:
+    def shares(self, pricing: Pricing = Pricing.EVEN) -> list[Shares]:
         """Each module's shares in its program, as last scored."""
-        return [each for linked, defined in self._linked for each in linked.shares(defined)]
+        return [
+            each for linked, defined in self._linked for each in linked.shares(defined, pricing)
+        ]
 
     def score(self) -> Score:
         """Link the current `atoms`."""
@@ -102,7 +115,7 @@ class Scoreboard:
 
     def _link(self) -> list[int]:
         """Each program's size, and last that of the held-out modules on their own."""
-        self._linked, start = [], 0
+        self._scored, self._linked, start = list(self.atoms), [], 0
         for program in self._corpus.programs:
             span = slice(start, start := start + len(program.modules))
             self._linked.append((Linked(self.atoms[span], program.link), self._defined[span]))

@@ -14,7 +14,8 @@ from mlinline.corpus.store import Corpus
 from mlinline.errors import MlinlineError
 from mlinline.features import FEATURES
 from mlinline.progress import SILENT, Progress
-from mlinline.rollout import CompileError, Session
+from mlinline.rollout import Session
+from mlinline.server import CompileError
 from mlinline.workers import Workers
 
 FORMAT_VERSION = 1

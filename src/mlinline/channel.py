@@ -10,23 +10,24 @@ import struct
 import subprocess
 import tempfile
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
 import numpy as np
 
 from mlinline import process
 from mlinline.errors import MlinlineError
-from mlinline.features import FEATURES
+from mlinline.features import FEATURES, GROWTH_LIMIT
 from mlinline.policy import Policy
 
-Agent = Callable[[Sequence[str]], Callable[[bytes], bool]]
+Decide = Callable[[bytes], bool]
+Agent = Callable[[Sequence[str]], Decide]
 """Takes the names of Clang's features, and returns what decides from their raw values."""
 
 
 def follow(policy: Policy) -> Agent:
-    def bind(names: Sequence[str]) -> Callable[[bytes], bool]:
+    def bind(names: Sequence[str]) -> Decide:
         order = [names.index(name) for name in FEATURES]
         return lambda values: bool(policy.decide(np.frombuffer(values, np.int64)[order])[0])
 
@@ -37,41 +38,46 @@ def attempt(
     argv: Sequence[str], agent: Agent, cwd: Path, timeout_s: float
 ) -> subprocess.CompletedProcess[str]:
     """Run the Clang command `argv`, with `agent` answering. Its messages are in `stdout`."""
+    with tempfile.TemporaryFile("w+", errors="replace") as messages:
+        streams = {"stdin": subprocess.DEVNULL, "stdout": messages, "stderr": messages}
+        code = _run(argv, agent, timeout_s, cwd=cwd, **streams)
+        messages.seek(0)
+        return subprocess.CompletedProcess(argv, code, messages.read())
+
+
+def run(argv: Sequence[str], agent: Agent, env: Mapping[str, str]) -> int:
+    """Run it on our own standard streams, for as long as it takes, and return its exit code."""
+    return _run(argv, agent, threading.TIMEOUT_MAX, env={**os.environ, **env})
+
+
+def _run(argv: Sequence[str], agent: Agent, timeout_s: float, **how: Any) -> int:
     with tempfile.TemporaryDirectory(prefix="mlinline-") as scratch:
         base = Path(scratch, "channel")
         for end in ("in", "out"):
             os.mkfifo(f"{base}.{end}")
         options = ["-enable-ml-inliner=release", f"-inliner-interactive-channel-base={base}"]
+        if not any(GROWTH_LIMIT.partition("=")[0] in word for word in argv):
+            options.append(GROWTH_LIMIT)
         argv = [*argv, *(word for option in options for word in ("-mllvm", option))]
         # Opened both ways, so that neither side waits for the other to open it.
         with (
             open(f"{base}.in", "r+b", buffering=0) as answers,
             open(f"{base}.out", "r+b", buffering=0) as held,
             open(f"{base}.out", "rb") as questions,
-            Path(scratch, "messages").open("w+", errors="replace") as messages,
         ):
             # Clang holds a writing end from birth, so the questions end exactly when it does,
             # even if it never opens the channel.
-            clang = subprocess.Popen(
-                argv,
-                cwd=cwd,
-                stdin=subprocess.DEVNULL,
-                stdout=messages,
-                stderr=messages,
-                pass_fds=[held.fileno()],
-                process_group=0,
-            )
+            clang = subprocess.Popen(argv, pass_fds=[held.fileno()], **how)
             held.close()
-            timer = threading.Timer(timeout_s, clang.kill)
+            timer = threading.Timer(timeout_s, process.kill_tree, [clang])
             timer.start()
             try:
                 _converse(questions, answers, agent, argv[0])
-                clang.wait()
+                return clang.wait()
             finally:
                 timer.cancel()
-                process.end_group(clang)
-            messages.seek(0)
-            return subprocess.CompletedProcess(argv, clang.returncode, messages.read())
+                with clang:
+                    process.kill_tree(clang)
 
 
 def _converse(questions: IO[bytes], answers: IO[bytes], agent: Agent, clang: str) -> None:

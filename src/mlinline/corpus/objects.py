@@ -1,0 +1,164 @@
+"""Reads bitcode out of a build that has no database: objects, archives and bare .bc files."""
+
+import os
+import re
+import tempfile
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from pathlib import Path
+
+from mlinline import limits, process
+from mlinline.corpus import command, driver
+from mlinline.corpus.skips import Skip, first_error
+from mlinline.corpus.units import Unit, unique_names
+from mlinline.errors import MlinlineError
+from mlinline.limits import Limits
+from mlinline.toolchain.llvm import Toolchain
+
+_ARCHIVES = (".a", ".lib")
+SUFFIXES = (".o", ".obj", ".bc", *_ARCHIVES)
+TOO_NEW = "bitcode from a newer LLVM"
+
+_BITCODE_MAGIC = (b"BC\xc0\xde", b"\xde\xc0\x17\x0b")  # The second is Apple's wrapper.
+_MACH_O_MAGIC = (b"\xcf\xfa\xed\xfe", b"\xce\xfa\xed\xfe")
+
+
+def find(inputs: Sequence[Path], ignored: Sequence[Path]) -> list[Path]:
+    """The files to read, with archives last: their members are often beside them as well."""
+    folders = [folder.resolve() for folder in ignored]
+    paths = [
+        path
+        for root in map(Path.absolute, inputs)
+        for path in (sorted(root.rglob("*")) if root.is_dir() else [root])
+        if path.suffix in SUFFIXES
+        and path.is_file()
+        and not any(map(path.resolve().is_relative_to, folders))
+    ]
+    return sorted(dict.fromkeys(paths), key=lambda path: path.suffix in _ARCHIVES)
+
+
+def jobs(paths: Sequence[Path], toolchain: Toolchain) -> Iterator[tuple[str, Callable[[], Unit]]]:
+    """For each object, its module's name and what makes it or raises Skip."""
+    for name, path in zip(unique_names(paths), paths, strict=True):
+        if path.suffix not in _ARCHIVES:
+            yield name, partial(_read, path, toolchain)
+            continue
+        listed = process.attempt([toolchain.tool("llvm-ar"), "t", path], timeout_s=600)
+        if listed.returncode:
+            yield name, partial(_unreadable, first_error(listed.stdout))
+            continue
+        members: Counter[str] = Counter()
+        for member in map(os.path.basename, listed.stdout.splitlines()):
+            members[member] += 1
+            label = f"{name}.members/{member}" + f"~{members[member]}" * (members[member] > 1)
+            yield label, partial(_read_member, path, member, members[member], toolchain)
+
+
+def _unreadable(detail: str) -> Unit:
+    raise Skip("unreadable file", detail)
+
+
+def _read_member(archive: Path, member: str, count: int, toolchain: Toolchain) -> Unit:
+    tool = toolchain.tool("llvm-ar")
+    with tempfile.TemporaryDirectory(prefix="mlinline-") as scratch:
+        with archive.open("rb") as stream:
+            is_thin = stream.read(7) == b"!<thin>"
+        if is_thin:  # It only names its members.
+            paths = process.attempt([tool, "t", archive]).stdout.splitlines()
+            return _read(
+                [Path(p) for p in paths if os.path.basename(p) == member][count - 1], toolchain
+            )
+        done = process.attempt([tool, "xN", "--", str(count), archive, member], cwd=Path(scratch))
+        if done.returncode:
+            limits.require_space(done.stdout)
+            _unreadable(first_error(done.stdout))
+        return _read(Path(scratch, member), toolchain)
+
+
+def _read(path: Path, toolchain: Toolchain) -> Unit:
+    try:
+        data = limits.read_bytes(path)
+        beside = path.with_suffix(".cmd")
+        line = limits.read_bytes(beside) if path.suffix == ".bc" and beside.is_file() else b""
+    except (OSError, ValueError) as error:
+        return _unreadable(str(error))
+    with tempfile.TemporaryDirectory(prefix="mlinline-") as scratch:
+        bitcode = Path(scratch, "module.bc")
+        if data[:4] in _BITCODE_MAGIC:
+            bitcode.write_bytes(data)
+        else:
+            line = _dump_sections(path, data[:4] in _MACH_O_MAGIC, bitcode, toolchain)
+        text = disassembly(bitcode, toolchain)
+        stored = os.fsdecode(line).rstrip("\0").split("\0")
+        words = stored if stored[1:] else implied_arguments(bitcode, toolchain, text=text)
+        summarised = bool(re.search(r"(?m)^\^0 = module:", text))
+        command.require_trainable([*words, *["-flto"] * ('!"ThinLTO", i32 0' in text)])
+        arguments = command.backend(words)
+        known = _known_to(toolchain, arguments)
+        dropped = [word for word in arguments if word not in known]
+        return Unit(bitcode.read_bytes(), known, path.parent, summarised, dropped)
+
+
+def _dump_sections(path: Path, mach_o: bool, bitcode: Path, toolchain: Toolchain) -> bytes:
+    """Write the embedded bitcode to `bitcode`, and return the embedded command line."""
+    sections = ("__LLVM,__bitcode", "__LLVM,__cmdline") if mach_o else (".llvmbc", ".llvmcmd")
+    line = bitcode.with_suffix(".cmd")
+    for section, file in zip(sections, (bitcode, line), strict=True):
+        argv = [f"--dump-section={section}={file}", str(path), str(bitcode.with_name("copy"))]
+        done = process.attempt([toolchain.tool("llvm-objcopy"), *argv], timeout_s=600)
+        if done.returncode and "not found" not in done.stdout:
+            limits.require_space(done.stdout)
+            _unreadable(first_error(done.stdout))
+    if not bitcode.exists() or bitcode.read_bytes()[:4] not in _BITCODE_MAGIC:
+        raise Skip("no embedded bitcode", "build with -Xclang -fembed-bitcode=all")
+    return line.read_bytes() if line.exists() else b""
+
+
+def disassembly(bitcode: Path, toolchain: Toolchain) -> str:
+    """Raises Skip if this LLVM cannot read it."""
+    argv: list[str | Path] = [toolchain.tool("llvm-dis"), bitcode, "-o", "-"]
+    done = process.attempt(argv, limits=Limits.chosen())
+    if not done.returncode:
+        return done.stdout
+    producer = re.search(r"Producer: 'LLVM(\d+)", done.stdout)
+    if producer and int(producer[1]) > toolchain.major:
+        raise Skip(TOO_NEW, f"choose LLVM {producer[1]} with --llvm")
+    raise Skip("unreadable file", first_error(done.stdout))
+
+
+def implied_arguments(
+    bitcode: Path, toolchain: Toolchain, flags: Sequence[str] = (), text: str = ""
+) -> list[str]:
+    """A command for bitcode that came with none, or with only the driver's `flags`."""
+    text = text or disassembly(bitcode, toolchain)
+    attributes = " ".join(re.findall(r"(?m)^attributes #.*", text)).split()
+    levels = (("minsize", "-Oz"), ("optsize", "-Os"), ("optnone", "-O0"))
+    own = [next((level for word, level in levels if word in attributes), "-O2")]
+    own += [f"--target={triple}" for triple in re.findall(r'(?m)^target triple = "(.+)"', text)]
+    own += [
+        "-fPIE" if '!"PIE Level"' in text else "-fPIC" if '!"PIC Level"' in text else "-fno-pic"
+    ]
+    argv = [str(toolchain.clang), *own, *flags, "-c", "-x", "ir", str(bitcode)]
+    words = driver.plan(argv, Path("/"), bitcode).arguments[:-1]
+    name = words.index("-main-file-name")
+    return command.backend(words[:name] + words[name + 2 :])
+
+
+def completer(toolchain: Toolchain) -> Callable[[Path, Sequence[str]], list[str]]:
+    """What `store.load` needs for a corpus without -cc1 commands."""
+
+    def complete(bitcode: Path, flags: Sequence[str]) -> list[str]:
+        try:
+            return implied_arguments(bitcode, toolchain, flags)
+        except Skip as skip:
+            raise MlinlineError(f"cannot use {bitcode}: {skip.cause} ({skip.detail}).") from skip
+
+    return complete
+
+
+def _known_to(toolchain: Toolchain, arguments: list[str]) -> list[str]:
+    """Another release of Clang may have written the command."""
+    argv = [str(toolchain.clang), *arguments, "-fsyntax-only", "-x", "c", os.devnull]
+    said = process.attempt(argv, timeout_s=60).stdout
+    return command.without_rejected(arguments, re.sub(r".*not allowed with.*", "", said))

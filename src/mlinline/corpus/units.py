@@ -1,0 +1,51 @@
+"""A module on its way into a corpus."""
+
+import os
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from mlinline import process
+from mlinline.corpus.skips import Skip, first_error
+from mlinline.limits import Limits
+
+
+@dataclass(frozen=True)
+class Unit:
+    bitcode: bytes
+    arguments: Sequence[str]  # -cc1's, for the backend.
+    directory: Path  # What their paths are relative to.
+    thin: bool = False  # It awaits a ThinLTO link.
+    dropped: Sequence[str] = ()  # Flags that this Clang does not know.
+
+
+def unique_names(paths: Sequence[Path]) -> list[str]:
+    """Each path below the folder that holds them all, numbered if it repeats."""
+    normal = [os.path.normpath(path) for path in paths]
+    top = os.path.commonpath(list({os.path.dirname(path) for path in normal}) or ["/"])
+    seen: Counter[str] = Counter()
+    names = []
+    for path in normal:
+        seen[path] += 1
+        names.append(path[len(top) :].lstrip("/") + f"~{seen[path]}" * (seen[path] > 1))
+    return names
+
+
+def run_clang(argv: Sequence[str | Path], directory: Path | None = None) -> None:
+    """Run within the limits. Raises Skip, with a command that repeats a crash or a stall."""
+    limits = Limits.chosen()
+    done = process.attempt(
+        argv, cwd=directory, limits=limits, env={"LLVM_DISABLE_SYMBOLIZATION": "1"}
+    )
+    if not done.returncode:
+        return
+    fault = limits.exhausted(done.stdout)
+    if done.returncode == process.TIMED_OUT:
+        fault = limits.too_slow
+    elif not fault and done.returncode < 0:
+        fault = "crashed"
+    if fault:
+        again = process.command_line([*argv, "-o", "/dev/null"], directory)
+        raise Skip(f"Clang {fault}", f"$ {again}")
+    raise Skip("does not compile", first_error(done.stdout))

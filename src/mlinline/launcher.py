@@ -1,0 +1,53 @@
+"""Makes a Clang that cannot load plugins follow a policy, from in front of its command."""
+
+import os
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+from mlinline import channel, files
+from mlinline.errors import MlinlineError
+from mlinline.policy import Policy
+
+
+def _require_untuned(policy: Policy) -> None:
+    if policy.sites or policy.provenance.get("thin_lto"):
+        raise MlinlineError(
+            "a tuned or ThinLTO policy needs the plugin: LLVM's channel does not say which call it "
+            "asks about, and a link has no launcher. Give a policy that `train` made without LTO."
+        )
+
+
+def command(policy: Policy) -> list[str]:
+    """What goes before the compiler. It names a copy of the policy, so it changes with that."""
+    _require_untuned(policy)
+    copy = files.cache_root() / "policies" / f"{policy.digest[:16]}.safetensors"
+    if not copy.exists():
+        policy.save(copy)
+    return [sys.executable, "-m", "mlinline", "launch", f"--policy={copy}", "--"]
+
+
+def launch(argv: Sequence[str], policy: Policy, file: Path | None) -> int:
+    """Run a compiler's command under the policy, and return its exit code."""
+    _require_untuned(policy)
+    # A dependency file then names the policy, and an incremental build notices a change to it.
+    depends = ["-Xclang", f"-fdepfile-entry={file.absolute()}"] if file else []
+    # Links and preprocessing pass through here too.
+    argv = [*argv, "--start-no-unused-arguments", *depends]
+    decisions = 0
+
+    def bind(names: Sequence[str]) -> channel.Decide:
+        decide = channel.follow(policy)(names)
+
+        def counted(values: bytes) -> bool:
+            nonlocal decisions
+            decisions += 1
+            return decide(values)
+
+        return counted
+
+    code = channel.run(argv, bind, {"CCACHE_DISABLE": "1"})
+    if audit := os.environ.get("MLINLINE_AUDIT"):
+        with open(audit, "a") as log:
+            log.write(f"{policy.digest} {decisions}\n")
+    return code if code >= 0 else 128 - code

@@ -1,0 +1,89 @@
+"""A search's state after a round, from which the same command goes on.
+
+It is a NumPy `.npz`. The entry `state` holds JSON, in which {"array": NAME} stands for an entry.
+"""
+
+import io
+import json
+import zipfile
+import zlib
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from mlinline import files
+from mlinline.errors import MlinlineError
+from mlinline.progress import Progress
+
+FORMAT_VERSION = 1
+_MAX_UNPACKED_BYTES = 16 << 30
+
+
+def path_for(policy_file: Path) -> Path:
+    return policy_file.with_name(f"{policy_file.stem}.checkpoint.npz")
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    path: Path
+    run: dict[str, Any]  # All that decides the result, but for the budget and the rounds.
+
+    def save(self, state: dict[str, Any]) -> None:
+        arrays: dict[str, Any] = {}
+
+        def refer(array: Any) -> dict[str, str]:
+            arrays[name := str(len(arrays))] = np.asarray(array)
+            return {"array": name}
+
+        whole = {"mlinline_checkpoint_format": FORMAT_VERSION, "run": self.run, "state": state}
+        text = json.dumps(whole, default=refer, separators=(",", ":"))
+        arrays["state"] = np.frombuffer(text.encode(), np.uint8)
+        data = io.BytesIO()
+        # NumPy's own compression level would take longer than the round's fit.
+        with zipfile.ZipFile(data, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
+            for name, array in arrays.items():
+                with archive.open(f"{name}.npy", "w", force_zip64=True) as entry:
+                    np.lib.format.write_array(entry, array)
+        files.write_bytes(self.path, data.getvalue())
+
+    def load(self, rounds: int | None, progress: Progress) -> dict[str, Any] | None:
+        """This run's saved state, if any. Another's, or one past `rounds`, is moved aside."""
+        if not self.path.exists():
+            return None
+        try:
+            whole = self._read()
+            if (version := whole["mlinline_checkpoint_format"]) != FORMAT_VERSION:
+                raise MlinlineError(
+                    f"{self.path} has checkpoint format {version}, and this mlinline reads format "
+                    f"{FORMAT_VERSION}. Upgrade mlinline, or delete it to start afresh."
+                )
+            differing = [name for name, value in self.run.items() if whole["run"][name] != value]
+            state = dict(whole["state"])
+            differing += ["number of rounds"] * (rounds is not None and state["round"] > rounds)
+        except (OSError, ValueError, TypeError, LookupError, EOFError, RecursionError) as error:
+            raise self.damaged(error) from error
+        except (zipfile.BadZipFile, zlib.error, NotImplementedError) as error:
+            raise self.damaged(error) from error
+        if not differing:
+            return state
+        aside = self.path.replace(self.path.with_suffix(".previous.npz"))
+        progress.note(f"Starting afresh: {aside} is from another {', '.join(differing)}")
+        return None
+
+    def _read(self) -> Any:
+        with zipfile.ZipFile(self.path) as archive:
+            if sum(entry.file_size for entry in archive.infolist()) > _MAX_UNPACKED_BYTES:
+                raise ValueError(f"it unpacks to over {_MAX_UNPACKED_BYTES >> 30} GiB")
+        with np.load(self.path) as stored:
+            return json.loads(
+                stored["state"].tobytes(),
+                object_hook=lambda row: stored[row["array"]] if "array" in row else row,
+            )
+
+    def damaged(self, fault: object) -> MlinlineError:
+        return MlinlineError(
+            f"{self.path} is damaged or is not an mlinline checkpoint: {fault}. "
+            "Delete it to start afresh; the policy beside it can be the warm start."
+        )
