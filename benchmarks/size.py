@@ -3,6 +3,7 @@
     PYTHONPATH=src "$(python3 tools/bootstrap.py toolkit)" benchmarks/size.py --out out/size
 
 Each program's figures are kept under --out, so an interrupted run goes on where it stopped.
+A budget of 0 leaves that stage out.
 """
 
 import argparse
@@ -27,7 +28,7 @@ COLUMNS = {
     "shipped": "Shipped",
     "trained": "Trained",
     "tuned": "Tuned",
-    "icf": "Tuned, `--icf=all`",
+    "icf": "The last, `--icf=all`",
 }
 
 
@@ -58,6 +59,8 @@ def measure(program: Program, folder: Path, train_s: float, tune_s: float) -> di
         ("trained", counterfactual.train, train_s),
         ("tuned", tune.tune, tune_s),
     ):
+        if search and not budget_s:
+            continue
         if search:
             file = folder / f"{stage}.safetensors"
             with Workers(Compiler.of(toolchain), jobs) as workers:
@@ -75,7 +78,8 @@ def measure(program: Program, folder: Path, train_s: float, tune_s: float) -> di
             folded_bytes(toolchain, folder / "gate/policy", program.binary) / folded_before
         )
         LOG.note(f"{program.name}, {stage}: {percent(result[stage])} smaller")
-    return result | {"icf": result["tuned_icf"]}
+        result["icf"] = result[f"{stage}_icf"]
+    return result
 
 
 def percent(ratio: float) -> str:
@@ -89,9 +93,11 @@ def traits(program: Program) -> str:
 
 
 def table(results: dict[Program, dict[str, Any]]) -> str:
-    rows = [["Program", "Traits", "Bytes at `-Oz`", *COLUMNS.values()], ["---"] * 2 + ["--:"] * 5]
+    columns = {key: title for key, title in COLUMNS.items() if key in next(iter(results.values()))}
+    rows = [["Program", "Traits", "Bytes at `-Oz`", *columns.values()]]
+    rows.append(["---"] * 2 + ["--:"] * (1 + len(columns)))
     for program, result in results.items():
-        sizes = [percent(result[column]) for column in COLUMNS]
+        sizes = [percent(result[column]) for column in columns]
         rows.append([program.name, traits(program), f"{result['baseline_bytes']:,}", *sizes])
     for language in ("C++", "C"):
         if group := [
@@ -100,7 +106,7 @@ def table(results: dict[Program, dict[str, Any]]) -> str:
             if program.language == language and not program.target.runner
         ]:
             means = [
-                math.prod(each[column] for each in group) ** (1 / len(group)) for column in COLUMNS
+                math.prod(each[column] for each in group) ** (1 / len(group)) for column in columns
             ]
             rows.append(
                 [f"**Geometric mean, {language}**", "on the host", "", *map(percent, means)]

@@ -37,7 +37,7 @@ def RunSteps(api, props):
 
         with api.step.nest("evaluate") as stage:
             trainer.evaluate_on_corpus(corpus, policy)
-            verdict = codebase.measure(trainer.clang, policy.dir, packages)
+            verdict = codebase.measure(trainer.clang, policy.dir, packages, corpus.dir)
             stage.status = api.step.SUCCESS if verdict.passed else api.step.FAILURE
 
         return api.release.conclude(props, codebase, policy, packages, verdict)
@@ -105,6 +105,27 @@ def GenTests(api):
         api.post_check(
             expect.StepCommandContains, "train.train", ["--cluster=tcp://127.0.0.1:8786"]
         ),
+        drop,
+    )
+    noisy = api.toolkit.answer("evaluate", warnings=["noise leaves it undecided"])
+    yield api.test(
+        "hot_code",
+        prod,
+        api.properties(workloads=["{build}/app big"], cold_cutoff_percent=95, timing_repeats=9),
+        api.step_data("evaluate.rebuild with the policy", noisy),
+        ran(*STAGES, "publish"),
+        api.post_check(
+            expect.StepCommandContains,
+            "corpus.build with a profile",
+            ["--workload={build}/app big"],
+        ),
+        api.post_check(
+            expect.StepCommandContains, "evaluate.rebuild with the policy", ["profile", "evaluate"]
+        ),
+        api.post_check(
+            expect.StepCommandContains, "generate.record trained code", ["--clang=/llvm/bin/clang"]
+        ),
+        says(r"undecided.*\[Report\]\(https:.*--profile profile.profdata --cold-cutoff 95"),
         drop,
     )
     yield api.test(

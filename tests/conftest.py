@@ -124,3 +124,18 @@ def demo_training(cli, demo_corpus, demo_warmstart):
 @pytest.fixture(scope="session")
 def demo_policy(demo_training):
     return Path(demo_training["policy"])
+
+
+@pytest.fixture(scope="session")
+def python_with():
+    def find(name):
+        variable = f"MLINLINE_{name.upper()}_PYTHON"
+        if os.environ.get(variable):
+            return os.environ[variable]
+        if not os.environ.get("CI"):
+            pytest.skip(f"set {variable} to what `tools/install_extras.py {name}` prints")
+        return subprocess.check_output(
+            [sys.executable, ROOT / "tools/install_extras.py", name], text=True
+        ).strip()
+
+    return find

@@ -48,7 +48,7 @@ class Program:
     exceptions: bool = False
     templates: Literal["", "light", "STL", "heavy"] = ""
     gc_sections: bool = False
-    level: Literal["-Oz", "-Os"] = "-Oz"
+    level: Literal["-Oz", "-Os", "-O2"] = "-Oz"
     target: Target = HOST
     conda: bool = False  # Meant for conda-forge's toolchain, whose libstdc++ is newer.
     flags: tuple[str, ...] = ()

@@ -37,6 +37,10 @@ class CasUtilApi(recipe_api.RecipeApi):
         else:
             self._local(step_name, "download", digest, directory)
 
+    def location(self, digest: str) -> str:
+        """The address at which a browser shows a tree that a builder has archived."""
+        return self.m.cas.viewer_url(digest)
+
     def _local(self, name: str, *args: Any) -> str:
         step = self.m.step(
             name,

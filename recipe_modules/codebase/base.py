@@ -21,6 +21,20 @@ NeedsOf = Callable[[Any], ClangNeeds]
 ExtractIr = Callable[[str, Path], None]
 
 
+def archive_report(m: Any, folder: Path) -> str:
+    """Archives the report that is in `folder`, and returns where a reader finds it."""
+    kept = m.infra.work_dir / "report"
+    m.file.ensure_directory("make report folder", kept)
+    for name in ("report.html", "report.json"):
+        m.file.copy(f"copy {name}", folder / name, kept / name)
+    digest = m.cas_util.upload(kept, "archive report", output_property="report_cas")
+    place = m.cas_util.location(digest) if m.infra.on_builder else str(kept / "report.html")
+    m.step.active_result.presentation.links["report"] = (
+        place if m.infra.on_builder else f"file://{place}"
+    )
+    return place
+
+
 class Codebase(abc.ABC):
     """Checked-out code. Making one runs the steps that fetch it."""
 
@@ -33,6 +47,8 @@ class Codebase(abc.ABC):
     in_git: bool
     # What is known of the compiler before it is there.
     compiler = ""
+    # Whether a profile keeps the policy out of hot code.
+    is_profiled = False
 
     @abc.abstractmethod
     def provide_clang(self, needs_of: NeedsOf) -> Path | str:
@@ -46,5 +62,7 @@ class Codebase(abc.ABC):
         """
 
     @abc.abstractmethod
-    def measure(self, clang: Path | str, policy_dir: Path, packages: Mapping[str, Path]) -> Verdict:
-        """Links the code with and without the model, and judges the difference."""
+    def measure(
+        self, clang: Path | str, policy_dir: Path, packages: Mapping[str, Path], corpus_dir: Path
+    ) -> Verdict:
+        """Links the code with and without the model, judges the difference, and reports it."""

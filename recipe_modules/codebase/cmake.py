@@ -7,7 +7,7 @@ from google.protobuf import json_format
 from PB.mlinline.training import Verdict
 from recipe_engine.config_types import Path
 
-from .base import Codebase, ExtractIr, NeedsOf
+from .base import Codebase, ExtractIr, NeedsOf, archive_report
 
 
 class CMakeProject(Codebase):
@@ -21,6 +21,7 @@ class CMakeProject(Codebase):
         self._check = list(props.check)
         self._build_dir = m.infra.work_dir / "build"
         self._database = ""
+        self.is_profiled = bool(props.workloads or props.profile)
         self.in_git = bool(props.git_url)
         self._source = m.infra.work_dir / "source"
         if props.git_url:
@@ -45,37 +46,73 @@ class CMakeProject(Codebase):
 
     def build(self, clang: Path | str, extract_ir: ExtractIr | None = None) -> list[Path | str]:
         assert not extract_ir, "only Fuchsia's build embeds bitcode"
-        if not self._database:
-            self._database = self._m.toolkit(
-                "build at -Oz",
-                "build",
-                self._source,
-                out=self._build_dir,
-                cmake_option=self._options,
-                target=list(self._props.targets),
-                llvm=clang,
-                jobs=self._props.jobs,
-            )["database"]
+        props = self._props
+        options = {
+            "out": self._build_dir,
+            "cmake_option": self._options,
+            "target": list(props.targets),
+            "llvm": clang,
+            "jobs": props.jobs,
+        }
+        if not self._database and self.is_profiled:
+            self._database = self._profile(options)
+        elif not self._database:
+            self._database = self._m.toolkit("build at -Oz", "build", self._source, **options)[
+                "database"
+            ]
         return [self._database]
 
-    def measure(self, clang: Path | str, policy_dir: Path, packages: Mapping[str, Path]) -> Verdict:
+    def _profile(self, options: Mapping[str, Any]) -> str:
+        m, props = self._m, self._props
+        made = m.toolkit(
+            "build with a profile",
+            "profile build",
+            self._source,
+            workload=list(props.workloads),
+            profile=props.profile and m.infra.user_path(props.profile),
+            cold_cutoff=props.cold_cutoff_percent,
+            supplement_workload=list(props.supplement_workloads),
+            prefix=list(props.supplement_prefixes),
+            **options,
+        )
+        m.step.active_result.presentation.step_text = (
+            f"cold up to a count of {made['cold_threshold']:,}; "
+            f"{len(made['added'])} supplemented, {len(made['left_out'])} left out"
+        )
+        kept = m.infra.work_dir / "profile"
+        m.file.ensure_directory("make profile folder", kept)
+        m.file.copy("copy profile", made["profile"], kept / "profile.profdata")
+        m.cas_util.upload(kept, "archive profile", output_property="profile_cas")
+        return made["database"]
+
+    def measure(
+        self, clang: Path | str, policy_dir: Path, packages: Mapping[str, Path], corpus_dir: Path
+    ) -> Verdict:
         # A run that started from an archived corpus has built nothing yet.
         self.build(clang)
-        out = self._m.infra.work_dir / "evaluation"
+        out, props = self._m.infra.work_dir / "evaluation", self._props
         report = self._m.toolkit(
             "rebuild with the policy",
-            "evaluate",
+            "profile evaluate" if self.is_profiled else "evaluate",
             self._build_dir,
             policy=policy_dir / "policy.safetensors",
             out=out,
             binary=self._binaries,
             check_arg=self._check,
-            min_gain=self._props.min_gain_percent,
+            min_gain=props.min_gain_percent,
+            max_slowdown=props.max_slowdown_percent,
+            repeats=props.timing_repeats,
+            corpus=corpus_dir,
             llvm=clang,
-            jobs=self._props.jobs,
+            jobs=props.jobs,
         )
         verdict = json_format.ParseDict(report, Verdict(), ignore_unknown_fields=True)
+        verdict.report = archive_report(self._m, out)
         if self._m.infra.on_builder:
             # The flags name a file in the builder's cache, which no reader can reach.
-            verdict.flags = "$(mlinline flags --policy policy.safetensors)"
+            options = " --profile profile.profdata" * self.is_profiled
+            options += f" --cold-cutoff {props.cold_cutoff_percent:g}" * bool(
+                props.cold_cutoff_percent
+            )
+            verdict.flags = f"$(mlinline flags --policy policy.safetensors{options})"
         return verdict

@@ -7,7 +7,7 @@ from typing import Any
 from PB.mlinline.training import Verdict
 from recipe_engine.config_types import Path
 
-from .base import Codebase, ExtractIr, NeedsOf
+from .base import Codebase, ExtractIr, NeedsOf, archive_report
 
 _DEFAULT_BRANCH = "refs/heads/releases/canary"
 _CLANG_PACKAGE = "fuchsia/third_party/clang/${platform}"
@@ -69,7 +69,9 @@ class Fuchsia(Codebase):
                     extract_ir(architecture, databases[-1])
         return databases
 
-    def measure(self, clang: Path | str, policy_dir: Path, packages: Mapping[str, Path]) -> Verdict:
+    def measure(
+        self, clang: Path | str, policy_dir: Path, packages: Mapping[str, Path], corpus_dir: Path
+    ) -> Verdict:
         release_clang = self._embed(packages[_HOST])
         sizes = {}
         with self._m.step.nest("fuchsia"):
@@ -79,7 +81,14 @@ class Fuchsia(Codebase):
                         self._linked_sizes(architecture, release_clang, use_model=False),
                         self._linked_sizes(architecture, release_clang, use_model=True),
                     )
-        return _judge(sizes, self._props.min_gain_percent)
+        verdict = _judge(sizes, self._props.min_gain_percent)
+        folder = self._m.infra.work_dir / "evaluation"
+        self._m.file.write_json(
+            "write verdict", file := self._m.infra.work_dir / "verdict.json", _report(verdict)
+        )
+        self._m.toolkit("write report", "report", file, out=folder)
+        verdict.report = archive_report(self._m, folder)
+        return verdict
 
     def _embed(self, package: Path) -> Path:
         defines = {
@@ -111,6 +120,20 @@ class Fuchsia(Codebase):
         params = self._props.fint_params_paths[architecture]
         self._m.fint.build(self._fint, self._root, params, build_dir, clang, gn_args)
         return build_dir
+
+
+def _report(verdict: Verdict) -> dict[str, Any]:
+    """The toolkit's report.json. Protobuf's own JSON would make strings of the sizes."""
+
+    def fields(message: Any, *names: str) -> dict[str, Any]:
+        return {name: getattr(message, name) for name in (*names, "baseline_bytes", "policy_bytes")}
+
+    return fields(verdict, "passed", "gain_percent", "check", "flags") | {
+        "format_version": 1,
+        "measure": "linked",
+        "failures": list(verdict.failures),
+        "binaries": [fields(size, "name") for size in verdict.binaries],
+    }
 
 
 def _judge(sizes: Mapping[str, tuple[Sizes, Sizes]], min_gain_percent: float) -> Verdict:

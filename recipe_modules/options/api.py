@@ -7,7 +7,13 @@ from recipe_engine import recipe_api
 
 _FUCHSIA_NEEDS = ("manifest", "remote", "fint_params_paths")
 _FUCHSIA = (*_FUCHSIA_NEEDS, "project", "revision", "num_iterations")
+_NEED_PROFILE = ("cold_cutoff_percent", "supplement_workloads", "supplement_prefixes")
+_NEED_WORKLOADS = ("max_slowdown_percent", "timing_repeats")
 _CMAKE = (
+    "workloads",
+    "profile",
+    *_NEED_PROFILE,
+    *_NEED_WORKLOADS,
     "source_dir",
     "git_url",
     "git_revision",
@@ -76,8 +82,11 @@ class OptionsApi(recipe_api.RecipeApi):
             yield "The mlgo trainer works only on Fuchsia. Remove `trainer`, or set `manifest`."
         if props.git_revision and not props.git_url:
             yield "`git_revision` needs `git_url`."
+        for name in (*_NEED_PROFILE, *_NEED_WORKLOADS):
+            if name in given and not (props.workloads or (props.profile and name in _NEED_PROFILE)):
+                yield f"`{name}` needs `workloads`."
         work_dir = self.m.path.abspath(self.m.infra.work_dir)
-        for name in ("source_dir", "git_url", "llvm"):
+        for name in ("source_dir", "git_url", "llvm", "profile"):
             path = self.m.infra.user_path(getattr(props, name))
             if name in given and f"{path}/".startswith(f"{work_dir}/"):
                 yield f"`{name}` is in `{work_dir}`, which each run empties. Use another --workdir."

@@ -32,8 +32,14 @@ def render(verdict: Verdict, model: Any, last_line: str) -> str:
     if len(verdict.binaries) > 1:
         lines += _rows([f"{code(_cut(size.name))}: {_change(size)}" for size in verdict.binaries])
     lines += _rows([f"Failed: {code(_cut(failure))}" for failure in verdict.failures])
+    lines += _rows([f"Note: {code(_cut(warning))}" for warning in verdict.warnings])
     if verdict.check != "none":
         lines.append(f"- The project's check {verdict.check}.")
+    if verdict.report:
+        is_link = verdict.report.startswith("https://")
+        lines.append(
+            f"- [Report]({verdict.report})" if is_link else f"- Report: {code(verdict.report)}"
+        )
     lines.append(f"- Model: {code(model)}")
     if verdict.passed:
         lines.append(f"- Flags: {code(verdict.flags)}")

@@ -17,6 +17,14 @@ class ToolkitTestApi(recipe_test_api.RecipeTestApi):
             "check": ["{build}/app", "--self-test"],
         },
         "build": {"database": "/build/compile_commands.json"},
+        "profile build": {
+            "database": "/build/guided/compile_commands.json",
+            "profile": "/build/profile.profdata",
+            "cold_threshold": 1000,
+            "added": [],
+            "left_out": [],
+        },
+        "report": {"report": "/report.html"},
         "corpus": {"modules": 30},
         "trace": {"decisions": 20_000},
         "warmstart": {"policy": "/warmstart.safetensors"},
@@ -35,6 +43,7 @@ class ToolkitTestApi(recipe_test_api.RecipeTestApi):
             "flags": "-fpass-plugin=/plugin.so",
         },
     }
+    ANSWERS["profile evaluate"] = ANSWERS["evaluate"]
 
     def answer(self, command: str, retcode: int | None = None, **changes: Any) -> StepTestData:
         """A command's usual answer, with `changes`."""

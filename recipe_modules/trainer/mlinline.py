@@ -59,11 +59,11 @@ class Mlinline(Trainer):
             corpus.dir,
             warmstart=warmstart,
             out=self._model_dir,
+            # Outside the work folder, so that the same command resumes a run that was cut off.
+            checkpoint=self._m.infra.store_dir / "checkpoint.npz",
             budget=self._props.budget_s,
             rounds=self._props.rounds,
             cluster=self._props.cluster,
-            # Outside the work folder, so that the same command resumes a run that was cut off.
-            checkpoint=self._m.infra.store_dir / "checkpoint.npz",
         )
         self._say(f"kept round {result['best_round']} of {result['rounds']}")
         published = self._model_dir / self._policy_folder
@@ -93,7 +93,16 @@ class Mlinline(Trainer):
         self._m.cas_util.upload(host_package.parent, "archive inliner models")
 
         baseline = self._work_dir / "trained_code"
-        self._run("record trained code", "diff baseline", corpus.dir, out=baseline, policy=file)
+        # Only the plugin keeps a policy out of hot code, so then both sides do without it.
+        clang = self._codebase.is_profiled and f"{self.clang}/bin/clang"
+        self._run(
+            "record trained code",
+            "diff baseline",
+            corpus.dir,
+            out=baseline,
+            policy=file,
+            clang=clang,
+        )
         comparison = self._run(
             "compare compiled model",
             "diff check",

@@ -1,10 +1,19 @@
 """Train an inlining-for-size model for a stock Clang.
 
-The command line and the names below are the public interface. The submodules are private.
+The command line, `mlinline.env` and the names below are the public interface. The other
+submodules are private.
 """
+
+import contextlib as _contextlib
 
 from mlinline.errors import MlinlineError
 from mlinline.features import FEATURES
 from mlinline.policy import Policy
 
 __all__ = ["FEATURES", "MlinlineError", "Policy"]
+
+# `gymnasium.make("mlinline:Inline-v0")` imports this module, and expects the name to be known.
+with _contextlib.suppress(ImportError):
+    from gymnasium import register as _register
+
+    _register("Inline-v0", "mlinline.env:InlineEnv")

@@ -10,11 +10,10 @@ from mlinline import process, project
 from mlinline.errors import MlinlineError
 from mlinline.policy import Policy
 from mlinline.progress import SILENT, Progress
+from mlinline.report import details, page
 from mlinline.toolchain import plugin
 from mlinline.toolchain.llvm import Toolchain
 
-REPORT_FILE = "report.json"
-REPORT_VERSION = 1
 CHECK_TIMEOUT_S = 3600
 
 
@@ -80,12 +79,14 @@ def evaluate(
     gate: Gate,
     jobs: int,
     progress: Progress = SILENT,
+    *,
+    also: Sequence[str] = (),
 ) -> dict[str, Any]:
-    """Rebuild the project of the CMake build `build` below `out`, and return the report."""
+    """Rebuild the CMake build `build` below `out`, `also` with these flags. Return the report."""
     before, names = baseline(build, out, toolchain, gate, jobs, progress)
     after = out.resolve() / "policy"
     audit = after / "mlinline-audit.txt"
-    flags = plugin.flags(toolchain, policy, progress)
+    flags = [*also, *plugin.flags(toolchain, policy, progress)]
     configured = project.Project.of_build(build)
     env = {"MLINLINE_AUDIT": str(audit)}
     project.build(configured, after, toolchain, jobs, progress, flags=flags, env=env)
@@ -113,6 +114,7 @@ def evaluate(
             failures.append(f"the check exited with {done.returncode}\n{said}".rstrip())
 
     return report | {
+        **details.of_binaries(toolchain, before, after, names),
         "passed": not failures,
         "decisions": decisions,
         "check": check,
@@ -137,7 +139,7 @@ def _compare(sizes: Sequence[tuple[str, int, int]], measure: str, gate: Gate) ->
     if not failures and gain < gate.min_gain_percent:
         failures.append(f"the gain of {gain}% is below the pass mark, {gate.min_gain_percent:g}%")
     return {
-        "format_version": REPORT_VERSION,
+        "format_version": page.FORMAT_VERSION,
         "passed": not failures,
         "failures": failures,
         "measure": measure,

@@ -11,6 +11,7 @@ from mlinline.corpus.store import Corpus
 from mlinline.errors import MlinlineError
 from mlinline.policy import POLICY_FILE, Policy
 from mlinline.progress import SILENT, Progress
+from mlinline.report import details, page
 from mlinline.toolchain import plugin
 from mlinline.toolchain.llvm import Toolchain
 
@@ -50,5 +51,5 @@ def run(
         flags = shlex.join(plugin.flags(toolchain, policy))
         report = evaluate.estimated(training["estimate"], gate) | {"flags": flags}
     report |= {"policy": training["policy"], "training": training, "skipped": dict(skipped.counts)}
-    files.write_json(out / evaluate.REPORT_FILE, report)
-    return report
+    details.add_policy(report, policy, corpus, toolchain, jobs, progress)
+    return page.write(report, out)

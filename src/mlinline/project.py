@@ -4,7 +4,7 @@ import json
 import re
 import shlex
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from mlinline import files, process
@@ -23,6 +23,10 @@ _FOR_SIZE = (
     "-DCMAKE_BUILD_TYPE=MinSizeRel",
     *(f"-DCMAKE_{language}_FLAGS_MINSIZEREL=-Oz -DNDEBUG" for language in _LANGUAGES),
 )
+_FOR_SPEED = (
+    "-DCMAKE_BUILD_TYPE=Release",
+    *(f"-DCMAKE_{language}_FLAGS_RELEASE=-O2 -DNDEBUG" for language in _LANGUAGES),
+)
 # Cache entries that belong to another build's compiler or generator.
 _NOT_COPIED = re.compile(
     r"CMAKE_(MAKE_PROGRAM|CONFIGURATION_TYPES|\w+_COMPILER(_AR|_RANLIB|_CLANG_SCAN_DEPS)?)"
@@ -34,6 +38,7 @@ class Project:
     source: Path
     options: tuple[str, ...]
     targets: tuple[str, ...] = ()
+    flags: tuple[str, ...] = ()  # Added to every compile and link.
 
     @staticmethod
     def for_size(source: Path, options: Sequence[str], targets: Sequence[str]) -> "Project":
@@ -43,12 +48,18 @@ class Project:
         return Project(source.resolve(), (*_FOR_SIZE, *options), tuple(targets))
 
     @staticmethod
+    def for_speed(source: Path, options: Sequence[str], targets: Sequence[str]) -> "Project":
+        """The same at -O2."""
+        return replace(Project.for_size(source, (), targets), options=(*_FOR_SPEED, *options))
+
+    @staticmethod
     def of_build(folder: Path) -> "Project":
         """The project as the CMake build in `folder` configures it."""
         folder = folder.resolve()
         if is_ours(folder):
             record = json.loads((folder / _RECORD).read_text())
-            return Project(Path(record["source"]), (*record["options"],), (*record["targets"],))
+            lists = (tuple(record[key]) for key in ("options", "targets", "project_flags"))
+            return Project(Path(record["source"]), *lists)
         if not is_cmake_build(folder):
             raise MlinlineError(
                 f"{folder} is not a CMake build folder: it has no {_CACHE}. "
@@ -85,6 +96,7 @@ def _record(project: Project, toolchain: Toolchain, flags: Sequence[str]) -> dic
         "source": str(project.source),
         "options": list(project.options),
         "targets": list(project.targets),
+        "project_flags": list(project.flags),
         "compiler": f"{toolchain.prefix}: {toolchain.banner}",
         "flags": list(flags),
     }
@@ -118,9 +130,9 @@ def build(
             files.write_json(draft / _RECORD, _record(project, toolchain, flags))
     files.write_bytes(out / _API / "query/codemodel-v2", b"")
     launcher = ""
-    if flags:
+    if flags or project.flags:
         # A launcher reaches every compile, whatever the project does to CMake's flag variables.
-        quiet = ["--start-no-unused-arguments", *flags, "--end-no-unused-arguments"]
+        quiet = _quietly([*project.flags, *flags])
         script = out / "mlinline-launcher.sh"
         files.write_bytes(script, f'#!/bin/sh\nexec "$@" {shlex.join(quiet)}\n'.encode())
         launcher = f"/bin/sh;{script}"
@@ -140,7 +152,7 @@ def build(
         ),
         "-DCMAKE_EXPORT_COMPILE_COMMANDS=ON",
     ]
-    progress.note(f"Building {project.source} {'with' if flags else 'without'} a policy")
+    progress.note(f"Building {project.source} in {out}" + " with a policy" * bool(flags))
     process.run(configure, f"CMake cannot configure {project.source}. Check its options.")
     targets = ["--target", *project.targets] if project.targets else []
     process.run(
@@ -149,19 +161,27 @@ def build(
         # A compiler cache that the project sets up itself would answer in the policy's place.
         env={"CCACHE_DISABLE": "1", "SCCACHE_RECACHE": "1", **(env or {})},
     )
-    _forget_unbuilt(out / database.FILE_NAME)
+    _correct_database(out / database.FILE_NAME, project.flags)
     return _binaries(out)
 
 
-def _forget_unbuilt(path: Path) -> None:
-    """Drop the database's entries for targets that were not built, so training ignores them."""
+def _quietly(flags: Sequence[str]) -> list[str]:
+    return ["--start-no-unused-arguments", *flags, "--end-no-unused-arguments"]
+
+
+def _correct_database(path: Path, flags: Sequence[str]) -> None:
+    """Drop the entries for targets that were not built, and add what the launcher adds."""
 
     def built(row: dict[str, str]) -> bool:
         words = shlex.split(row["command"])
         return "-o" not in words or Path(row["directory"], words[words.index("-o") + 1]).exists()
 
     if path.exists():
-        files.write_json(path, list(filter(built, json.loads(path.read_bytes()))))
+        added = f" {shlex.join(flags)}" * bool(flags)
+        rows = filter(built, json.loads(path.read_bytes()))
+        files.write_json(
+            path, [row | {"command": row["command"].removesuffix(added) + added} for row in rows]
+        )
 
 
 def _binaries(out: Path) -> list[str]:

@@ -1,16 +1,11 @@
-import os
 import shutil
 import subprocess
-import sys
-from pathlib import Path
 
 import numpy as np
 import pytest
 
 from mlinline.aot import platforms
 from mlinline.toolchain import build_tools
-
-INSTALLER = Path(__file__).parents[2] / "tools/install_extras.py"
 
 
 @pytest.fixture(scope="session")
@@ -60,16 +55,3 @@ def decisions_of():
         return np.frombuffer(done.stdout, np.uint8) == ord("1")
 
     return ask
-
-
-@pytest.fixture(scope="session")
-def python_with():
-    def find(name):
-        variable = f"MLINLINE_{name.upper()}_PYTHON"
-        if os.environ.get(variable):
-            return os.environ[variable]
-        if not os.environ.get("CI"):
-            pytest.skip(f"set {variable} to what `tools/install_extras.py {name}` prints")
-        return subprocess.check_output([sys.executable, INSTALLER, name], text=True).strip()
-
-    return find

@@ -116,7 +116,9 @@ def test_a_signal_keeps_the_best_policy_and_leaves_nothing(cli, demo_corpus, tmp
     scratch.mkdir()
     argv = [*cli.argv, "tune", demo_corpus, "--out", tmp_path / "out", "--rounds=1000"]
     env = cli.env | {"TMPDIR": str(scratch)}
-    with subprocess.Popen(argv, env=env, stderr=subprocess.PIPE, text=True, process_group=0) as run:
+    # A shell's background job inherits an ignored SIGINT.
+    how = {"process_group": 0, "preexec_fn": lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)}
+    with subprocess.Popen(argv, env=env, stderr=subprocess.PIPE, text=True, **how) as run:
         try:
             next(line for line in run.stderr if line.startswith("Round 0"))
             while not any(scratch.glob("*/*")):
@@ -289,7 +291,7 @@ def test_fuzzing_the_policy_reader_finds_nothing(data, toolchain, tmp_path):
     sources = [data / "faults/fuzz_policy.cpp", plugin.SOURCES / "Policy.cpp"]
     library = toolchain.prefix / "lib"
     argv = [toolchain.clangxx, *plugin.compile_flags(toolchain), "-I", plugin.SOURCES, *sources]
-    argv += ["-fsanitize=address,fuzzer", "-DFUZZING_BUILD_MODE_UNSAFE_FOR_PRODUCTION"]
+    argv += ["-g1", "-fsanitize=address,fuzzer", "-DFUZZING_BUILD_MODE_UNSAFE_FOR_PRODUCTION"]
     argv += [f"-L{library}", f"-Wl,-rpath,{library}", f"-lLLVM-{toolchain.major}", "-o", "fuzz"]
     subprocess.run(argv, cwd=tmp_path, check=True)
     (tmp_path / "seeds").mkdir()

@@ -1,5 +1,6 @@
 """The local CAS store, against the real `cas` client and `fakecas`."""
 
+import io
 import json
 import subprocess
 import sys
@@ -98,6 +99,14 @@ def test_any_tree_has_the_real_digest_and_comes_back(cas, resource, contents, en
         assert str(digest) == real_digest(cas, root)
         store.download(digest, copy)
         assert contents(copy) == contents(root)
+
+
+def test_a_tree_with_a_link_to_the_outside_is_refused(local, resource, tmp_path):
+    script = resource("cas_util", "local_cas")
+    link = script.field(script.NAME, b"a") + script.field(script.CONTENT, b"../../elsewhere")
+    digest = script.Store(tmp_path / "store").put(io.BytesIO(script.field(script.SYMLINKS, link)))
+    assert "outside its folder" in local("download", str(digest), tmp_path / "out")["error"]
+    assert not (tmp_path / "out").exists()
 
 
 def test_reads_a_store_in_format_1(local, tmp_path):

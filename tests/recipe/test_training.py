@@ -49,6 +49,9 @@ def test_the_summary_gives_sizes_model_and_flags(trained, source, repo, contents
     assert (model / "policy.safetensors").is_file()
     assert "Flags: `-fpass-plugin=" in output
     assert "check passed" in output
+    report = workdir / "clang_ml_training/report/report.html"
+    assert f"Report: `{report}`" in output and "archive report" in output
+    assert all(part in report.read_text() for part in ("Learning curve", "departs from"))
     assert "identical code for" in output
     assert contents(source) == contents(repo / "tests/data/demo")
 
@@ -109,6 +112,27 @@ def test_an_experiment_from_git_that_misses_the_pass_mark(trained, run_recipe, s
     assert sizes(output) == sizes(earlier)
     assert "Not published: the gate failed" in output
     assert not (workdir / "store/cipd").exists()
+
+
+def test_the_checkpoint_outlives_the_work_folder(trained):
+    assert (trained[0] / "store/checkpoint.npz").is_file()
+
+
+def test_hot_code_stays_fast(run_recipe, repo, tmp_path):
+    properties = {
+        "source_dir": str(repo / "tests/data/hot"),
+        "workloads": ["{build}/hot usual"],
+        "supplement_workloads": ["{build}/hot rare"],
+        "supplement_prefixes": ["rare_"],
+        "rounds": 1,
+        "timing_repeats": 5,
+        "max_slowdown_percent": 10_000,
+    }
+    output = run_recipe(RECIPE, tmp_path, properties)
+    before, after = sizes(output)
+    assert after < before and "-fprofile-use=" in output and "2 supplemented" in output
+    report = json.loads((tmp_path / "clang_ml_training/report/report.json").read_text())
+    assert len(report["variants"]) == 4 and report["decisions"] > 0
 
 
 @pytest.mark.parametrize(

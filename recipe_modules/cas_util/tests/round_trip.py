@@ -6,6 +6,8 @@ DEPS = ["cas_util", "infra"]
 def RunSteps(api):
     digest = api.cas_util.upload(api.infra.work_dir / "in", "up", output_property="tree")
     api.cas_util.download(digest, api.infra.work_dir / "out", "down")
+    if api.infra.on_builder:
+        assert digest in api.cas_util.location(digest)
 
 
 def GenTests(api):

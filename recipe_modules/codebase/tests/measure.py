@@ -15,7 +15,12 @@ def RunSteps(api, props):
     clang = codebase.provide_clang(lambda builder: ClangNeeds({"NEEDED": "ON"}))
     codebase.build(clang, extract_ir if props.manifest else None)
     package = api.infra.work_dir / "package"
-    verdict = codebase.measure(clang, api.infra.work_dir / "policy", {"linux-amd64": package})
+    verdict = codebase.measure(
+        clang,
+        api.infra.work_dir / "policy",
+        {"linux-amd64": package},
+        api.infra.work_dir / "corpus",
+    )
     api.step.empty("verdict", step_text=f"{verdict.passed} {verdict.flags} {verdict.failures}")
 
 
@@ -54,6 +59,20 @@ def GenTests(api):
         runs("rebuild with the policy", "--binary=app", "--check-arg={build}/app"),
         api.post_check(expect.DoesNotRun, "build at -Oz (2)"),
         verdict("True", "-fpass-plugin="),
+    )
+    yield case(
+        "given_profile",
+        api.properties(
+            profile="/app.profdata", supplement_workloads=["./app x"], supplement_prefixes=["x"]
+        ),
+        runs(
+            "build with a profile",
+            "--profile=/app.profdata",
+            "--supplement-workload=./app x",
+            "--prefix=x",
+        ),
+        runs("rebuild with the policy", "profile", "evaluate"),
+        api.post_check(expect.MustRun, "archive profile", "archive report"),
     )
     yield case(
         "folder",

@@ -40,6 +40,7 @@ def GenTests(api):
         "other_trainers_option": (fuchsia(seed=1), "`seed` is for the mlinline trainer"),
         "two_toolchains": (given(llvm="/llvm", toolchain_cas=digest), "not both"),
         "digest": (given(corpus_cas="abc"), "`corpus_cas` must be a digest"),
+        "untimed": (given(profile="/p", timing_repeats=9), "`timing_repeats` needs `workloads`"),
         "pass_mark": (given(min_gain_percent=-1), "at least 0"),
         "prefix": (given(cipd_prefix="a/../b"), "must be a package name"),
     }.items():

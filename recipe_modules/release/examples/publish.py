@@ -109,7 +109,13 @@ def GenTests(api):
     ):
         yield case(name, data, writes=[], says=f"Not published: {reason}")
 
-    failed = Verdict(passed=False, policy_bytes=1100, check="failed", failures=["`a` <b> " * 99])
+    failed = Verdict(
+        report="/report.html",
+        passed=False,
+        policy_bytes=1100,
+        check="failed",
+        failures=["`a` <b> " * 99],
+    )
     for index in range(7):
         failed.binaries.add(name=f"bin{index}", baseline_bytes=10, policy_bytes=11)
     yield case(

@@ -5,10 +5,10 @@ Commands import what they need when they run, so that `--help` and `flags` never
 
 import signal
 
-from mlinline.cli import comparing, embedding, setup, stages
+from mlinline.cli import comparing, embedding, inspecting, profiling, setup, stages
 from mlinline.cli.common import app
 
-__all__ = ["comparing", "embedding", "main", "setup", "stages"]
+__all__ = ["comparing", "embedding", "inspecting", "main", "profiling", "setup", "stages"]
 
 
 def main() -> None:

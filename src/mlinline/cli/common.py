@@ -4,6 +4,7 @@ import contextlib
 import functools
 import inspect
 import json
+import shlex
 import sys
 import time
 from collections.abc import Callable
@@ -38,12 +39,28 @@ PolicyOrShipped = Annotated[
     Path | None, typer.Option(metavar="FILE", help="A policy file. Default: the shipped policy.")
 ]
 CorpusFolder = Annotated[Path, typer.Argument(metavar="CORPUS", help="A corpus folder.")]
+CmakeOptions = Annotated[
+    list[str] | None, typer.Option(metavar="-DX=Y", help="An argument for CMake. Repeatable.")
+]
+Targets = Annotated[
+    list[str] | None, typer.Option(metavar="NAME", help="Build only this. Repeatable.")
+]
+Cutoff = Annotated[
+    float, typer.Option(metavar="PERCENT", help="The share of a profile's counts that stays fast.")
+]
 
 _QUIET_S = 10
 
 
 def policy_or_shipped(path: Path | None) -> Policy:
     return Policy.load(path) if path else Policy.shipped()
+
+
+def split(line: str | None, option: str) -> list[str]:
+    try:
+        return shlex.split(line or "")
+    except ValueError as error:
+        raise MlinlineError(f"cannot split {option}: {error}. Quote it as for a shell.") from error
 
 
 class _Terminal(Progress):

@@ -11,15 +11,19 @@ from mlinline import files, project
 from mlinline import launcher as launchers
 from mlinline import sample as samples
 from mlinline.cli.common import (
+    CmakeOptions,
     Context,
+    Cutoff,
     Out,
     PolicyOrShipped,
     Result,
+    Targets,
     app,
     command,
     policy_or_shipped,
 )
 from mlinline.errors import MlinlineError
+from mlinline.profile import data as profiles
 from mlinline.toolchain import build_tools, llvm, plugin
 
 
@@ -30,13 +34,22 @@ def flags(
     launcher: Annotated[
         bool, typer.Option("--launcher", help="Print a compiler launcher, which needs no plugin.")
     ] = False,
+    profile: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Make only cold code small, under -O2.")
+    ] = None,
+    cold_cutoff: Cutoff = profiles.DEFAULT_CUTOFF_PERCENT,
 ) -> Result:
     """Print the compiler flags that make Clang follow a policy."""
     loaded = policy_or_shipped(policy)
+    if launcher and profile:
+        raise MlinlineError(
+            "only the plugin can keep a policy out of hot code. Leave out --launcher."
+        )
     if launcher:
         words = launchers.command(loaded)
         return Result({"launcher": words}, shlex.join(words))
-    line = shlex.join(plugin.flags(context.toolchain, loaded, context.progress))
+    guided = profiles.flags(profile, cold_cutoff, context.toolchain) if profile else []
+    line = shlex.join([*guided, *plugin.flags(context.toolchain, loaded, context.progress)])
     for_link = shlex.join(plugin.link_flags(context.toolchain, loaded))
     return Result({"flags": line, "link_flags": for_link}, line)
 
@@ -125,12 +138,8 @@ def build(
     context: Context,
     source: Annotated[Path, typer.Argument(metavar="SOURCE", help="A CMake project's folder.")],
     out: Out,
-    cmake_option: Annotated[
-        list[str] | None, typer.Option(metavar="-DX=Y", help="An argument for CMake. Repeatable.")
-    ] = None,
-    target: Annotated[
-        list[str] | None, typer.Option(metavar="NAME", help="Build only this. Repeatable.")
-    ] = None,
+    cmake_option: CmakeOptions = None,
+    target: Targets = None,
 ) -> Result:
     """Build a CMake project at -Oz with the toolchain, as a baseline to train on."""
     configured = project.Project.for_size(source, cmake_option or (), target or ())

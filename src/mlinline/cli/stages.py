@@ -2,7 +2,6 @@
 
 import contextlib
 import enum
-import shlex
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated, Any
@@ -10,7 +9,7 @@ from typing import Annotated, Any
 import typer
 
 from mlinline import evaluate as evaluation
-from mlinline import files, pipeline
+from mlinline import pipeline
 from mlinline import tune as tuning
 from mlinline.cli.common import (
     Context,
@@ -21,12 +20,13 @@ from mlinline.cli.common import (
     Result,
     command,
     policy_or_shipped,
+    split,
 )
 from mlinline.cluster import Cluster
 from mlinline.corpus import extract, store
-from mlinline.errors import MlinlineError
 from mlinline.limits import Limits
 from mlinline.policy import POLICY_FILE, Policy
+from mlinline.report import details, page
 from mlinline.server import Compiler
 from mlinline.train import trace as tracing
 from mlinline.train.rounds import Job
@@ -56,8 +56,9 @@ CheckWords = Annotated[
     list[str] | None, typer.Option(metavar="WORD", help="One word of the check. Repeatable.")
 ]
 MinGain = Annotated[float, typer.Option(min=0, metavar="PERCENT", help="The pass mark.")]
-
-
+Surveyed = Annotated[
+    Path | None, typer.Option(metavar="DIR", help="Report where the policy departs on this corpus.")
+]
 Address = Annotated[
     str | None, typer.Option(metavar="ADDRESS", help="Compile on this Dask scheduler's workers.")
 ]
@@ -80,7 +81,7 @@ def _workers(
 
 
 @contextlib.contextmanager
-def _job(
+def job_of(
     context: Context,
     corpus: store.Corpus,
     out: Path,
@@ -103,13 +104,10 @@ def _searched(summary: dict[str, Any]) -> Result:
     return Result(summary, text)
 
 
-def _gate(
+def gate_of(
     binaries: list[str] | None, check: str | None, words: list[str] | None, min_gain: float
 ) -> evaluation.Gate:
-    try:
-        argv = [*shlex.split(check or ""), *(words or ())]
-    except ValueError as error:
-        raise MlinlineError(f"cannot split --check: {error}. Quote it as for a shell.") from error
+    argv = [*split(check, "--check"), *(words or ())]
     return evaluation.Gate(binaries or (), argv, min_gain)
 
 
@@ -119,11 +117,18 @@ def _change(sizes: dict[str, Any]) -> str:
     return f"{before:,} -> {after:,} bytes, {abs(gain):.2f}% {'larger' if gain < 0 else 'smaller'}"
 
 
-def _verdict(report: dict[str, Any]) -> Result:
+def verdict(report: dict[str, Any]) -> Result:
     measure = "linked" if report["measure"] == "linked" else "an estimate of the link"
     lines = [f"{row['name']}: {_change(row)} ({measure})" for row in report["binaries"]]
+    lines += [
+        f"  {row['name']:<20}{row['bytes']:>12,} bytes{row['median_s']:>10.3f} s"
+        for row in report.get("variants", ())
+    ]
+    lines += [f"Note: {warning}" for warning in report.get("warnings", ())]
     lines += [f"FAILED: {failure}" for failure in report["failures"]]
-    lines += [f"{name.title() + ':':<8}{report[name]}" for name in ("check", "policy", "flags")]
+    lines += [
+        f"{name.title() + ':':<8}{report[name]}" for name in ("check", "policy", "report", "flags")
+    ]
     return Result(report, "\n".join(lines), report["passed"])
 
 
@@ -148,15 +153,15 @@ def run(
     def learn(corpus: store.Corpus, file: Path) -> dict[str, Any]:
         from mlinline.train import counterfactual, warmstart
 
-        with _job(context, corpus, file, budget, rounds, cluster) as job:
+        with job_of(context, corpus, file, budget, rounds, cluster) as job:
             start = Policy.shipped()
             if clone:
                 recorded, _ = tracing.record(corpus, job.workers, context.progress)
                 start = warmstart.clone(recorded, context.seed)
             return counterfactual.train(job, start)
 
-    gate = _gate(binary, check, check_arg, min_gain)
-    return _verdict(
+    gate = gate_of(binary, check, check_arg, min_gain)
+    return verdict(
         pipeline.run(source, out, context.toolchain, gate, learn, context.jobs, context.progress)
     )
 
@@ -242,7 +247,7 @@ def train(
     from mlinline.train import counterfactual, ppo
 
     method = ppo.train if algorithm is Algorithm.PPO else counterfactual.train
-    with _job(context, loaded, out / POLICY_FILE, budget, rounds, cluster, checkpoint) as job:
+    with job_of(context, loaded, out / POLICY_FILE, budget, rounds, cluster, checkpoint) as job:
         return _searched(method(job, start))
 
 
@@ -258,7 +263,7 @@ def tune(
 ) -> Result:
     """Search this code base's own call sites for decisions that beat a policy's."""
     loaded, start = context.corpus(corpus), policy_or_shipped(policy)
-    with _job(context, loaded, out, budget, rounds, cluster) as job:
+    with job_of(context, loaded, out, budget, rounds, cluster) as job:
         return _searched(tuning.tune(job, start))
 
 
@@ -272,12 +277,14 @@ def evaluate(
     check: Check = None,
     check_arg: CheckWords = None,
     min_gain: MinGain = 0,
+    corpus: Surveyed = None,
 ) -> Result:
     """Rebuild and link a project with a policy, compare sizes, and run its check."""
-    gate, loaded = _gate(binary, check, check_arg, min_gain), policy_or_shipped(policy)
+    gate, loaded = gate_of(binary, check, check_arg, min_gain), policy_or_shipped(policy)
+    surveyed = context.corpus(corpus) if corpus else None
     report = evaluation.evaluate(
         build, loaded, out, context.toolchain, gate, context.jobs, context.progress
     )
     report["policy"] = str(policy.absolute()) if policy else "shipped"
-    files.write_json(out / evaluation.REPORT_FILE, report)
-    return _verdict(report)
+    details.add_policy(report, loaded, surveyed, context.toolchain, context.jobs, context.progress)
+    return verdict(page.write(report, out))

@@ -92,7 +92,11 @@ class Corpus:
     @property
     def digest(self) -> str:
         listing = [
-            (asdict(program.link), [(module.name, module.digest) for module in program.modules])
+            (
+                # Only what is set, so that a new trait changes no stored digest.
+                sorted(trait for trait, is_set in asdict(program.link).items() if is_set),
+                [(module.name, module.digest) for module in program.modules],
+            )
             for program in self.programs
         ]
         return hashlib.sha256(json.dumps(listing).encode()).hexdigest()

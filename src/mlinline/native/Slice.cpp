@@ -14,7 +14,8 @@ using namespace llvm;
 using namespace mlinline;
 
 void Script::add(StringRef Caller, StringRef Callee, StringRef Answers) {
-  Pending[Caller][Callee].assign(Answers.rbegin(), Answers.rend());
+  std::string &Reversed = Pending[Caller][Callee] = Answers.str();
+  std::reverse(Reversed.begin(), Reversed.end());
   if (Answers.contains('1'))
     Inlined.insert(Callee);
 }

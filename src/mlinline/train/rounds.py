@@ -116,12 +116,12 @@ class Search:
             score, number, policy = state["best"]
             self.board.restore(state["board"])
             self._learner.restore(state["learner"])
-            best = Score(*score), int(number), from_tensors(policy)
+            self._best = Score(*score), int(number), from_tensors(policy)
         except (ValueError, TypeError, LookupError, AttributeError) as error:
             raise self._checkpoint.damaged(repr(error)) from error
         self._began -= elapsed_s
         self._cpu_before_s -= cpu_s
-        self._keep(*best)
+        self._write_best()
         self._job.progress.note(f"Resuming after round {self.round}: {self._state()}")
 
     def rounds(self, passes: float = 0) -> Iterator[int]:
@@ -189,8 +189,9 @@ class Search:
         """Score the board's objects, which `policy` made after `number` rounds."""
         score = self.board.score()
         if not self._best or score.ratio < self._best[0].ratio:
-            self._keep(score, number, policy)
+            self._best = score, number, policy
         self._curve.append({"round": number, "cpu_s": self.cpu_s, **_sizes(score)})
+        self._write_best()
         before, after = score.held_out
         self._job.progress.note(
             f"Round {number}: {_percent(score.ratio)}"
@@ -198,9 +199,16 @@ class Search:
             + f"; {self._state()}"
         )
 
-    def _keep(self, score: Score, number: int, policy: Policy) -> None:
-        self._best = score, number, policy
-        replace(policy, provenance=self._provenance | {"round": number}).save(self._job.out)
+    def _write_best(self) -> None:
+        assert self._best
+        _, number, policy = self._best
+        # Without times, so that equal runs give equal files.
+        curve = [
+            [point["round"], *point["estimate"].values(), *point["held_out"].values()]
+            for point in self._curve
+        ]
+        provenance = self._provenance | {"round": number, "curve": curve}
+        replace(policy, provenance=provenance).save(self._job.out)
 
     @property
     def cpu_s(self) -> float:

@@ -1,0 +1,87 @@
+"""Measures size against speed with a profile, and prints the table of docs/profiles.md.
+
+    python benchmarks/hot_code.py --out out/hot
+
+The profile comes from one input, and the times from another.
+"""
+
+import argparse
+import random
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+
+from programs import BENCHMARKS
+from programs.log import LOG
+
+from mlinline import Policy, process
+from mlinline.corpus import extract
+from mlinline.profile import data, flow
+from mlinline.report import details, page
+from mlinline.server import Compiler
+from mlinline.toolchain import llvm
+from mlinline.train import counterfactual
+from mlinline.train.rounds import Job
+from mlinline.workers import Workers
+
+
+def lua(folder: Path, seed: int) -> list[str]:
+    return ["./lua", str(Path(__file__).resolve().parent / "workloads/mixed.lua"), str(seed)]
+
+
+def ninja(folder: Path, seed: int) -> list[str]:
+    """Reads and plans a build of 20,000 files, without running it."""
+    rng = random.Random(seed)
+    lines = ["rule cc\n  command = cc $flags -c $in -o $out\n  description = CC $out"]
+    lines += [f"build include/h{n}.h: phony" for n in range(500)]
+    for n in range(20_000):
+        headers = " ".join(f"include/h{h}.h" for h in rng.sample(range(500), 8))
+        lines += [
+            f"build s{n}.c: phony",
+            f"build o{n}.o: cc s{n}.c | {headers}",
+            f"  flags = -DN={n}",
+        ]
+    (manifest := folder / f"{seed}.ninja").write_text("\n".join(lines) + "\n")
+    return ["./ninja", "-n", "--quiet", "-f", str(manifest)]
+
+
+WORKLOADS: dict[str, Callable[[Path, int], list[str]]] = {"lua": lua, "ninja": ninja}
+
+
+def measure(name: str, folder: Path, options: argparse.Namespace) -> None:
+    toolchain, jobs = llvm.find(), process.default_jobs()
+    program = replace(next(each for each in BENCHMARKS if each.name == name), level="-O2")
+    configured = program.prepare(folder / "source", LOG)
+    profiling = flow.Flow(folder / "builds", toolchain, jobs, LOG)
+    profiling.prepare(configured, flow.Request([WORKLOADS[name](folder, 1)], None, options.cutoff))
+    corpus, _ = extract.extract([profiling.profiled], folder / "corpus", toolchain, jobs, LOG)
+    with Workers(Compiler.of(toolchain), jobs) as workers:
+        job = Job(corpus, folder / "policy.safetensors", workers, None, options.rounds, 0, LOG)
+        counterfactual.train(job, Policy.shipped())
+    policy = Policy.load(job.out)
+    gate, timed = program.gate(folder / "source"), [WORKLOADS[name](folder, 2)]
+    report = profiling.judge(policy, folder, gate, 3, options.repeats, timed)
+    details.add_policy(report, policy, None, toolchain, jobs, LOG)
+    page.write(report, folder)
+    fast, small = report["variants"][:2]
+    for row in report["variants"]:
+        share = (fast["bytes"] - row["bytes"]) / (fast["bytes"] - small["bytes"])
+        time = f"{row['median_s']:.3f} | {row['median_s'] / fast['median_s'] - 1:+.1%}"
+        print(f"| {name} | {row['name']} | {row['bytes']:,} | {share:.0%} | {time} |")
+    LOG.note("\n".join([f"Check: {report['check']}", *(row["text"] for row in report["speed"])]))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
+    parser.add_argument("--out", type=Path, required=True)
+    parser.add_argument("--cutoff", type=float, default=data.DEFAULT_CUTOFF_PERCENT)
+    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--repeats", type=int, default=30)
+    parser.add_argument("--only", nargs="+", choices=WORKLOADS, default=WORKLOADS)
+    options = parser.parse_args()
+    for name in options.only:
+        measure(name, options.out.resolve() / name, options)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,65 @@
+"""Plays one module's compile decision by decision. `native/Deciders.cpp` is the other end."""
+
+import contextlib
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mlinline.corpus.store import Module
+from mlinline.features import FEATURES
+from mlinline.rollout import Atom, Session
+from mlinline.server import Compiler
+
+INSTRUCTIONS, CALLER, CALLEE, HEURISTIC, FIRST_FEATURE = range(5)
+"""Where each stands in a question."""
+
+_QUESTION_BYTES = 1 + 8 * (FIRST_FEATURE + len(FEATURES))
+_OUTPUTS = {"object": "module.o", "count": "count"}
+
+
+@dataclass(frozen=True)
+class Ending:
+    atoms: list[Atom]
+    object_bytes: int
+    instructions: int  # Of IR, after all optimisation.
+    content: bytes
+
+
+class Player:
+    """A Clang that waits at the module's first decision, and forks there for each episode."""
+
+    def __init__(self, compiler: Compiler, module: Module, counting: bool) -> None:
+        with contextlib.ExitStack() as stack:
+            session = stack.enter_context(Session.open(compiler, module))
+            self._server = session.server
+            self.names = [*(function.symbol for function in session.functions), ""]
+            self.baseline = self._ending(self._server.ask(_OUTPUTS, "atoms"))
+            reply = self._server.ask({"episodes": True, "counting": counting, **_OUTPUTS})
+            self.has_decisions = "ready" in reply
+            self._playing = False
+            self.close = stack.pop_all().close
+
+    def start(self) -> NDArray[np.int64] | Ending:
+        if self._playing:
+            self._server.send(b"x")
+            self._server.reply()
+        self._server.send(b'{"object": "module.o"}\n')
+        return self._next()
+
+    def answer(self, inline: bool) -> NDArray[np.int64] | Ending:
+        self._server.send(b"1" if inline else b"0")
+        return self._next()
+
+    def _next(self) -> NDArray[np.int64] | Ending:
+        self._playing = self._server.peek() == b"Q"
+        if self._playing:
+            return np.frombuffer(self._server.take(_QUESTION_BYTES)[1:], np.int64)
+        return self._ending(self._server.reply("atoms"))
+
+    def _ending(self, reply: dict[str, Any]) -> Ending:
+        scratch = self._server.scratch
+        atoms = [Atom(*row) for row in reply["atoms"]]
+        instructions = int((scratch / "count").read_text())
+        return Ending(atoms, reply["text_bytes"], instructions, (scratch / "module.o").read_bytes())

@@ -1,0 +1,84 @@
+"""Writes a report as JSON, and as one HTML file that needs nothing else."""
+
+import math
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import jinja2
+
+from mlinline import files
+
+JSON_FILE, HTML_FILE = "report.json", "report.html"
+FORMAT_VERSION = 1
+
+# Too long for a terminal or a build's log.
+_DETAILS = ("sections", "functions", "departures")
+
+
+def write(report: Mapping[str, Any], out: Path) -> dict[str, Any]:
+    """Write both files into `out`, and return the report without its long tables."""
+    files.write_json(out / JSON_FILE, report)
+    files.write_bytes(out / HTML_FILE, render(report).encode(errors="replace"))
+    brief = {key: value for key, value in report.items() if key not in _DETAILS}
+    return brief | {"report": str((out / HTML_FILE).absolute())}
+
+
+def render(report: Mapping[str, Any]) -> str:
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(Path(__file__).parent),
+        autoescape=True,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters |= {"bytes": "{:,}".format, "change": _change}
+    environment.globals |= {"plot": _plot}
+    provenance = dict(report.get("provenance", {}))
+    curve = provenance.pop("curve", [])
+    series = {
+        "All modules": [(row[0], 100 * (1 - row[2] / row[1])) for row in curve if row[1]],
+        "Held-out modules": [(row[0], 100 * (1 - row[4] / row[3])) for row in curve if row[3]],
+    }
+    functions = [
+        (row["name"], row["binary"], row["baseline_bytes"], row["policy_bytes"])
+        for row in report.get("functions", ())
+    ]
+    return environment.get_template("page.html.jinja").render(
+        report=report,
+        provenance=provenance,
+        curve={name: points for name, points in series.items() if points},
+        functions=functions,
+    )
+
+
+def _change(row: Mapping[str, int]) -> str:
+    before, after = row["baseline_bytes"], row["policy_bytes"]
+    share = f" ({after / before - 1:+.2%})" if before else ""
+    return f"{after - before:+,}{share}".replace("-", "\N{MINUS SIGN}") if after != before else "0"
+
+
+def _ticks(values: Sequence[float], least_step: float) -> list[float]:
+    """Round numbers that span the values and zero."""
+    low, high = min(0, *values), max(least_step, *values)
+    rough = max(least_step, (high - low) / 6)
+    power = 10 ** math.floor(math.log10(rough))
+    step = next(power * each for each in (1, 2, 5, 10) if power * each >= rough)
+    return [step * i for i in range(math.floor(low / step), math.ceil(high / step) + 1)]
+
+
+def _plot(series: Mapping[str, Sequence[tuple[float, float]]]) -> dict[str, Any]:
+    """Each series and each axis's ticks, placed between 0 and 1."""
+    points = [point for each in series.values() for point in each]
+    xs, ys = _ticks([x for x, _ in points], 1), _ticks([y for _, y in points], 0.1)
+
+    def place(value: float, ticks: list[float]) -> float:
+        return (value - ticks[0]) / (ticks[-1] - ticks[0])
+
+    return {
+        "x": [(place(tick, xs), f"{tick:,.10g}") for tick in xs],
+        "y": [(place(tick, ys), f"{tick:,.10g}") for tick in ys],
+        "series": {
+            name: [(place(x, xs), place(y, ys), x, y) for x, y in each]
+            for name, each in series.items()
+        },
+    }
