@@ -48,11 +48,12 @@ def against_ppo(corpus: store.Corpus, budget_s: float) -> None:
     theirs = train(ppo, corpus, start, budget_s)
     goal = theirs["estimate"]
     print(f"PPO: {evaluate.gain_percent(**goal)}% in {theirs['cpu_s']} CPU s")
-    for point in train(counterfactual, corpus, start, rounds=3)["curve"]:
-        ahead = " (ahead)" * (point["estimate"]["policy_bytes"] <= goal["policy_bytes"])
-        print(
-            f"Ours: {evaluate.gain_percent(**point['estimate'])}% in {point['cpu_s']} CPU s{ahead}"
-        )
+    for rounds in (1, 2, 3):
+        ours = train(counterfactual, corpus, start, rounds=rounds)
+        gain = evaluate.gain_percent(**ours["estimate"])
+        print(f"Ours: {gain}% in {ours['cpu_s']} CPU s, with {ours['labels']} labels")
+        if ours["estimate"]["policy_bytes"] <= goal["policy_bytes"]:
+            break
 
 
 def one_round(corpus: store.Corpus, jobs: int | None = None) -> str:

@@ -85,6 +85,21 @@ def test_the_gate_fails_on_a_slowdown(cli, data, built, tmp_path):
     assert "Size against speed" in (tmp_path / "report.html").read_text()
 
 
+def test_a_profile_from_plain_instrumentation(cli, data, built, toolchain, tmp_path):
+    compile_ = [toolchain.clang, "-O2", "-Werror", data / "hot/main.c"]
+    subprocess.run([*compile_, "-fprofile-generate"], cwd=tmp_path, check=True)
+    subprocess.run(["./a.out"], cwd=tmp_path, env={"LLVM_PROFILE_FILE": "raw"}, check=True)
+    flags = cli("flags", "--profile", tmp_path / "raw").stdout
+    subprocess.run([*compile_, *shlex.split(flags)], cwd=tmp_path, check=True)
+    assert "preinline" not in flags
+    both = tmp_path / "raw", built[1]["profile"]
+    assert "early inliner" in cli.refusal("profile", "map", *both, "--out", tmp_path / "out")
+
+    options = ["--profile", both[0], "--supplement-workload=./hot rare", "--prefix=rare_sum"]
+    made = cli.json("profile", "build", data / "hot", *options, "--out", tmp_path / "builds")
+    assert made["added"] == ["rare_sum"]
+
+
 def test_a_foreign_profile_and_bad_workloads(cli, data, tmp_path):
     (tmp_path / "other").write_text(":ir\nmain\n1\n1\n5\n\nf\n1\n1\n5\n")
     build = ["profile", "build", data / "hot", "--out", tmp_path / "out"]

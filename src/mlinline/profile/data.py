@@ -10,10 +10,15 @@ from pathlib import Path
 from mlinline import files, limits, process
 from mlinline.errors import MlinlineError
 from mlinline.profile import text
-from mlinline.profile.text import Profile
+from mlinline.profile.text import Profile, Record
 from mlinline.toolchain.llvm import Toolchain
 
-DEFAULT_CUTOFF_PERCENT = 90.0
+DEFAULT_CUTOFF_PERCENT = 80.0
+
+# Before it instruments or reads a profile, Clang inlines for speed, in cold code too. We turn that
+# off. Counters then fit only a build that does the same, so a record in the profile says so.
+NO_EARLY_INLINER = "-mllvm=-disable-preinline"
+MARK = Record("__mlinline_no_early_inliner", 0, (0,))
 
 # A profile's summary has these cut-offs, in millionths. LLVM takes the next one up.
 CUTOFFS = (
@@ -135,4 +140,5 @@ def flags(path: Path, percent: float, toolchain: Toolchain) -> list[str]:
         f"-profile-summary-cutoff-hot={min(cold, _HOT_CUTOFF)}",  # Nothing may be both.
     ]
     # One word each, since CMake drops a repeated -mllvm.
-    return [f"-fprofile-use={copy}", *(f"-mllvm={option}" for option in options)]
+    words = [f"-fprofile-use={copy}", *(f"-mllvm={option}" for option in options)]
+    return words + [NO_EARLY_INLINER] * (MARK in profile.records)

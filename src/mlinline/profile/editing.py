@@ -7,6 +7,7 @@ from itertools import count, zip_longest
 
 from mlinline.errors import MlinlineError
 from mlinline.profile import matching
+from mlinline.profile.data import MARK
 from mlinline.profile.matching import Matcher
 from mlinline.profile.text import MAX_COUNT, Profile, Record, Site
 
@@ -21,6 +22,11 @@ class Edit:
 
 
 def _require_alike(first: Profile, second: Profile) -> None:
+    if (MARK in first.records) != (MARK in second.records):
+        raise MlinlineError(
+            "only one of the profiles is from `mlinline profile build`, which instruments without "
+            "Clang's early inliner. Make both with it, or both with plain -fprofile-generate."
+        )
     if differing := _LAYOUTS & (set(first.flags) ^ set(second.flags)):
         raise MlinlineError(
             f"only one of the profiles is {min(differing)}, so their counters mean different "
@@ -49,7 +55,7 @@ def supplement(
     sums: dict[Record, Record] = {}
     left_out = []
     for record in workload.records:
-        if not wanted(record.name):
+        if record == MARK or not wanted(record.name):
             continue
         found = matcher.find(record)
         if not any(record.counts):
@@ -124,7 +130,7 @@ def project(production: Profile, benchmark: Profile, prefixes: Collection[str] =
             matched.add(found)
             names.append(found.name)
             references[record.name] = found.name
-    if not matched:
+    if not (matched := matched - {MARK}):
         raise _no_match(left_out)
 
     def rename(name: str) -> str:

@@ -14,6 +14,7 @@ from mlinline.errors import MlinlineError
 from mlinline.outputs import require_outside, require_replaceable
 from mlinline.policy import Policy
 from mlinline.profile import data, inspection, speed, supplement
+from mlinline.profile.text import Profile
 from mlinline.progress import Progress
 from mlinline.project import Project
 from mlinline.toolchain import plugin
@@ -89,7 +90,8 @@ class Flow:
         supplement.list_file(file).unlink(missing_ok=True)
         result: dict[str, Any] = {"added": supplement.listed(source), "left_out": []}
         if request.rare_workloads:
-            rare = self._collect(configured, request.rare_workloads, "rare.profdata")
+            marked = data.MARK in data.load(source, self.toolchain).records
+            rare = self._collect(configured, request.rare_workloads, "rare.profdata", marked)
             self._build(configured, _BASELINE)
             inputs = source, rare, self.root / _BASELINE, request.prefixes, ()
             tools = self.toolchain, self.jobs, self.progress
@@ -112,11 +114,12 @@ class Flow:
             "database": str(self.profiled / "compile_commands.json"),
         }
 
-    def _collect(self, configured: Project, workloads: Sequence[Workload], name: str) -> Path:
+    def _collect(
+        self, configured: Project, workloads: Sequence[Workload], name: str, marked: bool = True
+    ) -> Path:
         # Threads must not lose each other's counts, or no two runs would give the same profile.
-        self._build(
-            configured, _INSTRUMENTED, "-fprofile-generate", "-fprofile-update=prefer-atomic"
-        )
+        flags = ["-fprofile-generate", "-fprofile-update=prefer-atomic"]
+        self._build(configured, _INSTRUMENTED, *flags, *[data.NO_EARLY_INLINER] * marked)
         with tempfile.TemporaryDirectory(prefix="mlinline-") as scratch:
             for workload in workloads:
                 self.progress.note(f"Profiling: {shlex.join(workload)}")
@@ -127,6 +130,9 @@ class Flow:
                     "the workloads wrote no profile. Have them run a program of the build, "
                     "as {build}/NAME, that ends by itself."
                 )
+            if marked:
+                raw.append(Path(scratch, "mark.proftext"))
+                data.save(Profile((":ir",), (data.MARK,)), raw[-1], self.toolchain)
             data.merge(raw, self.root / name, self.toolchain)
         return self.root / name
 

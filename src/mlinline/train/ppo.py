@@ -18,11 +18,11 @@ from mlinline.train import trace
 from mlinline.train.network import Network, Weights, logits
 from mlinline.train.rounds import Job, Search
 
-_EPISODES = 4  # Sampled compiles of each module in each round.
-_TEMPERATURE = 3.0  # A cloned policy is too sure of itself to explore at 1.
-_CLIP = 0.2
+_EPISODES = 2  # Sampled compiles of each module in each round.
+_TEMPERATURE = 1.5  # A cloned policy is too sure of itself to explore at 1.
+_CLIP = 0.8  # With the usual 0.2, the few dozen rounds of a short run change almost no decision.
 _ENTROPY = 0.003
-_RATE = 3e-4
+_RATE = 1e-3
 _STEPS = 200
 _BATCH = 1024
 

@@ -5,13 +5,7 @@
 
 static unsigned table[512];
 
-// Too large for the early inliner, which runs before the profile is read.
-#define STEP(n) x = (x ^ x >> n) * 2654435761u + n;
-#define STEPS STEP(3) STEP(5) STEP(7) STEP(11) STEP(13) STEP(17)
-static unsigned mix(unsigned x) {
-  STEPS STEPS
-  return x;
-}
+static unsigned mix(unsigned x) { return (x ^ x >> 7) * 2654435761u; }
 
 APART unsigned usual_sum(unsigned seed) {
   for (int i = 0; i < 512; ++i)
