@@ -63,7 +63,7 @@ def measure(name: str, folder: Path, options: argparse.Namespace) -> None:
     report = profiling.judge(policy, folder, gate, 3, options.repeats, timed)
     details.add_policy(report, policy, None, toolchain, jobs, LOG)
     page.write(report, folder)
-    fast, small = report["variants"][:2]
+    fast, *_, small = report["variants"]
     for row in report["variants"]:
         share = (fast["bytes"] - row["bytes"]) / (fast["bytes"] - small["bytes"])
         time = f"{row['median_s']:.3f} | {row['median_s'] / fast['median_s'] - 1:+.1%}"
@@ -76,7 +76,7 @@ def main() -> None:
     parser.add_argument("--out", type=Path, required=True)
     parser.add_argument("--cutoff", type=float, default=data.DEFAULT_CUTOFF_PERCENT)
     parser.add_argument("--rounds", type=int, default=3)
-    parser.add_argument("--repeats", type=int, default=30)
+    parser.add_argument("--repeats", type=int, default=100)
     parser.add_argument("--only", nargs="+", choices=WORKLOADS, default=WORKLOADS)
     options = parser.parse_args()
     for name in options.only:

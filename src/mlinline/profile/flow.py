@@ -180,9 +180,9 @@ class Flow:
         self._build(configured, _PROFILED, *guided)
         folders = {
             "For speed": self.root / _BASELINE,
-            "-Oz": self.root / _SMALLEST,
+            "Profile and policy": out.resolve() / "policy",  # These two run back to back.
             "Profile alone": self.profiled,
-            "Profile and policy": out.resolve() / "policy",
+            "-Oz": self.root / _SMALLEST,
         }
         if workloads:
             report |= self._time(
@@ -218,7 +218,7 @@ class Flow:
                 lambda done: self.progress.status(f"Timing: {done} of {repeats}"),
             )
             totals += seconds
-            rows += speed.compare(shlex.join(workload), seconds[0], seconds[-1], limit_percent)
+            rows += speed.compare(shlex.join(workload), seconds[0], seconds[1], limit_percent)
         variants = [
             {
                 "name": name,

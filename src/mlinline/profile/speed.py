@@ -8,18 +8,25 @@ import numpy as np
 _RESAMPLES = 2000
 
 
+def _at_median(before: Any, after: Any) -> Any:
+    """Neighbouring runs share the machine's mood, which cancels in their ratio."""
+    return np.median(after / before, axis=-1)
+
+
+def _at_p95(before: Any, after: Any) -> Any:
+    return np.percentile(after, 95, axis=-1) / np.percentile(before, 95, axis=-1)
+
+
 def compare(
     workload: str, baseline: Sequence[float], ours: Sequence[float], limit_percent: float
 ) -> list[dict[str, Any]]:
     """The slowdown at the median and at p95, each with a 95% interval from resampling the pairs."""
-    seconds = np.array([baseline, ours])
+    pairs = np.array([baseline, ours])
     draws = np.random.default_rng(0).integers(len(ours), size=(_RESAMPLES, len(ours)))
     rows = []
-    for name, level in (("median", 50), ("p95", 95)):
-        before, after = np.percentile(seconds, level, axis=1)
-        old, new = np.percentile(seconds[:, draws], level, axis=2)
-        low, high = np.percentile(100 * (new / old - 1), [2.5, 97.5])
-        slowdown = 100 * (after / before - 1)
+    for name, ratio in (("median", _at_median), ("p95", _at_p95)):
+        slowdown = float(100 * (ratio(*pairs) - 1))
+        low, high = np.percentile(100 * (ratio(*pairs[:, draws]) - 1), [2.5, 97.5]).tolist()
         verdict = (
             "slower" if low > limit_percent else "within" if high <= limit_percent else "undecided"
         )
