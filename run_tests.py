@@ -17,7 +17,7 @@ def main(pytest_arguments: list[str]) -> int:
     env = os.environ | {"PATH": os.pathsep.join([str(python.parent), *os.get_exec_path()])}
     commands = [
         [sys.executable, "recipes.py", "test", "run"],
-        [str(python), "-m", "pytest", *pytest_arguments],
+        [str(python), "-m", "pytest", "--numprocesses=2", "--dist=loadfile", *pytest_arguments],
     ]
     simulation, tests = (subprocess.call(argv, cwd=bootstrap.ROOT, env=env) for argv in commands)
     if simulation:

@@ -48,7 +48,7 @@ def against_ppo(corpus: store.Corpus, budget_s: float) -> None:
     theirs = train(ppo, corpus, start, budget_s)
     goal = theirs["estimate"]
     print(f"PPO: {evaluate.gain_percent(**goal)}% in {theirs['cpu_s']} CPU s")
-    for rounds in (1, 2, 3):
+    for rounds in range(1, 9):
         ours = train(counterfactual, corpus, start, rounds=rounds)
         gain = evaluate.gain_percent(**ours["estimate"])
         print(f"Ours: {gain}% in {ours['cpu_s']} CPU s, with {ours['labels']} labels")
