@@ -28,7 +28,7 @@ COLUMNS = {
     "shipped": "Shipped",
     "trained": "Trained",
     "tuned": "Tuned",
-    "icf": "The last, `--icf=all`",
+    "icf": "With `--icf=all`",
 }
 
 

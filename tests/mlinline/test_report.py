@@ -65,7 +65,7 @@ def test_a_real_report(evaluated, visit):
     assert tab.inner_text("#shrank tbody tr:first-child").endswith(f"{most:,}")
 
     tab.fill("#search", "STD::vector< int")
-    names = tab.locator("#shrank td:first-child, #grew td:first-child").all_inner_texts()
+    names = tab.locator("#shrank [title], #grew [title]").evaluate_all("a => a.map(c => c.title)")
     assert names and all("std::vector<" in name and "int" in name for name in names)
 
 
@@ -78,6 +78,7 @@ def test_names_stay_text_in_a_large_failed_report(cli, evaluated, visit, tmp_pat
     cli("report", tmp_path / "in.json", "--out", tmp_path)
     tab = visit(tmp_path / page.HTML_FILE)
     assert tab.inner_text("h1").startswith("Failed") and hostile in tab.inner_text("#verdict")
+    tab.click("#grew td")
     assert tab.inner_text("#grew td") == f"{hostile}9999" and not tab.locator("img").count()
     tab.click("#more-grew")
     assert tab.locator("#grew tbody tr").count() == 212

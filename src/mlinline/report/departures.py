@@ -18,7 +18,7 @@ from mlinline.toolchain.llvm import Toolchain
 from mlinline.workers import Workers
 
 _SAMPLE = 4000  # Calls of each kind on which the features are tried.
-_CALLEES = 25
+_CALLEES = 15
 
 _Kind = tuple[bool, bool]
 """The heuristic's answer, and the policy's."""

@@ -7,6 +7,19 @@ const several = new Set(rows.map((row) => row.binary)).size > 1;
 const search = document.getElementById("search");
 const digits = (value) => value.toLocaleString("en-US");
 
+// Template arguments would push a function's own name out of sight. A click shows them.
+function showName(cell, name) {
+  let brief = name;
+  for (let last = ""; name.length > 48 && brief !== last; ) {
+    last = brief;
+    brief = brief.replace(/(?<!operator<?)<[^<>]*>/g, "‹…›");
+  }
+  Object.assign(cell, { title: name, tabIndex: 0 });
+  cell.onfocus = () => (cell.textContent = name);
+  cell.onblur = () => (cell.textContent = brief.replaceAll("‹…›", "<…>"));
+  cell.onblur();
+}
+
 function fill(id, sign, limit) {
   const words = search.value.toLowerCase().split(/\s+/).filter(Boolean);
   const found = rows.filter(
@@ -22,7 +35,7 @@ function fill(id, sign, limit) {
     for (const text of [name, digits(row.before), digits(row.after), change]) {
       line.insertCell().textContent = text;
     }
-    Object.assign(line.firstChild, { title: name, tabIndex: 0 });
+    showName(line.firstChild, name);
     line.lastChild.className = ["good", "", "bad"][sign + 1];
   }
   const more = document.getElementById(`more-${id}`);
@@ -37,3 +50,4 @@ search.oninput = () => {
   fill("same", 0, 12);
 };
 search.oninput();
+for (const cell of document.querySelectorAll("#departures td[title]")) showName(cell, cell.title);
