@@ -297,10 +297,8 @@ def test_fuzzing_the_policy_reader_finds_nothing(data, toolchain, tmp_path):
     (tmp_path / "seeds").mkdir()
     shutil.copy(data / "formats/policy-1.safetensors", tmp_path / "seeds")
     runs = os.environ.get("MLINLINE_FUZZ_RUNS", "20000")
-    argv = ["./fuzz", "-seed=1", f"-runs={runs}", "-print_coverage=1", "seeds"]
+    argv = ["./fuzz", "-seed=1", f"-runs={runs}", "seeds"]
     done = subprocess.run(argv, cwd=tmp_path, capture_output=True, text=True, errors="replace")
     assert done.returncode == 0, done.stderr[-3000:]
     assert f"Done {runs} runs" in done.stderr
-    assert any(
-        line.startswith("COVERED_FUNC") and "score" in line for line in done.stderr.splitlines()
-    )
+    assert "get past the reader" in done.stdout

@@ -87,7 +87,8 @@ def plan_entry(entry: Entry, toolchain: Toolchain) -> Plan:
         raise Skip("source file missing", "build the project first if the file is generated")
     name = Path(compiler).name
     own = [f"--target={found['target']}"] if (found := _driver(name)) and found["target"] else []
-    own += ["--driver-mode=cl"] * ("clang-cl" in name)
+    # A toolchain's configuration file is written for the other mode.
+    own += ["--driver-mode=cl", "--no-default-config"] * ("clang-cl" in name)
     driver = toolchain.clangxx if "++" in name else toolchain.clang
     kept = [word for word in words if not _IGNORED.fullmatch(word)]
     made = plan([str(driver), *own, *kept], entry.directory, entry.source)

@@ -14,10 +14,9 @@ function showName(cell, name) {
     last = brief;
     brief = brief.replace(/(?<!operator<?)<[^<>]*>/g, "‹…›");
   }
-  Object.assign(cell, { title: name, tabIndex: 0 });
-  cell.onfocus = () => (cell.textContent = name);
-  cell.onblur = () => (cell.textContent = brief.replaceAll("‹…›", "<…>"));
-  cell.onblur();
+  brief = brief.replaceAll("‹…›", "<…>");
+  Object.assign(cell, { title: name, textContent: brief });
+  cell.onclick = () => (cell.textContent = cell.classList.toggle("whole") ? name : brief);
 }
 
 function fill(id, sign, limit) {

@@ -2,6 +2,8 @@
 
 #include "Policy.h"
 
+#include <cstdio>
+
 using namespace llvm;
 using namespace mlinline;
 
@@ -11,6 +13,9 @@ extern "C" int LLVMFuzzerTestOneInput(const char *Data, size_t Size) {
     toString(Read.takeError());
     return 0;
   }
+  static int Accepted;
+  if (++Accepted == 10)
+    puts("Changed policies get past the reader");
   for (int64_t Value : {INT64_MIN, int64_t(0), INT64_MAX}) {
     Read->decide(std::vector<int64_t>(featureNames().size(), Value));
     Read->site(Value);
