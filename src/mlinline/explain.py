@@ -46,7 +46,7 @@ def _explain(session: Session, order: tuple[str, Policy, Shares, set[int] | None
                         rows |= zip(singles, numbers, strict=True)
             for outcomes in bench.sweep(list(rows), float("inf")):
                 worth |= {rows[each.flip]: round(each.added_bytes) for each in outcomes}
-    names = [*(function.symbol for function in session.functions), "(made by the optimiser)"]
+    names = session.labels
     decisions = rollout.decisions[["caller", "callee", "action"]].tolist()
     return [
         Call(

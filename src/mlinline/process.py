@@ -112,7 +112,7 @@ def run(
     done = attempt(argv, cwd=cwd, env=env)
     if done.returncode:
         require_space(done.stdout)
-        raise MlinlineError(f"{failure}\n  $ {shlex.join(map(str, argv))}\n{tail(done.stdout)}")
+        raise MlinlineError(f"{failure}\n  $ {command_line(argv)}\n{tail(done.stdout)}")
     return done.stdout
 
 

@@ -12,7 +12,7 @@ from mlinline.corpus import database
 from mlinline.errors import MlinlineError
 from mlinline.outputs import require_replaceable
 from mlinline.progress import SILENT, Progress
-from mlinline.toolchain import build_tools
+from mlinline.toolchain import build_tools, plugin
 from mlinline.toolchain.llvm import Toolchain
 
 _CACHE = "CMakeCache.txt"
@@ -132,7 +132,7 @@ def build(
     launcher = ""
     if flags or project.flags:
         # A launcher reaches every compile, whatever the project does to CMake's flag variables.
-        quiet = _quietly([*project.flags, *flags])
+        quiet = plugin.quietly([*project.flags, *flags])
         script = out / "mlinline-launcher.sh"
         files.write_bytes(script, f'#!/bin/sh\nexec "$@" {shlex.join(quiet)}\n'.encode())
         launcher = f"/bin/sh;{script}"
@@ -163,10 +163,6 @@ def build(
     )
     _correct_database(out / database.FILE_NAME, project.flags)
     return _binaries(out)
-
-
-def _quietly(flags: Sequence[str]) -> list[str]:
-    return ["--start-no-unused-arguments", *flags, "--end-no-unused-arguments"]
 
 
 def _correct_database(path: Path, flags: Sequence[str]) -> None:

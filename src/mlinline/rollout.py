@@ -98,6 +98,11 @@ class Session:
         self.server, self.functions = server, functions
 
     @property
+    def labels(self) -> list[str]:
+        """What to show for each number in a decision, of which -1 is the last."""
+        return [*(function.symbol for function in self.functions), "(made by the optimiser)"]
+
+    @property
     def object_file(self) -> Path:
         """The object of the latest compile."""
         return self.server.scratch / "module.o"

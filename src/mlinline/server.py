@@ -85,7 +85,7 @@ class Server:
         scratch: Path,
     ) -> None:
         assert clang.stdin and clang.stdout
-        self.scratch, self.pid = scratch, clang.pid
+        self.scratch = scratch
         self._compiler, self._module, self._argv, self._clang = compiler, module, argv, clang
         self._input, self._output = clang.stdin.fileno(), clang.stdout.fileno()
         self._readable = select.poll()
@@ -104,16 +104,12 @@ class Server:
 
     def ask(self, request: dict[str, Any], key: str | None = None) -> Any:
         """Return the reply. Raises CompileError if it lacks `key`."""
-        self.request(request)
+        self._context = [request] if "end" in request else [*self._context, request]
+        self.send(json.dumps(request).encode() + b"\n")
         reply = self.reply(key)
         if "ready" not in reply:
             self._context.pop()
         return reply
-
-    def request(self, request: dict[str, Any]) -> None:
-        self._context = [] if "end" in request else self._context
-        self._context.append(request)
-        self.send(json.dumps(request).encode() + b"\n")
 
     def send(self, data: bytes) -> None:
         with contextlib.suppress(BrokenPipeError):
@@ -180,4 +176,4 @@ class Server:
         )
         for name, content in kept.items():
             files.write_bytes(folder / name, content)
-        return f"cd {shlex.quote(str(folder))} && {shlex.join(self._argv)} < requests"
+        return f"{process.command_line(self._argv, folder)} < requests"

@@ -98,8 +98,8 @@ def _request(
     return flow.Request(usual, profile, percent, others, prefixes or ())
 
 
-def _edited(result: dict[str, Any], verb: str, taken: Sequence[str]) -> str:
-    lines = [f"{verb} {name}" for name in taken]
+def _listing(result: dict[str, Any]) -> str:
+    lines = [f"Added {name}" for name in result["added"]]
     return "\n".join(
         lines + [f"Left out {row['name']}: {row['reason']}" for row in result["left_out"]]
     )
@@ -129,7 +129,7 @@ def build(
     request = _request(workload, profile, cold_cutoff, supplement_workload, prefix)
     made = _flow(context, out).prepare(_project(source, out, cmake_option, target), request)
     lines = [
-        _edited(made, "Added", made["added"]),
+        _listing(made),
         f"Profile: {made['profile']}",
         f"Train on: {made['database']}",
     ]
@@ -187,7 +187,7 @@ def run(
     request = _request(workload, profile, cold_cutoff, supplement_workload, prefix)
     gate, steps = stages.gate_of(binary, check, check_arg, min_gain), _flow(context, out / "builds")
     made = steps.prepare(_project(source, out, cmake_option, target), request)
-    if listing := _edited(made, "Added", made["added"]):
+    if listing := _listing(made):
         context.progress.note(listing)
     tools = context.toolchain, context.jobs, context.progress
     corpus, skipped = extract.extract([steps.profiled], out / "corpus", *tools)
@@ -223,7 +223,7 @@ def add_supplement(
     made = supplement.run(
         production, workload, build, prefix, map_prefix or (), cold_cutoff, out, *tools
     )
-    return Result(made | {"profile": str(out.absolute())}, _edited(made, "Added", made["added"]))
+    return Result(made | {"profile": str(out.absolute())}, _listing(made))
 
 
 @command("verify", group)

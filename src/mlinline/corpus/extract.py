@@ -75,7 +75,7 @@ class _Extraction:
     def __init__(self, root: Path, toolchain: Toolchain, jobs: int, progress: Progress) -> None:
         self._root, self._toolchain, self._jobs, self._progress = root, toolchain, jobs, progress
         self.skipped = Skipped()
-        self._dropped: Counter[str] = Counter()
+        self._dropped: set[str] = set()
         self._levels: Counter[str] = Counter()
 
     def program(self, paths: list[Path], out: Path, prefix: str, link_flags: str | None) -> Program:
@@ -125,7 +125,7 @@ class _Extraction:
             modules[store.add_module(self._root, prefix + name, unit.bitcode, arguments)] = (
                 unit.thin
             )
-            self._dropped.update(set(unit.dropped))
+            self._dropped.update(unit.dropped)
             if not any(word.startswith(command.PROFILE_FLAGS) for word in arguments):
                 self._levels[command.optimisation_level(arguments)] += 1
         return modules

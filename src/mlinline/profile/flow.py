@@ -55,9 +55,9 @@ class Flow:
         """The build to train on."""
         return self.root / _PROFILED
 
-    def _build(self, configured: Project, name: str, *flags: str) -> list[str]:
+    def _build(self, configured: Project, name: str, *flags: str) -> None:
         variant = replace(configured, flags=flags)
-        return project.build(variant, self.root / name, self.toolchain, self.jobs, self.progress)
+        project.build(variant, self.root / name, self.toolchain, self.jobs, self.progress)
 
     def prepare(self, configured: Project, request: Request) -> dict[str, Any]:
         """Get the profile, and build with it."""

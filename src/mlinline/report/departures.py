@@ -38,7 +38,7 @@ def _sizes(rollout: Rollout) -> dict[str, int]:
 def _survey(session: Session, order: tuple[Policy, int, bool]) -> _Survey:
     policy, limit, with_sizes = order
     rollout, notes = session.annotate(policy)
-    names = [*(function.symbol for function in session.functions), "(made by the optimiser)"]
+    names = session.labels
     rows = rollout.decisions
     kinds = [
         (note.heuristic, bool(action)) for note, action in zip(notes, rows["action"], strict=True)

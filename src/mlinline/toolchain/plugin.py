@@ -79,6 +79,11 @@ def _loader(toolchain: Toolchain, policy: Policy, progress: Progress = SILENT) -
     return files.cached_folder(paired, fill) / LOADER
 
 
+def quietly(words: list[str]) -> list[str]:
+    """The flags, in a form that draws no warning from a step that has no use for them."""
+    return ["--start-no-unused-arguments", *words, "--end-no-unused-arguments"]
+
+
 def link_flags(toolchain: Toolchain, policy: Policy) -> list[str]:
     """What a link needs: nothing, unless the policy is for ThinLTO's link-time stage."""
     if not policy.provenance.get("thin_lto"):
@@ -97,9 +102,4 @@ def flags(toolchain: Toolchain, policy: Policy, progress: Progress = SILENT) -> 
         if policy.provenance.get("after_shipped")
         else []
     )
-    return [
-        *before,
-        "--start-no-unused-arguments",
-        *link_flags(toolchain, policy),
-        "--end-no-unused-arguments",
-    ]
+    return [*before, *quietly(link_flags(toolchain, policy))]
