@@ -8,7 +8,7 @@ A budget of 0 leaves that stage out.
 
 import argparse
 import json
-import math
+import statistics
 import sys
 from pathlib import Path
 from typing import Any
@@ -17,19 +17,14 @@ from programs import BENCHMARKS, Program
 from programs.log import LOG
 
 from mlinline import Policy, evaluate, files, process, project, tune
-from mlinline.corpus import extract
+from mlinline.corpus import extract, store
 from mlinline.server import Compiler
 from mlinline.toolchain import build_tools, llvm
 from mlinline.train import counterfactual
 from mlinline.train.rounds import Job
 from mlinline.workers import Workers
 
-COLUMNS = {
-    "shipped": "Shipped",
-    "trained": "Trained",
-    "tuned": "Tuned",
-    "icf": "With `--icf=all`",
-}
+STAGES = ("shipped", "trained", "tuned")
 
 
 def folded_bytes(toolchain: llvm.Toolchain, build: Path, binary: str) -> int:
@@ -44,16 +39,19 @@ def folded_bytes(toolchain: llvm.Toolchain, build: Path, binary: str) -> int:
     return evaluate.text_bytes(toolchain, build / "folded")
 
 
-def measure(program: Program, folder: Path, train_s: float, tune_s: float) -> dict[str, Any]:
+def measure(
+    program: Program, folder: Path, policy: Policy, train_s: float, tune_s: float
+) -> dict[str, Any]:
     toolchain, jobs = llvm.find(), process.default_jobs()
     build, gate = folder / "build", program.gate(folder / "source")
     project.build(program.prepare(folder / "source", LOG), build, toolchain, jobs, LOG)
-    corpus, _ = extract.extract([build], folder / "corpus", toolchain, jobs, LOG)
+    if not store.is_corpus(folder / "corpus"):
+        extract.extract([build], folder / "corpus", toolchain, jobs, LOG)
+    corpus = store.load(folder / "corpus")
     before = evaluate.text_bytes(toolchain, build / program.binary)
     folded_before = folded_bytes(toolchain, build, program.binary)
     result: dict[str, Any] = {"baseline_bytes": before}
 
-    policy = Policy.shipped()
     for stage, search, budget_s in (
         ("shipped", None, 0),
         ("trained", counterfactual.train, train_s),
@@ -78,7 +76,6 @@ def measure(program: Program, folder: Path, train_s: float, tune_s: float) -> di
             folded_bytes(toolchain, folder / "gate/policy", program.binary) / folded_before
         )
         LOG.note(f"{program.name}, {stage}: {percent(result[stage])} smaller")
-        result["icf"] = result[f"{stage}_icf"]
     return result
 
 
@@ -93,24 +90,26 @@ def traits(program: Program) -> str:
 
 
 def table(results: dict[Program, dict[str, Any]]) -> str:
-    columns = {key: title for key, title in COLUMNS.items() if key in next(iter(results.values()))}
-    rows = [["Program", "Traits", "Bytes at `-Oz`", *columns.values()]]
-    rows.append(["---"] * 2 + ["--:"] * (1 + len(columns)))
+    stages = [stage for stage in STAGES if stage in next(iter(results.values()))]
+
+    def cells(group: list[dict[str, Any]]) -> list[str]:
+        def mean(key: str) -> str:
+            return percent(statistics.geometric_mean(each[key] for each in group))
+
+        return [*map(mean, stages), " / ".join(mean(f"{stage}_icf") for stage in stages)]
+
+    rows = [["Program", "Traits", "Bytes at `-Oz`", *map(str.title, stages), "With `--icf=all`"]]
+    rows.append(["---"] * 2 + ["--:"] * (2 + len(stages)))
     for program, result in results.items():
-        sizes = [percent(result[column]) for column in columns]
-        rows.append([program.name, traits(program), f"{result['baseline_bytes']:,}", *sizes])
+        size = f"{result['baseline_bytes']:,}"
+        rows.append([program.name, traits(program), size, *cells([result])])
     for language in ("C++", "C"):
         if group := [
             result
             for program, result in results.items()
             if program.language == language and not program.target.runner
         ]:
-            means = [
-                math.prod(each[column] for each in group) ** (1 / len(group)) for column in columns
-            ]
-            rows.append(
-                [f"**Geometric mean, {language}**", "on the host", "", *map(percent, means)]
-            )
+            rows.append([f"**Geometric mean, {language}**", "on the host", "", *cells(group)])
     return "\n".join(f"| {' | '.join(row)} |" for row in rows)
 
 
@@ -121,13 +120,14 @@ def main() -> None:
     parser.add_argument("--train", type=float, default=600, metavar="SECONDS")
     parser.add_argument("--tune", type=float, default=600, metavar="SECONDS")
     parser.add_argument("--only", nargs="+", choices=known, default=known)
+    parser.add_argument("--embeddable", action="store_true", help="without the plugin's features")
     options = parser.parse_args()
-    results = {}
+    start, results = Policy.shipped(plugin_features=not options.embeddable), {}
     for program in map(known.__getitem__, options.only):
         folder = options.out.resolve() / program.name
-        kept = folder / f"{Policy.shipped().digest[:12]}-{options.train:g}-{options.tune:g}.json"
+        kept = folder / f"{start.digest[:12]}-{options.train:g}-{options.tune:g}.json"
         if not kept.exists():
-            files.write_json(kept, measure(program, folder, options.train, options.tune))
+            files.write_json(kept, measure(program, folder, start, options.train, options.tune))
         results[program] = json.loads(kept.read_text())
     print(table(results))
 

@@ -1,55 +1,79 @@
-"""Trains the policy that mlinline ships, on programs that no benchmark measures.
+"""Trains the policies that mlinline ships, on programs that no benchmark measures.
 
 python benchmarks/train_shipped.py --out out/shipped
-cp out/shipped/shipped.safetensors src/mlinline/
+cp out/shipped/shipped*.safetensors src/mlinline/
 """
 
 import argparse
+import shlex
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
-from programs import TRAINING
+from programs import FURTHER_TRAINING, TRAINING, Program
 from programs.log import LOG
 
 from mlinline import Policy, process, project
 from mlinline.corpus import extract, store
 from mlinline.server import Compiler
 from mlinline.toolchain import llvm
-from mlinline.train import counterfactual, trace, warmstart
+from mlinline.train import counterfactual, network, trace, warmstart
 from mlinline.train.rounds import Job
 from mlinline.workers import Workers
 
-ROUNDS = 40
 SEED = 0
+EMBEDDABLE_ROUNDS = 40
+PLUGIN_ROUNDS = 24
+PLUGIN_EFFORT = 8
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
-    parser.add_argument("--out", type=Path, required=True)
-    out = parser.parse_args().out.resolve()
+def combined(programs: Sequence[Program], out: Path, name: str) -> store.Corpus:
     toolchain, jobs = llvm.find(), process.default_jobs()
-    for program in TRAINING:
+    for program in programs:
         folder = out / program.name
         if not store.is_corpus(folder / "corpus"):
             # Two toolchains, so that the policy sees an old libstdc++ and a new one.
             own = llvm.from_conda(LOG) if program.conda else toolchain
             project.build(program.prepare(folder / "source", LOG), folder / "build", own, jobs, LOG)
-            extract.extract([folder / "build"], folder / "corpus", own, jobs, LOG)
-    corpora = [out / program.name / "corpus" for program in TRAINING]
-    corpus, _ = extract.extract(corpora, out / "combined", toolchain, jobs, LOG)
+            link = shlex.join(program.link_flags) or None
+            extract.extract([folder / "build"], folder / "corpus", own, jobs, LOG, link)
+    corpora = [out / program.name / "corpus" for program in programs]
+    return extract.extract(corpora, out / name, toolchain, jobs, LOG)[0]
 
-    file = out / "shipped.safetensors"
-    with Workers(Compiler.of(toolchain, LOG), jobs) as workers:
-        start = warmstart.clone(trace.record(corpus, workers, LOG)[0], SEED)
-        summary = counterfactual.train(Job(corpus, file, workers, None, ROUNDS, SEED, LOG), start)
+
+def stamp(file: Path, programs: Sequence[Program], summary: dict[str, Any]) -> None:
     policy = Policy.load(file)
     origin = {
         "stage": "shipped",
         "command": "python benchmarks/train_shipped.py --out DIR",
-        "programs": {each.name: f"{each.sdist.name} {each.sdist.version}" for each in TRAINING},
+        "programs": {each.name: f"{each.sdist.name} {each.sdist.version}" for each in programs},
     }
     replace(policy, provenance={**policy.provenance, **origin}).save(file)
     print({key: summary[key] for key in ("estimate", "held_out", "labels", "cpu_s", "elapsed_s")})
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
+    parser.add_argument("--out", type=Path, required=True)
+    parser.add_argument(
+        "--plugin-only", action="store_true", help="go on from the embeddable policy now shipped"
+    )
+    options = parser.parse_args()
+    out, embeddable = options.out.resolve(), Policy.shipped()
+    with Workers(Compiler.of(llvm.find(), LOG), process.default_jobs()) as workers:
+        if not options.plugin_only:
+            corpus, file = combined(TRAINING, out, "combined"), out / "shipped.safetensors"
+            start = warmstart.clone(trace.record(corpus, workers, LOG)[0], SEED)
+            job = Job(corpus, file, workers, None, EMBEDDABLE_ROUNDS, SEED, LOG)
+            stamp(file, TRAINING, counterfactual.train(job, start))
+            embeddable = Policy.load(file)
+
+        programs = (*TRAINING, *FURTHER_TRAINING)
+        corpus, file = combined(programs, out, "further"), out / "shipped-plugin.safetensors"
+        job = Job(corpus, file, workers, None, PLUGIN_ROUNDS, SEED, LOG)
+        start = network.with_plugin_features(embeddable)
+        stamp(file, programs, counterfactual.train(job, start, PLUGIN_EFFORT))
 
 
 if __name__ == "__main__":

@@ -6,6 +6,6 @@ evaluate.evaluate(folder / "build", policy, out, toolchain, program.gate(folder 
 
 from .benchmark_set import BENCHMARKS
 from .program import Program
-from .training_set import TRAINING
+from .training_set import FURTHER_TRAINING, TRAINING
 
-__all__ = ["BENCHMARKS", "TRAINING", "Program"]
+__all__ = ["BENCHMARKS", "FURTHER_TRAINING", "TRAINING", "Program"]

@@ -48,6 +48,7 @@ class Program:
     exceptions: bool = False
     templates: Literal["", "light", "STL", "heavy"] = ""
     gc_sections: bool = False
+    icf: bool = False
     level: Literal["-Oz", "-Os", "-O2"] = "-Oz"
     target: Target = HOST
     conda: bool = False  # Meant for conda-forge's toolchain, whose libstdc++ is newer.
@@ -63,21 +64,24 @@ class Program:
     def debian_packages(self) -> tuple[str, ...]:
         return (*self.packages, *self.target.debian_packages)
 
-    def prepare(self, source: Path, progress: Progress = SILENT, *, icf: bool = False) -> Project:
-        """Unpack the source at `source`. With `icf`, lld links it and folds identical code."""
+    @property
+    def link_flags(self) -> list[str]:
+        """Those that change which functions the program keeps."""
+        folding = ["-fuse-ld=lld", "-Wl,--icf=all"]
+        return ["-Wl,--gc-sections"] * self.gc_sections + folding * self.icf
+
+    def prepare(self, source: Path, progress: Progress = SILENT) -> Project:
+        """Unpack the source at `source`."""
         source = sample.unpack(self.sdist, source, progress)
         target = self.target.flags()
         # __FILE__ would otherwise make the size depend on where the sources are.
         common = [f"-ffile-prefix-map={source}/=", f"-ffile-prefix-map={DRIVERS}/=", "-w"]
         common += [*target.compile, *self.flags]
-        link = list(target.link)
-        if self.gc_sections or icf:
+        link = [*target.link, *self.link_flags]
+        if self.gc_sections or self.icf:
             common.append("-ffunction-sections")
         if self.gc_sections:
             common.append("-fdata-sections")
-            link.append("-Wl,--gc-sections")
-        if icf:
-            link += ["-fuse-ld=lld", "-Wl,--icf=all"]
         own = [f"-std={self.standard}"] if self.standard else []
         if self.language == "C++" and not self.exceptions:
             own.append("-fno-exceptions")

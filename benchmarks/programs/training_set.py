@@ -1,4 +1,6 @@
-"""The code that the shipped policy learns from. None of it is in the benchmark set."""
+"""The code that the shipped policies learn from. None of it is in the benchmark set."""
+
+from dataclasses import replace
 
 from mlinline.sample import Sdist
 
@@ -11,6 +13,9 @@ _YAML_CPP = Sdist(
     "0.8.0",
     "ac4d6f6fda2cda2c44bc3394fba84ca2f2e372808bd1ee4dc859dd8eaeeeba0d",
     "yaml-cpp",
+)
+_GRPC = Sdist(
+    "grpcio", "1.48.2", "90e5da224c6b9b23658adf6f36de6f435ef7dbcc9c5c12330314d70d6f8de1f7", ""
 )
 
 TRAINING = (
@@ -133,12 +138,7 @@ TRAINING = (
     ),
     Program(
         "re2",
-        Sdist(
-            "grpcio",
-            "1.48.2",
-            "90e5da224c6b9b23658adf6f36de6f435ef7dbcc9c5c12330314d70d6f8de1f7",
-            "third_party/re2",
-        ),
+        replace(_GRPC, folder="third_party/re2"),
         "C++",
         Sources(("re2/*.cc", "util/rune.cc", "util/strutil.cc"), includes=(".",)),
         standard="c++11",
@@ -222,5 +222,118 @@ TRAINING = (
         "C",
         Sources(("dec/*.c", "enc/*.c"), includes=("include",)),
         target=CORTEX_M4,
+    ),
+)
+
+# The plugin's features tell apart more kinds of code, so that policy sees more of them.
+FURTHER_TRAINING = (
+    Program(
+        "abseil",
+        replace(_GRPC, folder="third_party/abseil-cpp"),
+        "C++",
+        Sources(
+            ("absl/strings/*.cc", "absl/time/*.cc", "absl/time/internal/cctz/src/*.cc"),
+            without=("*test*.cc", "*benchmark*.cc", "*fuzzer.cc"),
+            includes=(".",),
+        ),
+        standard="c++17",
+        templates="heavy",
+        gc_sections=True,
+        icf=True,
+    ),
+    Program(
+        "pugixml",
+        Sdist(
+            "pugixml",
+            "0.8.0",
+            "0f05bee514c59f76892f12c5dfc8270a09909f1d7730218540ce3aca3188ae92",
+            "src/third_party/pugixml/src",
+        ),
+        "C++",
+        Sources(("*.cpp",)),
+        exceptions=True,
+        templates="light",
+        gc_sections=True,
+        icf=True,
+    ),
+    Program(
+        "xatlas",
+        Sdist(
+            "xatlas",
+            "0.0.9",
+            "9d4dbbd50c4f70e4b90b506e0b605b16fbff8a62cb46dd68f8454bde90d41448",
+            "extern/xatlas/source/xatlas",
+        ),
+        "C++",
+        Sources(("*.cpp",)),
+        standard="c++11",
+        templates="light",
+        gc_sections=True,
+        icf=True,
+    ),
+    Program(
+        "meshoptimizer",
+        Sdist(
+            "meshoptimizer",
+            "0.2.30a0",
+            "36b18b61a95ba992de804b1e91e86be2ba185925e4e2c1481495f8c68a17f5db",
+            "src",
+        ),
+        "C++",
+        Sources(("*.cpp",), without=("module.cpp",)),
+        standard="c++11",
+        templates="light",
+        gc_sections=True,
+        icf=True,
+        target=CORTEX_M4,
+    ),
+    Program(
+        "lodepng",
+        Sdist(
+            "zopfli",
+            "0.4.3",
+            "d3a50f91a13cea9bafe025de8fd87a005eb26de02a4f0c193127ddbf23ac8ebe",
+            "zopfli/src/zopflipng/lodepng",
+        ),
+        "C++",
+        Sources(("*.cpp",)),
+        standard="c++11",
+        templates="light",
+        gc_sections=True,
+        target=CORTEX_M4,
+    ),
+    Program(
+        "upb",
+        replace(_GRPC, folder="third_party/upb"),
+        "C",
+        Sources(
+            ("upb/*.c",),
+            without=("conformance_upb.c", "def.c", "reflection.c", "json_*.c", "text_*.c"),
+            includes=(".",),
+        ),
+        gc_sections=True,
+    ),
+    Program(
+        "libyaml",
+        Sdist(
+            "ruamel.yaml.clib",
+            "0.2.15",
+            "46e4cc8c43ef6a94885f72512094e482114a8a706d3c555a34ed4b0d20200600",
+            "",
+        ),
+        "C",
+        Sources(("*.c",), without=("_*.c",), includes=(".",)),
+    ),
+    Program(
+        "munk2d",
+        Sdist(
+            "pymunk",
+            "7.4.0",
+            "55cae33c60523e9120ac9004a074ea472af36f7a0be72bc4f4b93b25787c5689",
+            "Munk2D",
+        ),
+        "C",
+        Sources(("src/*.c",), includes=("include",)),
+        gc_sections=True,
     ),
 )

@@ -1,4 +1,7 @@
-"""The inputs that LLVM gives an inlining model, in the order of `InlineModelFeatureMaps.h`."""
+"""What a policy knows about a call."""
+
+import numpy as np
+from numpy.typing import NDArray
 
 FEATURES = (
     "sroa_savings",
@@ -40,6 +43,49 @@ FEATURES = (
     "is_callee_avail_external",
     "is_caller_avail_external",
 )
+"""What LLVM gives an embedded model, in the order of `InlineModelFeatureMaps.h`."""
+
+PLUGIN_FEATURES = {
+    "heuristic_inlines": 1,
+    "target_is_x86": 1,
+    "target_is_64_bit": 1,
+    "callee_linkage": 2,  # 0 is local, 1 an inline function or template, 2 always emitted.
+    "callee_address_taken": 1,
+    "callee_is_std": 1,  # So other modules are likely to have it too.
+    "callee_inline_hint": 1,
+    "callee_instructions": 512,
+    "callee_calls": 32,
+    "callee_throwing_calls": 16,  # In a try block or a scope with destructors, each needs tables.
+    "callee_landing_pads": 8,
+    "callee_allocas": 8,
+    "callee_loads": 32,
+    "callee_stores": 32,
+    "callee_float_instructions": 32,
+    "callee_reach": 64,  # Its calls, where one in a small wrapper counts as that wrapper's uses.
+    "callee_times_inlined": 16,  # So far, in this module.
+    "callee_times_kept": 8,
+    "caller_linkage": 2,
+    "caller_is_std": 1,
+    "caller_minsize": 1,
+    "caller_has_unwind_table": 1,
+    "caller_has_personality": 1,
+    "caller_instructions": 1024,
+    "caller_calls": 8,
+    "caller_calls_to_callee": 16,  # This and callee_address_taken are 0 from 64 uses on.
+    "call_is_invoke": 1,
+    "call_is_cleanup": 1,  # Its block handles an exception, or does not return.
+    "call_is_last": 1,
+    "call_decides_branch": 1,
+    "call_stack_arguments": 3,
+}
+"""What only the plugin can tell, each with the value up to which a network tells values apart."""
+
+ALL_FEATURES = (*FEATURES, *PLUGIN_FEATURES)
 
 GROWTH_LIMIT = "-ml-advisor-size-increase-threshold=20"
 """The -mllvm option that policies are trained under. The plugin sets it by itself."""
+
+
+def padded(rows: NDArray[np.int64]) -> NDArray[np.int64]:
+    """Rows that hold the first of ALL_FEATURES, with zeros for the rest."""
+    return np.pad(np.asarray(rows, np.int64), ((0, 0), (0, len(ALL_FEATURES) - rows.shape[1])))

@@ -7,20 +7,21 @@ from pathlib import Path
 
 from mlinline import channel, files
 from mlinline.errors import MlinlineError
-from mlinline.policy import Policy
+from mlinline.policy import Policy, require_embeddable
 
 
-def _require_untuned(policy: Policy) -> None:
-    if policy.sites or policy.provenance.get("thin_lto"):
+def _require_launchable(policy: Policy) -> None:
+    require_embeddable(policy)
+    if policy.provenance.get("thin_lto"):
         raise MlinlineError(
-            "a tuned or ThinLTO policy needs the plugin: LLVM's channel does not say which call it "
-            "asks about, and a link has no launcher. Give a policy that `train` made without LTO."
+            "a ThinLTO policy needs the plugin, since a link has no launcher. "
+            "Give a policy that `train` made without LTO."
         )
 
 
 def command(policy: Policy) -> list[str]:
     """What goes before the compiler. It names a copy of the policy, so it changes with that."""
-    _require_untuned(policy)
+    _require_launchable(policy)
     copy = files.cache_root() / "policies" / f"{policy.digest[:16]}.safetensors"
     if not copy.exists():
         policy.save(copy)
@@ -29,7 +30,7 @@ def command(policy: Policy) -> list[str]:
 
 def launch(argv: Sequence[str], policy: Policy, file: Path | None) -> int:
     """Run a compiler's command under the policy, and return its exit code."""
-    _require_untuned(policy)
+    _require_launchable(policy)
     # A dependency file then names the policy, and an incremental build notices a change to it.
     depends = ["-Xclang", f"-fdepfile-entry={file.absolute()}"] if file else []
     # Links and preprocessing pass through here too.

@@ -14,7 +14,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from mlinline import files
 from mlinline.errors import MlinlineError
-from mlinline.features import FEATURES
+from mlinline.features import ALL_FEATURES, FEATURES
 
 POLICY_FILE = "policy.safetensors"
 FORMAT_VERSION = 1
@@ -46,6 +46,8 @@ class Policy:
     Hidden layers clamp their results to [0, MAX_ACTIVATION]. The call is inlined if the last
     layer's one result is positive.
 
+    A feature's number is its position in ALL_FEATURES.
+
     `sites` holds a tuned policy's fixed decisions: for a key that stands for a caller and a
     callee, one bit for each call. Only the plugin can apply them, because a model embedded in
     LLVM does not see which call it decides.
@@ -57,9 +59,19 @@ class Policy:
     provenance: Mapping[str, Any] = field(default_factory=dict)
     sites: Mapping[int, int] = field(default_factory=dict)
 
+    @property
+    def features(self) -> tuple[str, ...]:
+        """What it reads of a call: FEATURES, and after them any that only the plugin gives."""
+        return ALL_FEATURES[: max(len(FEATURES), 1 + self.input_feature.max(initial=0))]
+
     def scores(self, features: ArrayLike) -> NDArray[np.int64]:
-        """The last layer's result for each row of `features`, whose columns are FEATURES."""
-        rows = np.asarray(features, np.int64).reshape(-1, len(FEATURES))
+        """The last layer's result for each row, whose columns start with `self.features`."""
+        rows = np.atleast_2d(np.asarray(features, np.int64))
+        if rows.ndim != 2 or rows.shape[1] < len(self.features):
+            raise MlinlineError(
+                f"this policy reads {len(self.features)} features of a call, and the rows have "
+                f"the shape {rows.shape}. Give a column for each name in its `features`."
+            )
         blocks = np.array_split(rows, len(rows) // 8192 + 1)
         return np.concatenate([self._scores(block) for block in blocks])
 
@@ -100,7 +112,7 @@ class Policy:
         tensors = self._tensors()
         header = {
             "format_version": FORMAT_VERSION,
-            "features": FEATURES,
+            "features": self.features,
             "sha256": _digest(tensors),
             "provenance": dict(self.provenance),
         }
@@ -111,9 +123,10 @@ class Policy:
         files.write_bytes(Path(path), self.to_bytes())
 
     @staticmethod
-    def shipped() -> "Policy":
-        """The general policy that comes with mlinline."""
-        return Policy.load(Path(__file__).with_name("shipped.safetensors"))
+    def shipped(*, plugin_features: bool = False) -> "Policy":
+        """A general policy that comes with mlinline: the embeddable one, or the plugin's own."""
+        name = "shipped-plugin" if plugin_features else "shipped"
+        return Policy.load(Path(__file__).with_name(f"{name}.safetensors"))
 
     @staticmethod
     def load(path: str | Path) -> "Policy":
@@ -130,12 +143,28 @@ class Policy:
                 header = _header(path, stored.metadata() or {})
                 tensors = {name: stored.get_tensor(name) for name in list(stored.keys())}
             _require(_digest(tensors) == header.get("sha256"), "its checksum does not match")
-            return _assemble(tensors, header["provenance"])
+            policy = _assemble(tensors, header["provenance"])
+            _require(len(policy.features) <= len(header["features"]), "an input names no feature")
+            return policy
         except (safetensors.SafetensorError, ValueError, TypeError, RecursionError) as error:
             raise MlinlineError(
                 f"{path} is damaged or is not an mlinline policy: {error}. "
                 "Copy it again, or train a new one."
             ) from error
+
+
+def require_embeddable(policy: Policy) -> None:
+    if policy.features != FEATURES:
+        raise MlinlineError(
+            "this policy reads features that only the plugin computes. Use it through "
+            "`mlinline flags`, or give one that was trained without --plugin-features."
+        )
+    if policy.sites:
+        raise MlinlineError(
+            f"this policy is tuned: it fixes {len(policy.sites):,} call sites by name, and LLVM "
+            "tells no model but the plugin which call it decides. Use it through `mlinline flags`, "
+            "or give the policy that it was tuned from."
+        )
 
 
 def from_tensors(stored: Mapping[str, NDArray[Any]]) -> Policy:
@@ -166,12 +195,12 @@ def _header(path: Path, metadata: Mapping[str, str]) -> dict[str, Any]:
         )
     _require(isinstance(header.get("provenance"), dict), "it has no provenance")
     _require(isinstance(names := header.get("features"), list), "it names no features")
-    if tuple(names) != FEATURES:
-        faults = [f"unknown feature {name}" for name in names if name not in FEATURES]
+    if tuple(names) != ALL_FEATURES[: max(len(names), len(FEATURES))]:
+        faults = [f"unknown feature {name}" for name in names if name not in ALL_FEATURES]
         faults += [f"missing feature {name}" for name in FEATURES if name not in names]
         raise MlinlineError(
-            f"{path} is a policy for another LLVM ({', '.join(faults[:4]) or 'feature order'}). "
-            "Train a new one with this toolchain."
+            f"{path} is a policy for another LLVM or mlinline "
+            f"({', '.join(faults[:4]) or 'feature order'}). Train a new one with this toolchain."
         )
     return header
 
@@ -188,7 +217,7 @@ def _assemble(tensors: dict[str, NDArray[Any]], provenance: dict[str, Any]) -> P
 
     feature = take("input.feature", np.int32, None)
     threshold = take("input.threshold", np.int64, len(feature))
-    _require(((feature >= 0) & (feature < len(FEATURES))).all(), "an input names no feature")
+    _require(((feature >= 0) & (feature < len(ALL_FEATURES))).all(), "an input names no feature")
     layers: list[Layer] = []
     width = len(feature)
     while f"layer{len(layers)}.weight" in tensors and len(layers) < MAX_LAYERS:

@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 
 from mlinline.corpus.store import Module
 from mlinline.errors import MlinlineError
-from mlinline.features import FEATURES
+from mlinline.features import ALL_FEATURES, padded
 from mlinline.policy import SCORE_UNIT, Policy
 from mlinline.server import Compiler, Server
 
@@ -26,7 +26,7 @@ DECISION = np.dtype(
         ("caller", np.int64),  # -1 for a function that the optimiser created
         ("callee", np.int64),
         ("action", np.int64),
-        ("features", np.int64, len(FEATURES)),
+        ("features", np.int64, len(ALL_FEATURES)),
     ]
 )
 
@@ -87,7 +87,7 @@ class Session:
         """Start a Clang that holds the module, ready to compile it many times."""
         with Server.start(compiler, module) as server:
             greeting = server.reply()
-            if tuple(greeting["features"]) != FEATURES:
+            if tuple(greeting["features"]) != ALL_FEATURES:
                 raise MlinlineError(
                     f"{compiler.clang} has other inlining features than LLVM 19 to 22. "
                     "Choose one of those with --llvm."
@@ -147,7 +147,7 @@ class Session:
 
     def decide(self, policy: Policy, features: NDArray[np.int64]) -> NDArray[np.bool_]:
         """What the plugin's own inference answers for each row of `features`."""
-        np.ascontiguousarray(features, np.int64).tofile(self.server.scratch / "rows")
+        padded(features).tofile(self.server.scratch / "rows")
         reply = self.server.ask({"policy": self.server.stored(policy), "rows": "rows"})
         return np.frombuffer(reply["actions"].encode(), np.uint8) == ord("1")
 

@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 
 from mlinline import FEATURES, MlinlineError, Policy
 from mlinline.corpus import store
+from mlinline.features import ALL_FEATURES
 from mlinline.policy import Layer
 from mlinline.rollout import Session
 from mlinline.toolchain import plugin
@@ -33,7 +34,9 @@ def policies(draw):
     )
     sites = st.dictionaries(*[st.integers(INT64.min, INT64.max)] * 2, max_size=4)
     return Policy(
-        rng.integers(len(FEATURES), size=widths[0], dtype=np.int32),
+        rng.integers(
+            len(draw(st.sampled_from([FEATURES, ALL_FEATURES]))), size=widths[0], dtype=np.int32
+        ),
         rng.choice(EDGES, widths[0]),
         layers,
         {"note": draw(st.text(max_size=20))},
@@ -57,7 +60,7 @@ def test_a_policy_survives_its_file(tmp_path, policy):
 
 @given(policies())
 def test_the_plugin_decides_as_python_does(session, policy):
-    rows = np.random.default_rng(0).choice(EDGES, (200, len(FEATURES)))
+    rows = np.random.default_rng(0).choice(EDGES, (200, len(ALL_FEATURES)))
     assert session.decide(policy, rows).tolist() == policy.decide(rows).tolist()
 
 
@@ -88,8 +91,8 @@ def test_format_1_still_opens_and_decides(data, session):
     assert (policy.sites, policy.provenance) == ({-5: 1, 9: -1}, {"stage": "sample"})
 
 
-def _with_header(**changes):
-    content = Policy.shipped().to_bytes()
+def _with_header(plugin_features=False, **changes):
+    content = Policy.shipped(plugin_features=plugin_features).to_bytes()
     size = int.from_bytes(content[:8], "little")
     header = json.loads(json.loads(content[8 : 8 + size])["__metadata__"]["mlinline"])
     metadata = {"mlinline": json.dumps(header | changes)}
@@ -104,7 +107,9 @@ DAMAGE = {
     "nested": (lambda _: (10**6).to_bytes(8, "little") + b"[" * 10**6, "damaged"),
     "newer": (lambda _: _with_header(format_version=2), "Upgrade mlinline"),
     "missing": (lambda _: _with_header(features=FEATURES[1:]), "missing feature sroa_savings"),
-    "extra": (lambda _: _with_header(features=[*FEATURES, "mood"]), "another LLVM (unknown"),
+    "extra": (lambda _: _with_header(features=[*FEATURES, "mood"]), "or mlinline (unknown"),
+    "future": (lambda _: _with_header(features=[*ALL_FEATURES, "mood"]), "unknown feature mood"),
+    "unnamed": (lambda _: _with_header(True, features=FEATURES), "damaged"),
 }
 
 

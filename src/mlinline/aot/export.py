@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from mlinline import files
-from mlinline.aot import foreign, network, reference
+from mlinline.aot import foreign, reference
 from mlinline.features import FEATURES
 from mlinline.outputs import publish, require_replaceable
-from mlinline.policy import MAX_ACTIVATION, Policy
+from mlinline.policy import MAX_ACTIVATION, Policy, require_embeddable
 from mlinline.train.trace import Trace
 
 FORMAT_VERSION = 1
@@ -21,7 +21,7 @@ def export(
     policy: Policy, out: Path, python: str | None, trace: Path | None, rows: int | None, seed: int
 ) -> dict[str, Any]:
     """Write `out`, unless a model read back from its files decides otherwise than the policy."""
-    network.require_embeddable(policy)
+    require_embeddable(policy)
     require_replaceable(out, lambda old: (old / PROVENANCE).is_file(), "an earlier export")
     traced = Trace.load(trace).features if trace else None
     features = reference.inputs(rows or reference.DEFAULT_ROWS, seed, traced, policy)

@@ -8,18 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mlinline.aot import assets
-from mlinline.errors import MlinlineError
 from mlinline.features import FEATURES
 from mlinline.policy import MAX_ACTIVATION, Policy
-
-
-def require_embeddable(policy: Policy) -> None:
-    if policy.sites:
-        raise MlinlineError(
-            f"this policy is tuned: it fixes {len(policy.sites):,} call sites by name, and LLVM "
-            "tells no model but the plugin which call it decides. Use it through `mlinline flags`, "
-            "or give the policy that it was tuned from."
-        )
 
 
 def to_mlir(policy: Policy) -> str:

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from mlinline.aot import foreign, network, reference
 from mlinline.aot.reference import Reference
 from mlinline.errors import MlinlineError
-from mlinline.policy import Policy
+from mlinline.policy import Policy, require_embeddable
 from mlinline.train.trace import Trace
 
 
@@ -69,7 +69,7 @@ def _inputs(request: Request, seed: int, policy: Policy | None = None) -> NDArra
 
 
 def from_policy(policy: Policy, request: Request, seed: int) -> Model:
-    network.require_embeddable(policy)
+    require_embeddable(policy)
     features = _inputs(request, seed, policy)
     return Model(
         "the policy",

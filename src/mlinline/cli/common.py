@@ -52,8 +52,8 @@ Cutoff = Annotated[
 _QUIET_S = 10
 
 
-def policy_or_shipped(path: Path | None) -> Policy:
-    return Policy.load(path) if path else Policy.shipped()
+def policy_or_shipped(path: Path | None, *, plugin_features: bool = True) -> Policy:
+    return Policy.load(path) if path else Policy.shipped(plugin_features=plugin_features)
 
 
 def split(line: str | None, option: str) -> list[str]:

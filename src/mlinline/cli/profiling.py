@@ -173,6 +173,7 @@ def run(
     target: Targets = None,
     budget: stages.Budget = None,
     rounds: stages.Rounds = None,
+    plugin_features: stages.PluginFeatures = False,
     cluster: stages.Address = None,
     binary: stages.Binaries = None,
     check: stages.Check = None,
@@ -192,7 +193,7 @@ def run(
     tools = context.toolchain, context.jobs, context.progress
     corpus, skipped = extract.extract([steps.profiled], out / "corpus", *tools)
     with stages.job_of(context, corpus, out / POLICY_FILE, budget, rounds, cluster) as job:
-        training = counterfactual.train(job, Policy.shipped())
+        training = counterfactual.train(job, stages.starting_policy(None, plugin_features))
     policy = Policy.load(out / POLICY_FILE)
     report = steps.judge(policy, out, gate, max_slowdown, repeats)
     report |= {"policy": training["policy"], "training": training, "skipped": dict(skipped.counts)}

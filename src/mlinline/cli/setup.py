@@ -40,7 +40,7 @@ def flags(
     cold_cutoff: Cutoff = profiles.DEFAULT_CUTOFF_PERCENT,
 ) -> Result:
     """Print the compiler flags that make Clang follow a policy."""
-    loaded = policy_or_shipped(policy)
+    loaded = policy_or_shipped(policy, plugin_features=not launcher)
     if launcher and profile:
         raise MlinlineError(
             "only the plugin can keep a policy out of hot code. Leave out --launcher."
@@ -61,7 +61,7 @@ def launch(
 ) -> None:
     """Run a Clang that cannot load plugins under a policy."""
     try:
-        code = launchers.launch(words, policy_or_shipped(policy), policy)
+        code = launchers.launch(words, policy_or_shipped(policy, plugin_features=False), policy)
     except (MlinlineError, OSError) as error:
         print(f"error: mlinline: {error}", file=sys.stderr)
         code = 2

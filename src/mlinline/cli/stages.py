@@ -66,6 +66,12 @@ Clone = Annotated[
     bool,
     typer.Option("--clone", help="Start from a clone of the heuristic, not the shipped policy."),
 ]
+PluginFeatures = Annotated[
+    bool,
+    typer.Option(
+        "--plugin-features", help="Gain more, with a policy that cannot be embedded in LLVM."
+    ),
+]
 
 
 class Algorithm(enum.StrEnum):
@@ -95,6 +101,13 @@ def job_of(
         yield Job(
             corpus, out, workers, budget_s, rounds, context.seed, context.progress, checkpoint
         )
+
+
+def starting_policy(given: Policy | None, plugin_features: bool) -> Policy:
+    from mlinline.train.network import with_plugin_features
+
+    start = given or Policy.shipped(plugin_features=plugin_features)
+    return with_plugin_features(start) if plugin_features else start
 
 
 def _searched(summary: dict[str, Any]) -> Result:
@@ -146,6 +159,7 @@ def run(
     check_arg: CheckWords = None,
     min_gain: MinGain = 0,
     clone: Clone = False,
+    plugin_features: PluginFeatures = False,
     cluster: Address = None,
 ) -> Result:
     """Train a policy for a build, and measure it: all stages."""
@@ -154,11 +168,11 @@ def run(
         from mlinline.train import counterfactual, warmstart
 
         with job_of(context, corpus, file, budget, rounds, cluster) as job:
-            start = Policy.shipped()
+            start = None
             if clone:
                 recorded, _ = tracing.record(corpus, job.workers, context.progress)
                 start = warmstart.clone(recorded, context.seed)
-            return counterfactual.train(job, start)
+            return counterfactual.train(job, starting_policy(start, plugin_features))
 
     gate = gate_of(binary, check, check_arg, min_gain)
     return verdict(
@@ -232,6 +246,7 @@ def train(
     corpus: CorpusFolder,
     out: Out,
     warmstart: PolicyOrShipped = None,
+    plugin_features: PluginFeatures = False,
     budget: Budget = None,
     rounds: Rounds = None,
     algorithm: Annotated[
@@ -243,7 +258,8 @@ def train(
     ] = None,
 ) -> Result:
     """Train a policy on a corpus, and keep the best one."""
-    loaded, start = context.corpus(corpus), policy_or_shipped(warmstart)
+    loaded = context.corpus(corpus)
+    start = starting_policy(Policy.load(warmstart) if warmstart else None, plugin_features)
     from mlinline.train import counterfactual, ppo
 
     method = ppo.train if algorithm is Algorithm.PPO else counterfactual.train

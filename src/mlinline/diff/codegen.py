@@ -8,14 +8,13 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from mlinline import channel, process
-from mlinline.aot import network
 from mlinline.aot.loaded import LoadedPackage
 from mlinline.corpus.skips import first_error
 from mlinline.corpus.store import Corpus, Module
 from mlinline.diff import listing
 from mlinline.errors import MlinlineError
 from mlinline.limits import Limits
-from mlinline.policy import Policy
+from mlinline.policy import Policy, require_embeddable
 from mlinline.progress import SILENT, Progress
 from mlinline.toolchain import plugin
 from mlinline.toolchain.llvm import Toolchain
@@ -119,7 +118,7 @@ def choose(
         followed = Policy.load(policy)
         inliner = f"policy {followed.digest[:16]}"
         if clang:
-            network.require_embeddable(followed)
+            require_embeddable(followed)
             agent = channel.follow(followed)
         else:
             flags = plugin.flags(toolchain, followed, progress)

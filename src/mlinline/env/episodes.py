@@ -8,14 +8,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mlinline.corpus.store import Module
-from mlinline.features import FEATURES
+from mlinline.features import ALL_FEATURES, FEATURES
 from mlinline.rollout import Atom, Session
 from mlinline.server import Compiler
 
 INSTRUCTIONS, CALLER, CALLEE, HEURISTIC, FIRST_FEATURE = range(5)
 """Where each stands in a question."""
 
-_QUESTION_BYTES = 1 + 8 * (FIRST_FEATURE + len(FEATURES))
+_QUESTION_BYTES = 1 + 8 * (FIRST_FEATURE + len(ALL_FEATURES))
 _OUTPUTS = {"object": "module.o", "count": "count"}
 
 
@@ -55,7 +55,8 @@ class Player:
     def _next(self) -> NDArray[np.int64] | Ending:
         self._playing = self._server.peek() == b"Q"
         if self._playing:
-            return np.frombuffer(self._server.take(_QUESTION_BYTES)[1:], np.int64)
+            question = self._server.take(_QUESTION_BYTES)[1:]
+            return np.frombuffer(question, np.int64, FIRST_FEATURE + len(FEATURES))
         return self._ending(self._server.reply("atoms"))
 
     def _ending(self, reply: dict[str, Any]) -> Ending:

@@ -6,6 +6,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "Advisor.h"
+#include "PluginFeatures.h"
 
 #include "llvm/Analysis/MLInlineAdvisor.h"
 #include "llvm/Config/llvm-config.h"
@@ -63,22 +64,27 @@ private:
 
   std::unique_ptr<MLInlineAdvice>
   getAdviceFromModel(CallBase &CB, OptimizationRemarkEmitter &ORE) override {
-    for (size_t I = 0; I < Features.size(); ++I)
-      Features[I] = *ModelRunner->getTensor<int64_t>(I);
-    auto Heuristic = [&] { return askHeuristic(CB); };
     Question Q{CB, *CB.getCaller(), *CB.getCalledFunction(), Features,
-               Heuristic};
+               askHeuristic(CB)};
+    History &Past = Histories[Q.Callee.getName()];
+    for (size_t I = 0; I < llvmFeatureCount(); ++I)
+      Features[I] = *ModelRunner->getTensor<int64_t>(I);
+    pluginFeatures(CB, Q.Heuristic,
+                   getCachedFPI(*CB.getCaller()).TotalInstructionCount, Past,
+                   MutableArrayRef(Features).drop_front(llvmFeatureCount()));
     bool Inline;
     if (Profiled && !Q.Caller.hasOptSize())
-      D->witness(Q, Inline = Heuristic());
+      D->witness(Q, Inline = Q.Heuristic);
     else
       Inline = D->decide(Q);
+    ++(Inline ? Past.Inlined : Past.Kept);
     return std::make_unique<MLInlineAdvice>(this, CB, ORE, Inline);
   }
 
   std::unique_ptr<InlineAdvisor> Default;
   std::unique_ptr<Decider> D;
   std::vector<int64_t> Features;
+  StringMap<History> Histories;
   bool Profiled;
 };
 

@@ -5,7 +5,6 @@
 
 #include "Policy.h"
 
-#include "llvm/ADT/STLFunctionalExtras.h"
 #include "llvm/ADT/StringMap.h"
 #include "llvm/Analysis/InlineAdvisor.h"
 
@@ -23,8 +22,8 @@ struct Question {
   const llvm::CallBase &Call;
   const llvm::Function &Caller, &Callee;
   llvm::ArrayRef<int64_t> Features;
-  /// Computes what LLVM's own heuristic would answer.
-  llvm::function_ref<bool()> Heuristic;
+  /// What LLVM's own heuristic would answer.
+  bool Heuristic;
 };
 
 /// Answers the questions about one module.

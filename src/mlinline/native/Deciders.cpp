@@ -60,7 +60,7 @@ private:
       double Chance = 1 / (1 + std::exp(-P->score(Q.Features) / Noise));
       return Random() < Chance * Random.max();
     }
-    return Fallback ? Fallback->decide(Q) : Q.Heuristic();
+    return Fallback ? Fallback->decide(Q) : Q.Heuristic;
   }
 
   void note(const Question &Q) {
@@ -69,7 +69,7 @@ private:
       Place = (At->getFilename() + ":" + Twine(At->getLine()) + ":" +
                Twine(At->getColumn()))
                   .str();
-    *Notes << json::Value(json::Array{Q.Heuristic(), jsonText(Place)}) << '\n';
+    *Notes << json::Value(json::Array{Q.Heuristic, jsonText(Place)}) << '\n';
   }
 
   raw_fd_ostream Log;
@@ -90,7 +90,6 @@ public:
       : Counting(Request.getBoolean("counting").value_or(false)) {}
 
   bool decide(const Question &Q) override {
-    bool Advice = Q.Heuristic();
     int64_t Count = Counting ? Q.Caller.getParent()->getInstructionCount() : 0;
     if (!std::exchange(Forked, true)) {
       reply(json::Object{{"ready", true}});
@@ -99,7 +98,7 @@ public:
     }
     replies() << 'Q';
     replies().write(reinterpret_cast<const char *>(&Count), sizeof(Count));
-    writeDecision(replies(), Q, Advice);
+    writeDecision(replies(), Q, Q.Heuristic);
     replies().flush();
     char Answer = 0;
     if (read(STDIN_FILENO, &Answer, 1) != 1 || (Answer != '0' && Answer != '1'))

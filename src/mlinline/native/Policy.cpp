@@ -1,6 +1,7 @@
 //===- Policy.cpp - Reads a policy file and decides -----------------------===//
 
 #include "Policy.h"
+#include "PluginFeatures.h"
 
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Analysis/InlineModelFeatureMaps.h"
@@ -62,16 +63,17 @@ Error checkFeatures(const json::Array *Stored) {
     return damaged("it names no features");
   for (const json::Value &Name : *Stored)
     Names.push_back(Name.getAsString().value_or(""));
-  if (ArrayRef(Names) == featureNames())
+  size_t Count = std::max(Names.size(), llvmFeatureCount());
+  if (ArrayRef(Names) == featureNames().take_front(Count))
     return Error::success();
   std::string Fault = "feature order";
-  for (StringRef Name : featureNames())
+  for (StringRef Name : featureNames().take_front(llvmFeatureCount()))
     if (!is_contained(Names, Name))
       Fault = ("missing feature " + Name).str();
   for (StringRef Name : Names)
     if (!is_contained(featureNames(), Name))
       Fault = ("unknown feature " + Name).str();
-  return refuse("it is a policy for another LLVM (" + Fault +
+  return refuse("it is a policy for another LLVM or mlinline (" + Fault +
                 "). Train a new one with this toolchain");
 }
 
@@ -139,11 +141,21 @@ struct Tensors {
 } // namespace
 
 ArrayRef<StringRef> mlinline::featureNames() {
-#define NAME_OF(TYPE, SHAPE, NAME, DOC) #NAME,
-  static const StringRef Names[] = {INLINE_COST_FEATURE_ITERATOR(NAME_OF)
-                                        INLINE_FEATURE_ITERATOR(NAME_OF)};
-#undef NAME_OF
+#define LLVM_NAME(TYPE, SHAPE, NAME, DOC) #NAME,
+#define PLUGIN_NAME(NAME) #NAME,
+  static const StringRef Names[] = {
+      INLINE_COST_FEATURE_ITERATOR(LLVM_NAME) INLINE_FEATURE_ITERATOR(LLVM_NAME)
+          PLUGIN_FEATURE_ITERATOR(PLUGIN_NAME)};
+#undef PLUGIN_NAME
+#undef LLVM_NAME
   return Names;
+}
+
+size_t mlinline::llvmFeatureCount() {
+#define ONE_MORE(...) +1
+  return INLINE_COST_FEATURE_ITERATOR(ONE_MORE)
+      INLINE_FEATURE_ITERATOR(ONE_MORE);
+#undef ONE_MORE
 }
 
 Expected<Policy> Policy::load(StringRef Path) {
@@ -193,8 +205,9 @@ Expected<Policy> Policy::parse(StringRef Bytes) {
   if (!All.take("input.feature", P.InputFeature) ||
       !All.take("input.threshold", P.InputThreshold) ||
       P.InputFeature.size() != P.InputThreshold.size() ||
-      any_of(P.InputFeature,
-             [](int32_t F) { return size_t(F) >= featureNames().size(); }))
+      any_of(P.InputFeature, [&](int32_t F) {
+        return size_t(F) >= Ours->getArray("features")->size();
+      }))
     return damaged("its inputs are malformed");
   size_t Width = P.InputFeature.size();
   while (P.Layers.size() < MaxLayers) {

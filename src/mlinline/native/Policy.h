@@ -17,8 +17,9 @@
 
 namespace mlinline {
 
-/// The names of this LLVM's features, in the order of its tensors.
+/// This LLVM's features, in the order of its tensors, and then the plugin's.
 llvm::ArrayRef<llvm::StringRef> featureNames();
+size_t llvmFeatureCount();
 
 class Policy {
 public:

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from mlinline import symbols
 from mlinline.corpus.store import Corpus
-from mlinline.features import FEATURES
+from mlinline.features import ALL_FEATURES
 from mlinline.policy import Policy
 from mlinline.progress import Progress
 from mlinline.rollout import FUNCTION, Rollout, Session
@@ -60,7 +60,7 @@ def _drivers(
     answers = policy.decide(departing)
     donors = agreeing[np.random.default_rng(0).integers(len(agreeing), size=len(departing))]
     rows: list[dict[str, Any]] = []
-    for column, name in enumerate(FEATURES):
+    for column, name in enumerate(ALL_FEATURES):
         changed = departing.copy()
         changed[:, column] = donors[:, column]
         medians = [int(np.median(each[:, column])) for each in (departing, agreeing)]
@@ -93,7 +93,7 @@ def survey(
 
     def features(kind: _Kind) -> NDArray[np.int64]:
         parts = [each.features[kind] for each in surveys if kind in each.features]
-        return np.concatenate([np.empty((0, len(FEATURES)), np.int64), *parts])
+        return np.concatenate([np.empty((0, len(ALL_FEATURES)), np.int64), *parts])
 
     departures: dict[str, Any] = {"calls": callees.total()}
     for title, answer in (("inlined", True), ("kept", False)):

@@ -14,7 +14,6 @@ from mlinline.train.network import Examples, Network
 from mlinline.train.rounds import Job, Search
 from mlinline.train.scoreboard import hold_out
 
-_EFFORT = 4  # Time for a module's flips in each round, in compiles of the whole module.
 _PART_MODULES = 24
 _MAX_PARTS = 8
 _DECAY = 0.9  # Of a label's weight, as the policy that it was measured on recedes.
@@ -66,8 +65,8 @@ class _Learner:
 
     def restore(self, state: dict[str, Any]) -> None:
         self.network = self.network.holding(state["weights"])
-        self.anchors, self._found, self.pool = state["anchors"], state["labels"], state["pool"]
-        self.count, self.rate = state["count"], state["rate"]
+        self.anchors, self._found = map(labels.restored, (state["anchors"], state["labels"]))
+        self.pool, self.count, self.rate = state["pool"], state["count"], state["rate"]
         for module, caller, callee, times in state["tried"].tolist():
             self.tried[module][caller, callee] = times
 
@@ -118,8 +117,11 @@ def _begin(job: Job, search: Search, learner: _Learner, start: Policy) -> None:
         learner.add(search.each(labels.from_sites, tuned), 1, search.board.program_bytes)
 
 
-def train(job: Job, start: Policy) -> dict[str, Any]:
-    """Train from `start`. If it is tuned, its sites are the first labels."""
+def train(job: Job, start: Policy, effort: float = 4) -> dict[str, Any]:
+    """Train from `start`. If it is tuned, its sites are the first labels.
+
+    `effort` is the time for a module's flips in each round, in compiles of the whole module.
+    """
     learner, modules = _Learner(start), len(job.corpus.modules)
     search = Search(job, "train", start, learner, hold_out(job.corpus.modules))
 
@@ -129,14 +131,14 @@ def train(job: Job, start: Policy) -> dict[str, Any]:
         # A large corpus is labelled a part at a time, so that the policy moves often.
         pool = learner.pool
         parts = np.array_split(pool, np.clip(len(pool) // _PART_MODULES, 1, _MAX_PARTS))
-        for number in search.rounds(passes=(_EFFORT + 3) / len(parts)):
+        for number in search.rounds(passes=(effort + 3) / len(parts)):
             policy, shares = learner.network.policy(), search.board.shares()
             # Once all parts have had their turn, the round's base run also measures the policy.
             due = not search.is_measured and search.round % len(parts) == 0
             orders = [labels.Order(policy) if due else None] * modules
             for i in parts[number % len(parts)].tolist():
                 seed = (job.seed, number, i)
-                orders[i] = labels.Order(policy, shares[i], _EFFORT, seed, learner.tried[i])
+                orders[i] = labels.Order(policy, shares[i], effort, seed, learner.tried[i])
             found = search.each(labels.explore, orders)
             if due:
                 search.record(policy, search.round)

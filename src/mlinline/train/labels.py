@@ -7,12 +7,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mlinline import flips
-from mlinline.features import FEATURES
+from mlinline.features import ALL_FEATURES, padded
 from mlinline.link import Shares
 from mlinline.policy import SCORE_UNIT, Policy
 from mlinline.rollout import Atom, Rollout, Session
 
-LABEL = np.dtype([("features", np.int64, len(FEATURES)), ("action", np.bool_), ("bytes", float)])
+LABEL = np.dtype(
+    [("features", np.int64, len(ALL_FEATURES)), ("action", np.bool_), ("bytes", float)]
+)
 """A call's features, the better action, and the linked bytes that hang on it."""
 
 _SITE_BYTES = 8  # A policy file does not keep what each site saved. This is about the mean.
@@ -47,6 +49,14 @@ def _as_labels(decisions: NDArray[np.void], total_bytes: float) -> NDArray[np.vo
     labels = np.empty(len(decisions), LABEL)
     labels["features"], labels["action"] = decisions["features"], decisions["action"]
     labels["bytes"] = total_bytes / max(1, len(decisions))
+    return labels
+
+
+def restored(stored: NDArray[np.void]) -> NDArray[np.void]:
+    """A checkpoint's labels. They lack any features that are newer, and its network reads none."""
+    labels = np.empty(len(stored), LABEL)
+    labels["features"] = padded(stored["features"])
+    labels["action"], labels["bytes"] = stored["action"], stored["bytes"]
     return labels
 
 

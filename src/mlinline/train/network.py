@@ -10,10 +10,12 @@ import numpy as np
 import optax
 from numpy.typing import NDArray
 
+from mlinline.features import FEATURES, PLUGIN_FEATURES
 from mlinline.policy import MAX_ACTIVATION, SCORE_UNIT, Layer, Policy
 
 HIDDEN = (64, 64)
 _BATCH = 256
+_CUTS = (0, 1, 2, 3, 4, 5, 7, 9, 12, 16, 22, 30, 42, 60, 90, 140, 220, 400, 800)
 _SHIFTS = (2, 12)  # Of the first layer and of the others: weights reach ±16 and ±8.
 
 Weights = list[tuple[Any, Any]]
@@ -25,6 +27,25 @@ class Examples:
     features: NDArray[np.int64]
     actions: NDArray[np.bool_]
     weights: NDArray[np.float64]  # How often each is drawn, in proportion.
+
+
+def with_plugin_features(policy: Policy) -> Policy:
+    """A policy that decides alike, and has inputs for the plugin's features to learn from."""
+    added = [
+        (number, cut)
+        for number, top in enumerate(PLUGIN_FEATURES.values(), len(FEATURES))
+        if number >= len(policy.features)
+        for cut in _CUTS
+        if cut < top
+    ]
+    feature, threshold = np.array(added, np.int64).reshape(-1, 2).T
+    first, *rest = policy.layers
+    return replace(
+        policy,
+        input_feature=np.append(policy.input_feature, feature.astype(np.int32)),
+        input_threshold=np.append(policy.input_threshold, threshold),
+        layers=(replace(first, weight=np.pad(first.weight, ((0, len(added)), (0, 0)))), *rest),
+    )
 
 
 def logits(weights: Weights, inputs: Any) -> Any:

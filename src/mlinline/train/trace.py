@@ -95,7 +95,7 @@ def record(corpus: Corpus, workers: Workers, progress: Progress = SILENT) -> tup
     decisions = np.concatenate(logs)
     if not len(decisions):
         raise no_call_sites(corpus)
-    features = decisions["features"]
+    features = decisions["features"][:, : len(FEATURES)]
     return Trace(features, decisions["action"] != 0, *_scaling(features)), len(logs)
 
 
