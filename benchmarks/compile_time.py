@@ -29,7 +29,7 @@ def main() -> None:
     parser.add_argument("--policy", type=Path)
     parser.add_argument("--repeats", type=int, default=3)
     options = parser.parse_args()
-    policy = Policy.load(options.policy) if options.policy else Policy.shipped()
+    policy = Policy.load(options.policy) if options.policy else Policy.shipped(plugin_features=True)
     variants: tuple[list[str], ...] = ([], plugin.flags(llvm.find(), policy))
     totals = [0.0, 0.0]
     with tempfile.TemporaryDirectory() as scratch:

@@ -18,14 +18,13 @@ from mlinline import Policy, process, project
 from mlinline.corpus import extract, store
 from mlinline.server import Compiler
 from mlinline.toolchain import llvm
-from mlinline.train import counterfactual, network, trace, warmstart
+from mlinline.train import counterfactual, method, network, trace, warmstart
 from mlinline.train.rounds import Job
 from mlinline.workers import Workers
 
 SEED = 0
-EMBEDDABLE_ROUNDS = 40
-PLUGIN_ROUNDS = 24
-PLUGIN_EFFORT = 8
+EMBEDDABLE_ROUNDS, EMBEDDABLE_EFFORT = 40, 4
+PLUGIN_ROUNDS, PLUGIN_EFFORT = 24, 8
 
 
 def combined(programs: Sequence[Program], out: Path, name: str) -> store.Corpus:
@@ -66,14 +65,16 @@ def main() -> None:
             corpus, file = combined(TRAINING, out, "combined"), out / "shipped.safetensors"
             start = warmstart.clone(trace.record(corpus, workers, LOG)[0], SEED)
             job = Job(corpus, file, workers, None, EMBEDDABLE_ROUNDS, SEED, LOG)
-            stamp(file, TRAINING, counterfactual.train(job, start))
+            stamp(
+                file, TRAINING, counterfactual.train(job, start, method.general(EMBEDDABLE_EFFORT))
+            )
             embeddable = Policy.load(file)
 
         programs = (*TRAINING, *FURTHER_TRAINING)
         corpus, file = combined(programs, out, "further"), out / "shipped-plugin.safetensors"
         job = Job(corpus, file, workers, None, PLUGIN_ROUNDS, SEED, LOG)
         start = network.with_plugin_features(embeddable)
-        stamp(file, programs, counterfactual.train(job, start, PLUGIN_EFFORT))
+        stamp(file, programs, counterfactual.train(job, start, method.general(PLUGIN_EFFORT)))
 
 
 if __name__ == "__main__":

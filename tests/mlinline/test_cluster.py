@@ -81,3 +81,18 @@ def test_a_worker_with_another_clang_is_refused(cli, cluster, toolchain, demo_co
         "train", demo_corpus, "--out", tmp_path / "out", "--cluster", cluster.address
     )
     assert "a worker has clang version 22.0.9" in said
+
+
+def test_a_worker_is_sent_a_modules_profile(cli, cluster, toolchain, tree, tmp_path):
+    tree.write({"a.txt": ":ir\nother\n1\n1\n100\n"})
+    tree.run(toolchain.tool("llvm-profdata"), "merge", "a.txt", "-o", "a.profdata")
+    tree.database(("a.c", "cc -Oz -fprofile-use=a.profdata -c a.c"))
+    cli("corpus", tree.root, "--out", tmp_path / "corpus")
+    _, cache = cluster.add_worker("a")
+    local, remote = (
+        cli.json("tune", tmp_path / "corpus", "--rounds=1", "--out", tmp_path / name, *options)
+        for name, options in (("local", []), ("remote", ["--cluster", cluster.address]))
+    )
+    assert (remote["estimate"], remote["set_aside"]) == (local["estimate"], [])
+    [kept] = (cache / "modules/profiles").iterdir()
+    assert kept.read_bytes() == (tree.root / "a.profdata").read_bytes()

@@ -8,8 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mlinline.features import FEATURES
-from mlinline.policy import Policy
+from mlinline.policy import SCORE_UNIT, Policy
 from mlinline.train import labels, trace
+from mlinline.train.method import Method, for_start
 from mlinline.train.network import Examples, Network
 from mlinline.train.rounds import Job, Search
 from mlinline.train.scoreboard import hold_out
@@ -17,13 +18,11 @@ from mlinline.train.scoreboard import hold_out
 _PART_MODULES = 24
 _MAX_PARTS = 8
 _DECAY = 0.9  # Of a label's weight, as the policy that it was measured on recedes.
-_ANCHOR_SHARE = 0.1  # Of the weight, on the first policy's decisions, for calls with no label.
 _MAX_ANCHORS = 100_000
 _LABELS_PER_STEP = 16
-_STEPS = (600, 3000)
+_MAX_STEPS = 3000
 _RATE = 3e-3
 _WEIGHT_DECAY = 1.0
-_BLEND = 0.3  # The least that the weights move toward a round's fit. All the way, sizes swing.
 
 
 def _stakes(anchors: NDArray[np.void]) -> NDArray[np.float64]:
@@ -41,7 +40,8 @@ def _stakes(anchors: NDArray[np.void]) -> NDArray[np.float64]:
 class _Learner:
     """The network, and all that flips have shown so far."""
 
-    def __init__(self, start: Policy) -> None:
+    def __init__(self, start: Policy, method: Method) -> None:
+        self._start, self._method = start, method
         self.network = Network.of(start)
         self.anchors = self._found = np.empty(0, labels.LABEL)
         self.pool: list[int] = []  # The modules that give labels.
@@ -85,16 +85,22 @@ class _Learner:
         self._found = np.concatenate(parts)
 
     def fit(self, number: int, job: Job) -> None:
-        stakes = _stakes(self.anchors)
-        share = _ANCHOR_SHARE / (1 - _ANCHOR_SHARE) / stakes.sum()
+        method, stakes = self._method, _stakes(self.anchors)
+        share = method.anchor_share_in(number)
+        odds = share / (1 - share) / stakes.sum()
         both = np.concatenate([self.anchors, self._found])
-        both["bytes"][: len(stakes)] = stakes * share * (self._found["bytes"].sum() or 1)
-        examples = Examples(both["features"], both["action"], both["bytes"])
-        steps = int(np.clip(self.count // _LABELS_PER_STEP, *_STEPS))
+        both["bytes"][: len(stakes)] = stakes * odds * (self._found["bytes"].sum() or 1)
+        chances, home = both["action"].astype(np.float64), None
+        if method.keeps_start:
+            logits = self._start.scores(self.anchors["features"]) / SCORE_UNIT
+            chances[: len(stakes)] = (1 + np.tanh(logits / 2)) / 2
+            home = Network.of(self._start).weights
+        examples = Examples(both["features"], chances, both["bytes"])
+        steps = int(np.clip(self.count // _LABELS_PER_STEP, method.least_steps, _MAX_STEPS))
         rng = np.random.default_rng((job.seed, number))
-        fitted = self.network.fit(examples, steps, self.rate, rng, _WEIGHT_DECAY)
+        fitted = self.network.fit(examples, steps, self.rate, rng, _WEIGHT_DECAY, home)
         if fitted.is_finite:
-            self.network = self.network.toward(fitted, max(_BLEND, (number + 1) ** -0.5))
+            self.network = self.network.toward(fitted, method.blend_in(number))
         else:
             self.rate /= 4
             job.progress.note(f"Round {number}'s loss was not finite. Going on without its fit.")
@@ -117,12 +123,10 @@ def _begin(job: Job, search: Search, learner: _Learner, start: Policy) -> None:
         learner.add(search.each(labels.from_sites, tuned), 1, search.board.program_bytes)
 
 
-def train(job: Job, start: Policy, effort: float = 4) -> dict[str, Any]:
-    """Train from `start`. If it is tuned, its sites are the first labels.
-
-    `effort` is the time for a module's flips in each round, in compiles of the whole module.
-    """
-    learner, modules = _Learner(start), len(job.corpus.modules)
+def train(job: Job, start: Policy, method: Method | None = None) -> dict[str, Any]:
+    """Train from `start`. If it is tuned, its sites are the first labels."""
+    method = method or for_start(start)
+    learner, modules = _Learner(start, method), len(job.corpus.modules)
     search = Search(job, "train", start, learner, hold_out(job.corpus.modules))
 
     with search.running() as afresh:
@@ -131,13 +135,13 @@ def train(job: Job, start: Policy, effort: float = 4) -> dict[str, Any]:
         # A large corpus is labelled a part at a time, so that the policy moves often.
         pool = learner.pool
         parts = np.array_split(pool, np.clip(len(pool) // _PART_MODULES, 1, _MAX_PARTS))
-        for number in search.rounds(passes=(effort + 3) / len(parts)):
+        for number in search.rounds(lambda number: (method.effort_in(number) + 3) / len(parts)):
             policy, shares = learner.network.policy(), search.board.shares()
             # Once all parts have had their turn, the round's base run also measures the policy.
             due = not search.is_measured and search.round % len(parts) == 0
             orders = [labels.Order(policy) if due else None] * modules
             for i in parts[number % len(parts)].tolist():
-                seed = (job.seed, number, i)
+                effort, seed = method.effort_in(number), (job.seed, number, i)
                 orders[i] = labels.Order(policy, shares[i], effort, seed, learner.tried[i])
             found = search.each(labels.explore, orders)
             if due:

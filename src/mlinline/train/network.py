@@ -25,7 +25,7 @@ Weights = list[tuple[Any, Any]]
 @dataclass(frozen=True)
 class Examples:
     features: NDArray[np.int64]
-    actions: NDArray[np.bool_]
+    actions: NDArray[Any]  # Whether to inline, or the chance of it.
     weights: NDArray[np.float64]  # How often each is drawn, in proportion.
 
 
@@ -56,14 +56,21 @@ def logits(weights: Weights, inputs: Any) -> Any:
 
 @jax.jit
 def _step(
-    weights: Weights, state: Any, inputs: Any, actions: Any, rate: float, decay: float
+    weights: Weights,
+    state: Any,
+    inputs: Any,
+    actions: Any,
+    rate: float,
+    decay: float,
+    home: Weights | None,
 ) -> tuple[Weights, Any]:
     def loss(weights: Weights) -> Any:
         predicted = logits(weights, inputs.astype(jnp.float32))
         return optax.sigmoid_binary_cross_entropy(predicted, actions).mean()
 
+    decaying = weights if home is None else jax.tree.map(jnp.subtract, weights, home)
     updates, state = optax.adamw(rate, weight_decay=decay).update(
-        jax.grad(loss)(weights), state, weights
+        jax.grad(loss)(weights), state, decaying
     )
     return optax.apply_updates(weights, updates), state
 
@@ -135,17 +142,22 @@ class Network:
         rate: float,
         rng: np.random.Generator,
         decay: float = 0.0,
+        home: Weights | None = None,
     ) -> "Network":
-        """Descend the logistic loss with Adam, at a rate that falls from `rate` to zero."""
+        """Descend the logistic loss with Adam, at a rate that falls from `rate` to zero.
+
+        The weights decay toward `home`, or else toward zero.
+        """
         chances = examples.weights / examples.weights.sum()
         draws = rng.choice(len(chances), steps * _BATCH, p=chances)
         drawn, batches = np.unique(draws, return_inverse=True)
         inputs = self.encode(examples.features[drawn])
         actions = examples.actions[drawn].astype(np.float32)
         weights, state = self.weights, optax.adamw(rate).init(self.weights)
+        home = jax.device_put(home)
         for step, batch in enumerate(batches.reshape(steps, _BATCH)):
             now = rate * min(1 - step / steps, (step + 1) / 20)
-            weights, state = _step(weights, state, inputs[batch], actions[batch], now, decay)
+            weights, state = _step(weights, state, inputs[batch], actions[batch], now, decay, home)
         return replace(self, weights=jax.tree.map(np.asarray, weights))
 
     def toward(self, other: "Network", share: float) -> "Network":

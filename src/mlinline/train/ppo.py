@@ -121,7 +121,7 @@ def train(job: Job, start: Policy) -> dict[str, Any]:
     with search.running() as afresh:
         if afresh and not measure(0):
             raise trace.no_call_sites(job.corpus)
-        for number in search.rounds(passes=_EPISODES + 2):
+        for number in search.rounds(lambda _: _EPISODES + 2):
             policy = learner.network.policy()
             orders = [_Order(policy, _EPISODES, (job.seed, number, i)) for i in range(modules)]
             played = search.each(_play, orders)

@@ -72,7 +72,7 @@ class Search:
                 self._provenance[trait] = True
         self._best: tuple[Score, int, Policy] | None = None
         self._curve: list[dict[str, Any]] = []
-        self._pass_s = self._round_s = 0.0
+        self._pass_s = self._round_pass_s = 0.0
 
     @property
     def _deadline(self) -> float | None:
@@ -103,7 +103,12 @@ class Search:
             "round": self.round,
             "best": [astuple(score), number, tensors_of(policy)],
             "curve": self._curve,
-            "seconds": [time.monotonic() - self._began, self.cpu_s, self._pass_s, self._round_s],
+            "seconds": [
+                time.monotonic() - self._began,
+                self.cpu_s,
+                self._pass_s,
+                self._round_pass_s,
+            ],
             "board": self.board.state(),
             "learner": self._learner.state(),
         }
@@ -112,7 +117,7 @@ class Search:
     def _restore(self, state: dict[str, Any]) -> None:
         try:
             self.round, self._curve = int(state["round"]), list(state["curve"])
-            elapsed_s, cpu_s, self._pass_s, self._round_s = map(float, state["seconds"])
+            elapsed_s, cpu_s, self._pass_s, self._round_pass_s = map(float, state["seconds"])
             score, number, policy = state["best"]
             self.board.restore(state["board"])
             self._learner.restore(state["learner"])
@@ -124,24 +129,26 @@ class Search:
         self._write_best()
         self._job.progress.note(f"Resuming after round {self.round}: {self._state()}")
 
-    def rounds(self, passes: float = 0) -> Iterator[int]:
+    def rounds(self, passes: Callable[[int], float] | None = None) -> Iterator[int]:
         """Count on, while there is time for a round and then a measurement.
 
-        Until one has been timed, a round is expected to take as long as `passes` baselines.
-        With none, rounds go on to the deadline.
+        `passes` says about how many baselines a round is worth, and rounds that have been timed
+        say how long that takes. Without it, rounds go on to the deadline.
         """
         while True:
             self.save()
-            began = time.monotonic()
-            round_s = self._round_s or passes * self._pass_s
+            began, number = time.monotonic(), self.round + 1
+            worth = passes(number) if passes else 1
+            round_s = worth * (self._round_pass_s or self._pass_s)
             spare_s = 1.1 * round_s + 1.5 * self._pass_s if passes else 0
             if self._deadline is not None and began + spare_s > self._deadline:
                 return
-            if self._job.rounds is not None and self.round >= self._job.rounds:
+            if self._job.rounds is not None and number > self._job.rounds:
                 return
-            yield self.round + 1
-            self.round += 1
-            self._round_s = max(time.monotonic() - began, self._round_s)
+            yield number
+            self.round = number
+            # The slowest of the recent ones: early rounds include compiling the fit.
+            self._round_pass_s = max((time.monotonic() - began) / worth, 0.9 * self._round_pass_s)
 
     @property
     def rounds_without_gain(self) -> int:

@@ -1,0 +1,44 @@
+"""The settings of counterfactual training, for each kind of start."""
+
+from dataclasses import dataclass
+
+from mlinline.policy import Policy
+
+_LEAST_BLEND = 0.3  # Were the weights to go all the way in each round, sizes would swing.
+
+
+@dataclass(frozen=True)
+class Method:
+    # Time for a module's flips, in compiles of the whole module: in the first round, and at most.
+    first_effort: float
+    effort: float
+    anchor_share: float  # Of the weight, on the first policy's decisions, for calls with no label.
+    least_steps: int
+    # The first policy knows what these labels cannot teach again. So the anchors keep how sure
+    # it was, and weight decay pulls toward its weights, not toward zero.
+    keeps_start: bool = False
+    # Labels come from a few programs at a time, so no one round is trusted in full.
+    many_programs: bool = False
+
+    def effort_in(self, number: int) -> float:
+        """Short rounds first: their labels are the cheapest, and move the policy most."""
+        return min(self.effort, self.first_effort * number)
+
+    def blend_in(self, number: int) -> float:
+        """How far the weights move toward the round's fit."""
+        return max(_LEAST_BLEND, float((number + self.many_programs) ** -0.5))
+
+    def anchor_share_in(self, number: int) -> float:
+        return self.anchor_share * (self.blend_in(number) if self.keeps_start else 1)
+
+
+def for_start(start: Policy) -> Method:
+    """How to train for one code base."""
+    if start.provenance.get("stage") == "warmstart":
+        return Method(first_effort=2.5, effort=8, anchor_share=0.03, least_steps=600)
+    return Method(first_effort=3, effort=8, anchor_share=0.3, least_steps=1500, keeps_start=True)
+
+
+def general(effort: float) -> Method:
+    """How to train for code that is not in the corpus."""
+    return Method(effort, effort, anchor_share=0.1, least_steps=600, many_programs=True)
