@@ -10,6 +10,7 @@ import argparse
 import json
 import statistics
 import sys
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -51,6 +52,7 @@ def measure(
     before = evaluate.text_bytes(toolchain, build / program.binary)
     folded_before = folded_bytes(toolchain, build, program.binary)
     result: dict[str, Any] = {"baseline_bytes": before}
+    history = policy.digest[:12]  # In each file's name, so that only an equal search resumes.
 
     for stage, search, budget_s in (
         ("shipped", None, 0),
@@ -60,7 +62,8 @@ def measure(
         if search and not budget_s:
             continue
         if search:
-            file = folder / f"{stage}.safetensors"
+            history += f"-{stage}-{budget_s:g}"
+            file = folder / f"{history}.safetensors"
             with Workers(Compiler.of(toolchain), jobs) as workers:
                 result[f"{stage}_summary"] = search(
                     Job(corpus, file, workers, budget_s, None, 0, LOG), policy
@@ -86,6 +89,7 @@ def percent(ratio: float) -> str:
 def traits(program: Program) -> str:
     words = [program.language, program.templates and f"templates: {program.templates}"]
     words += ["exceptions" * program.exceptions, "`--gc-sections`" * program.gc_sections]
+    words += ["`--icf=all`" * program.icf]
     return ", ".join(filter(None, words))
 
 
@@ -121,10 +125,11 @@ def main() -> None:
     parser.add_argument("--tune", type=float, default=600, metavar="SECONDS")
     parser.add_argument("--only", nargs="+", choices=known, default=known)
     parser.add_argument("--embeddable", action="store_true", help="without the plugin's features")
+    parser.add_argument("--icf", action="store_true", help="link with --icf=all, and train for it")
     options = parser.parse_args()
     start, results = Policy.shipped(plugin_features=not options.embeddable), {}
-    for program in map(known.__getitem__, options.only):
-        folder = options.out.resolve() / program.name
+    for program in (replace(known[name], icf=options.icf) for name in options.only):
+        folder = options.out.resolve() / (program.name + "-icf" * options.icf)
         kept = folder / f"{start.digest[:12]}-{options.train:g}-{options.tune:g}.json"
         if not kept.exists():
             files.write_json(kept, measure(program, folder, start, options.train, options.tune))
