@@ -86,7 +86,8 @@ def test_a_worker_with_another_clang_is_refused(cli, cluster, toolchain, demo_co
 def test_a_worker_is_sent_a_modules_profile(cli, cluster, toolchain, tree, tmp_path):
     tree.write({"a.txt": ":ir\nother\n1\n1\n100\n"})
     tree.run(toolchain.tool("llvm-profdata"), "merge", "a.txt", "-o", "a.profdata")
-    tree.database(("a.c", "cc -Oz -fprofile-use=a.profdata -c a.c"))
+    # The early inliner would leave no call to decide.
+    tree.database(("a.c", "cc -Oz -fprofile-use=a.profdata -mllvm -disable-preinline -c a.c"))
     cli("corpus", tree.root, "--out", tmp_path / "corpus")
     _, cache = cluster.add_worker("a")
     local, remote = (

@@ -295,7 +295,8 @@ def test_fuzzing_the_policy_reader_finds_nothing(data, toolchain, tmp_path):
     argv += [f"-L{library}", f"-Wl,-rpath,{library}", f"-lLLVM-{toolchain.major}", "-o", "fuzz"]
     subprocess.run(argv, cwd=tmp_path, check=True)
     (tmp_path / "seeds").mkdir()
-    shutil.copy(data / "formats/policy-1.safetensors", tmp_path / "seeds")
+    for seed in data.glob("formats/policy-*.safetensors"):
+        shutil.copy(seed, tmp_path / "seeds")
     runs = os.environ.get("MLINLINE_FUZZ_RUNS", "20000")
     argv = ["./fuzz", "-seed=1", f"-runs={runs}", "seeds"]
     done = subprocess.run(argv, cwd=tmp_path, capture_output=True, text=True, errors="replace")

@@ -106,14 +106,15 @@ def test_rows_that_lack_its_features_are_refused():
         Policy.shipped(plugin_features=True).decide(np.zeros((2, len(FEATURES))))
 
 
-def test_training_with_them_gains_more_than_the_warm_start(
-    cli, demo_corpus, demo_policy, demo_training, tmp_path
-):
-    options = ["--warmstart", demo_policy, "--plugin-features", "--rounds=2", "--out", tmp_path]
+def test_training_with_them_learns_to_use_them(cli, demo_corpus, demo_warmstart, tmp_path):
+    options = ["--warmstart", demo_warmstart, "--plugin-features", "--rounds=2", "--out", tmp_path]
     summary = cli.json("train", demo_corpus, *options)
-    assert summary["estimate"]["policy_bytes"] < demo_training["estimate"]["policy_bytes"]
-    assert Policy.load(summary["policy"]).features == ALL_FEATURES
-    assert Policy.load(demo_policy).features == FEATURES
+    assert summary["estimate"]["policy_bytes"] < summary["estimate"]["baseline_bytes"]
+    trained = Policy.load(summary["policy"])
+    assert (Policy.load(demo_warmstart).features, trained.features) == (FEATURES, ALL_FEATURES)
+    rows = np.random.default_rng(0).integers(0, 5, (100, len(ALL_FEATURES)))
+    blanked = rows * (np.arange(len(ALL_FEATURES)) < len(FEATURES))
+    assert trained.scores(rows).tolist() != trained.scores(blanked).tolist()
 
 
 @pytest.mark.parametrize("command", ["generate", "export", "flags --launcher"])
