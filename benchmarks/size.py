@@ -83,7 +83,7 @@ def measure(
 
 
 def percent(ratio: float) -> str:
-    return f"{1 - ratio:.1%}"
+    return f"{1 - ratio:z.1%}"
 
 
 def traits(program: Program) -> str:
