@@ -11,9 +11,11 @@ import resource
 import tempfile
 from pathlib import Path
 
-from mlinline import Policy, process
+from mlinline import Policy
+from mlinline.compile.flags import following
 from mlinline.corpus import database
-from mlinline.toolchain import llvm, plugin
+from mlinline.support import process
+from mlinline.toolchain import llvm
 
 
 def cpu_s(argv: list[str], folder: Path) -> float:
@@ -30,7 +32,7 @@ def main() -> None:
     parser.add_argument("--repeats", type=int, default=3)
     options = parser.parse_args()
     policy = Policy.load(options.policy) if options.policy else Policy.shipped(plugin_features=True)
-    variants: tuple[list[str], ...] = ([], plugin.flags(llvm.find(), policy))
+    variants: tuple[list[str], ...] = ([], following(llvm.find(), policy).line)
     totals = [0.0, 0.0]
     with tempfile.TemporaryDirectory() as scratch:
         for entry in database.read(database.locate(options.build)):

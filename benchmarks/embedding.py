@@ -15,7 +15,7 @@ import time
 from pathlib import Path
 from typing import Any
 
-SHIPPED = Path(__file__).resolve().parents[1] / "src/mlinline/shipped.safetensors"
+SHIPPED = Path(__file__).resolve().parents[1] / "src/mlinline/model/shipped.safetensors"
 TARGET_S, TARGET_BYTES = 5.0, 500_000
 
 

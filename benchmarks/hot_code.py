@@ -12,17 +12,13 @@ from dataclasses import replace
 from pathlib import Path
 
 from programs import BENCHMARKS
-from programs.log import LOG
+from programs.log import CONTEXT, LOG
 
-from mlinline import Policy, process
+from mlinline import Policy
+from mlinline.builds import cmake
 from mlinline.corpus import extract
+from mlinline.flows import run, training
 from mlinline.profile import data, flow
-from mlinline.report import details, page
-from mlinline.server import Compiler
-from mlinline.toolchain import llvm
-from mlinline.train import counterfactual
-from mlinline.train.rounds import Job
-from mlinline.workers import Workers
 
 
 def lua(folder: Path, seed: int) -> list[str]:
@@ -49,26 +45,25 @@ WORKLOADS: dict[str, Callable[[Path, int], list[str]]] = {"lua": lua, "ninja": n
 
 
 def measure(name: str, folder: Path, options: argparse.Namespace) -> None:
-    toolchain, jobs = llvm.find(), process.default_jobs()
     program = replace(next(each for each in BENCHMARKS if each.name == name), level="-O2")
     configured = program.prepare(folder / "source", LOG)
-    profiling = flow.Flow(folder / "builds", toolchain, jobs, LOG)
+    profiling = flow.Flow(folder / "builds", CONTEXT)
     profiling.prepare(configured, flow.Request([WORKLOADS[name](folder, 1)], None, options.cutoff))
-    corpus, _ = extract.extract([profiling.profiled], folder / "corpus", toolchain, jobs, LOG)
-    with Workers(Compiler.of(toolchain), jobs) as workers:
-        job = Job(corpus, folder / "policy.safetensors", workers, None, options.rounds, 0, LOG)
-        counterfactual.train(job, Policy.shipped())
-    policy = Policy.load(job.out)
+    corpus, _ = extract.extract([profiling.profiled], folder / "corpus", CONTEXT, cmake.link_flags)
+    plan = training.Plan(rounds=options.rounds)
+    policy = Policy.load(
+        training.train(corpus, folder / "policy.safetensors", plan, CONTEXT).policy
+    )
     gate, timed = program.gate(folder / "source"), [WORKLOADS[name](folder, 2)]
-    report = profiling.judge(policy, folder, gate, 3, options.repeats, timed)
-    details.add_policy(report, policy, None, toolchain, jobs, LOG)
-    page.write(report, folder)
-    fast, *_, small = report["variants"]
-    for row in report["variants"]:
-        share = (fast["bytes"] - row["bytes"]) / (fast["bytes"] - small["bytes"])
-        time = f"{row['median_s']:.3f} | {row['median_s'] / fast['median_s'] - 1:+.1%}"
-        print(f"| {name} | {row['name']} | {row['bytes']:,} | {share:.0%} | {time} |")
-    LOG.note("\n".join([f"Check: {report['check']}", *(row["text"] for row in report["speed"])]))
+    verdict = profiling.judge(policy, folder, gate, 3, options.repeats, timed)
+    run.report(verdict, policy, None, folder, CONTEXT)
+    assert verdict.variants and verdict.speed
+    fast, *_, small = verdict.variants
+    for row in verdict.variants:
+        share = (fast.bytes - row.bytes) / (fast.bytes - small.bytes)
+        time = f"{row.median_s:.3f} | {row.median_s / fast.median_s - 1:+.1%}"
+        print(f"| {name} | {row.name} | {row.bytes:,} | {share:.0%} | {time} |")
+    LOG.note("\n".join([f"Check: {verdict.check}", *(row.text for row in verdict.speed)]))
 
 
 def main() -> None:

@@ -54,7 +54,8 @@ def report(folder: Path) -> None:
         for n in range(10_000)
     ]
     verdict = {"passed": True, "gain_percent": 10, "measure": "linked", "check": "none", **sizes}
-    file = Path(page.write(verdict | {"functions": functions}, folder)["report"])
+    page.write(verdict | {"functions": functions}, folder)
+    file = folder / page.HTML_FILE
     with sync_playwright() as playwright:
         quiet = ["--disable-background-networking", "--host-resolver-rules=MAP * ~NOTFOUND"]
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=quiet)

@@ -15,15 +15,15 @@ from pathlib import Path
 from typing import Any
 
 from programs import BENCHMARKS, Program
-from programs.log import LOG
+from programs.log import CONTEXT, LOG
 
-from mlinline import Policy, evaluate, files, process, project, tune
+from mlinline import Policy
+from mlinline.builds import cmake
 from mlinline.corpus import extract, store
-from mlinline.server import Compiler
-from mlinline.toolchain import build_tools, llvm
-from mlinline.train import counterfactual
-from mlinline.train.rounds import Job
-from mlinline.workers import Workers
+from mlinline.flows import training
+from mlinline.gate import evaluate
+from mlinline.support import files, process
+from mlinline.toolchain import build_tools, llvm, symbols
 
 STAGES = ("shipped", "trained", "tuned")
 
@@ -37,44 +37,42 @@ def folded_bytes(toolchain: llvm.Toolchain, build: Path, binary: str) -> int:
     process.run(
         ["sh", "-c", f"{link} -fuse-ld=lld -Wl,--icf=all -o folded"], "lld fails", cwd=build
     )
-    return evaluate.text_bytes(toolchain, build / "folded")
+    return symbols.text_bytes(toolchain, build / "folded")
 
 
 def measure(
     program: Program, folder: Path, policy: Policy, train_s: float, tune_s: float
 ) -> dict[str, Any]:
-    toolchain, jobs = llvm.find(), process.default_jobs()
+    toolchain = CONTEXT.toolchain
     build, gate = folder / "build", program.gate(folder / "source")
-    project.build(program.prepare(folder / "source", LOG), build, toolchain, jobs, LOG)
+    cmake.build(program.prepare(folder / "source", LOG), build, CONTEXT)
     if not store.is_corpus(folder / "corpus"):
-        extract.extract([build], folder / "corpus", toolchain, jobs, LOG)
+        extract.extract([build], folder / "corpus", CONTEXT, cmake.link_flags)
     corpus = store.load(folder / "corpus")
-    before = evaluate.text_bytes(toolchain, build / program.binary)
+    before = symbols.text_bytes(toolchain, build / program.binary)
     folded_before = folded_bytes(toolchain, build, program.binary)
     result: dict[str, Any] = {"baseline_bytes": before}
     history = policy.digest[:12]  # In each file's name, so that only an equal search resumes.
 
     for stage, search, budget_s in (
         ("shipped", None, 0),
-        ("trained", counterfactual.train, train_s),
-        ("tuned", tune.tune, tune_s),
+        ("trained", training.train, train_s),
+        ("tuned", training.tune, tune_s),
     ):
         if search and not budget_s:
             continue
         if search:
             history += f"-{stage}-{budget_s:g}"
             file = folder / f"{history}.safetensors"
-            with Workers(Compiler.of(toolchain), jobs) as workers:
-                result[f"{stage}_summary"] = search(
-                    Job(corpus, file, workers, budget_s, None, 0, LOG), policy
-                )
+            plan = training.Plan(budget_s)
+            result[f"{stage}_summary"] = search(corpus, file, plan, CONTEXT, policy)
             policy = Policy.load(file)
-        report = evaluate.evaluate(build, policy, folder / "gate", toolchain, gate, jobs, LOG)
-        if report["check"] != "passed":
-            sys.exit(
-                f"{program.name} fails its check with the {stage} policy: {report['failures']}"
-            )
-        result[stage] = report["policy_bytes"] / before
+        report = evaluate.evaluate(
+            cmake.CMakeBuild(build, folder / "gate", CONTEXT), policy, gate, CONTEXT
+        )
+        if report.check != "passed":
+            sys.exit(f"{program.name} fails its check with the {stage} policy: {report.failures}")
+        result[stage] = report.totals[1] / before
         result[f"{stage}_icf"] = (
             folded_bytes(toolchain, folder / "gate/policy", program.binary) / folded_before
         )

@@ -9,20 +9,21 @@ import argparse
 import contextlib
 import tempfile
 import threading
-from dataclasses import replace
+from dataclasses import astuple, replace
 from pathlib import Path
 from typing import Any
 
 import psutil
-from programs.log import LOG
+from programs.log import CONTEXT, LOG
 
-from mlinline import Policy, evaluate, process
+from mlinline import Policy
+from mlinline.compile import workers
 from mlinline.corpus import store
-from mlinline.server import Compiler
-from mlinline.toolchain import llvm
+from mlinline.gate.verdict import gain_percent
+from mlinline.toolchain.context import Context
 from mlinline.train import counterfactual, ppo, trace, warmstart
 from mlinline.train.rounds import Job
-from mlinline.workers import Workers
+from mlinline.train.summary import Summary
 
 
 def train(
@@ -32,10 +33,9 @@ def train(
     budget_s: float | None = None,
     rounds: int | None = None,
     jobs: int | None = None,
-) -> dict[str, Any]:
-    compiler = Compiler.of(llvm.find())
+) -> Summary:
     with (
-        Workers(compiler, jobs or process.default_jobs()) as pool,
+        workers.start(Context(jobs) if jobs else CONTEXT) as pool,
         tempfile.TemporaryDirectory() as out,
     ):
         return method.train(Job(corpus, Path(out, "policy"), pool, budget_s, rounds, 0, LOG), start)
@@ -43,16 +43,16 @@ def train(
 
 def against_ppo(corpus: store.Corpus, budget_s: float) -> None:
     """Both start from one clone of the heuristic. Ours stops soon, once it has passed PPO."""
-    with Workers(Compiler.of(llvm.find()), process.default_jobs()) as pool:
+    with workers.start(CONTEXT) as pool:
         start = warmstart.clone(trace.record(corpus, pool)[0], 0)
     theirs = train(ppo, corpus, start, budget_s)
-    goal = theirs["estimate"]
-    print(f"PPO: {evaluate.gain_percent(**goal)}% in {theirs['cpu_s']} CPU s")
+    goal = theirs.estimate
+    print(f"PPO: {gain_percent(*astuple(goal))}% in {theirs.cpu_s} CPU s")
     for rounds in range(1, 9):
         ours = train(counterfactual, corpus, start, rounds=rounds)
-        gain = evaluate.gain_percent(**ours["estimate"])
-        print(f"Ours: {gain}% in {ours['cpu_s']} CPU s, with {ours['labels']} labels")
-        if ours["estimate"]["policy_bytes"] <= goal["policy_bytes"]:
+        gain = gain_percent(*astuple(ours.estimate))
+        print(f"Ours: {gain}% in {ours.cpu_s} CPU s, with {ours.labels} labels")
+        if ours.estimate.policy_bytes <= goal.policy_bytes:
             break
 
 
@@ -70,8 +70,8 @@ def one_round(corpus: store.Corpus, jobs: int | None = None) -> str:
     summary = train(counterfactual, corpus, Policy.shipped(), rounds=1, jobs=jobs)
     done.set()
     return (
-        f"{len(corpus.modules)} modules, {summary['elapsed_s']} s, {summary['cpu_s']} CPU s, "
-        f"{summary['labels']} labels, {max(peak) / 1e9:.2f} GB resident"
+        f"{len(corpus.modules)} modules, {summary.elapsed_s} s, {summary.cpu_s} CPU s, "
+        f"{summary.labels} labels, {max(peak) / 1e9:.2f} GB resident"
     )
 
 

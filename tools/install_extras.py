@@ -25,9 +25,9 @@ def _torch() -> Path:
         settings = {_INSIDE: "1", "PYTHONPATH": str(bootstrap.ROOT / "src")}
         os.execve(python, [str(python), __file__, "torch"], os.environ | settings)
 
-    from mlinline import files, process
-    from mlinline.errors import MlinlineError
-    from mlinline.progress import SILENT
+    from mlinline.support import files, process
+    from mlinline.support.errors import MlinlineError
+    from mlinline.support.progress import SILENT
     from mlinline.toolchain import conda
 
     pins = bootstrap.ROOT / "requirements/torch.txt"

@@ -4,8 +4,8 @@ import sys
 from dataclasses import replace
 from pathlib import Path
 
-from mlinline import sample
-from mlinline.sample import Sdist
+from mlinline.builds import sample
+from mlinline.builds.sample import Sdist
 
 from .program import Program, Sources
 from .targets import AARCH64, CORTEX_M4

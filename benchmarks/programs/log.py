@@ -2,7 +2,8 @@
 
 import sys
 
-from mlinline.progress import Progress
+from mlinline.support.progress import Progress
+from mlinline.toolchain.context import Context
 
 
 class _Log(Progress):
@@ -11,3 +12,4 @@ class _Log(Progress):
 
 
 LOG = _Log()
+CONTEXT = Context(progress=LOG)

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from mlinline import sample
-from mlinline.errors import MlinlineError
-from mlinline.evaluate import Gate
-from mlinline.progress import SILENT, Progress
-from mlinline.project import Project
+from mlinline.builds import sample
+from mlinline.builds.cmake import Project
+from mlinline.gate.evaluate import Gate
+from mlinline.support.errors import MlinlineError
+from mlinline.support.progress import SILENT, Progress
 
 from .targets import DRIVERS, HOST, Target
 

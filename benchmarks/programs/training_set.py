@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from mlinline.sample import Sdist
+from mlinline.builds.sample import Sdist
 
 from .program import Program, Sources
 from .targets import AARCH64, CORTEX_M4

@@ -12,9 +12,9 @@ import pytest
 from mlinline import FEATURES, Policy
 from mlinline.aot import generate, package, platforms, sources, verify
 from mlinline.aot.reference import Reference
+from mlinline.compile.rollout import Session
 from mlinline.corpus import store
-from mlinline.policy import Layer
-from mlinline.rollout import Session
+from mlinline.model.policy import Layer
 from mlinline.toolchain import companions
 from mlinline.train.trace import Trace
 
@@ -194,7 +194,7 @@ def test_policies_at_the_limits_of_the_format(widths, shifts, host, toolchain, t
     rows = generate.generate(
         model, tmp_path, platforms.select([host, "windows-amd64"]), toolchain, 2
     )
-    assert [row["verified"] for row in rows] == ["run", "linked"]
+    assert [row.verified for row in rows] == ["run", "linked"]
 
 
 def test_a_toolchain_without_mlir_gets_conda_forges(demo_policy, host, toolchain, tmp_path):
@@ -205,7 +205,7 @@ def test_a_toolchain_without_mlir_gets_conda_forges(demo_policy, host, toolchain
     model = sources.load(sources.Request(policy=demo_policy), seed=0)
     bare = dataclasses.replace(toolchain, prefix=tmp_path)
     (row,) = generate.generate(model, tmp_path, platforms.select([host]), bare, jobs=1)
-    assert row["verified"] == "run"
+    assert row.verified == "run"
     assert package.read_provenance(tmp_path / host)["tools"]["mlir"] == "21.1.8"
 
 

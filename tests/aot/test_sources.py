@@ -69,7 +69,7 @@ def compile_mlir(source, host, toolchain, tmp_path):
         path, expected = source(mlir, outputs)
         model = sources.load(sources.Request(mlir=path, reference=expected), seed=0)
         targets = platforms.select([host])
-        return generate.generate(model, tmp_path / "out", targets, toolchain, 1, **options)[0]
+        return vars(generate.generate(model, tmp_path / "out", targets, toolchain, 1, **options)[0])
 
     return run
 

@@ -4,9 +4,9 @@ import pytest
 
 from mlinline import Policy
 from mlinline.aot import platforms
+from mlinline.compile.rollout import Session
 from mlinline.corpus import store
-from mlinline.diff import codegen
-from mlinline.rollout import Session
+from mlinline.flows import generators
 
 ONE, TWO = {"one.c": "int one(int x) { return x + 1; }"}, {"two.c": "int two(void) { return 2; }"}
 
@@ -37,9 +37,9 @@ def test_clangs_own_channel_gives_the_plugins_objects(
     demo_corpus, demo_policy, compiled, toolchain, compiler, tmp_path
 ):
     ways = {
-        "plugin.o": codegen.choose(toolchain, demo_policy),
-        "python.o": codegen.choose(toolchain, demo_policy, clang=str(toolchain.clang)),
-        "package.o": codegen.choose(toolchain, package=compiled),
+        "plugin.o": generators.choose(toolchain, demo_policy),
+        "python.o": generators.choose(toolchain, demo_policy, clang=str(toolchain.clang)),
+        "package.o": generators.choose(toolchain, package=compiled),
     }
     assert [bool(way.arguments) for way in ways.values()] == [True, False, False]
     for module in store.load(demo_corpus).modules:

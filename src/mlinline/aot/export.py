@@ -1,25 +1,34 @@
 """Exports a policy for LLVM's two TensorFlow routes: a SavedModel, and TFLite beside it."""
 
 import tempfile
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from mlinline import files
 from mlinline.aot import foreign, reference
-from mlinline.features import FEATURES
-from mlinline.outputs import publish, require_replaceable
-from mlinline.policy import MAX_ACTIVATION, Policy, require_embeddable
+from mlinline.model.features import FEATURES
+from mlinline.model.policy import MAX_ACTIVATION, Policy, require_embeddable
+from mlinline.support import files
+from mlinline.support.outputs import publish, require_replaceable
 from mlinline.train.trace import Trace
 
 FORMAT_VERSION = 1
 PROVENANCE = "mlinline_export.json"
 
 
+@dataclass(frozen=True)
+class Exported:
+    passed: bool
+    path: Path | None
+    rows: int
+    mismatches: dict[str, int]
+
+
 def export(
     policy: Policy, out: Path, python: str | None, trace: Path | None, rows: int | None, seed: int
-) -> dict[str, Any]:
+) -> Exported:
     """Write `out`, unless a model read back from its files decides otherwise than the policy."""
     require_embeddable(policy)
     require_replaceable(out, lambda old: (old / PROVENANCE).is_file(), "an earlier export")
@@ -49,9 +58,4 @@ def export(
                 scratch / "model" / PROVENANCE, {"format_version": FORMAT_VERSION, "model": origin}
             )
             publish(scratch / "model", out)
-    return {
-        "passed": passed,
-        "path": str(out.absolute()) if passed else None,
-        "rows": len(features),
-        "mismatches": mismatches,
-    }
+    return Exported(passed, out.absolute() if passed else None, len(features), mismatches)

@@ -2,20 +2,29 @@
 
 import tempfile
 from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
-from mlinline import process
 from mlinline.aot import lowering, package, verify
 from mlinline.aot.platforms import Platform
 from mlinline.aot.sources import Model
-from mlinline.errors import MlinlineError
-from mlinline.outputs import publish, require_replaceable
-from mlinline.progress import SILENT, Progress
+from mlinline.support import process
+from mlinline.support.errors import MlinlineError
+from mlinline.support.outputs import publish, require_replaceable
+from mlinline.support.progress import SILENT, Progress
 from mlinline.toolchain import companions
 from mlinline.toolchain.llvm import Toolchain
 
 INTERMEDIATES = "intermediates"
+
+
+@dataclass(frozen=True)
+class Generated:
+    platform: str
+    path: Path | None  # None if any platform failed.
+    bytes: int
+    verified: str
+    detail: str
 
 
 def generate(
@@ -26,7 +35,7 @@ def generate(
     jobs: int,
     progress: Progress = SILENT,
     keep_intermediates: bool = False,
-) -> list[dict[str, Any]]:
+) -> list[Generated]:
     """Write `out`/<platform>/ for each target, or for none if any fails. Returns a row for each."""
     for platform in targets:
         require_replaceable(out / platform.name, package.is_package, "a package")
@@ -48,14 +57,12 @@ def generate(
                 publish(scratch / INTERMEDIATES, out / INTERMEDIATES)
         passed = all(verdict.verified != "failed" for verdict in verdicts)
         return [
-            {
-                "platform": platform.name,
-                "path": str(publish(scratch / platform.name, out / platform.name))
-                if passed
-                else None,
-                "bytes": package.bytes_without_reference(scratch / platform.name),
+            Generated(
+                platform.name,
+                publish(scratch / platform.name, out / platform.name) if passed else None,
+                package.bytes_without_reference(scratch / platform.name),
                 **vars(verdict),
-            }
+            )
             for platform, verdict in zip(targets, verdicts, strict=True)
         ]
 

@@ -5,9 +5,9 @@ import tempfile
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from mlinline import process
 from mlinline.aot import assets, package, platforms
-from mlinline.errors import MlinlineError
+from mlinline.support import process
+from mlinline.support.errors import MlinlineError
 from mlinline.toolchain.llvm import Toolchain
 
 

@@ -5,10 +5,10 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
-from mlinline import process
 from mlinline.aot.platforms import Platform
-from mlinline.errors import MlinlineError
-from mlinline.features import FEATURES
+from mlinline.model.features import FEATURES
+from mlinline.support import process
+from mlinline.support.errors import MlinlineError
 from mlinline.toolchain.llvm import Toolchain
 
 ENTRY = "mlinline_inliner_size_model"

@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mlinline.aot import assets
-from mlinline.features import FEATURES
-from mlinline.policy import MAX_ACTIVATION, Policy
+from mlinline.model.features import FEATURES
+from mlinline.model.policy import MAX_ACTIVATION, Policy
 
 
 def to_mlir(policy: Policy) -> str:

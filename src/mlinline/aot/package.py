@@ -5,13 +5,14 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from mlinline import files, limits
 from mlinline.aot import assets, lowering
 from mlinline.aot.platforms import Platform
-from mlinline.errors import MlinlineError
-from mlinline.features import FEATURES
+from mlinline.model.features import FEATURES
+from mlinline.support import files, limits
+from mlinline.support.errors import MlinlineError
+from mlinline.support.formats import Format
 
-FORMAT_VERSION = 1
+_FORMAT = Format("package", "Copy or generate it again.", "mlinline_package_format")
 HEADER, OBJECT = "InlinerSizeModel.h", "InlinerSizeModel.o"
 PROVENANCE = "provenance.json"
 TEST, REFERENCE = "test/model_test.cpp", "test/reference.npz"
@@ -41,7 +42,7 @@ def complete(
     files.write_json(
         root / PROVENANCE,
         {
-            "mlinline_package_format": FORMAT_VERSION,
+            **_FORMAT.stamp,
             "platform": platform.name,
             "triple": platform.triple,
             "sha256": {name: hashlib.sha256(data).hexdigest() for name, data in contents.items()},
@@ -66,13 +67,9 @@ def read_provenance(root: Path) -> dict[str, Any]:
             f"{root} is not a package: it lacks {PROVENANCE} or {HEADER}. Give one platform's "
             "folder of what `mlinline generate` wrote."
         )
-    try:
+    with _FORMAT.reading(root):
         provenance: dict[str, Any] = limits.read_json(limits.member(root, PROVENANCE))
-        if (version := provenance["mlinline_package_format"]) != FORMAT_VERSION:
-            raise MlinlineError(
-                f"{root} has package format {version}, and this mlinline reads format "
-                f"{FORMAT_VERSION}. Upgrade mlinline."
-            )
+        _FORMAT.check(provenance, root)
         if not isinstance(provenance["platform"], str):
             raise ValueError("it names no platform")
         for name in (HEADER, OBJECT):
@@ -81,9 +78,4 @@ def read_provenance(root: Path) -> dict[str, Any]:
                 != provenance["sha256"][name]
             ):
                 raise ValueError(f"the checksum of {name} does not match")
-    except (OSError, ValueError, TypeError, LookupError, RecursionError) as error:
-        fault = f"its provenance lacks {error}" if isinstance(error, KeyError) else error
-        raise MlinlineError(
-            f"the package in {root} is damaged: {fault}. Copy or generate it again."
-        ) from error
     return provenance

@@ -2,18 +2,21 @@
 
 import io
 import zipfile
-import zlib
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
-from mlinline.errors import MlinlineError
-from mlinline.features import FEATURES
-from mlinline.policy import Policy
+from mlinline.model.features import FEATURES
+from mlinline.model.policy import Policy
+from mlinline.support.formats import Format
 
-FORMAT_VERSION = 1
+_FORMAT = Format(
+    "reference",
+    f"It must be an .npz with the integer arrays features [rows, {len(FEATURES)}] and outputs "
+    "[rows] or [rows, outputs].",
+)
 DEFAULT_ROWS = 8192
 MIN_ROWS, MAX_ROWS = 1024, 1_000_000
 
@@ -32,7 +35,7 @@ class Reference:
     def to_bytes(self) -> bytes:
         """An .npz without timestamps or compression, which the package's C++ test reads as is."""
         arrays: dict[str, NDArray[np.generic]] = {
-            "format_version": np.array(FORMAT_VERSION, "<i8"),
+            "format_version": np.array(_FORMAT.version, "<i8"),
             "feature_names": np.array(FEATURES, "S64"),
             "features": np.ascontiguousarray(self.features, "<i8"),
             "outputs": np.ascontiguousarray(self.outputs, "<i8"),
@@ -48,13 +51,9 @@ class Reference:
     @staticmethod
     def load(path: Path) -> "Reference":
         """Read ours, or a user's with only `features` and `outputs`. Raises MlinlineError."""
-        try:
+        with _FORMAT.reading(path):
             with zipfile.ZipFile(path), np.load(path) as stored:
-                if (version := stored.get("format_version", FORMAT_VERSION)) != FORMAT_VERSION:
-                    raise MlinlineError(
-                        f"{path} has reference format {version}, and this mlinline reads format "
-                        f"{FORMAT_VERSION}. Upgrade mlinline."
-                    )
+                _FORMAT.check({**_FORMAT.stamp, **stored}, path)
                 names = np.array(stored.get("feature_names", FEATURES), str).tolist()
                 features, outputs = (
                     np.asarray(stored[name]).astype(np.int64, casting="safe")
@@ -66,20 +65,6 @@ class Reference:
                 raise ValueError(f"features has the shape {features.shape}")
             if outputs.shape[:1] != features.shape[:1] or not outputs.size:
                 raise ValueError(f"outputs has the shape {outputs.shape}")
-        except (
-            OSError,
-            EOFError,
-            ValueError,
-            TypeError,
-            KeyError,
-            RuntimeError,
-            zipfile.BadZipFile,
-            zlib.error,
-        ) as error:
-            raise MlinlineError(
-                f"cannot use the reference {path}: {error}. It must be an .npz with the integer "
-                f"arrays features [rows, {len(FEATURES)}] and outputs [rows] or [rows, outputs]."
-            ) from error
         return Reference(features, outputs.reshape(len(features), -1))
 
 

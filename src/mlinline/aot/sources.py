@@ -2,17 +2,18 @@
 
 import hashlib
 import tempfile
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from mlinline.aot import foreign, network, reference
 from mlinline.aot.reference import Reference
-from mlinline.errors import MlinlineError
-from mlinline.policy import Policy, require_embeddable
+from mlinline.model.policy import Policy, require_embeddable
+from mlinline.support import files
+from mlinline.support.errors import MlinlineError
 from mlinline.train.trace import Trace
 
 
@@ -21,7 +22,7 @@ class Model:
     title: str  # For messages.
     mlir: bytes
     reference: Reference
-    provenance: dict[str, Any]
+    provenance: Mapping[str, object]
 
 
 @dataclass(frozen=True)
@@ -87,7 +88,7 @@ def _from_mlir(path: Path, expected: Path | None) -> Model:
             "--mlir needs --reference FILE, or nothing could show that the packages are right. "
             "Save the arrays `features` and `outputs` from the original model with numpy.savez."
         )
-    source = path.read_bytes().removeprefix(b"\xef\xbb\xbf")
+    source = files.as_utf8(path.read_bytes())
     provenance = {"kind": "mlir", "digest": hashlib.sha256(source).hexdigest()}
     return Model(str(path), source, Reference.load(expected), provenance)
 

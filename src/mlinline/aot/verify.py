@@ -6,9 +6,9 @@ import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
-from mlinline import process
 from mlinline.aot import assets, lowering, package, platforms
 from mlinline.aot.platforms import Platform
+from mlinline.support import process
 from mlinline.toolchain.llvm import Toolchain
 
 _TEST_TIMEOUT_S = 600

@@ -17,12 +17,12 @@ from rich.console import Console
 from rich.live import Live
 from rich.text import Text
 
-from mlinline import files, process
-from mlinline.corpus import extract, store
-from mlinline.errors import MlinlineError
-from mlinline.policy import Policy
-from mlinline.progress import Progress
-from mlinline.toolchain import llvm as toolchains
+from mlinline.model.policy import Policy
+from mlinline.support import files, process
+from mlinline.support.errors import MlinlineError
+from mlinline.support.formats import plain
+from mlinline.support.progress import Progress
+from mlinline.toolchain.context import Context
 
 app = typer.Typer(
     help="Train an inlining-for-size model for a stock Clang, and prove it on the linked program.",
@@ -87,25 +87,8 @@ class _Terminal(Progress):
 
 
 @dataclass(frozen=True)
-class Context:
-    """The options common to all commands."""
-
-    jobs: int
-    seed: int
-    llvm: Path | None
-    progress: Progress
-
-    @functools.cached_property
-    def toolchain(self) -> toolchains.Toolchain:
-        return toolchains.find(self.llvm, progress=self.progress)
-
-    def corpus(self, root: Path) -> store.Corpus:
-        return extract.load(root, self.toolchain)
-
-
-@dataclass(frozen=True)
 class Result:
-    data: dict[str, Any]  # Printed with --json.
+    data: object  # Printed with --json.
     text: str  # Printed without.
     ok: bool = True  # False exits with 1: a failed gate or a difference.
 
@@ -151,7 +134,7 @@ def command(
                 terminal.note("Interrupted.")
                 raise typer.Exit(130) from None
             terminal.clear()
-            print(json.dumps(result.data, indent=2) if as_json else result.text)
+            print(json.dumps(result.data, indent=2, default=plain) if as_json else result.text)
             raise typer.Exit(0 if result.ok else 1)
 
         parameters = [

@@ -5,9 +5,11 @@ from typing import Annotated
 
 import typer
 
-from mlinline import files
-from mlinline.cli.common import Context, CorpusFolder, Out, Result, app, command
-from mlinline.outputs import require_outside
+from mlinline.cli.common import CorpusFolder, Out, Result, app, command
+from mlinline.corpus import extract
+from mlinline.support import files
+from mlinline.support.outputs import require_outside
+from mlinline.toolchain.context import Context
 
 group = typer.Typer(
     help="Record the code generated for a corpus, and compare with the record.",
@@ -42,12 +44,13 @@ def record(
     force: Annotated[bool, typer.Option("--force", help="Replace an earlier baseline.")] = False,
 ) -> Result:
     """Record the code generated for a corpus."""
-    from mlinline.diff import baseline, codegen
+    from mlinline.diff import baseline
+    from mlinline.flows import generators
 
-    loaded = context.corpus(corpus)
+    loaded = extract.load(corpus, context.toolchain)
     baseline.require_free(out, force)
     require_outside(out, corpus, policy, package)
-    generator = codegen.choose(
+    generator = generators.choose(
         context.toolchain, policy, package, clang, clang_arg or (), context.progress
     )
     made = baseline.record(loaded, generator, out, context.jobs, context.progress)
@@ -74,10 +77,11 @@ def check(
     ] = None,
 ) -> Result:
     """Say which modules and functions differ from a baseline. Exits with 1 if any does."""
-    from mlinline.diff import baseline, codegen, compare, report
+    from mlinline.diff import baseline, compare, report
+    from mlinline.flows import generators
 
-    loaded, old = context.corpus(corpus), baseline.Baseline.load(recorded)
-    generator = codegen.choose(
+    loaded, old = extract.load(corpus, context.toolchain), baseline.Baseline.load(recorded)
+    generator = generators.choose(
         context.toolchain, policy, package, clang, clang_arg or (), context.progress
     )
     found = compare.compare(loaded, generator, old, context.jobs, context.progress)

@@ -6,9 +6,10 @@ from typing import Annotated
 import typer
 
 from mlinline.aot import platforms, reference
-from mlinline.cli.common import Context, Out, PolicyFile, Result, command
-from mlinline.outputs import require_outside
-from mlinline.policy import Policy
+from mlinline.cli.common import Out, PolicyFile, Result, command
+from mlinline.model.policy import Policy
+from mlinline.support.outputs import require_outside
+from mlinline.toolchain.context import Context
 
 
 def _file(explanation: str) -> typer.models.OptionInfo:
@@ -70,9 +71,9 @@ def generate(
     packages = generating.generate(
         model, out, targets, context.toolchain, context.jobs, context.progress, keep_intermediates
     )
-    passed = all(row["path"] for row in packages)
+    passed = all(row.path for row in packages)
     lines = [
-        f"{row['platform']:<15}{row['bytes']:>9,} bytes  {row['verified']:<8}{row['detail']}"
+        f"{row.platform:<15}{row.bytes:>9,} bytes  {row.verified:<8}{row.detail}"
         for row in packages
     ]
     lines.append(f"The packages are in {out}" if passed else "FAILED: no package was written")
@@ -94,8 +95,8 @@ def export(
     require_outside(out, policy, trace)
     report = exporting.export(Policy.load(policy), out, python, trace, rows, context.seed)
     lines = [
-        f"{name}: {count} mismatches in {report['rows']} rows"
-        for name, count in report["mismatches"].items()
+        f"{name}: {count} mismatches in {report.rows} rows"
+        for name, count in report.mismatches.items()
     ]
-    lines.append(f"The model is in {out}" if report["passed"] else "FAILED: nothing was written")
-    return Result(report, "\n".join(lines), report["passed"])
+    lines.append(f"The model is in {out}" if report.passed else "FAILED: nothing was written")
+    return Result(report, "\n".join(lines), report.passed)

@@ -7,9 +7,7 @@ from typing import Annotated
 
 import typer
 
-from mlinline import limits, symbols, tuners
 from mlinline.cli.common import (
-    Context,
     CorpusFolder,
     Out,
     OutFile,
@@ -19,9 +17,11 @@ from mlinline.cli.common import (
     policy_or_shipped,
     split,
 )
-from mlinline.errors import MlinlineError
-from mlinline.server import Compiler
-from mlinline.workers import Workers
+from mlinline.compile import workers
+from mlinline.corpus import extract
+from mlinline.support.errors import MlinlineError
+from mlinline.toolchain import symbols
+from mlinline.toolchain.context import Context
 
 
 @command()
@@ -35,19 +35,17 @@ def explain(
     policy: PolicyOrShipped = None,
 ) -> Result:
     """List each call's decisions, and the bytes that flipping the policy's would add."""
-    from mlinline import explain
+    from mlinline.inlining import explain
 
     if not file and not function:
         raise MlinlineError("nothing is named. Give --file, --function, or both.")
     loaded, followed, toolchain = (
-        context.corpus(corpus),
+        extract.load(corpus, context.toolchain),
         policy_or_shipped(policy),
         context.toolchain,
     )
-    with Workers(Compiler.of(toolchain, context.progress), context.jobs) as workers:
-        calls = explain.calls(
-            loaded, followed, file, function, toolchain, workers, context.progress
-        )
+    with workers.start(context) as pool:
+        calls = explain.calls(loaded, followed, file, function, toolchain, pool, context.progress)
     readable = symbols.demangled(
         toolchain, (n for call in calls for n in (call.caller, call.callee))
     )
@@ -65,23 +63,10 @@ def report(
     out: Out,
 ) -> Result:
     """Write report.html from a report.json."""
-    import jinja2
-
     from mlinline.report import page
 
-    try:
-        stored = limits.read_json(file)
-        if stored["format_version"] != page.FORMAT_VERSION:
-            raise MlinlineError(
-                f"{file} has report format {stored['format_version']}. Upgrade mlinline."
-            )
-        page.render(stored)
-    except (ValueError, TypeError, LookupError, ArithmeticError, jinja2.TemplateError) as error:
-        raise MlinlineError(
-            f"{file} is not a report: {error!r}. Give one that `run` or `evaluate` wrote."
-        ) from error
-    path = page.write(stored, out)["report"]
-    return Result({"report": path}, path)
+    path = page.rewrite(file, out)
+    return Result({"report": path}, str(path))
 
 
 class Tuner(enum.StrEnum):
@@ -110,12 +95,13 @@ def search(
 ) -> Result:
     """Search one module's decisions through the environment, and save the best episode."""
 
-    def keep(best: tuners.Best) -> None:
+    def keep(best: "tuners.Best") -> None:
         best.state.save(out)
         context.progress.status(f"Episode {best.episodes}: {best.info['cost']:,.10g}")
 
     try:
         from mlinline import env
+        from mlinline.env import tuners
 
         runtime = env.Runtime(split(run, "--run"), split(link, "--link")) if run else None
         reward = reward or ("runtime-oz" if run else "linked-oz")

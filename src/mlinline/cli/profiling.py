@@ -1,17 +1,14 @@
 """The `profile` commands."""
 
-from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
-from mlinline import evaluate as evaluation
-from mlinline import project
 from mlinline.cli import stages
 from mlinline.cli.common import (
     CmakeOptions,
-    Context,
     Cutoff,
     Out,
     OutFile,
@@ -23,12 +20,13 @@ from mlinline.cli.common import (
     policy_or_shipped,
     split,
 )
-from mlinline.corpus import extract
-from mlinline.errors import MlinlineError
-from mlinline.policy import POLICY_FILE, Policy
-from mlinline.profile import data, editing, flow, inspection, supplement
-from mlinline.report import details, page
-from mlinline.toolchain import plugin
+from mlinline.flows import profiled
+from mlinline.flows import run as running
+from mlinline.flows.training import Plan
+from mlinline.profile import data, editing, flow, supplement
+from mlinline.support.errors import MlinlineError
+from mlinline.support.formats import plain
+from mlinline.toolchain.context import Context
 
 group = typer.Typer(
     help="Keep hot code fast, and use a policy only where a profile says that code is cold.",
@@ -67,22 +65,6 @@ Slowdown = Annotated[
 Repeats = Annotated[int, typer.Option(min=5, metavar="N", help="Timed runs of each build.")]
 
 
-def _flow(context: Context, root: Path) -> flow.Flow:
-    return flow.Flow(root.resolve(), context.toolchain, context.jobs, context.progress)
-
-
-def _project(
-    source: Path, out: Path, options: Sequence[str] | None, targets: Sequence[str] | None
-) -> project.Project:
-    if not project.is_cmake_build(source):
-        return project.Project.for_speed(source, options or (), targets or ())
-    evaluation.require_apart(out, source)
-    own = project.Project.of_build(source)
-    return project.Project(
-        own.source, (*own.options, *(options or ())), tuple(targets or own.targets)
-    )
-
-
 def _request(
     workloads: list[str] | None,
     profile: Path | None,
@@ -96,13 +78,6 @@ def _request(
     if not all((*usual, *others)):
         raise MlinlineError("a workload is empty. Give a command, such as '{build}/app input'.")
     return flow.Request(usual, profile, percent, others, prefixes or ())
-
-
-def _listing(result: dict[str, Any]) -> str:
-    lines = [f"Added {name}" for name in result["added"]]
-    return "\n".join(
-        lines + [f"Left out {row['name']}: {row['reason']}" for row in result["left_out"]]
-    )
 
 
 def _require_new(out: Path, *inputs: Path) -> None:
@@ -127,13 +102,10 @@ def build(
 ) -> Result:
     """Build instrumented, run the workloads, and rebuild with their profile."""
     request = _request(workload, profile, cold_cutoff, supplement_workload, prefix)
-    made = _flow(context, out).prepare(_project(source, out, cmake_option, target), request)
-    lines = [
-        _listing(made),
-        f"Profile: {made['profile']}",
-        f"Train on: {made['database']}",
-    ]
-    return Result(made, "\n".join(filter(None, lines)))
+    project = flow.project_in(source, out, cmake_option or (), target or ())
+    made = flow.Flow(out.resolve(), context).prepare(project, request)
+    lines = [*made.lines, f"Profile: {made.profile}", f"Train on: {made.database}"]
+    return Result(made, "\n".join(lines))
 
 
 @command("evaluate", group)
@@ -151,12 +123,10 @@ def evaluate(
     corpus: stages.Surveyed = None,
 ) -> Result:
     """Rebuild with the profile and a policy, and compare size and time with the fast build."""
-    gate, loaded = stages.gate_of(binary, check, check_arg, min_gain), policy_or_shipped(policy)
-    surveyed = context.corpus(corpus) if corpus else None
-    report = _flow(context, folder).judge(loaded, out, gate, max_slowdown, repeats)
-    report["policy"] = str(policy.absolute()) if policy else "shipped"
-    details.add_policy(report, loaded, surveyed, context.toolchain, context.jobs, context.progress)
-    return stages.verdict(page.write(report, out))
+    gate = stages.gate_of(binary, check, check_arg, min_gain)
+    steps = flow.Flow(folder.resolve(), context)
+    judge = partial(steps.judge, out=out, gate=gate, limit_percent=max_slowdown, repeats=repeats)
+    return stages.judged(running.given(judge, policy, corpus, out, context))
 
 
 @command("run", group)
@@ -183,22 +153,14 @@ def run(
     repeats: Repeats = _REPEATS,
 ) -> Result:
     """Profile a project, train a policy for its cold code, and measure it: all stages."""
-    from mlinline.train import counterfactual
-
     request = _request(workload, profile, cold_cutoff, supplement_workload, prefix)
-    gate, steps = stages.gate_of(binary, check, check_arg, min_gain), _flow(context, out / "builds")
-    made = steps.prepare(_project(source, out, cmake_option, target), request)
-    if listing := _listing(made):
-        context.progress.note(listing)
-    tools = context.toolchain, context.jobs, context.progress
-    corpus, skipped = extract.extract([steps.profiled], out / "corpus", *tools)
-    with stages.job_of(context, corpus, out / POLICY_FILE, budget, rounds, cluster) as job:
-        training = counterfactual.train(job, stages.starting_policy(None, plugin_features))
-    policy = Policy.load(out / POLICY_FILE)
-    report = steps.judge(policy, out, gate, max_slowdown, repeats)
-    report |= {"policy": training["policy"], "training": training, "skipped": dict(skipped.counts)}
-    details.add_policy(report, policy, corpus, *tools)
-    return stages.verdict(page.write(report, out))
+    gate = stages.gate_of(binary, check, check_arg, min_gain)
+    project = flow.project_in(source, out, cmake_option or (), target or ())
+    plan = Plan(budget, rounds, cluster, plugin_features)
+    judge = partial(
+        flow.Flow.judge, out=out, gate=gate, limit_percent=max_slowdown, repeats=repeats
+    )
+    return stages.judged(profiled.run(project, request, plan, judge, out, context))
 
 
 @command("supplement", group)
@@ -220,11 +182,10 @@ def add_supplement(
     if not prefix:
         raise MlinlineError("no function is named. Give --prefix, once for each.")
     _require_new(out, production, workload)
-    tools = context.toolchain, context.jobs, context.progress
     made = supplement.run(
-        production, workload, build, prefix, map_prefix or (), cold_cutoff, out, *tools
+        production, workload, build, prefix, map_prefix or (), cold_cutoff, out, context
     )
-    return Result(made | {"profile": str(out.absolute())}, _listing(made))
+    return Result(plain(made) | {"profile": out.absolute()}, "\n".join(made.lines))
 
 
 @command("verify", group)
@@ -244,12 +205,7 @@ def verify(
         raise MlinlineError(
             f"{supplement.list_file(profile)} is missing. Give a supplemented profile."
         )
-    toolchain = context.toolchain
-    flags = data.flags(profile, cold_cutoff, toolchain)
-    flags += plugin.flags(toolchain, policy_or_shipped(policy), context.progress)
-    failures = inspection.still_small(
-        added, inspection.smallness(build, flags, toolchain, context.jobs, context.progress)
-    )
+    failures = flow.verify(profile, build, policy_or_shipped(policy), cold_cutoff, context)
     text = (
         "\n".join(f"FAILED: {each}" for each in failures)
         or f"All {len(added)} are optimised for speed, or gone"

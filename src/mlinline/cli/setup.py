@@ -7,12 +7,10 @@ from typing import Annotated
 
 import typer
 
-from mlinline import files, project
-from mlinline import launcher as launchers
-from mlinline import sample as samples
+from mlinline.builds import cmake
+from mlinline.builds import sample as samples
 from mlinline.cli.common import (
     CmakeOptions,
-    Context,
     Cutoff,
     Out,
     PolicyOrShipped,
@@ -22,9 +20,13 @@ from mlinline.cli.common import (
     command,
     policy_or_shipped,
 )
-from mlinline.errors import MlinlineError
+from mlinline.compile import launcher as launchers
+from mlinline.compile.flags import following
 from mlinline.profile import data as profiles
+from mlinline.support import files
+from mlinline.support.errors import MlinlineError
 from mlinline.toolchain import build_tools, llvm, plugin
+from mlinline.toolchain.context import Context
 
 
 @command()
@@ -49,9 +51,9 @@ def flags(
         words = launchers.command(loaded)
         return Result({"launcher": words}, shlex.join(words))
     guided = profiles.flags(profile, cold_cutoff, context.toolchain) if profile else []
-    line = shlex.join([*guided, *plugin.flags(context.toolchain, loaded, context.progress)])
-    for_link = shlex.join(plugin.link_flags(context.toolchain, loaded))
-    return Result({"flags": line, "link_flags": for_link}, line)
+    found = following(context.toolchain, loaded, context.progress)
+    line = shlex.join([*guided, *found.line])
+    return Result({"flags": line, "link_flags": shlex.join(found.link)}, line)
 
 
 @app.command(context_settings={"allow_interspersed_args": False})
@@ -84,7 +86,7 @@ def doctor(
         reason = f"{error}\nThe first command that needs LLVM installs it from conda-forge."
         return Result({"prefix": None, "reason": reason}, f"{reason} To do so now, add --install.")
     if install:
-        plugin.ensure(toolchain, context.progress)
+        plugin.server(toolchain, context.progress)
     tools = {
         name: build_tools.ensure(name, context.progress) if install else build_tools.locate(name)
         for name in ("cmake", "ninja")
@@ -142,8 +144,8 @@ def build(
     target: Targets = None,
 ) -> Result:
     """Build a CMake project at -Oz with the toolchain, as a baseline to train on."""
-    configured = project.Project.for_size(source, cmake_option or (), target or ())
-    binaries = project.build(configured, out, context.toolchain, context.jobs, context.progress)
+    configured = cmake.Project.for_size(source, cmake_option or (), target or ())
+    binaries = cmake.build(configured, out, context)
     out = out.resolve()
     data = {"build": str(out), "database": str(out / "compile_commands.json"), "binaries": binaries}
     return Result(data, f"Built {', '.join(binaries) or 'no binary'} in {out}")

@@ -1,18 +1,13 @@
 """The training stages, one at a time or all together."""
 
-import contextlib
 import enum
-from collections.abc import Iterator
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
-from mlinline import evaluate as evaluation
-from mlinline import pipeline
-from mlinline import tune as tuning
+from mlinline.builds import cmake
 from mlinline.cli.common import (
-    Context,
     CorpusFolder,
     Out,
     OutFile,
@@ -22,17 +17,17 @@ from mlinline.cli.common import (
     policy_or_shipped,
     split,
 )
-from mlinline.cluster import Cluster
-from mlinline.corpus import extract, store
-from mlinline.limits import Limits
-from mlinline.policy import POLICY_FILE, Policy
-from mlinline.report import details, page
-from mlinline.server import Compiler
+from mlinline.compile import workers
+from mlinline.corpus import extract
+from mlinline.flows import run as running
+from mlinline.flows import training
+from mlinline.flows.training import DEFAULT_BUDGET_S, Plan
+from mlinline.gate.evaluate import Gate
+from mlinline.gate.verdict import Size, gain_percent
+from mlinline.model.policy import POLICY_FILE, Policy
+from mlinline.toolchain.context import Context
 from mlinline.train import trace as tracing
-from mlinline.train.rounds import Job
-from mlinline.workers import Workers
-
-DEFAULT_BUDGET_S = 180
+from mlinline.train.summary import Estimate, Summary
 
 Budget = Annotated[
     float | None,
@@ -79,70 +74,39 @@ class Algorithm(enum.StrEnum):
     PPO = "ppo"
 
 
-def _workers(
-    context: Context, cluster: str | None = None, budget_s: float | None = None
-) -> Workers:
-    compiler = Compiler.of(context.toolchain, context.progress, Limits.chosen(budget_s))
-    return Cluster(compiler, cluster) if cluster else Workers(compiler, context.jobs)
-
-
-@contextlib.contextmanager
-def job_of(
-    context: Context,
-    corpus: store.Corpus,
-    out: Path,
-    budget: float | None,
-    rounds: int | None,
-    cluster: str | None,
-    checkpoint: Path | None = None,
-) -> Iterator[Job]:
-    budget_s = DEFAULT_BUDGET_S if budget is None and rounds is None else budget
-    with _workers(context, cluster, budget_s) as workers:
-        yield Job(
-            corpus, out, workers, budget_s, rounds, context.seed, context.progress, checkpoint
-        )
-
-
-def starting_policy(given: Policy | None, plugin_features: bool) -> Policy:
-    from mlinline.train.network import with_plugin_features
-
-    start = given or Policy.shipped(plugin_features=plugin_features)
-    return with_plugin_features(start) if plugin_features else start
-
-
-def _searched(summary: dict[str, Any]) -> Result:
-    text = f"{_change(summary['estimate'])} (an estimate of the link)\nPolicy: {summary['policy']}"
-    if aside := summary["set_aside"]:
-        text += f"\nSet aside, since Clang failed on them: {', '.join(aside)}"
+def _searched(summary: Summary) -> Result:
+    text = f"{_change(summary.estimate)} (an estimate of the link)\nPolicy: {summary.policy}"
+    if summary.set_aside:
+        text += f"\nSet aside, since Clang failed on them: {', '.join(summary.set_aside)}"
     return Result(summary, text)
 
 
 def gate_of(
     binaries: list[str] | None, check: str | None, words: list[str] | None, min_gain: float
-) -> evaluation.Gate:
-    argv = [*split(check, "--check"), *(words or ())]
-    return evaluation.Gate(binaries or (), argv, min_gain)
+) -> Gate:
+    return Gate(binaries or (), [*split(check, "--check"), *(words or ())], min_gain)
 
 
-def _change(sizes: dict[str, Any]) -> str:
-    before, after = sizes["baseline_bytes"], sizes["policy_bytes"]
-    gain = evaluation.gain_percent(before, after)
+def _change(sizes: Size | Estimate) -> str:
+    before, after = sizes.baseline_bytes, sizes.policy_bytes
+    gain = gain_percent(before, after)
     return f"{before:,} -> {after:,} bytes, {abs(gain):.2f}% {'larger' if gain < 0 else 'smaller'}"
 
 
-def verdict(report: dict[str, Any]) -> Result:
-    measure = "linked" if report["measure"] == "linked" else "an estimate of the link"
-    lines = [f"{row['name']}: {_change(row)} ({measure})" for row in report["binaries"]]
+def judged(outcome: running.Outcome) -> Result:
+    verdict, brief = outcome.verdict, outcome.brief
+    measure = "linked" if verdict.measure == "linked" else "an estimate of the link"
+    lines = [f"{row.name}: {_change(row)} ({measure})" for row in verdict.binaries]
     lines += [
-        f"  {row['name']:<20}{row['bytes']:>12,} bytes{row['median_s']:>10.3f} s"
-        for row in report.get("variants", ())
+        f"  {row.name:<20}{row.bytes:>12,} bytes{row.median_s:>10.3f} s"
+        for row in verdict.variants or ()
     ]
-    lines += [f"Note: {warning}" for warning in report.get("warnings", ())]
-    lines += [f"FAILED: {failure}" for failure in report["failures"]]
+    lines += [f"Note: {warning}" for warning in verdict.warnings or ()]
+    lines += [f"FAILED: {failure}" for failure in verdict.failures]
     lines += [
-        f"{name.title() + ':':<8}{report[name]}" for name in ("check", "policy", "report", "flags")
+        f"{name.title() + ':':<8}{brief[name]}" for name in ("check", "policy", "report", "flags")
     ]
-    return Result(report, "\n".join(lines), report["passed"])
+    return Result(brief, "\n".join(lines), verdict.passed)
 
 
 @command()
@@ -163,21 +127,9 @@ def run(
     cluster: Address = None,
 ) -> Result:
     """Train a policy for a build, and measure it: all stages."""
-
-    def learn(corpus: store.Corpus, file: Path) -> dict[str, Any]:
-        from mlinline.train import counterfactual, warmstart
-
-        with job_of(context, corpus, file, budget, rounds, cluster) as job:
-            start = None
-            if clone:
-                recorded, _ = tracing.record(corpus, job.workers, context.progress)
-                start = warmstart.clone(recorded, context.seed)
-            return counterfactual.train(job, starting_policy(start, plugin_features))
-
+    plan = Plan(budget, rounds, cluster, plugin_features, clone)
     gate = gate_of(binary, check, check_arg, min_gain)
-    return verdict(
-        pipeline.run(source, out, context.toolchain, gate, learn, context.jobs, context.progress)
-    )
+    return judged(running.run(source, plan, gate, out, context))
 
 
 @command()
@@ -195,7 +147,7 @@ def corpus(
 ) -> Result:
     """Extract a corpus from builds, or combine corpora. Each input is one program."""
     made, skipped = extract.extract(
-        inputs, out, context.toolchain, context.jobs, context.progress, link_flags
+        inputs, out, context, cmake.link_flags if link_flags is None else lambda _: link_flags
     )
     data = {
         "corpus": str(made.root),
@@ -211,9 +163,9 @@ def corpus(
 @command()
 def trace(context: Context, corpus: CorpusFolder, out: OutFile) -> Result:
     """Record the default heuristic's decisions, and derive the input scaling."""
-    loaded = context.corpus(corpus)
-    with _workers(context) as workers:
-        recorded, modules = tracing.record(loaded, workers, context.progress)
+    loaded = extract.load(corpus, context.toolchain)
+    with workers.start(context) as pool:
+        recorded, modules = tracing.record(loaded, pool, context.progress)
     recorded.save(out)
     data = {"trace": str(out.absolute()), "decisions": len(recorded.actions), "modules": modules}
     return Result(data, f"{len(recorded.actions):,} decisions from {modules} modules in {out}")
@@ -258,13 +210,11 @@ def train(
     ] = None,
 ) -> Result:
     """Train a policy on a corpus, and keep the best one."""
-    loaded = context.corpus(corpus)
-    start = starting_policy(Policy.load(warmstart) if warmstart else None, plugin_features)
-    from mlinline.train import counterfactual, ppo
-
-    method = ppo.train if algorithm is Algorithm.PPO else counterfactual.train
-    with job_of(context, loaded, out / POLICY_FILE, budget, rounds, cluster, checkpoint) as job:
-        return _searched(method(job, start))
+    loaded = extract.load(corpus, context.toolchain)
+    start = Policy.load(warmstart) if warmstart else None
+    ppo = algorithm is Algorithm.PPO
+    plan = Plan(budget, rounds, cluster, plugin_features, ppo=ppo, checkpoint=checkpoint)
+    return _searched(training.train(loaded, out / POLICY_FILE, plan, context, start))
 
 
 @command()
@@ -278,9 +228,8 @@ def tune(
     cluster: Address = None,
 ) -> Result:
     """Search this code base's own call sites for decisions that beat a policy's."""
-    loaded, start = context.corpus(corpus), policy_or_shipped(policy)
-    with job_of(context, loaded, out, budget, rounds, cluster) as job:
-        return _searched(tuning.tune(job, start))
+    loaded, start = extract.load(corpus, context.toolchain), policy_or_shipped(policy)
+    return _searched(training.tune(loaded, out, Plan(budget, rounds, cluster), context, start))
 
 
 @command()
@@ -296,11 +245,5 @@ def evaluate(
     corpus: Surveyed = None,
 ) -> Result:
     """Rebuild and link a project with a policy, compare sizes, and run its check."""
-    gate, loaded = gate_of(binary, check, check_arg, min_gain), policy_or_shipped(policy)
-    surveyed = context.corpus(corpus) if corpus else None
-    report = evaluation.evaluate(
-        build, loaded, out, context.toolchain, gate, context.jobs, context.progress
-    )
-    report["policy"] = str(policy.absolute()) if policy else "shipped"
-    details.add_policy(report, loaded, surveyed, context.toolchain, context.jobs, context.progress)
-    return verdict(page.write(report, out))
+    gate = gate_of(binary, check, check_arg, min_gain)
+    return judged(running.evaluate(build, policy, corpus, gate, out, context))

@@ -5,8 +5,8 @@ import shlex
 from dataclasses import dataclass
 from pathlib import Path
 
-from mlinline import limits
-from mlinline.errors import MlinlineError
+from mlinline.support import limits
+from mlinline.support.errors import MlinlineError
 
 FILE_NAME = "compile_commands.json"
 _CURE = (

@@ -7,10 +7,10 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from mlinline import limits, process
 from mlinline.corpus import command
 from mlinline.corpus.database import Entry
 from mlinline.corpus.skips import Skip, first_error
+from mlinline.support import files, limits, process
 from mlinline.toolchain.llvm import Toolchain
 
 MAX_RESPONSE_DEPTH = 16
@@ -67,11 +67,7 @@ def _expanded(words: Sequence[str], directory: Path) -> list[str]:
         data = limits.read_bytes(directory / word[1:], MAX_RESPONSE_BYTES)
         if depth == MAX_RESPONSE_DEPTH or (left := left - len(data) - 4096) < 0:
             raise ValueError(f"{word} is past the limits on response files")
-        text = (
-            data.decode("utf-16")
-            if data[:2] == b"\xff\xfe"
-            else os.fsdecode(data.removeprefix(b"\xef\xbb\xbf"))
-        )
+        text = os.fsdecode(files.as_utf8(data))
         pending += [(inner, depth + 1) for inner in reversed(shlex.split(text))]
     return result
 

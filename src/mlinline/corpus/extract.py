@@ -8,14 +8,15 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from mlinline import files, process
 from mlinline.corpus import command, database, objects, sources, store, thinlto
 from mlinline.corpus.skips import Skip, Skipped
 from mlinline.corpus.store import Corpus, Link, Module, Program
 from mlinline.corpus.units import Unit
-from mlinline.errors import MlinlineError
-from mlinline.outputs import require_replaceable
-from mlinline.progress import SILENT, Progress
+from mlinline.model.stage import Stage
+from mlinline.support import files, process
+from mlinline.support.errors import MlinlineError
+from mlinline.support.outputs import require_replaceable
+from mlinline.toolchain.context import Context
 from mlinline.toolchain.llvm import Toolchain
 
 _Job = tuple[str, Callable[[], Unit]]
@@ -40,12 +41,13 @@ def load(root: Path, toolchain: Toolchain) -> Corpus:
 def extract(
     inputs: Sequence[Path],
     out: Path,
-    toolchain: Toolchain,
-    jobs: int,
-    progress: Progress = SILENT,
-    link_flags: str | None = None,
+    context: Context,
+    link_flags: Callable[[Path], str] = lambda folder: "",
 ) -> tuple[Corpus, Skipped]:
-    """Write one corpus to `out`, in which each input is a program of its own."""
+    """Write one corpus to `out`, in which each input is a program of its own.
+
+    `link_flags` says how the program in a folder is linked.
+    """
     require_replaceable(out, store.is_corpus, "a corpus")
     if inside := [path for path in inputs if out.resolve() in path.resolve().parents]:
         raise MlinlineError(
@@ -55,30 +57,33 @@ def extract(
     loose = [path for path in inputs if path.is_file() and path.suffix in objects.SUFFIXES]
     groups = [[path] for path in inputs if path not in loose] + [loose] * bool(loose)
     with files.staged_folder(out) as draft:
-        extraction = _Extraction(draft, toolchain, jobs, progress)
+        extraction = _Extraction(draft, context)
         programs: list[Program] = []
         for number, group in enumerate(groups):
             prefix = f"{number}/" if len(groups) > 1 else ""
             if store.is_corpus(group[0]):
                 programs += [
-                    _copy(old, draft, prefix) for old in load(group[0], toolchain).programs
+                    _copy(old, draft, prefix) for old in load(group[0], context.toolchain).programs
                 ]
             else:
                 programs.append(extraction.program(group, out, prefix, link_flags))
         store.describe(draft, programs)
     for line in extraction.notes():
-        progress.note(line)
+        context.progress.note(line)
     return store.load(out), extraction.skipped
 
 
 class _Extraction:
-    def __init__(self, root: Path, toolchain: Toolchain, jobs: int, progress: Progress) -> None:
-        self._root, self._toolchain, self._jobs, self._progress = root, toolchain, jobs, progress
+    def __init__(self, root: Path, context: Context) -> None:
+        self._root, self._toolchain = root, context.toolchain
+        self._jobs, self._progress = context.jobs, context.progress
         self.skipped = Skipped()
         self._dropped: set[str] = set()
         self._levels: Counter[str] = Counter()
 
-    def program(self, paths: list[Path], out: Path, prefix: str, link_flags: str | None) -> Program:
+    def program(
+        self, paths: list[Path], out: Path, prefix: str, link_flags: Callable[[Path], str]
+    ) -> Program:
         path = paths[0]
         found = (
             [] if (path / database.FILE_NAME).is_file() else objects.find(paths, [out, self._root])
@@ -100,13 +105,10 @@ class _Extraction:
             self._progress.status("Doing the ThinLTO link")
             linked = thinlto.link(thin, len(thin) < len(made), self._toolchain, self._jobs)
             modules = [module for module in made if not made[module]] + linked
-        if link_flags is None:
-            link_flags = _ninja_link_flags(path if path.is_dir() else path.parent)
-        link = _link_from(link_flags, modules[0])
-        return Program(
-            tuple(modules),
-            replace(link, thin_lto=bool(thin), after_shipped=bool(thin and not found)),
-        )
+        link = _link_from(link_flags(path if path.is_dir() else path.parent), modules[0])
+        if thin:
+            link = replace(link, stage=Stage.THIN_LINK if found else Stage.THIN_LINK_AFTER_SHIPPED)
+        return Program(tuple(modules), link)
 
     def _modules(self, work: Sequence[_Job], prefix: str, once: bool) -> dict[Module, bool]:
         """Store each job's module, and say if it is for ThinLTO. With `once`, skip repeats."""
@@ -155,12 +157,6 @@ def _copy(program: Program, root: Path, prefix: str) -> Program:
         if old.index.is_file():
             shutil.copyfile(old.index, modules[-1].index)
     return Program(tuple(modules), program.link)
-
-
-def _ninja_link_flags(build: Path) -> str:
-    manifest = build / "build.ninja"
-    text = manifest.read_text(errors="replace") if manifest.is_file() else ""
-    return " ".join(re.findall(r"^\s+LINK_(?:FLAGS|ARGS|LIBRARIES) = (.*)", text, re.MULTILINE))
 
 
 def _link_from(flags: str, module: Module) -> Link:

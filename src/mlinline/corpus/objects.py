@@ -8,12 +8,12 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
 
-from mlinline import limits, process
 from mlinline.corpus import command, driver
 from mlinline.corpus.skips import Skip, first_error
 from mlinline.corpus.units import Unit, unique_names
-from mlinline.errors import MlinlineError
-from mlinline.limits import Limits
+from mlinline.support import limits, process
+from mlinline.support.errors import MlinlineError
+from mlinline.support.limits import Limits
 from mlinline.toolchain.llvm import Toolchain
 
 _ARCHIVES = (".a", ".lib")

@@ -11,7 +11,7 @@ from pathlib import Path
 from mlinline.corpus import command, database, driver
 from mlinline.corpus.skips import Skip
 from mlinline.corpus.units import Unit, run_clang, unique_names
-from mlinline.policy import Policy
+from mlinline.model.policy import Policy
 from mlinline.toolchain import plugin
 from mlinline.toolchain.llvm import Toolchain
 
@@ -42,7 +42,8 @@ def _compile(entry: database.Entry, toolchain: Toolchain, headers: dict[str, Pat
         output = [*_UNOPTIMISED, "-o", str(bitcode)]
         if thin:
             # Most of the gain is in the compile-time stage, which training then builds on.
-            output = ["-emit-llvm-bc", *plugin.flags(toolchain, Policy.shipped()), *output[-2:]]
+            loader = plugin.loader(toolchain, Policy.shipped())
+            output = ["-emit-llvm-bc", f"-fpass-plugin={loader}", *output[-2:]]
         output += [f"-fmodules-cache-path={scratch}"] * ("-fmodules" in frontend)
         # A precompiled header may be missing, stale, or another compiler's.
         textual = _with_textual_headers(frontend, entry.directory, headers)

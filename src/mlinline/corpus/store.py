@@ -5,20 +5,23 @@ import json
 import os
 import re
 from collections.abc import Callable, Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from mlinline import files, limits
 from mlinline.corpus import command
-from mlinline.errors import MlinlineError
+from mlinline.model.stage import Stage
+from mlinline.support import files, limits
+from mlinline.support.errors import MlinlineError
+from mlinline.support.formats import Format
 
 DESCRIPTION = "corpus_description.json"
-FORMAT_VERSION = 1
+_FORMAT = Format("corpus", "Extract it again with `mlinline corpus`.")
 # MLGO's tools refuse to combine corpora whose descriptions differ, so our facts stand apart.
 _OURS = "mlinline.json"
+_LINK_OPTIONS = ("gc_sections", "icf", "dynamic")
 _PROFILE = re.compile(r"profiles/[0-9a-f]{64}")
 
 Completer = Callable[[Path, Sequence[str]], Sequence[str]]
@@ -68,8 +71,16 @@ class Link:
     gc_sections: bool = False
     icf: bool = False
     dynamic: bool = False  # Undefined functions come from shared libraries.
-    thin_lto: bool = False  # Its modules are those of the link-time stage.
-    after_shipped: bool = False  # Their compile-time stage followed the shipped policy.
+    stage: Stage = Stage.COMPILE  # The one that its modules are ready for.
+
+    @property
+    def stored(self) -> dict[str, bool]:
+        return {name: getattr(self, name) for name in _LINK_OPTIONS} | self.stage.traits
+
+    @staticmethod
+    def of_stored(stored: Any) -> "Link":
+        gc_sections, icf, dynamic = (bool(stored.get(name)) for name in _LINK_OPTIONS)
+        return Link(gc_sections, icf, dynamic, Stage.of_traits(stored))
 
 
 @dataclass(frozen=True)
@@ -90,11 +101,16 @@ class Corpus:
         return [module for program in self.programs for module in program.modules]
 
     @property
+    def stage(self) -> Stage:
+        """The stage of a policy that is trained on it: the latest of its programs'."""
+        return max((program.link.stage for program in self.programs), key=lambda each: each.value)
+
+    @property
     def digest(self) -> str:
         listing = [
             (
                 # Only what is set, so that a new trait changes no stored digest.
-                sorted(trait for trait, is_set in asdict(program.link).items() if is_set),
+                sorted(trait for trait, is_set in program.link.stored.items() if is_set),
                 [(module.name, module.digest) for module in program.modules],
             )
             for program in self.programs
@@ -139,8 +155,8 @@ def describe(root: Path, programs: Sequence[Program]) -> None:
     names = [module.name for program in programs for module in program.modules]
     thin = all(module.index.is_file() for program in programs for module in program.modules)
     files.write_json(root / DESCRIPTION, {"has_thinlto": thin, "modules": names})
-    rows = [{"modules": len(program.modules), "link": asdict(program.link)} for program in programs]
-    files.write_json(root / _OURS, {"format_version": FORMAT_VERSION, "programs": rows})
+    rows = [{"modules": len(program.modules), "link": program.link.stored} for program in programs]
+    files.write_json(root / _OURS, {**_FORMAT.stamp, "programs": rows})
 
 
 def load(root: Path, complete: Completer | None = None) -> Corpus:
@@ -150,13 +166,8 @@ def load(root: Path, complete: Completer | None = None) -> Corpus:
         raise MlinlineError(
             f"{root} is not a corpus: it has no {DESCRIPTION}. Make one with `mlinline corpus`."
         )
-    try:
+    with _FORMAT.reading(root):
         return Corpus(root, _programs(root, complete))
-    except (OSError, ValueError, TypeError, LookupError) as error:
-        fault = f"its description lacks {error}" if isinstance(error, KeyError) else error
-        raise MlinlineError(
-            f"the corpus in {root} is damaged: {fault}. Extract it again with `mlinline corpus`."
-        ) from error
 
 
 def _programs(root: Path, complete: Completer | None) -> tuple[Program, ...]:
@@ -164,21 +175,17 @@ def _programs(root: Path, complete: Completer | None) -> tuple[Program, ...]:
     names = description["modules"]
     if not isinstance(names, list) or not names:
         raise ValueError("it lists no modules")
-    whole = {"modules": len(names), "link": {"thin_lto": bool(description.get("has_thinlto"))}}
-    ours: Any = {"format_version": FORMAT_VERSION, "programs": [whole]}
+    link = Link(stage=Stage.THIN_LINK if description.get("has_thinlto") else Stage.COMPILE)
+    ours: Any = {**_FORMAT.stamp, "programs": [{"modules": len(names), "link": link.stored}]}
     if (root / _OURS).exists():
         ours = limits.read_json(limits.member(root, _OURS))
-    if ours["format_version"] != FORMAT_VERSION:
-        raise MlinlineError(
-            f"{root} has corpus format {ours['format_version']}, and this mlinline reads format "
-            f"{FORMAT_VERSION}. Upgrade mlinline."
-        )
+    _FORMAT.check(ours, root)
     if sum(program["modules"] for program in ours["programs"]) != len(names):
         raise ValueError(f"the programs of {_OURS} do not add up to its modules")
     override = description.get("global_command_override")
     modules = iter([_module(root, name, override, complete) for name in names])
     return tuple(
-        Program(tuple(islice(modules, program["modules"])), Link(**program["link"]))
+        Program(tuple(islice(modules, program["modules"])), Link.of_stored(program["link"]))
         for program in ours["programs"]
         if program["modules"]
     )

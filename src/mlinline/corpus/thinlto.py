@@ -4,9 +4,9 @@ import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
-from mlinline import process
 from mlinline.corpus import command, store
 from mlinline.corpus.store import Module
+from mlinline.support import process
 from mlinline.toolchain import companions
 from mlinline.toolchain.llvm import Toolchain
 

@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from mlinline import process
 from mlinline.corpus.skips import Skip, first_error
-from mlinline.limits import Limits
+from mlinline.support import process
+from mlinline.support.limits import Limits
 
 
 @dataclass(frozen=True)

@@ -3,25 +3,28 @@
 import gzip
 import hashlib
 import re
-import zlib
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from mlinline import files, limits
 from mlinline.corpus.store import Corpus
 from mlinline.diff.codegen import Code, Generator
-from mlinline.errors import MlinlineError
-from mlinline.outputs import require_replaceable
-from mlinline.progress import SILENT, Progress
+from mlinline.support import files, limits
+from mlinline.support.errors import MlinlineError
+from mlinline.support.formats import Format
+from mlinline.support.outputs import require_replaceable
+from mlinline.support.progress import SILENT, Progress
 
-FORMAT_VERSION = 1
 INDEX = "baseline.json"
-_VERSION_KEY = "mlinline_baseline_format"
+_FORMAT = Format(
+    "baseline",
+    "Restore it, or record it again with `mlinline diff baseline --force`.",
+    "mlinline_baseline_format",
+)
 
 
 def _is_baseline(root: Path) -> bool:
-    return (root / INDEX).is_file() and _VERSION_KEY.encode() in (root / INDEX).read_bytes()
+    return (root / INDEX).is_file() and _FORMAT.key.encode() in (root / INDEX).read_bytes()
 
 
 def require_free(out: Path, replace: bool) -> None:
@@ -34,7 +37,7 @@ def require_free(out: Path, replace: bool) -> None:
 def record(
     corpus: Corpus, generator: Generator, out: Path, jobs: int, progress: Progress = SILENT
 ) -> "Baseline":
-    modules: dict[str, Any] = {}
+    modules = {}
     with files.staged_folder(out) as draft:
         for module, code in generator.each(corpus, jobs, progress):
             data = code.assembly.encode()
@@ -46,7 +49,7 @@ def record(
                 "function_bytes": code.function_bytes,
                 "failure": code.failure,
             }
-        index = {_VERSION_KEY: FORMAT_VERSION, **generator.description, "modules": modules}
+        index = {**_FORMAT.stamp, **generator.description, "modules": modules}
         files.write_json(draft / INDEX, index)
     return Baseline.load(out)
 
@@ -65,29 +68,19 @@ class Baseline:
                 f"{root} is not a baseline: it has no {INDEX}. Record one with "
                 "`mlinline diff baseline`."
             )
-        try:
-            index = limits.read_json(limits.member(root, INDEX))
-            if (version := index[_VERSION_KEY]) != FORMAT_VERSION:
-                raise MlinlineError(
-                    f"{root} has baseline format {version}, and this mlinline reads format "
-                    f"{FORMAT_VERSION}. Upgrade mlinline."
-                )
+        with _FORMAT.reading(root):
+            _FORMAT.check(index := limits.read_json(limits.member(root, INDEX)), root)
             modules = {name: _entry(entry) for name, entry in dict(index["modules"]).items()}
             description = {key: str(index[key]) for key in ("compiler", "inliner")}
-        except (ValueError, TypeError, LookupError, OverflowError, RecursionError) as error:
-            fault = f"its index lacks {error}" if isinstance(error, KeyError) else error
-            raise _damaged(root, fault) from error
         return Baseline(root.absolute(), description, modules)
 
     def code(self, name: str) -> Code:
         entry = self.modules[name]
-        try:
+        with _FORMAT.reading(self.root):
             with gzip.open(limits.member(self.root, f"{entry.assembly}.s.gz")) as stream:
                 data = stream.read(limits.MAX_FILE_BYTES)
-        except (OSError, ValueError, EOFError, zlib.error) as error:
-            raise _damaged(self.root, error) from error
-        if hashlib.sha256(data).hexdigest() != entry.assembly:
-            raise _damaged(self.root, f"the checksum of {name} does not match")
+            if hashlib.sha256(data).hexdigest() != entry.assembly:
+                raise ValueError(f"the checksum of {name} does not match")
         return Code(data.decode(), entry.text_bytes, entry.function_bytes, entry.failure)
 
 
@@ -96,10 +89,3 @@ def _entry(stored: Any) -> Code:
         raise ValueError("a module has no checksum")
     functions = tuple((str(name), int(size)) for name, size in stored["function_bytes"])
     return Code(stored["assembly"], int(stored["text_bytes"]), functions, str(stored["failure"]))
-
-
-def _damaged(root: Path, fault: object) -> MlinlineError:
-    return MlinlineError(
-        f"the baseline in {root} is damaged: {fault}. Restore it, or record it again with "
-        "`mlinline diff baseline --force`."
-    )

@@ -1,22 +1,20 @@
 """Compiles a corpus to assembly, with a chosen Clang and a chosen source of inlining decisions."""
 
 import re
-import shutil
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from mlinline import channel, process
-from mlinline.aot.loaded import LoadedPackage
+from mlinline.compile import channel
 from mlinline.corpus.skips import first_error
 from mlinline.corpus.store import Corpus, Module
 from mlinline.diff import listing
-from mlinline.errors import MlinlineError
-from mlinline.limits import Limits
-from mlinline.policy import Policy, require_embeddable
-from mlinline.progress import SILENT, Progress
-from mlinline.toolchain import plugin
+from mlinline.support import process
+from mlinline.support.errors import MlinlineError
+from mlinline.support.limits import Limits
+from mlinline.support.progress import SILENT, Progress
+from mlinline.toolchain import symbols
 from mlinline.toolchain.llvm import Toolchain
 
 _FOR_ASSEMBLER = {"-triple", "-target-cpu", "-target-feature", "-target-abi", "-mrelocation-model"}
@@ -61,10 +59,11 @@ class Generator:
             if failure:
                 return Code(failure=failure)
             assembly = (scratch / "module.s").read_text("utf-8", "backslashreplace")
-            sizes = self._measure("llvm-size", "--format=berkeley", scratch)
-            symbols = self._measure("llvm-objdump", "-ht", scratch)
-        functions = _function_bytes(symbols, listing.function_names(assembly))
-        return Code(assembly, int(sizes.splitlines()[-1].split()[0]), tuple(functions.items()))
+            size = symbols.text_bytes(self.toolchain, scratch / "module.o")
+            argv: list[str | Path] = [self.toolchain.tool("llvm-objdump"), "-ht", "module.o"]
+            table = process.run(argv, "cannot read an object's symbols.", cwd=scratch)
+        functions = _function_bytes(table, listing.function_names(assembly))
+        return Code(assembly, size, tuple(functions.items()))
 
     def _assemble(self, module: Module, scratch: Path) -> str:
         """Make the object from the assembly, which costs less than a second compile."""
@@ -74,10 +73,6 @@ class Generator:
         if process.attempt(argv, cwd=scratch).returncode:
             return self.run(module, "module.o", scratch)
         return ""
-
-    def _measure(self, tool: str, option: str, scratch: Path) -> str:
-        failure = "cannot measure an object. Choose an LLVM that has this target with --llvm."
-        return process.run([self.toolchain.tool(tool), option, "module.o"], failure, cwd=scratch)
 
     def each(
         self, corpus: Corpus, jobs: int, progress: Progress = SILENT
@@ -95,43 +90,6 @@ class Generator:
                 f"no module of {corpus.root} compiles with {self.clang}. Check --clang-arg, and "
                 f"use a Clang no older than the one that extracted the corpus.\n  {failures[0]}"
             )
-
-
-def choose(
-    toolchain: Toolchain,
-    policy: Path | None = None,
-    package: Path | None = None,
-    clang: str | None = None,
-    arguments: Sequence[str] = (),
-    progress: Progress = SILENT,
-) -> Generator:
-    """A policy goes through the plugin, unless `clang` is given. All else uses the channel."""
-    if policy and package:
-        raise MlinlineError("--policy and --package each name a model. Give one of them.")
-    program, banner = _identify(clang) if clang else (toolchain.clang, toolchain.banner)
-    agent: channel.Agent | None = None
-    flags, inliner = [], "Clang's own"
-    if package:
-        loaded = LoadedPackage(package, toolchain)
-        agent, inliner = loaded.bind, f"package {loaded.digest[:16]}"
-    elif policy:
-        followed = Policy.load(policy)
-        inliner = f"policy {followed.digest[:16]}"
-        if clang:
-            require_embeddable(followed)
-            agent = channel.follow(followed)
-        else:
-            flags = plugin.flags(toolchain, followed, progress)
-    description = {"compiler": " ".join([banner, *arguments]), "inliner": inliner}
-    return Generator(toolchain, program, (*arguments, *flags), agent, description)
-
-
-def _identify(clang: str) -> tuple[Path, str]:
-    program = Path(shutil.which(clang) or clang).absolute()
-    answer = process.attempt([program, "--version"], timeout_s=60).stdout
-    if not (banner := re.search(r"^.*clang version .*", answer, re.MULTILINE)):
-        raise MlinlineError(f"--clang {clang} is not a Clang that runs. Give the program's path.")
-    return program, banner[0]
 
 
 _SECTION = re.compile(r"^ *(\d+) (\S+) +([0-9a-f]+) ([0-9a-f]+) TEXT", re.MULTILINE)

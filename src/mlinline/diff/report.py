@@ -1,20 +1,19 @@
 """A comparison as data, as text to read, and as one assembly diff."""
 
 import re
-from typing import Any
 
-from mlinline import process
 from mlinline.diff.compare import Comparison, Difference, Part
+from mlinline.toolchain import symbols
 from mlinline.toolchain.llvm import Toolchain
 
 _MODULES_SHOWN, _FUNCTIONS_SHOWN, _DIFF_LINES_SHOWN, _NAME_WIDTH = 20, 5, 60, 100
 
 
-def _sizes(item: Difference | Part) -> dict[str, Any]:
+def _sizes(item: Difference | Part) -> dict[str, object]:
     return {key: getattr(item, key) for key in ("status", "baseline_bytes", "current_bytes")}
 
 
-def data(found: Comparison) -> dict[str, Any]:
+def data(found: Comparison) -> dict[str, object]:
     differences = [
         {
             "module": difference.module,
@@ -49,14 +48,6 @@ def _change(item: Difference | Part) -> str:
     return f"{item.status}, {item.baseline_bytes:,} -> {item.current_bytes:,} bytes"
 
 
-def _demangled(names: list[str], toolchain: Toolchain) -> dict[str, str]:
-    symbols = [name for name in names if name.startswith("_")]
-    lines = process.attempt([toolchain.tool("llvm-cxxfilt"), *symbols]).stdout.splitlines()
-    if len(lines) != len(symbols):
-        return {}
-    return dict(zip(symbols, map(_without_template_arguments, lines), strict=True))
-
-
 def _without_template_arguments(name: str) -> str:
     """They would fill the line before the function's own name is reached."""
     while (shorter := re.sub(r"(?<=[\w+= ])(?<!operator)<[^<>]*>", "\0", name)) != name:
@@ -76,11 +67,11 @@ def text(found: Comparison, sides: dict[str, dict[str, str]], toolchain: Toolcha
 
     shown = sorted(found.differences, key=lambda each: -abs(_growth(each)))[:_MODULES_SHOWN]
     names = [part.name for each in shown for part in each.functions[:_FUNCTIONS_SHOWN]]
-    readable = _demangled(names, toolchain)
+    readable = symbols.demangled(toolchain, names)
     for each in shown:
         lines += ["", f"{each.module}: {_change(each)} {each.failure}".rstrip()]
         for part in each.functions[:_FUNCTIONS_SHOWN]:
-            name = readable.get(part.name, part.name)
+            name = _without_template_arguments(readable[part.name])
             name = name if len(name) <= _NAME_WIDTH else name[: _NAME_WIDTH - 3] + "..."
             lines.append(f"  {_growth(part):>+7,}  {part.status:<8} {name}")
         if (more := len(each.functions) - _FUNCTIONS_SHOWN) > 0:

@@ -1,4 +1,4 @@
-"""Plays one module's compile decision by decision. `native/Deciders.cpp` is the other end."""
+"""Plays a compile decision by decision. `native/server/Deciders.cpp` is the other end."""
 
 import contextlib
 from dataclasses import dataclass
@@ -7,10 +7,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from mlinline.compile.rollout import Session
+from mlinline.compile.server import Compiler
 from mlinline.corpus.store import Module
-from mlinline.features import ALL_FEATURES, FEATURES
-from mlinline.rollout import Atom, Session
-from mlinline.server import Compiler
+from mlinline.linkmodel.atoms import Atom
+from mlinline.model.features import ALL_FEATURES, FEATURES
 
 INSTRUCTIONS, CALLER, CALLEE, HEURISTIC, FIRST_FEATURE = range(5)
 """Where each stands in a question."""
@@ -35,8 +36,8 @@ class Player:
             session = stack.enter_context(Session.open(compiler, module))
             self._server = session.server
             self.names = [*(function.symbol for function in session.functions), ""]
-            self.baseline = self._ending(self._server.ask(_OUTPUTS, "atoms"))
-            reply = self._server.ask({"episodes": True, "counting": counting, **_OUTPUTS})
+            self.baseline = self._ending(self._server.ask("baseline", "atoms", **_OUTPUTS))
+            reply = self._server.ask("episodes", counting=counting, **_OUTPUTS)
             self.has_decisions = "ready" in reply
             self._playing = False
             self.close = stack.pop_all().close
@@ -45,7 +46,7 @@ class Player:
         if self._playing:
             self._server.send(b"x")
             self._server.reply()
-        self._server.send(b'{"object": "module.o"}\n')
+        self._server.send(b'{"op": "episode", "object": "module.o"}\n')
         return self._next()
 
     def answer(self, inline: bool) -> NDArray[np.int64] | Ending:
@@ -59,7 +60,7 @@ class Player:
             return np.frombuffer(question, np.int64, FIRST_FEATURE + len(FEATURES))
         return self._ending(self._server.reply("atoms"))
 
-    def _ending(self, reply: dict[str, Any]) -> Ending:
+    def _ending(self, reply: Any) -> Ending:
         scratch = self._server.scratch
         atoms = [Atom(*row) for row in reply["atoms"]]
         instructions = int((scratch / "count").read_text())

@@ -13,15 +13,15 @@ import numpy as np
 from gymnasium import spaces
 from numpy.typing import NDArray
 
+from mlinline.compile.server import CompileError, Compiler
 from mlinline.corpus import extract
 from mlinline.corpus.store import Module
 from mlinline.env import episodes
 from mlinline.env.episodes import Ending, Player
 from mlinline.env.rewards import REWARDS, Judge, Runtime
 from mlinline.env.state import State
-from mlinline.errors import MlinlineError
-from mlinline.features import FEATURES
-from mlinline.server import CompileError, Compiler
+from mlinline.model.features import FEATURES
+from mlinline.support.errors import MlinlineError
 from mlinline.toolchain import llvm as toolchains
 
 _WARM_MODULES = 8  # Each keeps a Clang waiting.

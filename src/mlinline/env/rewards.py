@@ -6,12 +6,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from mlinline import process, timing
+from mlinline.compile.rollout import Session
+from mlinline.compile.server import CompileError, Compiler
 from mlinline.corpus.store import Corpus, Module, Program
 from mlinline.env.episodes import Ending
-from mlinline.link import Linked
-from mlinline.rollout import Atom, Session
-from mlinline.server import CompileError, Compiler
+from mlinline.linkmodel.atoms import Atom
+from mlinline.linkmodel.link import Linked
+from mlinline.support import process, timing
 
 REWARDS = tuple(
     measure + suffix

@@ -3,10 +3,10 @@
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
-from mlinline import files, limits
-from mlinline.errors import MlinlineError
+from mlinline.support import files, limits
+from mlinline.support.formats import Format
 
-_VERSION_KEY, _FORMAT_VERSION = "mlinline_state_format", 1
+_FORMAT = Format("saved state", "Give a file that `State.save` wrote.", "mlinline_state_format")
 
 
 @dataclass(frozen=True)
@@ -17,20 +17,14 @@ class State:
     object_bytes: int | None  # Once the episode has ended.
 
     def save(self, path: str | Path) -> None:
-        files.write_json(Path(path), {_VERSION_KEY: _FORMAT_VERSION, **asdict(self)})
+        files.write_json(Path(path), {**_FORMAT.stamp, **asdict(self)})
 
     @staticmethod
     def load(path: str | Path) -> "State":
         """Raises MlinlineError if the file is missing or is not a state."""
-        try:
-            stored = limits.read_json(Path(path))
-            if (version := stored[_VERSION_KEY]) != _FORMAT_VERSION:
-                raise MlinlineError(f"{path} has state format {version}. Upgrade mlinline.")
+        with _FORMAT.reading(path := Path(path)):
+            _FORMAT.check(stored := limits.read_json(path), path)
             state = State(*(stored[name] for name in State.__annotations__))
             if not isinstance(state.benchmark, str) or str.strip(state.actions, "01"):
                 raise ValueError("its benchmark or its actions are malformed")
-        except (OSError, ValueError, TypeError, LookupError) as error:
-            raise MlinlineError(
-                f"{path} is not a saved state: {error!r}. Give a file that `State.save` wrote."
-            ) from error
         return state

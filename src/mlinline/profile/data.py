@@ -7,10 +7,10 @@ from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 
-from mlinline import files, limits, process
-from mlinline.errors import MlinlineError
 from mlinline.profile import text
 from mlinline.profile.text import Profile, Record
+from mlinline.support import files, limits, process
+from mlinline.support.errors import MlinlineError
 from mlinline.toolchain.llvm import Toolchain
 
 DEFAULT_CUTOFF_PERCENT = 80.0
@@ -63,10 +63,8 @@ def load(path: Path, toolchain: Toolchain) -> Profile:
     if not path.is_file():
         raise MlinlineError(f"there is no profile at {path}. {_CURE}")
     try:
-        content = limits.read_bytes(path)
-        if content[:2] in (b"\xff\xfe", b"\xfe\xff"):
-            content = content.decode("utf-16").encode()
-        elif b"\0" in content[:64]:
+        content = files.as_utf8(limits.read_bytes(path))
+        if b"\0" in content[:64]:
             with tempfile.TemporaryDirectory(prefix="mlinline-") as scratch:
                 merge([path], Path(scratch, "text"), toolchain, "--text")
                 content = Path(scratch, "text").read_bytes()

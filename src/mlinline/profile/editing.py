@@ -5,11 +5,11 @@ from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, replace
 from itertools import count, zip_longest
 
-from mlinline.errors import MlinlineError
 from mlinline.profile import matching
 from mlinline.profile.data import MARK
 from mlinline.profile.matching import Matcher
 from mlinline.profile.text import MAX_COUNT, Profile, Record, Site
+from mlinline.support.errors import MlinlineError
 
 _LAYOUTS = {":entry_first", ":single_byte_coverage", ":instrument_loop_entries"}
 

@@ -5,24 +5,27 @@ import tempfile
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
-from mlinline import evaluate, files, limits, project, timing
-from mlinline.errors import MlinlineError
-from mlinline.outputs import require_outside, require_replaceable
-from mlinline.policy import Policy
+from mlinline.builds import cmake
+from mlinline.builds.cmake import Project
+from mlinline.compile.flags import following
+from mlinline.gate import evaluate
+from mlinline.gate.verdict import Variant, Verdict
+from mlinline.model.policy import Policy
 from mlinline.profile import data, inspection, speed, supplement
 from mlinline.profile.text import Profile
-from mlinline.progress import Progress
-from mlinline.project import Project
-from mlinline.toolchain import plugin
-from mlinline.toolchain.llvm import Toolchain
+from mlinline.support import files, limits, timing
+from mlinline.support.errors import MlinlineError
+from mlinline.support.formats import Format
+from mlinline.support.outputs import require_outside, require_replaceable
+from mlinline.toolchain import symbols
+from mlinline.toolchain.context import Context
 
 PROFILE_FILE = "profile.profdata"
 _RECORD = "mlinline-profile.json"
-_FORMAT_VERSION = 1
+_FORMAT = Format("folder from `mlinline profile build`", "Run that first.")
 # Of one length with the gate's "policy", since a program may hold its build's path.
 _BASELINE, _INSTRUMENTED, _PROFILED, _SMALLEST = "before", "counts", "guided", "all-Oz"
 
@@ -43,12 +46,35 @@ def _command(workload: Workload, folder: Path) -> timing.Command:
     return timing.Command([word.replace("{build}", str(folder)) for word in workload], folder)
 
 
+def project_in(source: Path, out: Path, options: Sequence[str], targets: Sequence[str]) -> Project:
+    """The project of a source folder at -O2, or as a build folder configures it."""
+    if not cmake.is_cmake_build(source):
+        return Project.for_speed(source, options, targets)
+    cmake.require_apart(out, source)
+    own = Project.of_build(source)
+    return Project(own.source, (*own.options, *options), tuple(targets or own.targets))
+
+
+def verify(
+    profile: Path, build: Path, policy: Policy, percent: float, context: Context
+) -> list[str]:
+    """A failure for each supplemented function that the build still optimises for size."""
+    flags = data.flags(profile, percent, context.toolchain)
+    flags += following(context.toolchain, policy, context.progress).line
+    is_small = inspection.smallness(build, flags, context)
+    return inspection.still_small(supplement.listed(profile), is_small)
+
+
+@dataclass(frozen=True)
+class Prepared(supplement.Supplement):
+    profile: Path
+    database: Path
+
+
 @dataclass(frozen=True)
 class Flow:
     root: Path
-    toolchain: Toolchain
-    jobs: int
-    progress: Progress
+    context: Context
 
     @property
     def profiled(self) -> Path:
@@ -57,9 +83,9 @@ class Flow:
 
     def _build(self, configured: Project, name: str, *flags: str) -> None:
         variant = replace(configured, flags=flags)
-        project.build(variant, self.root / name, self.toolchain, self.jobs, self.progress)
+        cmake.build(variant, self.root / name, self.context)
 
-    def prepare(self, configured: Project, request: Request) -> dict[str, Any]:
+    def prepare(self, configured: Project, request: Request) -> Prepared:
         """Get the profile, and build with it."""
         if not request.workloads and not request.profile:
             raise MlinlineError(
@@ -77,7 +103,7 @@ class Flow:
         )
         require_outside(self.root, request.profile)
         record = {
-            "format_version": _FORMAT_VERSION,
+            **_FORMAT.stamp,
             "workloads": request.workloads,
             "cutoff_percent": request.cutoff_percent,
         }
@@ -88,31 +114,28 @@ class Flow:
         )
         file = self.root / PROFILE_FILE
         supplement.list_file(file).unlink(missing_ok=True)
-        result: dict[str, Any] = {"added": supplement.listed(source), "left_out": []}
+        made = supplement.Supplement(0, supplement.listed(source), [])
         if request.rare_workloads:
-            marked = data.MARK in data.load(source, self.toolchain).records
+            marked = data.MARK in data.load(source, self.context.toolchain).records
             rare = self._collect(configured, request.rare_workloads, "rare.profdata", marked)
             self._build(configured, _BASELINE)
             inputs = source, rare, self.root / _BASELINE, request.prefixes, ()
-            tools = self.toolchain, self.jobs, self.progress
-            result = supplement.run(*inputs, request.cutoff_percent, file, *tools)
+            made = supplement.run(*inputs, request.cutoff_percent, file, self.context)
         else:
-            data.save(data.load(source, self.toolchain), file, self.toolchain)
-            if result["added"]:
+            data.save(data.load(source, self.context.toolchain), file, self.context.toolchain)
+            if made.added:
                 files.write_bytes(
                     supplement.list_file(file), supplement.list_file(source).read_bytes()
                 )
         self._build(
-            configured, _PROFILED, *data.flags(file, request.cutoff_percent, self.toolchain)
+            configured, _PROFILED, *data.flags(file, request.cutoff_percent, self.context.toolchain)
         )
-        profile = data.load(file, self.toolchain)
+        profile = data.load(file, self.context.toolchain)
         if request.profile:  # This refuses one that no function matches.
-            inspection.smallness(self.profiled, (), self.toolchain, self.jobs, self.progress)
-        return result | {
-            "profile": str(file),
-            "cold_threshold": data.cold_threshold(profile, request.cutoff_percent),
-            "database": str(self.profiled / "compile_commands.json"),
-        }
+            inspection.smallness(self.profiled, (), self.context)
+        threshold = data.cold_threshold(profile, request.cutoff_percent)
+        database = self.profiled / "compile_commands.json"
+        return Prepared(threshold, made.added, made.left_out, file, database)
 
     def _collect(
         self, configured: Project, workloads: Sequence[Workload], name: str, marked: bool = True
@@ -122,7 +145,7 @@ class Flow:
         self._build(configured, _INSTRUMENTED, *flags, *[data.NO_EARLY_INLINER] * marked)
         with tempfile.TemporaryDirectory(prefix="mlinline-") as scratch:
             for workload in workloads:
-                self.progress.note(f"Profiling: {shlex.join(workload)}")
+                self.context.progress.note(f"Profiling: {shlex.join(workload)}")
                 command = _command(workload, self.root / _INSTRUMENTED)
                 command.run({"LLVM_PROFILE_FILE": f"{scratch}/%m.profraw"})
             if not (raw := sorted(path for path in Path(scratch).iterdir() if path.stat().st_size)):
@@ -132,22 +155,14 @@ class Flow:
                 )
             if marked:
                 raw.append(Path(scratch, "mark.proftext"))
-                data.save(Profile((":ir",), (data.MARK,)), raw[-1], self.toolchain)
-            data.merge(raw, self.root / name, self.toolchain)
+                data.save(Profile((":ir",), (data.MARK,)), raw[-1], self.context.toolchain)
+            data.merge(raw, self.root / name, self.context.toolchain)
         return self.root / name
 
     def _record(self) -> tuple[list[list[str]], float]:
-        try:
-            record = limits.read_json(self.root / _RECORD)
-            if record["format_version"] != _FORMAT_VERSION:
-                raise MlinlineError(
-                    f"{self.root} has format {record['format_version']}. Upgrade mlinline."
-                )
+        with _FORMAT.reading(self.root):
+            _FORMAT.check(record := limits.read_json(self.root / _RECORD), self.root)
             return list(record["workloads"]), float(record["cutoff_percent"])
-        except (OSError, ValueError, TypeError, LookupError) as error:
-            raise MlinlineError(
-                f"{self.root} is not from `mlinline profile build`: {error!r}. Run that first."
-            ) from error
 
     def judge(
         self,
@@ -157,7 +172,7 @@ class Flow:
         limit_percent: float,
         repeats: int,
         timed: Sequence[Workload] = (),
-    ) -> dict[str, Any]:
+    ) -> Verdict:
         """Rebuild with the policy, and report its size and speed against the build for speed."""
         recorded, percent = self._record()
         workloads = timed or recorded
@@ -165,16 +180,15 @@ class Flow:
             replace(Project.of_build(self.profiled), flags=()),
             self.root / PROFILE_FILE,
         )
-        guided = data.flags(file, percent, self.toolchain)
+        guided = data.flags(file, percent, self.context.toolchain)
         self._build(configured, _BASELINE)
-        tools = self.toolchain, gate, self.jobs, self.progress
-        report = evaluate.evaluate(self.root / _BASELINE, policy, out, *tools, also=guided)
-        if added := supplement.listed(file):
-            flags = [*guided, *plugin.flags(self.toolchain, policy)]
-            is_small = inspection.smallness(
-                self.root / _BASELINE, flags, self.toolchain, self.jobs, self.progress
-            )
-            report["failures"] += inspection.still_small(added, is_small)
+        build = cmake.CMakeBuild(self.root / _BASELINE, out, self.context)
+        verdict = evaluate.evaluate(build, policy, gate, self.context, guided)
+        added = supplement.listed(file)
+        small = verify(file, self.root / _BASELINE, policy, percent, self.context) if added else []
+        verdict = replace(verdict, faults=verdict.faults + small, supplemented=added)
+        if not workloads:
+            return replace(verdict, warnings=["speed was not measured, since there is no workload"])
 
         self._build(configured, _SMALLEST, "-Oz")
         self._build(configured, _PROFILED, *guided)
@@ -184,50 +198,34 @@ class Flow:
             "Profile alone": self.profiled,
             "-Oz": self.root / _SMALLEST,
         }
-        if workloads:
-            report |= self._time(
-                workloads,
-                folders,
-                [row["name"] for row in report["binaries"]],
-                limit_percent,
-                repeats,
-            )
-            report["failures"] += [
-                row["text"] for row in report["speed"] if row["verdict"] == "slower"
-            ]
-            report["warnings"] = [
-                row["text"] for row in report["speed"] if row["verdict"] == "undecided"
-            ]
-        else:
-            report["warnings"] = ["speed was not measured, since there is no workload"]
-        return report | {"passed": not report["failures"], "supplemented": added}
+        return self._time(verdict, workloads, folders, limit_percent, repeats)
 
     def _time(
         self,
+        verdict: Verdict,
         workloads: Sequence[Workload],
         folders: dict[str, Path],
-        binaries: list[str],
         limit_percent: float,
         repeats: int,
-    ) -> dict[str, Any]:
+    ) -> Verdict:
         totals, rows = np.zeros((len(folders), repeats)), []
         for workload in workloads:
             seconds = timing.interleaved(
                 [_command(workload, folder) for folder in folders.values()],
                 repeats,
-                lambda done: self.progress.status(f"Timing: {done} of {repeats}"),
+                lambda done: self.context.progress.status(f"Timing: {done} of {repeats}"),
             )
             totals += seconds
             rows += speed.compare(shlex.join(workload), seconds[0], seconds[1], limit_percent)
+        toolchain = self.context.toolchain
         variants = [
-            {
-                "name": name,
-                "bytes": sum(
-                    evaluate.text_bytes(self.toolchain, folder / each) for each in binaries
-                ),
-                "median_s": round(float(np.median(seconds)), 5),
-                "p95_s": round(float(np.percentile(seconds, 95)), 5),
-            }
+            Variant(
+                name,
+                sum(symbols.text_bytes(toolchain, folder / row.name) for row in verdict.binaries),
+                round(float(np.median(seconds)), 5),
+                round(float(np.percentile(seconds, 95)), 5),
+            )
             for (name, folder), seconds in zip(folders.items(), totals, strict=True)
         ]
-        return {"variants": variants, "speed": rows}
+        undecided = [row.text for row in rows if row.verdict == "undecided"]
+        return replace(verdict, variants=variants, speed=rows, warnings=undecided)

@@ -7,15 +7,14 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from mlinline import process
 from mlinline.corpus import database, driver
 from mlinline.corpus.skips import Skip
 from mlinline.corpus.units import run_clang
-from mlinline.errors import MlinlineError
 from mlinline.profile import matching
 from mlinline.profile.text import Profile, Record
-from mlinline.progress import Progress
-from mlinline.toolchain.llvm import Toolchain
+from mlinline.support import process
+from mlinline.support.errors import MlinlineError
+from mlinline.toolchain.context import Context
 
 _DEFINITION = re.compile(r'(?m)^define (internal |private )?[^@\n]*@("[^"]*"|[^(]+)\((.*)\{$')
 _HARMLESS = ("not C or C++", "precompiled header")
@@ -45,10 +44,9 @@ def _functions(assembly: str) -> list[tuple[str, bool, bool]]:
     ]
 
 
-def smallness(
-    build: Path, flags: Sequence[str], toolchain: Toolchain, jobs: int, progress: Progress
-) -> dict[str, bool]:
+def smallness(build: Path, flags: Sequence[str], context: Context) -> dict[str, bool]:
     """Whether each function is minsize once the build is optimised with `flags` added."""
+    toolchain, progress = context.toolchain, context.progress
     plugins = [flag for flag in flags if flag.startswith("-fpass-plugin=")]
 
     def inspect(entry: database.Entry) -> list[tuple[str, bool, bool]]:
@@ -72,7 +70,7 @@ def smallness(
     entries = database.read(database.locate(build))
     found: dict[str, bool] = {}
     counted = False
-    for done, functions in enumerate(process.in_parallel(inspect, entries, jobs), 1):
+    for done, functions in enumerate(process.in_parallel(inspect, entries, context.jobs), 1):
         progress.status(f"Inspecting the optimised code: {done} of {len(entries)}")
         for name, small, has_counts in functions:
             found[name] = small or found.get(name, False)  # The link may keep any copy.

@@ -7,8 +7,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from itertools import takewhile
 
-from mlinline.errors import MlinlineError
 from mlinline.profile.text import MEMORY_SIZES, Profile, Record
+from mlinline.support.errors import MlinlineError
 
 
 def split(name: str) -> tuple[str, str]:

@@ -5,6 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from mlinline.gate.verdict import Slowdown
+
 _RESAMPLES = 2000
 
 
@@ -19,7 +21,7 @@ def _at_p95(before: Any, after: Any) -> Any:
 
 def compare(
     workload: str, baseline: Sequence[float], ours: Sequence[float], limit_percent: float
-) -> list[dict[str, Any]]:
+) -> list[Slowdown]:
     """The slowdown at the median and at p95, each with a 95% interval from resampling the pairs."""
     pairs = np.array([baseline, ours])
     draws = np.random.default_rng(0).integers(len(ours), size=(_RESAMPLES, len(ours)))
@@ -35,15 +37,10 @@ def compare(
             "within": "within",
             "undecided": "noise leaves it undecided whether that is within",
         }[verdict]
-        rows.append(
-            {
-                "workload": workload,
-                "statistic": name,
-                "slowdown_percent": round(slowdown, 2),
-                "interval": [round(low, 2), round(high, 2)],
-                "verdict": verdict,
-                "text": f"{workload}: {slowdown:+.1f}% time at the {name} "
-                f"({low:+.1f}% to {high:+.1f}%); {words} the limit of {limit_percent:g}%",
-            }
+        text = (
+            f"{workload}: {slowdown:+.1f}% time at the {name} "
+            f"({low:+.1f}% to {high:+.1f}%); {words} the limit of {limit_percent:g}%"
         )
+        interval = round(low, 2), round(high, 2)
+        rows.append(Slowdown(workload, name, round(slowdown, 2), interval, verdict, text))
     return rows

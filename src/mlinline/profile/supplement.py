@@ -1,16 +1,34 @@
 """Supplements a profile file, and keeps the list of what was added."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
-from mlinline import files, limits, symbols
-from mlinline.errors import MlinlineError
 from mlinline.profile import data, editing, inspection, matching
-from mlinline.progress import Progress
-from mlinline.toolchain.llvm import Toolchain
+from mlinline.support import files, limits
+from mlinline.support.formats import Format, plain
+from mlinline.toolchain import symbols
+from mlinline.toolchain.context import Context
 
-_VERSION_KEY, _FORMAT_VERSION = "mlinline_supplement_format", 1
+_FORMAT = Format("supplement list", "Supplement the profile again.", "mlinline_supplement_format")
+
+
+@dataclass(frozen=True)
+class LeftOut:
+    name: str
+    reason: str
+
+
+@dataclass(frozen=True)
+class Supplement:
+    cold_threshold: int
+    added: list[str]
+    left_out: list[LeftOut]
+
+    @property
+    def lines(self) -> list[str]:
+        added = [f"Added {name}" for name in self.added]
+        return added + [f"Left out {row.name}: {row.reason}" for row in self.left_out]
 
 
 def list_file(profile: Path) -> Path:
@@ -21,15 +39,9 @@ def listed(profile: Path) -> list[str]:
     """The functions that have been supplemented in a profile."""
     if not (file := list_file(profile)).exists():
         return []
-    try:
-        stored = limits.read_json(file)
-        if stored[_VERSION_KEY] != _FORMAT_VERSION:
-            raise MlinlineError(f"{file} has format {stored[_VERSION_KEY]}. Upgrade mlinline.")
+    with _FORMAT.reading(file):
+        _FORMAT.check(stored := limits.read_json(file), file)
         return list(map(str, stored["added"]))
-    except (ValueError, TypeError, LookupError) as error:
-        raise MlinlineError(
-            f"{file} is damaged: {error!r}. Supplement the profile again."
-        ) from error
 
 
 def run(
@@ -40,11 +52,10 @@ def run(
     module_prefixes: Sequence[str],
     percent: float,
     out: Path,
-    toolchain: Toolchain,
-    jobs: int,
-    progress: Progress,
-) -> dict[str, Any]:
+    context: Context,
+) -> Supplement:
     """Write `out` and its list. `build` is the workload's own program, as configured for speed."""
+    toolchain = context.toolchain
     base, extra = data.load(production, toolchain), data.load(workload, toolchain)
     own = {record.name: matching.split(record.name)[1] for record in extra.records}
     readable = symbols.demangled(toolchain, own.values())
@@ -54,16 +65,11 @@ def run(
             each.startswith(tuple(prefixes)) for each in (name, own[name], readable[own[name]])
         )
 
-    is_small = inspection.smallness(
-        build, data.flags(workload, percent, toolchain), toolchain, jobs, progress
-    )
+    is_small = inspection.smallness(build, data.flags(workload, percent, toolchain), context)
     threshold = data.cold_threshold(base, percent)
     edit = editing.supplement(base, extra, wanted, is_small, max(1, 2 * threshold), module_prefixes)
-    result = {
-        "cold_threshold": threshold,
-        "added": sorted({*listed(production), *edit.taken}),
-        "left_out": [{"name": name, "reason": why} for name, why in edit.left_out],
-    }
-    files.write_json(list_file(out), {_VERSION_KEY: _FORMAT_VERSION, **result})
+    added = sorted({*listed(production), *edit.taken})
+    result = Supplement(threshold, added, [LeftOut(*row) for row in edit.left_out])
+    files.write_json(list_file(out), _FORMAT.stamp | plain(result))
     data.save(edit.profile, out, toolchain)
     return result

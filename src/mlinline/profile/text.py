@@ -40,7 +40,7 @@ class Profile:
 
 class _Lines:
     def __init__(self, text: str) -> None:
-        lines = enumerate(text.removeprefix("\ufeff").split("\n"), 1)
+        lines = enumerate(text.split("\n"), 1)
         self._left = deque(
             (n, line) for n, raw in lines if (line := raw.strip(" \t\r")) and line[0] != "#"
         )

@@ -2,26 +2,35 @@
 
 from collections import Counter
 from dataclasses import dataclass
-from typing import Any
+from typing import TypedDict
 
 import numpy as np
 from numpy.typing import NDArray
 
-from mlinline import symbols
+from mlinline.compile import pool
+from mlinline.compile.pool import WorkerPool
+from mlinline.compile.rollout import Rollout, Session
+from mlinline.compile.server import CompileError
 from mlinline.corpus.store import Corpus
-from mlinline.features import ALL_FEATURES
-from mlinline.policy import Policy
-from mlinline.progress import Progress
-from mlinline.rollout import FUNCTION, Rollout, Session
-from mlinline.server import CompileError
+from mlinline.linkmodel.atoms import FUNCTION
+from mlinline.model.features import ALL_FEATURES
+from mlinline.model.policy import Policy
+from mlinline.support.progress import Progress
+from mlinline.toolchain import symbols
 from mlinline.toolchain.llvm import Toolchain
-from mlinline.workers import Workers
 
 _SAMPLE = 4000  # Calls of each kind on which the features are tried.
 _CALLEES = 15
 
 _Kind = tuple[bool, bool]
 """The heuristic's answer, and the policy's."""
+
+
+class _Driver(TypedDict):
+    feature: str
+    share: float
+    median: int
+    usual_median: int
 
 
 @dataclass(frozen=True)
@@ -55,11 +64,11 @@ def _survey(session: Session, order: tuple[Policy, int, bool]) -> _Survey:
 
 def _drivers(
     policy: Policy, departing: NDArray[np.int64], agreeing: NDArray[np.int64]
-) -> list[dict[str, Any]]:
+) -> list[_Driver]:
     """The share of departures that vanish when a feature takes an agreed call's value."""
     answers = policy.decide(departing)
     donors = agreeing[np.random.default_rng(0).integers(len(agreeing), size=len(departing))]
-    rows: list[dict[str, Any]] = []
+    rows: list[_Driver] = []
     for column, name in enumerate(ALL_FEATURES):
         changed = departing.copy()
         changed[:, column] = donors[:, column]
@@ -75,13 +84,14 @@ def survey(
     corpus: Corpus,
     policy: Policy,
     toolchain: Toolchain,
-    workers: Workers,
+    workers: WorkerPool,
     progress: Progress,
     with_sizes: bool,
-) -> tuple[dict[str, Any], list[Counter[str]]]:
+) -> tuple[dict[str, object], list[Counter[str]]]:
     """Return the report's `departures`, and if asked the functions' sizes in the objects."""
     modules = corpus.modules
-    results = workers.each(
+    results = pool.each(
+        workers,
         _survey,
         [(module, (policy, _SAMPLE // len(modules) + 1, with_sizes)) for module in modules],
         lambda done: progress.status(f"Comparing with the heuristic: {done} of {len(modules)}"),
@@ -95,7 +105,7 @@ def survey(
         parts = [each.features[kind] for each in surveys if kind in each.features]
         return np.concatenate([np.empty((0, len(ALL_FEATURES)), np.int64), *parts])
 
-    departures: dict[str, Any] = {"calls": callees.total()}
+    departures: dict[str, object] = {"calls": callees.total()}
     for title, answer in (("inlined", True), ("kept", False)):
         own = Counter(
             {name: n for (kind, name), n in callees.items() if kind == (not answer, answer)}

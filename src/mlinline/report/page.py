@@ -1,5 +1,6 @@
 """Writes a report as JSON, and as one HTML file that needs nothing else."""
 
+import json
 import math
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -7,21 +8,33 @@ from typing import Any
 
 import jinja2
 
-from mlinline import files
+from mlinline.support import files, limits
+from mlinline.support.formats import Format, plain
 
 JSON_FILE, HTML_FILE = "report.json", "report.html"
-FORMAT_VERSION = 1
+_FORMAT = Format("report", "Give one that `run` or `evaluate` wrote.")
 
 # Too long for a terminal or a build's log.
 _DETAILS = ("sections", "functions", "departures")
 
 
-def write(report: Mapping[str, Any], out: Path) -> dict[str, Any]:
+def write(content: Mapping[str, object], out: Path) -> dict[str, object]:
     """Write both files into `out`, and return the report without its long tables."""
+    report = json.loads(json.dumps({**_FORMAT.stamp, **content}, default=plain))
+    page = render(report).encode(errors="replace")
     files.write_json(out / JSON_FILE, report)
-    files.write_bytes(out / HTML_FILE, render(report).encode(errors="replace"))
+    files.write_bytes(out / HTML_FILE, page)
     brief = {key: value for key, value in report.items() if key not in _DETAILS}
     return brief | {"report": str((out / HTML_FILE).absolute())}
+
+
+def rewrite(file: Path, out: Path) -> Path:
+    """Write a stored report again, and return its page."""
+    with _FORMAT.reading(file, jinja2.TemplateError):
+        _FORMAT.check(stored := limits.read_json(file), file)
+        render(stored)
+    write(stored, out)
+    return (out / HTML_FILE).absolute()
 
 
 def render(report: Mapping[str, Any]) -> str:
@@ -66,7 +79,7 @@ def _ticks(values: Sequence[float], least_step: float) -> list[float]:
     return [step * i for i in range(math.floor(low / step), math.ceil(high / step) + 1)]
 
 
-def _plot(series: Mapping[str, Sequence[tuple[float, float]]]) -> dict[str, Any]:
+def _plot(series: Mapping[str, Sequence[tuple[float, float]]]) -> dict[str, object]:
     """Each series and each axis's ticks, placed between 0 and 1."""
     points = [point for each in series.values() for point in each]
     xs, ys = _ticks([x for x, _ in points], 1), _ticks([y for _, y in points], 0.1)

@@ -3,7 +3,7 @@
 import shutil
 from pathlib import Path
 
-from mlinline.progress import SILENT, Progress
+from mlinline.support.progress import SILENT, Progress
 from mlinline.toolchain import conda
 from mlinline.toolchain.llvm import Toolchain
 

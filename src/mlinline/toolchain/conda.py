@@ -7,9 +7,9 @@ import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
-from mlinline import files
-from mlinline.errors import MlinlineError
-from mlinline.progress import Progress
+from mlinline.support import files
+from mlinline.support.errors import MlinlineError
+from mlinline.support.progress import Progress
 
 _COMPLETE = ".mlinline-complete"
 

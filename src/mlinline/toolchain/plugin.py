@@ -3,15 +3,16 @@
 import hashlib
 import shutil
 import sys
+from functools import partial
 from pathlib import Path
 
-from mlinline import files, process
-from mlinline.policy import Policy
-from mlinline.progress import SILENT, Progress
+from mlinline.model.policy import Policy
+from mlinline.support import files, process
+from mlinline.support.progress import SILENT, Progress
 from mlinline.toolchain.llvm import Toolchain
 
 SOURCES = Path(__file__).parent.parent / "native"
-LOADER, CORE = "mlinline.so", "core.so"
+LOADER, CORE, _SERVER = "mlinline.so", "core.so", "server.so"
 
 # The libraries take LLVM's symbols from the compiler that loads them.
 _LINK = ["-shared", *(["-undefined", "dynamic_lookup"] if sys.platform == "darwin" else [])]
@@ -22,7 +23,7 @@ def compile_flags(toolchain: Toolchain) -> list[str]:
     include = toolchain.prefix / "include"
     # /usr/include must keep its place in the search order, after the C++ library's headers.
     search = [] if include == Path("/usr/include") else ["-isystem", str(include)]
-    return ["-std=c++17", "-fno-exceptions", "-fno-rtti", "-fPIC", *search]
+    return ["-std=c++17", "-fno-exceptions", "-fno-rtti", "-fPIC", f"-I{SOURCES}", *search]
 
 
 def folder(toolchain: Toolchain) -> Path:
@@ -31,38 +32,55 @@ def folder(toolchain: Toolchain) -> Path:
     key = hashlib.sha256(
         f"{toolchain.prefix} {toolchain.banner} {compiler.st_size} {compiler.st_mtime_ns}".encode()
     )
-    for source in sorted(SOURCES.glob("*.[ch]*")):
+    for source in sorted(SOURCES.glob("*/*.[ch]*")):
         key.update(source.read_bytes())
     return files.cache_root() / "native" / f"{toolchain.version}-{key.hexdigest()[:12]}"
 
 
-def ensure(toolchain: Toolchain, progress: Progress = SILENT) -> Path:
-    """Return the folder with the libraries for `toolchain`, building them on first use."""
+def _compile(toolchain: Toolchain, floors: list[str], draft: Path) -> None:
+    flags = [*compile_flags(toolchain), "-O2", "-fvisibility-inlines-hidden", "-c"]
+    sources = [source for floor in floors for source in (SOURCES / floor).glob("*.cpp")]
+    work = partial(_clang, toolchain, draft, *flags)
+    list(process.in_parallel(work, sorted(sources), process.default_jobs()))
+
+
+def _clang(toolchain: Toolchain, draft: Path, *arguments: str | Path) -> None:
     failure = (
         f"cannot build the plugin with {toolchain.clangxx}. Check that it can compile and link "
         "C++ for this machine, or choose another LLVM with --llvm."
     )
+    process.run([toolchain.clangxx, *arguments], failure, cwd=draft)
+
+
+def _objects(folder: Path, *without: str) -> list[Path]:
+    return sorted(path for path in folder.glob("*.o") if path.stem not in without)
+
+
+def ensure(toolchain: Toolchain, progress: Progress = SILENT) -> Path:
+    """Return the folder with the libraries that a user's build loads, built on first use."""
 
     def build(draft: Path) -> None:
-        def clang(*arguments: str | Path) -> None:
-            process.run([toolchain.clangxx, *arguments], failure, cwd=draft)
-
-        def compile_one(source: Path) -> str:
-            clang(*compile_flags(toolchain), "-O2", "-fvisibility-inlines-hidden", "-c", source)
-            return f"{source.stem}.o"
-
         progress.note(f"Building the plugin for LLVM {toolchain.version}")
-        sources = sorted(SOURCES.glob("*.cpp"))
-        objects = list(process.in_parallel(compile_one, sources, process.default_jobs()))
-        clang(*_LINK, "-o", LOADER, "Loader.o", "-ldl")
-        clang(*_LINK, "-o", CORE, *(name for name in objects if name != "Loader.o"))
-        for name in objects:
-            (draft / name).unlink()
+        _compile(toolchain, ["policy", "advisor"], draft)
+        _clang(toolchain, draft, *_LINK, "-o", LOADER, "Loader.o", "-ldl")
+        _clang(toolchain, draft, *_LINK, "-o", CORE, *_objects(draft, "Loader"))
 
     return files.cached_folder(folder(toolchain), build)
 
 
-def _loader(toolchain: Toolchain, policy: Policy, progress: Progress = SILENT) -> Path:
+def server(toolchain: Toolchain, progress: Progress = SILENT) -> Path:
+    """Return the fork server's library, which only training needs."""
+    shared = _objects(native := ensure(toolchain, progress), "Loader", "Follow")
+
+    def build(draft: Path) -> None:
+        progress.note(f"Building the fork server for LLVM {toolchain.version}")
+        _compile(toolchain, ["objects", "server"], draft)
+        _clang(toolchain, draft, *_LINK, "-o", _SERVER, *shared, *_objects(draft))
+
+    return files.cached_folder(native.with_name(f"{native.name}-server"), build) / _SERVER
+
+
+def loader(toolchain: Toolchain, policy: Policy, progress: Progress = SILENT) -> Path:
     """The plugin reads the policy from its own folder, which is named after both.
 
     So one flag is enough, and it changes with the policy: no build system or ccache reuses a
@@ -77,29 +95,3 @@ def _loader(toolchain: Toolchain, policy: Policy, progress: Progress = SILENT) -
         policy.save(draft / "policy.safetensors")
 
     return files.cached_folder(paired, fill) / LOADER
-
-
-def quietly(words: list[str]) -> list[str]:
-    """The flags, in a form that draws no warning from a step that has no use for them."""
-    return ["--start-no-unused-arguments", *words, "--end-no-unused-arguments"]
-
-
-def link_flags(toolchain: Toolchain, policy: Policy) -> list[str]:
-    """What a link needs: nothing, unless the policy is for ThinLTO's link-time stage."""
-    if not policy.provenance.get("thin_lto"):
-        return []
-    # The key of lld's ThinLTO cache ignores plugins, but holds LLVM's options.
-    salt = f"-Wl,-mllvm,-rng-seed={int(policy.digest[:15], 16)}"
-    return ["-fuse-ld=lld", "-Xlinker", f"--load-pass-plugin={_loader(toolchain, policy)}", salt]
-
-
-def flags(toolchain: Toolchain, policy: Policy, progress: Progress = SILENT) -> list[str]:
-    """The flags that make the toolchain's Clang follow `policy`, in compiles and links alike."""
-    if not policy.provenance.get("thin_lto"):
-        return [f"-fpass-plugin={_loader(toolchain, policy, progress)}"]
-    before = (
-        flags(toolchain, Policy.shipped(), progress)
-        if policy.provenance.get("after_shipped")
-        else []
-    )
-    return [*before, *quietly(link_flags(toolchain, policy))]

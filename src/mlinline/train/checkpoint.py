@@ -6,19 +6,26 @@ It is a NumPy `.npz`. The entry `state` holds JSON, in which {"array": NAME} sta
 import io
 import json
 import zipfile
-import zlib
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from mlinline import files
-from mlinline.errors import MlinlineError
-from mlinline.progress import Progress
+from mlinline.support import files
+from mlinline.support.formats import Format
+from mlinline.support.progress import Progress
 
-FORMAT_VERSION = 1
+FORMAT = Format(
+    "checkpoint",
+    "Delete it to start afresh; the policy beside it can be the warm start.",
+    "mlinline_checkpoint_format",
+)
 _MAX_UNPACKED_BYTES = 16 << 30
+
+State = dict[str, Any]
+"""JSON, in which NumPy's arrays may stand too."""
 
 
 def path_for(policy_file: Path) -> Path:
@@ -28,16 +35,16 @@ def path_for(policy_file: Path) -> Path:
 @dataclass(frozen=True)
 class Checkpoint:
     path: Path
-    run: dict[str, Any]  # All that decides the result, but for the budget and the rounds.
+    run: dict[str, object]  # All that decides the result, but for the budget and the rounds.
 
-    def save(self, state: dict[str, Any]) -> None:
-        arrays: dict[str, Any] = {}
+    def save(self, state: State) -> None:
+        arrays: dict[str, NDArray[Any]] = {}
 
         def refer(array: Any) -> dict[str, str]:
             arrays[name := str(len(arrays))] = np.asarray(array)
             return {"array": name}
 
-        whole = {"mlinline_checkpoint_format": FORMAT_VERSION, "run": self.run, "state": state}
+        whole = {**FORMAT.stamp, "run": self.run, "state": state}
         text = json.dumps(whole, default=refer, separators=(",", ":"))
         arrays["state"] = np.frombuffer(text.encode(), np.uint8)
         data = io.BytesIO()
@@ -48,24 +55,15 @@ class Checkpoint:
                     np.lib.format.write_array(entry, array)
         files.write_bytes(self.path, data.getvalue())
 
-    def load(self, rounds: int | None, progress: Progress) -> dict[str, Any] | None:
+    def load(self, rounds: int | None, progress: Progress) -> State | None:
         """This run's saved state, if any. Another's, or one past `rounds`, is moved aside."""
         if not self.path.exists():
             return None
-        try:
-            whole = self._read()
-            if (version := whole["mlinline_checkpoint_format"]) != FORMAT_VERSION:
-                raise MlinlineError(
-                    f"{self.path} has checkpoint format {version}, and this mlinline reads format "
-                    f"{FORMAT_VERSION}. Upgrade mlinline, or delete it to start afresh."
-                )
+        with FORMAT.reading(self.path):
+            FORMAT.check(whole := self._read(), self.path)
             differing = [name for name, value in self.run.items() if whole["run"][name] != value]
             state = dict(whole["state"])
             differing += ["number of rounds"] * (rounds is not None and state["round"] > rounds)
-        except (OSError, ValueError, TypeError, LookupError, EOFError, RecursionError) as error:
-            raise self.damaged(error) from error
-        except (zipfile.BadZipFile, zlib.error, NotImplementedError) as error:
-            raise self.damaged(error) from error
         if not differing:
             return state
         aside = self.path.replace(self.path.with_suffix(".previous.npz"))
@@ -81,9 +79,3 @@ class Checkpoint:
                 stored["state"].tobytes(),
                 object_hook=lambda row: stored[row["array"]] if "array" in row else row,
             )
-
-    def damaged(self, fault: object) -> MlinlineError:
-        return MlinlineError(
-            f"{self.path} is damaged or is not an mlinline checkpoint: {fault}. "
-            "Delete it to start afresh; the policy beside it can be the warm start."
-        )

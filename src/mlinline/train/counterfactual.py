@@ -2,18 +2,20 @@
 
 from collections import Counter, defaultdict
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from mlinline.features import FEATURES
-from mlinline.policy import SCORE_UNIT, Policy
-from mlinline.train import labels, trace
+from mlinline.inlining import labels
+from mlinline.model.features import FEATURES
+from mlinline.model.policy import SCORE_UNIT, Policy
+from mlinline.train import trace
+from mlinline.train.checkpoint import State
 from mlinline.train.method import Method, for_start
 from mlinline.train.network import Examples, Network
 from mlinline.train.rounds import Job, Search
 from mlinline.train.scoreboard import hold_out
+from mlinline.train.summary import Summary
 
 _PART_MODULES = 24
 _MAX_PARTS = 8
@@ -49,7 +51,7 @@ class _Learner:
         self.count = 0
         self.rate = _RATE
 
-    def state(self) -> dict[str, Any]:
+    def state(self) -> State:
         return {
             "weights": self.network.weights,
             "anchors": self.anchors,
@@ -63,7 +65,7 @@ class _Learner:
             "rate": self.rate,
         }
 
-    def restore(self, state: dict[str, Any]) -> None:
+    def restore(self, state: State) -> None:
         self.network = self.network.holding(state["weights"])
         self.anchors, self._found = map(labels.restored, (state["anchors"], state["labels"]))
         self.pool, self.count, self.rate = state["pool"], state["count"], state["rate"]
@@ -123,7 +125,7 @@ def _begin(job: Job, search: Search, learner: _Learner, start: Policy) -> None:
         learner.add(search.each(labels.from_sites, tuned), 1, search.board.program_bytes)
 
 
-def train(job: Job, start: Policy, method: Method | None = None) -> dict[str, Any]:
+def train(job: Job, start: Policy, method: Method | None = None) -> Summary:
     """Train from `start`. If it is tuned, its sites are the first labels."""
     method = method or for_start(start)
     learner, modules = _Learner(start, method), len(job.corpus.modules)
@@ -153,4 +155,4 @@ def train(job: Job, start: Policy, method: Method | None = None) -> dict[str, An
             search.each(labels.explore, [labels.Order(policy)] * modules)
             search.record(policy, search.round)
             search.save()
-    return search.summary() | {"labels": learner.count}
+    return replace(search.summary(), labels=learner.count)

@@ -10,8 +10,8 @@ import numpy as np
 import optax
 from numpy.typing import NDArray
 
-from mlinline.features import FEATURES, PLUGIN_FEATURES
-from mlinline.policy import MAX_ACTIVATION, SCORE_UNIT, Layer, Policy
+from mlinline.model.features import FEATURES, PLUGIN_FEATURES
+from mlinline.model.policy import MAX_ACTIVATION, SCORE_UNIT, Layer, Policy
 
 HIDDEN = (64, 64)
 _BATCH = 256

@@ -12,11 +12,14 @@ import numpy as np
 import optax
 from numpy.typing import NDArray
 
-from mlinline.policy import Policy
-from mlinline.rollout import Atom, Session
+from mlinline.compile.rollout import Session
+from mlinline.linkmodel.atoms import Atom
+from mlinline.model.policy import Policy
 from mlinline.train import trace
+from mlinline.train.checkpoint import State
 from mlinline.train.network import Network, Weights, logits
 from mlinline.train.rounds import Job, Search
+from mlinline.train.summary import Summary
 
 _EPISODES = 2  # Sampled compiles of each module in each round.
 _TEMPERATURE = 1.5  # A cloned policy is too sure of itself to explore at 1.
@@ -76,10 +79,10 @@ class _Learner:
         self.network = Network.of(start)
         self._moments = _OPTIMISER.init(self.network.weights)
 
-    def state(self) -> dict[str, Any]:
+    def state(self) -> State:
         return {"weights": self.network.weights, "moments": jax.tree.leaves(self._moments)}
 
-    def restore(self, state: dict[str, Any]) -> None:
+    def restore(self, state: State) -> None:
         self.network = self.network.holding(state["weights"])
         self._moments = jax.tree.unflatten(jax.tree.structure(self._moments), state["moments"])
 
@@ -107,7 +110,7 @@ class _Learner:
             job.progress.note(f"Round {number}'s loss was not finite. Going on without its fit.")
 
 
-def train(job: Job, start: Policy) -> dict[str, Any]:
+def train(job: Job, start: Policy) -> Summary:
     learner, modules = _Learner(start), len(job.corpus.modules)
     search = Search(job, "ppo", start, learner, held_out=set())
 

@@ -3,20 +3,24 @@
 import contextlib
 import time
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import astuple, dataclass, replace
+from dataclasses import asdict, astuple, dataclass, replace
 from pathlib import Path
 from typing import Any, Protocol, TypeVar
 
-from mlinline import files
+from mlinline.compile import pool
+from mlinline.compile.pool import OutOfTime, WorkerPool
+from mlinline.compile.rollout import Session
+from mlinline.compile.server import CompileError
 from mlinline.corpus.store import Corpus
-from mlinline.errors import MlinlineError
-from mlinline.policy import Policy, from_tensors, tensors_of
-from mlinline.progress import Progress
-from mlinline.rollout import Atom, Session
-from mlinline.server import CompileError
+from mlinline.linkmodel.atoms import Atom
+from mlinline.model.policy import Policy, for_stage, from_tensors, tensors_of
+from mlinline.support import files
+from mlinline.support.errors import MlinlineError
+from mlinline.support.progress import Progress
 from mlinline.train import checkpoint
+from mlinline.train.checkpoint import State
 from mlinline.train.scoreboard import Score, Scoreboard
-from mlinline.workers import OutOfTime, Workers
+from mlinline.train.summary import Estimate, Point, Summary
 
 
 class _Compiled(Protocol):
@@ -34,7 +38,7 @@ class Job:
 
     corpus: Corpus
     out: Path  # Holds the best policy so far from the first measurement on.
-    workers: Workers
+    workers: WorkerPool
     budget_s: float | None
     rounds: int | None
     seed: int
@@ -45,9 +49,9 @@ class Job:
 class Learner(Protocol):
     """The part of a search's state that is its algorithm's own."""
 
-    def state(self) -> dict[str, Any]: ...
+    def state(self) -> State: ...
 
-    def restore(self, state: dict[str, Any]) -> None: ...
+    def restore(self, state: State) -> None: ...
 
 
 class Search:
@@ -67,11 +71,9 @@ class Search:
         }
         path = job.checkpoint or checkpoint.path_for(job.out)
         self._checkpoint = checkpoint.Checkpoint(path, dict(self._provenance))
-        for trait in ("thin_lto", "after_shipped"):
-            if any(getattr(program.link, trait) for program in job.corpus.programs):
-                self._provenance[trait] = True
+        self._provenance |= {trait: True for trait, on in job.corpus.stage.traits.items() if on}
         self._best: tuple[Score, int, Policy] | None = None
-        self._curve: list[dict[str, Any]] = []
+        self._curve: list[Point] = []
         self._pass_s = self._round_pass_s = 0.0
 
     @property
@@ -102,7 +104,7 @@ class Search:
         state = {
             "round": self.round,
             "best": [astuple(score), number, tensors_of(policy)],
-            "curve": self._curve,
+            "curve": list(map(asdict, self._curve)),
             "seconds": [
                 time.monotonic() - self._began,
                 self.cpu_s,
@@ -114,16 +116,18 @@ class Search:
         }
         self._checkpoint.save(state)
 
-    def _restore(self, state: dict[str, Any]) -> None:
-        try:
-            self.round, self._curve = int(state["round"]), list(state["curve"])
+    def _restore(self, state: State) -> None:
+        with checkpoint.FORMAT.reading(self._checkpoint.path):
+            self.round, self._curve = int(state["round"]), list(map(_point, state["curve"]))
             elapsed_s, cpu_s, self._pass_s, self._round_pass_s = map(float, state["seconds"])
             score, number, policy = state["best"]
             self.board.restore(state["board"])
             self._learner.restore(state["learner"])
-            self._best = Score(*score), int(number), from_tensors(policy)
-        except (ValueError, TypeError, LookupError, AttributeError) as error:
-            raise self._checkpoint.damaged(repr(error)) from error
+            self._best = (
+                Score(*score),
+                int(number),
+                for_stage(from_tensors(policy), self._job.corpus.stage),
+            )
         self._began -= elapsed_s
         self._cpu_before_s -= cpu_s
         self._write_best()
@@ -157,7 +161,7 @@ class Search:
     @property
     def is_measured(self) -> bool:
         """Whether the last round's policy has been recorded."""
-        return bool(self._curve) and self._curve[-1]["round"] == self.round
+        return bool(self._curve) and self._curve[-1].round == self.round
 
     def each(
         self,
@@ -178,7 +182,9 @@ class Search:
 
         work = [(self.board.modules[i], order) for i, order in given.items()]
         try:
-            results = dict(enumerate(self._job.workers.each(task, work, tick, self._deadline)))
+            results = dict(
+                enumerate(pool.each(self._job.workers, task, work, tick, self._deadline))
+            )
         except OutOfTime as late:
             if not partly:
                 raise
@@ -196,8 +202,10 @@ class Search:
         """Score the board's objects, which `policy` made after `number` rounds."""
         score = self.board.score()
         if not self._best or score.ratio < self._best[0].ratio:
-            self._best = score, number, policy
-        self._curve.append({"round": number, "cpu_s": self.cpu_s, **_sizes(score)})
+            self._best = score, number, for_stage(policy, self._job.corpus.stage)
+        self._curve.append(
+            Point(number, self.cpu_s, Estimate(*score.total), Estimate(*score.held_out))
+        )
         self._write_best()
         before, after = score.held_out
         self._job.progress.note(
@@ -211,8 +219,7 @@ class Search:
         _, number, policy = self._best
         # Without times, so that equal runs give equal files.
         curve = [
-            [point["round"], *point["estimate"].values(), *point["held_out"].values()]
-            for point in self._curve
+            [each.round, *astuple(each.estimate), *astuple(each.held_out)] for each in self._curve
         ]
         provenance = self._provenance | {"round": number, "curve": curve}
         replace(policy, provenance=provenance).save(self._job.out)
@@ -226,30 +233,29 @@ class Search:
         left = f", {max(0, self._deadline - time.monotonic()):.0f} s left" if self._deadline else ""
         return f"about {before - after:,} bytes saved so far{left}"
 
-    def summary(self) -> dict[str, Any]:
+    def summary(self) -> Summary:
         assert self._best
         score, number, policy = self._best
-        return {
+        return Summary(
             **self._provenance,
-            **_sizes(score),
-            "policy": str(self._job.out.absolute()),
-            "policy_digest": policy.digest,
-            "rounds": self._curve[-1]["round"],
-            "best_round": number,
-            "curve": self._curve,
-            "set_aside": [self.board.modules[i].name for i in sorted(self.board.set_aside)],
-            "failures": [why for _, why in sorted(self.board.set_aside.items())],
-            "cpu_s": self.cpu_s,
-            "elapsed_s": round(time.monotonic() - self._began, 1),
-        }
+            estimate=Estimate(*score.total),
+            held_out=Estimate(*score.held_out),
+            policy=self._job.out.absolute(),
+            policy_digest=policy.digest,
+            rounds=self._curve[-1].round,
+            best_round=number,
+            curve=self._curve,
+            set_aside=[self.board.modules[i].name for i in sorted(self.board.set_aside)],
+            failures=[why for _, why in sorted(self.board.set_aside.items())],
+            cpu_s=self.cpu_s,
+            elapsed_s=round(time.monotonic() - self._began, 1),
+        )
 
 
 def _percent(ratio: float) -> str:
     return f"{abs(1 - ratio):.2%} {'larger' if ratio > 1 else 'smaller'}"
 
 
-def _sizes(score: Score) -> dict[str, dict[str, int]]:
-    return {
-        name: {"baseline_bytes": before, "policy_bytes": after}
-        for name, (before, after) in (("estimate", score.total), ("held_out", score.held_out))
-    }
+def _point(stored: State) -> Point:
+    sizes = (Estimate(**stored[name]) for name in ("estimate", "held_out"))
+    return Point(stored["round"], stored["cpu_s"], *sizes)

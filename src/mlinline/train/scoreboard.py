@@ -3,15 +3,17 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
+from mlinline.compile import pool
+from mlinline.compile.pool import WorkerPool
+from mlinline.compile.rollout import Session
+from mlinline.compile.server import CompileError
 from mlinline.corpus.store import Corpus, Link, Module
-from mlinline.link import Linked, Pricing, Shares
-from mlinline.progress import Progress
-from mlinline.rollout import Atom, Session
-from mlinline.server import CompileError
+from mlinline.linkmodel.atoms import Atom
+from mlinline.linkmodel.link import Linked, Pricing, Shares
+from mlinline.support.progress import Progress
 from mlinline.train import trace
-from mlinline.workers import Workers
+from mlinline.train.checkpoint import State
 
 _HOLD_OUT_EVERY = 10
 
@@ -58,11 +60,13 @@ class Scoreboard:
         self._defined: list[list[str]] = [[] for _ in self.modules]
         self._before: list[int] = []
 
-    def compile_baseline(self, workers: Workers, deadline: float | None) -> None:
+    def compile_baseline(self, workers: WorkerPool, deadline: float | None) -> None:
         def tick(done: int) -> None:
             self._progress.status(f"Compiling the baseline: {done} of {len(self.modules)}")
 
-        results = workers.each(_baseline, [(each, None) for each in self.modules], tick, deadline)
+        results = pool.each(
+            workers, _baseline, [(each, None) for each in self.modules], tick, deadline
+        )
         errors = {i: error for i, error in enumerate(results) if isinstance(error, CompileError)}
         if len(errors) == len(results):
             raise trace.unusable(self._corpus, errors[0])
@@ -73,7 +77,7 @@ class Scoreboard:
                 self.atoms[number], self._defined[number] = result
         self._before = self._link()
 
-    def state(self) -> dict[str, Any]:
+    def state(self) -> State:
         return {
             "atoms": self._scored,
             "defined": self._defined,
@@ -81,7 +85,7 @@ class Scoreboard:
             "set_aside": sorted(self.set_aside.items()),
         }
 
-    def restore(self, state: dict[str, Any]) -> None:
+    def restore(self, state: State) -> None:
         self.atoms = [[Atom(*row) for row in rows] for rows in state["atoms"]]
         self._defined, self._before = state["defined"], state["before"]
         self.set_aside = dict(state["set_aside"])

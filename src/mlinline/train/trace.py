@@ -2,23 +2,24 @@
 
 import io
 import zipfile
-import zlib
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
-from mlinline import files
+from mlinline.compile import pool
+from mlinline.compile.pool import WorkerPool
+from mlinline.compile.rollout import Session
+from mlinline.compile.server import CompileError
 from mlinline.corpus.store import Corpus
-from mlinline.errors import MlinlineError
-from mlinline.features import FEATURES
-from mlinline.progress import SILENT, Progress
-from mlinline.rollout import Session
-from mlinline.server import CompileError
-from mlinline.workers import Workers
+from mlinline.model.features import FEATURES
+from mlinline.support import files
+from mlinline.support.errors import MlinlineError
+from mlinline.support.formats import Format
+from mlinline.support.progress import SILENT, Progress
 
-FORMAT_VERSION = 1
+_FORMAT = Format("trace", "Make it again with `mlinline trace`.")
 MAX_DECISIONS = 500_000
 _QUANTILES = 24
 
@@ -37,25 +38,19 @@ class Trace:
     def save(self, path: Path) -> None:
         data = io.BytesIO()
         np.savez_compressed(
-            data, format_version=FORMAT_VERSION, feature_names=FEATURES, **vars(self)
+            data, format_version=_FORMAT.version, feature_names=FEATURES, **vars(self)
         )
         files.write_bytes(path, data.getvalue())
 
     @staticmethod
     def load(path: Path) -> "Trace":
-        try:
-            with zipfile.ZipFile(path), np.load(path) as stored:
-                if stored["format_version"] != FORMAT_VERSION:
-                    raise ValueError(f"it has format {stored['format_version']}")
-                if tuple(stored["feature_names"]) != FEATURES:
-                    raise ValueError("it has another LLVM's features")
-                trace = Trace(*(stored[name] for name in Trace.__annotations__))
+        with _FORMAT.reading(path), zipfile.ZipFile(path), np.load(path) as stored:
+            _FORMAT.check(stored, path)
+            if tuple(stored["feature_names"]) != FEATURES:
+                raise ValueError("it has another LLVM's features")
+            trace = Trace(*(stored[name] for name in Trace.__annotations__))
             if trace.features.shape != (len(trace.actions), len(FEATURES)):
                 raise ValueError("its arrays do not match")
-        except (OSError, ValueError, KeyError, zipfile.BadZipFile, zlib.error) as error:
-            raise MlinlineError(
-                f"cannot read the trace {path}: {error}. Make it again with `mlinline trace`."
-            ) from error
         return trace
 
 
@@ -78,10 +73,11 @@ def _heuristic_decisions(session: Session, limit: int) -> NDArray[np.void]:
     return decisions[:: len(decisions) // limit + 1]
 
 
-def record(corpus: Corpus, workers: Workers, progress: Progress = SILENT) -> tuple[Trace, int]:
+def record(corpus: Corpus, workers: WorkerPool, progress: Progress = SILENT) -> tuple[Trace, int]:
     """Return the trace, and the number of modules that compiled."""
     limit = MAX_DECISIONS // len(corpus.modules) + 1
-    results = workers.each(
+    results = pool.each(
+        workers,
         _heuristic_decisions,
         [(module, limit) for module in corpus.modules],
         lambda done: progress.status(f"Tracing the heuristic: {done} of {len(corpus.modules)}"),

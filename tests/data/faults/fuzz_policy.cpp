@@ -1,6 +1,6 @@
 //===- fuzz_policy.cpp - libFuzzer's entry to the policy reader -----------===//
 
-#include "Policy.h"
+#include "policy/Policy.h"
 
 #include "llvm/Support/Endian.h"
 

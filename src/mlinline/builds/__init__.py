@@ -1,0 +1,1 @@
+"""Users' builds, and how to make their binaries again."""

@@ -1,0 +1,55 @@
+"""Makes a Clang that cannot load plugins follow a policy, from in front of its command."""
+
+import os
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+from mlinline.compile import channel
+from mlinline.model.policy import Policy, require_embeddable
+from mlinline.support import files
+from mlinline.support.errors import MlinlineError
+
+
+def _require_launchable(policy: Policy) -> None:
+    require_embeddable(policy)
+    if policy.stage.is_at_link:
+        raise MlinlineError(
+            "a ThinLTO policy needs the plugin, since a link has no launcher. "
+            "Give a policy that `train` made without LTO."
+        )
+
+
+def command(policy: Policy) -> list[str]:
+    """What goes before the compiler. It names a copy of the policy, so it changes with that."""
+    _require_launchable(policy)
+    copy = files.cache_root() / "policies" / f"{policy.digest[:16]}.safetensors"
+    if not copy.exists():
+        policy.save(copy)
+    return [sys.executable, "-m", "mlinline", "launch", f"--policy={copy}", "--"]
+
+
+def launch(argv: Sequence[str], policy: Policy, file: Path | None) -> int:
+    """Run a compiler's command under the policy, and return its exit code."""
+    _require_launchable(policy)
+    # A dependency file then names the policy, and an incremental build notices a change to it.
+    depends = ["-Xclang", f"-fdepfile-entry={file.absolute()}"] if file else []
+    # Links and preprocessing pass through here too.
+    argv = [*argv, "--start-no-unused-arguments", *depends]
+    decisions = 0
+
+    def bind(names: Sequence[str]) -> channel.Decide:
+        decide = channel.follow(policy)(names)
+
+        def counted(values: bytes) -> bool:
+            nonlocal decisions
+            decisions += 1
+            return decide(values)
+
+        return counted
+
+    code = channel.run(argv, bind, {"CCACHE_DISABLE": "1"})
+    if audit := os.environ.get("MLINLINE_AUDIT"):
+        with open(audit, "a") as log:
+            log.write(f"{policy.digest} {decisions}\n")
+    return code if code >= 0 else 128 - code

@@ -1,0 +1,149 @@
+"""Compiles a module under a policy, in the real Clang.
+
+The server greets with its feature names and the module's functions, whose positions stand for
+them from then on. A request names its operation, and for a compile a policy, a script and the files
+to write. The reply is the object's atoms, or the exit code or signal of a failed compile.
+"""
+
+import contextlib
+import json
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mlinline.compile.server import Compiler, Server
+from mlinline.corpus.store import Module
+from mlinline.linkmodel.atoms import Atom
+from mlinline.model.features import ALL_FEATURES, padded
+from mlinline.model.policy import SCORE_UNIT, Policy
+from mlinline.support.errors import MlinlineError
+
+DECISION = np.dtype(
+    [
+        ("caller", np.int64),  # -1 for a function that the optimiser created
+        ("callee", np.int64),
+        ("action", np.int64),
+        ("features", np.int64, len(ALL_FEATURES)),
+    ]
+)
+
+Pair = tuple[int, int]
+"""A caller and a callee."""
+
+Script = Mapping[Pair, str]
+"""Answers for a pair's calls, as "0" and "1", in the order asked. The last one repeats."""
+
+_FIXED = 2  # Added to an action that was not the policy's to take.
+
+
+class Function(NamedTuple):
+    """A function as it stands before inlining."""
+
+    symbol: str
+    fingerprint: int
+    discardable: bool  # Emitted only if something refers to it.
+    address_taken: bool
+    instructions: int
+
+
+@dataclass(frozen=True)
+class Rollout:
+    decisions: NDArray[np.void]
+    atoms: list[Atom]
+    text_bytes: int  # The `text` column of llvm-size for the object.
+    fixed: NDArray[np.void]  # The heuristic's decisions, in callers that a profile keeps fast.
+
+
+class Note(NamedTuple):
+    """What explains a decision."""
+
+    heuristic: bool
+    place: str  # "file:line:column", if the module has debug information.
+
+
+def _lines(script: Script) -> list[tuple[int, int, str]]:
+    return [(*pair, answers) for pair, answers in script.items()]
+
+
+class Session:
+    @staticmethod
+    @contextlib.contextmanager
+    def open(compiler: Compiler, module: Module) -> Iterator["Session"]:
+        """Start a Clang that holds the module, ready to compile it many times."""
+        with Server.start(compiler, module) as server:
+            greeting = server.reply()
+            if tuple(greeting["features"]) != ALL_FEATURES:
+                raise MlinlineError(
+                    f"{compiler.clang} has other inlining features than LLVM 19 to 22. "
+                    "Choose one of those with --llvm."
+                )
+            yield Session(server, [Function(*row) for row in greeting["functions"]])
+
+    def __init__(self, server: Server, functions: list[Function]) -> None:
+        self.server, self.functions = server, functions
+
+    @property
+    def labels(self) -> list[str]:
+        """What to show for each number in a decision, of which -1 is the last."""
+        return [*(function.symbol for function in self.functions), "(made by the optimiser)"]
+
+    @property
+    def object_file(self) -> Path:
+        """The object of the latest compile."""
+        return self.server.scratch / "module.o"
+
+    def baseline(self) -> Rollout:
+        """Compile with LLVM's own advisor, as if there were no plugin. It logs no decisions."""
+        return self._compile("baseline")
+
+    def compile(self, policy: Policy | None, script: Script | None = None) -> Rollout:
+        """Compile, asking `script` first and then `policy`, or the heuristic if that is None."""
+        stored = policy and self.server.stored(policy)
+        return self._compile("compile", policy=stored, script=_lines(script or {}))
+
+    def annotate(self, policy: Policy) -> tuple[Rollout, list[Note]]:
+        """Compile, and return a note for each decision."""
+        stored = self.server.stored(policy)
+        rollout = self._compile("compile", policy=stored, script=[], notes="notes")
+        lines = (self.server.scratch / "notes").read_bytes().splitlines()
+        return rollout, [Note(*json.loads(line)) for line in lines]
+
+    def sample(self, policy: Policy, temperature: float, seed: int) -> Rollout:
+        """Compile, drawing each decision with the chance that the policy's score gives it."""
+        draws = {"noise": temperature * SCORE_UNIT, "seed": seed, "script": []}
+        return self._compile("compile", policy=self.server.stored(policy), **draws)
+
+    @contextlib.contextmanager
+    def slicing(self, script: Script) -> Iterator[None]:
+        """Optimise each function once under `script`. Within the block, only `slice` works."""
+        self.server.ask("slicing", "ready", script=_lines(script))
+        yield
+        self.server.ask("end")
+
+    def slice(
+        self, script: Script, rebuild: Iterable[int], emit: Iterable[int], known: Iterable[int]
+    ) -> list[Atom]:
+        """Optimise the functions `rebuild` again under `script`, which is silent for "no".
+
+        Code is generated for `emit`, and for what that refers to unless it is `known`.
+        """
+        sets = {"rebuild": list(rebuild), "emit": list(emit), "known": list(known)}
+        return self._compile("slice", script=_lines(script), **sets).atoms
+
+    def decide(self, policy: Policy, features: NDArray[np.int64]) -> NDArray[np.bool_]:
+        """What the plugin's own inference answers for each row of `features`."""
+        padded(features).tofile(self.server.scratch / "rows")
+        reply = self.server.ask("decide", policy=self.server.stored(policy), rows="rows")
+        return np.frombuffer(reply["actions"].encode(), np.uint8) == ord("1")
+
+    def _compile(self, op: str, **arguments: object) -> Rollout:
+        reply = self.server.ask(op, "atoms", object=self.object_file.name, log="log", **arguments)
+        log = (self.server.scratch / "log").read_bytes() if op == "compile" else b""
+        logged = np.frombuffer(log, DECISION)
+        free, fixed = logged[logged["action"] < _FIXED], logged[logged["action"] >= _FIXED]
+        fixed["action"] -= _FIXED
+        return Rollout(free, [Atom(*row) for row in reply["atoms"]], reply["text_bytes"], fixed)

@@ -1,0 +1,180 @@
+"""A Clang that holds one module and compiles it on request. `native/server/` is its inside."""
+
+import contextlib
+import hashlib
+import json
+import os
+import select
+import shlex
+import subprocess
+import tempfile
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from mlinline.corpus.store import Module
+from mlinline.model.policy import Policy
+from mlinline.support import files, process
+from mlinline.support.errors import MlinlineError
+from mlinline.support.limits import Limits
+from mlinline.support.progress import SILENT, Progress
+from mlinline.toolchain import plugin
+from mlinline.toolchain.llvm import Toolchain
+
+
+class CompileError(MlinlineError):
+    """Clang failed on one module."""
+
+
+@dataclass(frozen=True)
+class Compiler:
+    """A Clang, with the server library built for it."""
+
+    clang: Path
+    library: Path
+    banner: str
+    limits: Limits
+
+    @staticmethod
+    def of(
+        toolchain: Toolchain, progress: Progress = SILENT, limits: Limits | None = None
+    ) -> "Compiler":
+        library = plugin.server(toolchain, progress)
+        return Compiler(toolchain.clang, library, toolchain.banner, limits or Limits.chosen())
+
+    def command(self, module: Module) -> list[str]:
+        """What compiles the module, less `-o FILE`."""
+        return [str(self.clang), *module.command(), "-x", "ir", str(module.bitcode)]
+
+
+class Server:
+    """Each wait is bounded. After a CompileError the server is of no further use."""
+
+    @staticmethod
+    @contextlib.contextmanager
+    def start(compiler: Compiler, module: Module) -> Iterator["Server"]:
+        argv = [*compiler.command(module), f"-fpass-plugin={compiler.library}", "-o", "-"]
+        with (
+            tempfile.TemporaryDirectory(prefix="mlinline-") as scratch,
+            Path(scratch, "stderr").open("wb") as errors,
+        ):
+            clang = subprocess.Popen(
+                argv,
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=errors,
+                cwd=scratch,
+                env={**os.environ, "LLVM_DISABLE_SYMBOLIZATION": "1"},
+                process_group=0,
+            )
+            try:
+                compiler.limits.confine(clang.pid)
+                server = Server(compiler, module, argv, clang, Path(scratch))
+                yield server
+                server.finish()
+            finally:
+                process.end(clang)
+
+    def __init__(
+        self,
+        compiler: Compiler,
+        module: Module,
+        argv: Sequence[str],
+        clang: "subprocess.Popen[bytes]",
+        scratch: Path,
+    ) -> None:
+        assert clang.stdin and clang.stdout
+        self.scratch = scratch
+        self._compiler, self._module, self._argv, self._clang = compiler, module, argv, clang
+        self._input, self._output = clang.stdin.fileno(), clang.stdout.fileno()
+        self._readable = select.poll()
+        self._readable.register(self._output, select.POLLIN)
+        self._unread = b""
+        self._policies: dict[Policy, str] = {}
+        self._context: list[dict[str, object]] = []  # The requests that the next answer depends on.
+        self._failed = False
+
+    def stored(self, policy: Policy) -> str:
+        """The name by which a request refers to the policy."""
+        if policy not in self._policies:
+            self._policies[policy] = f"policy{len(self._policies)}"
+            (self.scratch / self._policies[policy]).write_bytes(policy.to_bytes())
+        return self._policies[policy]
+
+    def ask(self, op: str, key: str | None = None, **arguments: object) -> Any:
+        """Return the reply to the operation `op`. Raises CompileError if it lacks `key`."""
+        request = {"op": op, **arguments}
+        self._context = [request] if op == "end" else [*self._context, request]
+        self.send(json.dumps(request).encode() + b"\n")
+        reply = self.reply(key)
+        if "ready" not in reply:
+            self._context.pop()
+        return reply
+
+    def send(self, data: bytes) -> None:
+        with contextlib.suppress(BrokenPipeError):
+            while data:
+                data = data[os.write(self._input, data) :]
+
+    def peek(self) -> bytes:
+        """The first byte of what comes next."""
+        if not self._unread:
+            self._receive()
+        return self._unread[:1]
+
+    def take(self, count: int) -> bytes:
+        while len(self._unread) < count:
+            self._receive()
+        taken, self._unread = self._unread[:count], self._unread[count:]
+        return taken
+
+    def reply(self, key: str | None = None) -> Any:
+        if self.peek() != b"{":
+            raise self._failure("ran no inliner, as at -O0,")
+        while b"\n" not in self._unread:
+            self._receive()
+        line, _, self._unread = self._unread.partition(b"\n")
+        reply = json.loads(line)
+        if key and key not in reply:
+            raise self._failure("crashed" if "signal" in reply else "failed")
+        return reply
+
+    def _receive(self) -> None:
+        if not self._readable.poll(1000 * self._compiler.limits.seconds):
+            raise self._failure(self._compiler.limits.too_slow)
+        if not (data := os.read(self._output, 1 << 16)):
+            raise self._failure("failed" if self._clang.wait() >= 0 else "crashed")
+        self._unread += data
+
+    def finish(self) -> None:
+        """Between requests it ends at once, and so accounts for its children's CPU time."""
+        if not self._failed:
+            self._clang.communicate()
+
+    def _failure(self, what: str) -> CompileError:
+        self._failed = True
+        # With the disk full, Clang could not even have said so.
+        (self.scratch / "probe").write_bytes(bytes(1 << 16))
+        said = (self.scratch / "stderr").read_text(errors="replace").partition("PLEASE submit")[0]
+        lines = [
+            f"Clang {self._compiler.limits.exhausted(said) or what} on {self._module.name}",
+            process.tail(said, 5),
+            f"  $ {self._reproducer()}",
+        ]
+        return CompileError("\n".join(filter(None, lines)))
+
+    def _reproducer(self) -> str:
+        """Clang alone if no decision of ours had a part. Else the requests, kept in the cache."""
+        if all(request["op"] in ("baseline", "end") for request in self._context):
+            return shlex.join([*self._compiler.command(self._module), "-o", "/dev/null"])
+        kept = {name: policy.to_bytes() for policy, name in self._policies.items()}
+        kept["requests"] = "".join(f"{json.dumps(each)}\n" for each in self._context).encode()
+        folder = (
+            files.cache_root()
+            / "failures"
+            / hashlib.sha256(b"".join(kept.values())).hexdigest()[:16]
+        )
+        for name, content in kept.items():
+            files.write_bytes(folder / name, content)
+        return f"{process.command_line(self._argv, folder)} < requests"

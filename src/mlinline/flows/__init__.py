@@ -1,0 +1,1 @@
+"""Sequences of stages: all that a command does between parsing and printing."""

@@ -1,0 +1,53 @@
+"""Chooses how `diff` compiles: the Clang, and who decides its inlining."""
+
+import re
+import shutil
+from collections.abc import Sequence
+from pathlib import Path
+
+from mlinline.aot.loaded import LoadedPackage
+from mlinline.compile import channel
+from mlinline.compile.flags import following
+from mlinline.diff.codegen import Generator
+from mlinline.model.policy import Policy, require_embeddable
+from mlinline.support import process
+from mlinline.support.errors import MlinlineError
+from mlinline.support.progress import SILENT, Progress
+from mlinline.toolchain.llvm import Toolchain
+
+
+def choose(
+    toolchain: Toolchain,
+    policy: Path | None = None,
+    package: Path | None = None,
+    clang: str | None = None,
+    arguments: Sequence[str] = (),
+    progress: Progress = SILENT,
+) -> Generator:
+    """A policy goes through the plugin, unless `clang` is given. All else uses the channel."""
+    if policy and package:
+        raise MlinlineError("--policy and --package each name a model. Give one of them.")
+    program, banner = _identify(clang) if clang else (toolchain.clang, toolchain.banner)
+    agent: channel.Agent | None = None
+    flags, inliner = [], "Clang's own"
+    if package:
+        loaded = LoadedPackage(package, toolchain)
+        agent, inliner = loaded.bind, f"package {loaded.digest[:16]}"
+    elif policy:
+        followed = Policy.load(policy)
+        inliner = f"policy {followed.digest[:16]}"
+        if clang:
+            require_embeddable(followed)
+            agent = channel.follow(followed)
+        else:
+            flags = following(toolchain, followed, progress).line
+    description = {"compiler": " ".join([banner, *arguments]), "inliner": inliner}
+    return Generator(toolchain, program, (*arguments, *flags), agent, description)
+
+
+def _identify(clang: str) -> tuple[Path, str]:
+    program = Path(shutil.which(clang) or clang).absolute()
+    answer = process.attempt([program, "--version"], timeout_s=60).stdout
+    if not (banner := re.search(r"^.*clang version .*", answer, re.MULTILINE)):
+        raise MlinlineError(f"--clang {clang} is not a Clang that runs. Give the program's path.")
+    return program, banner[0]

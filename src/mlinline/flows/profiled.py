@@ -1,0 +1,33 @@
+"""All stages for a project whose hot code must stay fast."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+from mlinline.builds import cmake
+from mlinline.corpus import extract
+from mlinline.flows import run as running
+from mlinline.flows.training import Plan
+from mlinline.gate.verdict import Verdict
+from mlinline.model.policy import Policy
+from mlinline.profile.flow import Flow, Request
+from mlinline.toolchain.context import Context
+
+
+def run(
+    project: cmake.Project,
+    request: Request,
+    plan: Plan,
+    judge: Callable[[Flow, Policy], Verdict],
+    out: Path,
+    context: Context,
+) -> running.Outcome:
+    steps = Flow(out.resolve() / "builds", context)
+    for line in steps.prepare(project, request).lines:
+        context.progress.note(line)
+    return running.trained(
+        lambda root: extract.extract([steps.profiled], root, context, cmake.link_flags),
+        lambda policy, _: judge(steps, policy),
+        plan,
+        out,
+        context,
+    )

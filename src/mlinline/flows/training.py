@@ -1,0 +1,56 @@
+"""Sets up a search: its workers, its limits and its first policy."""
+
+import contextlib
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from mlinline.compile import workers
+from mlinline.corpus.store import Corpus
+from mlinline.model.policy import Policy
+from mlinline.toolchain.context import Context
+from mlinline.train import trace
+from mlinline.train import tune as tuning
+from mlinline.train.rounds import Job
+from mlinline.train.summary import Summary
+
+DEFAULT_BUDGET_S = 180
+
+
+@dataclass(frozen=True)
+class Plan:
+    budget_s: float | None = None  # With no `rounds` either: DEFAULT_BUDGET_S.
+    rounds: int | None = None
+    cluster: str | None = None
+    plugin_features: bool = False
+    clone: bool = False  # Start from a clone of the heuristic.
+    ppo: bool = False
+    checkpoint: Path | None = None
+
+
+@contextlib.contextmanager
+def _job(corpus: Corpus, out: Path, plan: Plan, context: Context) -> Iterator[Job]:
+    budget_s = DEFAULT_BUDGET_S if plan.budget_s is plan.rounds is None else plan.budget_s
+    with workers.start(context, plan.cluster, budget_s) as pool:
+        seed, progress = context.seed, context.progress
+        yield Job(corpus, out, pool, budget_s, plan.rounds, seed, progress, plan.checkpoint)
+
+
+def train(
+    corpus: Corpus, out: Path, plan: Plan, context: Context, start: Policy | None = None
+) -> Summary:
+    """Write a policy for the corpus to the file `out`."""
+    from mlinline.train import counterfactual, network, ppo, warmstart
+
+    with _job(corpus, out, plan, context) as job:
+        if plan.clone:
+            start = warmstart.clone(trace.record(corpus, job.workers, job.progress)[0], job.seed)
+        start = start or Policy.shipped(plugin_features=plan.plugin_features)
+        if plan.plugin_features:
+            start = network.with_plugin_features(start)
+        return ppo.train(job, start) if plan.ppo else counterfactual.train(job, start)
+
+
+def tune(corpus: Corpus, out: Path, plan: Plan, context: Context, start: Policy) -> Summary:
+    with _job(corpus, out, plan, context) as job:
+        return tuning.tune(job, start)

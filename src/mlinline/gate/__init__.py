@@ -1,0 +1,1 @@
+"""Measures linked programs, and gives the verdict."""

@@ -1,0 +1,1 @@
+"""What single inlining decisions are worth."""

@@ -1,0 +1,312 @@
+"""Measures what flipped decisions are each worth in linked bytes, many in one compile.
+
+A flip can change its caller and every function that the caller was inlined into: its cone.
+Flips whose cones do not overlap share a compile, which rebuilds the cones and nothing else. All
+other decisions stay as they were, and a call that only the flip brings about is not inlined.
+"""
+
+import contextlib
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import accumulate, takewhile
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mlinline.compile.rollout import Pair, Rollout, Session
+from mlinline.linkmodel.atoms import FUNCTION, IMPORT, Atom
+from mlinline.linkmodel.link import Shares
+from mlinline.model.policy import Layer, Policy
+
+_OUTLINED = "OUTLINED_FUNCTION_"
+# Compile time is counted in bytes of code, so that plans do not depend on the machine.
+_FUNCTION_WORK = 100
+SLICE_WORK = 1200
+
+NEVER = Policy(
+    np.zeros(1, np.int32),
+    np.zeros(1, np.int64),
+    (Layer(np.zeros((1, 1), np.int16), np.zeros(1, np.int32), 0),),
+)
+"""Behind a script, makes a whole compile decide as a slice does."""
+
+
+class Flip(NamedTuple):
+    """New answers for the calls to `callee`, as a Script holds them, for some of its callers."""
+
+    callee: int
+    answers: tuple[tuple[int, str], ...]
+
+    @property
+    def callers(self) -> list[int]:
+        return [caller for caller, _ in self.answers]
+
+
+class Code(NamedTuple):
+    size: int
+    uses: frozenset[str]  # Functions and imports.
+
+
+@dataclass(frozen=True)
+class Outcome:
+    flip: Flip
+    added_bytes: float
+    code: dict[str, Code]  # Of the functions in the cone that are emitted.
+    moved: dict[str, float]  # The bytes of the functions that it brings in, or less, makes unused.
+
+
+def rows_by_pair(decisions: NDArray[np.void]) -> dict[Pair, list[int]]:
+    """Where each pair's decisions stand in the log."""
+    rows: dict[Pair, list[int]] = defaultdict(list)
+    for row, pair in enumerate(decisions[["caller", "callee"]].tolist()):
+        if -1 not in pair:
+            rows[pair].append(row)
+    return dict(rows)
+
+
+def script_of(decisions: NDArray[np.void]) -> dict[Pair, str]:
+    actions = decisions["action"].tolist()
+    return {
+        pair: "".join(str(actions[row]) for row in rows)
+        for pair, rows in rows_by_pair(decisions).items()
+    }
+
+
+def single_calls(script: Mapping[Pair, str]) -> list[Flip]:
+    """The flip of each call by itself."""
+    return [
+        Flip(callee, ((caller, old[:call] + "10"[int(old[call])] + old[call + 1 :]),))
+        for (caller, callee), old in script.items()
+        for call in range(len(old))
+    ]
+
+
+def _code(atoms: Sequence[Atom]) -> dict[str, Code]:
+    """A slice's functions. A nameless section that points back at one is its jump table."""
+    return {
+        atom.names[0]: Code(
+            atom.size
+            + sum(
+                atoms[i].size for i in atom.uses if not atoms[i].names and index in atoms[i].uses
+            ),
+            frozenset(atoms[i].names[0] for i in atom.uses if atoms[i].flags & (FUNCTION | IMPORT)),
+        )
+        for index, atom in enumerate(atoms)
+        if atom.flags & FUNCTION
+    }
+
+
+def sizes_after_outlining(atoms: Sequence[Atom]) -> dict[str, float]:
+    """Each function's real size with its part of the outlined code, if the outliner has run."""
+    functions = {index: atom for index, atom in enumerate(atoms) if atom.flags & FUNCTION}
+    outlined = {index for index, atom in functions.items() if atom.names[0].startswith(_OUTLINED)}
+    callers = Counter(used for atom in functions.values() for used in outlined & set(atom.uses))
+    return {
+        name: atom.size + sum(atoms[i].size / callers[i] for i in atom.uses if i in outlined)
+        for atom in (functions.values() if outlined else ())
+        for name in atom.names
+    }
+
+
+class Bench:
+    """A module, compiled under one set of decisions, on which flips are tried."""
+
+    @staticmethod
+    @contextlib.contextmanager
+    def of(session: Session, rollout: Rollout, shares: Shares) -> Iterator["Bench"]:
+        script = script_of(rollout.decisions) | script_of(rollout.fixed)
+        with session.slicing(script):
+            yield Bench(session, rollout, script, shares)
+
+    def __init__(
+        self, session: Session, rollout: Rollout, script: dict[Pair, str], shares: Shares
+    ) -> None:
+        self._session, self._shares = session, shares
+        self._symbols = [function.symbol for function in session.functions]
+        self._numbers = {symbol: number for number, symbol in enumerate(self._symbols)}
+        self._callees: dict[int, dict[int, str]] = defaultdict(dict)
+        self._callers: dict[int, set[int]] = defaultdict(set)
+        self._cones: dict[int, frozenset[int]] = {}
+        self._fast = set(rollout.fixed["caller"].tolist())  # Their decisions are not ours.
+        self._stale: set[int] = set()  # Changed since the session optimised them.
+        for (caller, callee), answers in script.items():
+            self._callees[caller][callee] = answers
+            self._callers[callee].add(caller)
+
+        emitted = {name for atom in rollout.atoms if atom.flags & FUNCTION for name in atom.names}
+        self._roots = [
+            function.symbol
+            for function in session.functions
+            if function.symbol in emitted - shares.dead
+            and (function.address_taken or not function.discardable)
+        ]
+        alive = {self._numbers[name] for name in emitted - shares.dead if name in self._numbers}
+        self._code: dict[str, Code] = {}
+        self._code = self._compile(alive, alive, {})
+        # Slices are not outlined. A change to a function shrinks as the whole function does.
+        self._scale = {
+            name: min(1.0, size / max(1, self._code[name].size))
+            for name, size in sizes_after_outlining(rollout.atoms).items()
+            if name in self._code
+        }
+        self._settle()
+
+    @property
+    def script(self) -> dict[Pair, str]:
+        return {
+            (caller, callee): answers
+            for caller, callees in self._callees.items()
+            for callee, answers in callees.items()
+        }
+
+    def answers(self, caller: int, callee: int) -> str:
+        return self._callees[caller][callee]
+
+    def _settle(self) -> None:
+        self._live = self._reach(self._code)
+
+    def _reach(self, code: Mapping[str, Code]) -> set[str]:
+        live, fresh = set(), set(self._roots)
+        while fresh:
+            live |= fresh
+            fresh = set().union(*[code[name].uses for name in fresh if name in code]) - live
+        return live
+
+    def _cost(self, name: str, code: Mapping[str, Code]) -> float:
+        if name not in code:
+            return self._shares.imports.get(name, 0)
+        return code[name].size * self._shares.functions.get(name, 1) * self._scale.get(name, 1)
+
+    def cone(self, flip: Flip) -> frozenset[int]:
+        return frozenset().union(*map(self._cone_of, flip.callers))
+
+    def _cone_of(self, function: int) -> frozenset[int]:
+        if function not in self._cones:
+            cone, pending = set(), [function]
+            while pending:
+                if (found := pending.pop()) not in cone:
+                    cone.add(found)
+                    pending += [
+                        up for up in self._callers[found] if "1" in self._callees[up][found]
+                    ]
+            self._cones[function] = frozenset(cone)
+        return self._cones[function]
+
+    def size(self, function: int) -> int:
+        """The function's bytes in the object, or 0 if it is not there."""
+        name = self._symbols[function]
+        return self._code[name].size if name in self._live and name in self._code else 0
+
+    def work(self, functions: Iterable[int] | None = None) -> int:
+        """How long rebuilding these functions, or all that are emitted, takes, in bytes of code."""
+        if functions is None:
+            functions = filter(self.size, range(len(self._symbols)))
+        return sum(self.size(function) + _FUNCTION_WORK for function in functions)
+
+    def may_flip(self, caller: int) -> bool:
+        """Whether its decisions are the policy's, and any of its code reaches the program."""
+        return caller not in self._fast and any(map(self.size, self._cone_of(caller)))
+
+    def candidates(self) -> list[Flip]:
+        """Each pair's flips, and for a callee with several callers, the flips of all of them."""
+        flips = []
+        groups: dict[tuple[int, str], list[tuple[int, str]]] = defaultdict(list)
+        for caller, callees in list(self._callees.items()):
+            if not self.may_flip(caller):
+                continue
+            for callee, answers in callees.items():
+                for answer in "01":
+                    if answers.strip(answer):
+                        flips.append(Flip(callee, ((caller, answer),)))
+                        groups[callee, answer].append((caller, answer))
+        return flips + [Flip(key[0], tuple(group)) for key, group in groups.items() if group[1:]]
+
+    def sweep(self, flips: Sequence[Flip], work: float) -> Iterator[list[Outcome]]:
+        """Measure the earliest of `flips` that `work` pays for, a batch at a time."""
+        costs = accumulate(self.work(self.cone(flip)) for flip in flips)
+        waiting = list(flips[: 1 + sum(1 for _ in takewhile(lambda cost: cost < work, costs))])
+        while waiting and work > 0:
+            batch, waiting = self.batch(waiting)
+            work -= SLICE_WORK + sum(self.work(self.cone(flip)) for flip in batch)
+            yield self.measure(batch)
+
+    def batch(self, flips: Sequence[Flip]) -> tuple[list[Flip], list[Flip]]:
+        """Take the flips that can share a compile, earlier ones first. Return them and the rest."""
+        taken, left = [], []
+        changed: set[int] = set()
+        callees: set[int] = set()  # Flips may share a callee, if none of them changes it.
+        for flip in flips:
+            if flip.callee not in changed and flip.answers[0][0] not in changed:
+                cone = self.cone(flip)
+                if changed.isdisjoint(cone) and callees.isdisjoint(cone):
+                    taken.append(flip)
+                    changed |= cone
+                    callees.add(flip.callee)
+                    continue
+            left.append(flip)
+        return taken, left
+
+    def measure(self, batch: Sequence[Flip]) -> list[Outcome]:
+        cones = [self.cone(flip) for flip in batch]
+        changed = set[int]().union(*cones)
+        flipped = {(caller, flip.callee): new for flip in batch for caller, new in flip.answers}
+        made = self._compile(changed, filter(self.size, changed), flipped)
+        self._code |= {
+            name: code for name, code in made.items() if self._numbers.get(name) not in changed
+        }
+        # A function that one flip brings back may be in another's cone, and so far unknown.
+        known = made | self._code
+        outcomes = []
+        for flip, cone in zip(batch, cones, strict=True):
+            own = {name: made[name] for f in sorted(cone) if (name := self._symbols[f]) in made}
+            code = known | own
+            same = all(new.uses == known[name].uses for name, new in own.items())
+            live = self._live if same else self._reach(code)
+            differing = sorted((live ^ self._live) | own.keys())
+            added = sum(self._cost(name, code) for name in differing if name in live)
+            added -= sum(self._cost(name, self._code) for name in differing if name in self._live)
+            moved = {
+                name: sizes[name].size * sign * self._scale.get(name, 1)
+                for sign, names, sizes in (
+                    (1, live - self._live, code),
+                    (-1, self._live - live, self._code),
+                )
+                for name in sorted(names & sizes.keys())
+            }
+            shares = self._shares
+            added += sum(
+                size * (shares.of_having(name) - shares.functions.get(name, 1))
+                for name, size in moved.items()
+            )
+            outcomes.append(Outcome(flip, added, own, moved))
+        return outcomes
+
+    def accept(self, outcomes: Sequence[Outcome]) -> None:
+        """Make flips of one batch part of the decisions that later ones are measured against."""
+        for outcome, cone in [(each, self.cone(each.flip)) for each in outcomes]:
+            for function in cone:
+                self._code.pop(self._symbols[function], None)
+            self._code |= outcome.code
+            self._stale |= cone
+            for caller, answers in outcome.flip.answers:
+                self._callees[caller][outcome.flip.callee] = answers
+        if outcomes:
+            self._cones.clear()
+            self._settle()
+
+    def _compile(
+        self, changed: set[int], emit: Iterable[int], flipped: Mapping[Pair, str]
+    ) -> dict[str, Code]:
+        known = {self._numbers[name] for name in self._code if name in self._numbers} - changed
+        script: dict[Pair, str] = {}
+        rebuild, pending = set(), sorted(changed)
+        while pending:
+            if (caller := pending.pop()) not in rebuild:
+                rebuild.add(caller)
+                for callee, answers in self._callees[caller].items():
+                    script[caller, callee] = answers = flipped.get((caller, callee), answers)
+                    if callee in self._stale and ("1" in answers or callee not in known):
+                        pending.append(callee)
+        return _code(self._session.slice(script, rebuild, emit, known))

@@ -1,0 +1,1 @@
+"""An estimate of a link, from objects split into atoms."""

@@ -1,0 +1,164 @@
+"""Estimates a linked program's size from its objects, and what each function adds to it."""
+
+import enum
+from collections import Counter
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+
+from mlinline.corpus.store import Link
+from mlinline.linkmodel.atoms import FUNCTION, GLOBAL, IMPORT, ROOT, WEAK, Atom
+
+_Place = tuple[int, int]
+"""An object's position in the program, and an atom's in the object."""
+
+_FOLDING_PASSES = 4
+
+
+def import_bytes(symbol: str) -> int:
+    """What calling a shared library's function adds: symbol, name, version, relocation, stub."""
+    return 24 + len(symbol) + 1 + 2 + 24 + 16
+
+
+class Pricing(enum.Enum):
+    """What a module pays for having a copy of a function that others may have too."""
+
+    EVEN = enum.auto()  # An equal part with those that have one.
+    HOPEFUL = enum.auto()  # An equal part with all that could have one.
+    EXACT = enum.auto()  # All of it if it is the only copy, else nothing.
+
+
+@dataclass(frozen=True)
+class Shares:
+    """How much of a change to one module's functions reaches the linked program.
+
+    A function that is not listed counts in full, and an import that is not listed as nothing.
+    """
+
+    dead: frozenset[str] = frozenset()  # Emitted, but dropped by --gc-sections.
+    functions: Mapping[str, float] = field(default_factory=dict)  # The part of its size.
+    imports: Mapping[str, float] = field(default_factory=dict)  # Bytes for referring to it.
+    copies: Mapping[str, float] = field(default_factory=dict)  # Overrides the part for having it.
+
+    def of_having(self, name: str) -> float:
+        return self.copies.get(name, self.functions.get(name, 1))
+
+
+class Linked:
+    """The program that a linker would make of `objects`."""
+
+    def __init__(self, objects: Sequence[Sequence[Atom]], link: Link) -> None:
+        self._objects, self._link = objects, link
+        self._definition: dict[str, _Place] = {}
+        for binding in (GLOBAL, WEAK):
+            for place, atom in self._atoms():
+                if atom.flags & binding and not atom.flags & IMPORT:
+                    for name in atom.names:
+                        self._definition.setdefault(name, place)
+        self._live = self._mark(link.gc_sections)
+        self._class = self._fold() if link.icf else {place: place for place in self._live}
+        kept = {group: self._at(place).size for place, group in sorted(self._class.items())}
+        live = map(self._at, self._live)
+        self._imported = Counter(atom.names[0] for atom in live if atom.flags & IMPORT)
+        self.size = sum(kept.values()) + sum(map(self._import_bytes, self._imported))
+
+    def _import_bytes(self, symbol: str) -> int:
+        return import_bytes(symbol) if self._link.dynamic and symbol not in self._definition else 0
+
+    def _atoms(self) -> Iterable[tuple[_Place, Atom]]:
+        for number, atoms in enumerate(self._objects):
+            for index, atom in enumerate(atoms):
+                yield (number, index), atom
+
+    def _at(self, place: _Place) -> Atom:
+        return self._objects[place[0]][place[1]]
+
+    def _resolve(self, place: _Place) -> _Place:
+        atom = self._at(place)
+        if atom.flags & IMPORT or (atom.flags & WEAK and not atom.flags & GLOBAL):
+            return self._definition.get(atom.names[0], place)
+        return place
+
+    def _uses(self, place: _Place) -> list[_Place]:
+        return [self._resolve((place[0], index)) for index in self._at(place).uses]
+
+    def _mark(self, gc_sections: bool) -> set[_Place]:
+        # Without a main, as in a library or firmware, any exported symbol may be an entry.
+        from_main = gc_sections and "main" in self._definition
+        keeps = ROOT | (0 if from_main else GLOBAL) | (0 if gc_sections else WEAK)
+        pending = [
+            self._resolve(place)
+            for place, atom in self._atoms()
+            if (atom.flags & keeps or "main" in atom.names) and not atom.flags & IMPORT
+        ]
+        live: set[_Place] = set()
+        while pending:
+            if (place := pending.pop()) not in live:
+                live.add(place)
+                pending += self._uses(place)
+        return live
+
+    def _fold(self) -> dict[_Place, Hashable]:
+        """Group the functions with equal code that refer to equal things."""
+        uses = {
+            place: [used for used in self._uses(place) if self._at(used).names]
+            for place in self._live
+            if self._at(place).flags & FUNCTION
+        }
+        group: dict[_Place, Hashable] = {
+            place: self._at(place).names[0] if self._at(place).flags & IMPORT else place
+            for place in self._live
+        }
+        group |= {place: (self._at(place).code_hash, self._at(place).size, 0) for place in uses}
+        for _ in range(_FOLDING_PASSES):
+            numbers: dict[Hashable, int] = {}
+            group |= {
+                place: numbers.setdefault((group[place], *map(group.get, used)), len(numbers))
+                for place, used in uses.items()
+            }
+        return group
+
+    def shares(
+        self, defined: Sequence[Iterable[str]], pricing: Pricing = Pricing.EVEN
+    ) -> list[Shares]:
+        """Each object's shares. `defined` names the functions that it had before inlining.
+
+        A policy moves all copies of a function together, so each bears an equal part of it.
+        """
+        class_size = Counter(self._class.values())
+        copies = Counter(
+            name
+            for place, atom in self._atoms()
+            if atom.flags & WEAK and not atom.flags & IMPORT and self._resolve(place) in self._live
+            for name in atom.names
+        )
+        definers = Counter(name for names in defined for name in names)
+        result = []
+        for number, atoms in enumerate(self._objects):
+            functions = {name: 1 / (copies[name] + 1) for name in defined[number] if name in copies}
+            imports = {
+                name: self._import_bytes(name) / (self._imported[name] + 1)
+                for name in defined[number]
+            }
+            dead = set()
+            for index, atom in enumerate(atoms):
+                place = self._resolve((number, index))
+                if not atom.flags & (FUNCTION | IMPORT):
+                    continue
+                name = atom.names[0]
+                if place not in self._live:
+                    dead.update(atom.names)
+                elif atom.flags & IMPORT:
+                    imports[name] = self._import_bytes(name) / max(1, self._imported[name])
+                else:
+                    twins = class_size[self._class[place]]
+                    functions |= {alias: 1 / max(1, copies[alias]) / twins for alias in atom.names}
+            own = {name for atom in atoms if not atom.flags & IMPORT for name in atom.names}
+            having: dict[str, float] = {}
+            if pricing is Pricing.HOPEFUL:
+                having = {
+                    name: 1 / definers[name] for name in defined[number] if definers[name] > 1
+                }
+            elif pricing is Pricing.EXACT:
+                having = {name: 0 for name in defined[number] if copies[name] > (name in own)}
+            result.append(Shares(frozenset(dead), functions, imports, having))
+        return result

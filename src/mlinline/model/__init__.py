@@ -1,0 +1,1 @@
+"""Policies, the features that they read, and the stages that they are made for."""

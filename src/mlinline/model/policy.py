@@ -1,0 +1,245 @@
+"""The policy file and its reference inference. `native/policy/Policy.cpp` is the same in C++."""
+
+import hashlib
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import safetensors
+import safetensors.numpy
+from numpy.typing import ArrayLike, NDArray
+
+from mlinline.model.features import ALL_FEATURES, FEATURES
+from mlinline.model.stage import Stage
+from mlinline.support import files
+from mlinline.support.errors import MlinlineError
+from mlinline.support.formats import Format
+
+POLICY_FILE = "policy.safetensors"
+FORMAT = Format("policy", "Copy it again, or train a new one.", version=2)
+MAX_FILE_BYTES = 64 << 20
+MAX_LAYERS = 16
+MAX_WIDTH = 1 << 14
+MAX_SHIFT = 62
+MAX_ACTIVATION = 32767
+SCORE_UNIT = 512  # In a trained policy, the activation or score that stands for 1.0.
+
+# safetensors writes its metadata in hash order. One key keeps the file's bytes reproducible.
+_METADATA_KEY = "mlinline"
+
+
+@dataclass(frozen=True, eq=False)
+class Layer:
+    """Computes `(inputs @ weight + bias) >> shift`, summing in 64 bits."""
+
+    weight: NDArray[np.int16]  # [inputs, outputs]
+    bias: NDArray[np.int32]  # [outputs]
+    shift: int
+
+
+@dataclass(frozen=True, eq=False)
+class Policy:
+    """An integer network that decides whether to inline a call.
+
+    Input `i` is 1 if feature number `input_feature[i]` exceeds `input_threshold[i]`, else 0.
+    Hidden layers clamp their results to [0, MAX_ACTIVATION]. The call is inlined if the last
+    layer's one result is positive.
+
+    A feature's number is its position in ALL_FEATURES.
+
+    `sites` holds a tuned policy's fixed decisions: for a key that stands for a caller and a
+    callee, one bit for each call. Only the plugin can apply them, because a model embedded in
+    LLVM does not see which call it decides.
+    """
+
+    input_feature: NDArray[np.int32]
+    input_threshold: NDArray[np.int64]
+    layers: tuple[Layer, ...]
+    provenance: Mapping[str, Any] = field(default_factory=dict)
+    sites: Mapping[int, int] = field(default_factory=dict)
+    _stage: Stage | None = None  # None in format 1, which leaves it to the provenance.
+
+    @property
+    def stage(self) -> Stage:
+        """Where in a build it decides."""
+        return self._stage or Stage.of_traits(self.provenance)
+
+    @property
+    def features(self) -> tuple[str, ...]:
+        """What it reads of a call: FEATURES, and after them any that only the plugin gives."""
+        return ALL_FEATURES[: max(len(FEATURES), 1 + self.input_feature.max(initial=0))]
+
+    def scores(self, features: ArrayLike) -> NDArray[np.int64]:
+        """The last layer's result for each row, whose columns start with `self.features`."""
+        rows = np.atleast_2d(np.asarray(features, np.int64))
+        if rows.ndim != 2 or rows.shape[1] < len(self.features):
+            raise MlinlineError(
+                f"this policy reads {len(self.features)} features of a call, and the rows have "
+                f"the shape {rows.shape}. Give a column for each name in its `features`."
+            )
+        blocks = np.array_split(rows, len(rows) // 8192 + 1)
+        return np.concatenate([self._scores(block) for block in blocks])
+
+    def _scores(self, rows: NDArray[np.int64]) -> NDArray[np.int64]:
+        values = result = (rows[:, self.input_feature] > self.input_threshold).astype(np.int64)
+        for layer in self.layers:
+            # Every partial sum is an integer below 2**45, so float64 is exact in any order.
+            sums = values.astype(np.float64) @ layer.weight.astype(np.float64)
+            result = (sums.astype(np.int64) + layer.bias) >> layer.shift
+            values = result.clip(0, MAX_ACTIVATION)
+        return result[:, 0]
+
+    def decide(self, features: ArrayLike) -> NDArray[np.bool_]:
+        """Whether to inline, for each row of `features`."""
+        return self.scores(features) > 0
+
+    @property
+    def digest(self) -> str:
+        """SHA-256 of all that affects decisions. Provenance is not a part of it."""
+        return _digest(self._tensors())
+
+    def _tensors(self) -> dict[str, NDArray[Any]]:
+        tensors: dict[str, NDArray[Any]] = {
+            "input.feature": self.input_feature,
+            "input.threshold": self.input_threshold,
+        }
+        for index, layer in enumerate(self.layers):
+            tensors[f"layer{index}.weight"] = layer.weight
+            tensors[f"layer{index}.bias"] = layer.bias
+            tensors[f"layer{index}.shift"] = np.array([layer.shift], np.int32)
+        if self.sites:
+            keys = sorted(self.sites)
+            tensors["site.key"] = np.array(keys, np.int64)
+            tensors["site.action"] = np.array([self.sites[key] for key in keys], np.int64)
+        if self._stage and self._stage.is_at_link:
+            tensors["stage"] = np.array(self._stage.value, np.int32)
+        return {name: np.ascontiguousarray(tensor) for name, tensor in tensors.items()}
+
+    def to_bytes(self) -> bytes:
+        tensors = self._tensors()
+        header = {
+            FORMAT.key: 2 if "stage" in tensors else 1,  # The oldest that can hold it.
+            "features": self.features,
+            "sha256": _digest(tensors),
+            "provenance": dict(self.provenance),
+        }
+        return safetensors.numpy.save(tensors, {_METADATA_KEY: json.dumps(header, sort_keys=True)})
+
+    def save(self, path: str | Path) -> None:
+        """Write the policy atomically."""
+        files.write_bytes(Path(path), self.to_bytes())
+
+    @staticmethod
+    def shipped(*, plugin_features: bool = False) -> "Policy":
+        """A general policy that comes with mlinline: the embeddable one, or the plugin's own."""
+        name = "shipped-plugin" if plugin_features else "shipped"
+        return Policy.load(Path(__file__).with_name(f"{name}.safetensors"))
+
+    @staticmethod
+    def load(path: str | Path) -> "Policy":
+        """Read a policy. Raises MlinlineError if it is missing, damaged or for another LLVM."""
+        path = Path(path)
+        if not path.is_file():
+            raise MlinlineError(
+                f"there is no policy file at {path}. "
+                "Give the policy.safetensors that `mlinline run` or `mlinline train` wrote."
+            )
+        with FORMAT.reading(path, safetensors.SafetensorError):
+            _require(path.stat().st_size <= MAX_FILE_BYTES, "it is larger than 64 MiB")
+            with safetensors.safe_open(path, "np") as stored:
+                header = _header(path, stored.metadata() or {})
+                tensors = {name: stored.get_tensor(name) for name in list(stored.keys())}
+            _require(_digest(tensors) == header.get("sha256"), "its checksum does not match")
+            policy = _assemble(tensors, header["provenance"])
+            _require(len(policy.features) <= len(header["features"]), "an input names no feature")
+            return policy
+
+
+def for_stage(policy: Policy, stage: Stage) -> Policy:
+    return replace(policy, _stage=stage)
+
+
+def require_embeddable(policy: Policy) -> None:
+    if policy.features != FEATURES:
+        raise MlinlineError(
+            "this policy reads features that only the plugin computes. Use it through "
+            "`mlinline flags`, or give one that was trained without --plugin-features."
+        )
+    if policy.sites:
+        raise MlinlineError(
+            f"this policy is tuned: it fixes {len(policy.sites):,} call sites by name, and LLVM "
+            "tells no model but the plugin which call it decides. Use it through `mlinline flags`, "
+            "or give the policy that it was tuned from."
+        )
+
+
+def from_tensors(stored: Mapping[str, NDArray[Any]]) -> Policy:
+    """The inverse of `tensors_of`. Raises ValueError."""
+    return _assemble(dict(stored), {})
+
+
+def tensors_of(policy: Policy) -> dict[str, NDArray[Any]]:
+    return policy._tensors()
+
+
+def _require(condition: object, fault: str) -> None:
+    if not condition:
+        raise ValueError(fault)
+
+
+def _digest(tensors: Mapping[str, NDArray[Any]]) -> str:
+    return hashlib.sha256(b"".join(tensors[name].tobytes() for name in sorted(tensors))).hexdigest()
+
+
+def _header(path: Path, metadata: Mapping[str, str]) -> Any:
+    header = json.loads(metadata.get(_METADATA_KEY, "null"))
+    _require(isinstance(header, dict), "it is not an mlinline policy")
+    FORMAT.check(header, path)
+    _require(isinstance(header.get("provenance"), dict), "it has no provenance")
+    _require(isinstance(names := header.get("features"), list), "it names no features")
+    if tuple(names) != ALL_FEATURES[: max(len(names), len(FEATURES))]:
+        faults = [f"unknown feature {name}" for name in names if name not in ALL_FEATURES]
+        faults += [f"missing feature {name}" for name in FEATURES if name not in names]
+        raise MlinlineError(
+            f"{path} is a policy for another LLVM or mlinline "
+            f"({', '.join(faults[:4]) or 'feature order'}). Train a new one with this toolchain."
+        )
+    return header
+
+
+def _assemble(tensors: dict[str, NDArray[Any]], provenance: Mapping[str, Any]) -> Policy:
+    def take(name: str, dtype: type, *shape: int | None) -> NDArray[Any]:
+        _require(name in tensors, f"tensor {name} is missing")
+        tensor = tensors.pop(name)
+        fits = tensor.ndim == len(shape) and all(
+            want in (None, have) for want, have in zip(shape, tensor.shape, strict=True)
+        )
+        _require(fits and tensor.dtype == dtype, f"tensor {name} has the wrong type or shape")
+        return tensor
+
+    feature = take("input.feature", np.int32, None)
+    threshold = take("input.threshold", np.int64, len(feature))
+    _require(((feature >= 0) & (feature < len(ALL_FEATURES))).all(), "an input names no feature")
+    layers: list[Layer] = []
+    width = len(feature)
+    while f"layer{len(layers)}.weight" in tensors and len(layers) < MAX_LAYERS:
+        name = f"layer{len(layers)}"
+        _require(0 < width <= MAX_WIDTH, f"{name} is empty or too wide")
+        weight = take(f"{name}.weight", np.int16, width, None)
+        width = weight.shape[1]
+        shift = int(take(f"{name}.shift", np.int32, 1)[0])
+        _require(0 <= shift <= MAX_SHIFT, f"{name} has a shift out of range")
+        layers.append(Layer(weight, take(f"{name}.bias", np.int32, width), shift))
+    _require(layers and width == 1, "its last layer does not give one result")
+    sites = {}
+    if "site.key" in tensors:
+        keys = take("site.key", np.int64, None)
+        actions = take("site.action", np.int64, len(keys))
+        _require((keys[1:] > keys[:-1]).all(), "its call sites are not sorted")
+        sites = dict(zip(keys.tolist(), actions.tolist(), strict=True))
+    stage = Stage(tuple(take("stage", np.int32, 2).tolist())) if "stage" in tensors else None
+    _require(not tensors, f"tensor {min(tensors, default='')} is unknown")
+    return Policy(feature, threshold, tuple(layers), provenance, sites, stage)

@@ -1,0 +1,158 @@
+//===- Advisor.cpp - Hands the inliner's decisions to a Decider -----------===//
+//
+// The advisor derives from LLVM's MLInlineAdvisor, so the features, and the
+// calls that get a question at all, are those of a model embedded in LLVM.
+//
+//===----------------------------------------------------------------------===//
+
+#include "advisor/Advisor.h"
+#include "advisor/PluginFeatures.h"
+
+#include "llvm/Analysis/MLInlineAdvisor.h"
+#include "llvm/Config/llvm-config.h"
+#include "llvm/IR/Module.h"
+#include "llvm/IR/StructuralHash.h"
+#include "llvm/Passes/PassBuilder.h"
+#include "llvm/Support/CommandLine.h"
+#include "llvm/Support/Path.h"
+#include "llvm/Support/xxhash.h"
+
+using namespace llvm;
+using namespace mlinline;
+
+namespace {
+
+/// Holds the features that the base class computes. It is never evaluated.
+class FeatureBuffer : public MLModelRunner {
+public:
+  FeatureBuffer(LLVMContext &Ctx, const std::vector<TensorSpec> &Specs)
+      : MLModelRunner(Ctx, Kind::NoOp, Specs.size()) {
+    for (size_t I = 0; I < Specs.size(); ++I)
+      setUpBufferForTensor(I, Specs[I], nullptr);
+  }
+
+private:
+  void *evaluateUntyped() override { llvm_unreachable("a Decider decides"); }
+};
+
+auto featureBuffer(LLVMContext &Ctx) {
+#if LLVM_VERSION_MAJOR >= 22
+  return [&Ctx](const std::vector<TensorSpec> &Specs) {
+    return std::make_unique<FeatureBuffer>(Ctx, Specs);
+  };
+#else
+  return std::make_unique<FeatureBuffer>(Ctx, FeatureMap);
+#endif
+}
+
+class Advisor : public MLInlineAdvisor {
+public:
+  Advisor(Module &M, ModuleAnalysisManager &MAM,
+          std::unique_ptr<InlineAdvisor> Default, std::unique_ptr<Decider> D)
+      : MLInlineAdvisor(M, MAM, featureBuffer(M.getContext()),
+                        [this](CallBase &CB) { return askHeuristic(CB); }),
+        Default(std::move(Default)), D(std::move(D)),
+        Features(featureNames().size()),
+        Profiled(M.getProfileSummary(/*IsCS=*/false)) {}
+
+private:
+  bool askHeuristic(CallBase &CB) {
+    std::unique_ptr<InlineAdvice> Advice = Default->getAdvice(CB);
+    Advice->recordUnattemptedInlining();
+    return Advice->isInliningRecommended();
+  }
+
+  std::unique_ptr<MLInlineAdvice>
+  getAdviceFromModel(CallBase &CB, OptimizationRemarkEmitter &ORE) override {
+    Question Q{CB, *CB.getCaller(), *CB.getCalledFunction(), Features,
+               askHeuristic(CB)};
+    History &Past = Histories[Q.Callee.getName()];
+    for (size_t I = 0; I < llvmFeatureCount(); ++I)
+      Features[I] = *ModelRunner->getTensor<int64_t>(I);
+    pluginFeatures(CB, Q.Heuristic,
+                   getCachedFPI(*CB.getCaller()).TotalInstructionCount, Past,
+                   MutableArrayRef(Features).drop_front(llvmFeatureCount()));
+    bool Inline;
+    if (Profiled && !Q.Caller.hasOptSize())
+      D->witness(Q, Inline = Q.Heuristic);
+    else
+      Inline = D->decide(Q);
+    ++(Inline ? Past.Inlined : Past.Kept);
+    return std::make_unique<MLInlineAdvice>(this, CB, ORE, Inline);
+  }
+
+  std::unique_ptr<InlineAdvisor> Default;
+  std::unique_ptr<Decider> D;
+  std::vector<int64_t> Features;
+  StringMap<History> Histories;
+  bool Profiled;
+};
+
+// LLVM calls the factory through a plain pointer, without the module analysis
+// manager. A linker runs one pipeline on each of its threads.
+thread_local ModuleAnalysisManager *CurrentMAM;
+thread_local AdvisorFactory CurrentFactory;
+
+InlineAdvisor *createAdvisor(Module &M, FunctionAnalysisManager &FAM,
+                             InlineParams Params, InlineContext IC) {
+  Start S{M, *CurrentMAM, FAM, Params, IC};
+  // The early inliner shapes the code that a profile's hashes describe.
+  if (IC.Pass == InlinePass::EarlyInliner)
+    return heuristicAdvisor(S).release();
+  return CurrentFactory(S).release();
+}
+
+/// LLVM stops asking a model, and inlines nothing more, once it thinks that the
+/// module has doubled. It does not see inline functions vanish, so templates
+/// get there while they shrink. features.py has the same figure.
+bool raiseGrowthLimit() {
+  StringRef Name = "ml-advisor-size-increase-threshold";
+  cl::Option *Limit = cl::getRegisteredOptions().lookup(Name);
+  return Limit && !Limit->getNumOccurrences() &&
+         !Limit->addOccurrence(0, Name, "20");
+}
+
+} // namespace
+
+AdvisorPtr mlinline::heuristicAdvisor(const Start &S) {
+  return std::make_unique<DefaultInlineAdvisor>(S.M, S.FAM, S.Params, S.IC);
+}
+
+AdvisorPtr mlinline::modelAdvisor(const Start &S, std::unique_ptr<Decider> D) {
+  return std::make_unique<Advisor>(S.M, S.MAM, heuristicAdvisor(S),
+                                   std::move(D));
+}
+
+uint64_t mlinline::fingerprint(const Function &F) {
+  StringRef File = sys::path::filename(F.getParent()->getSourceFileName());
+  return xxh3_64bits((File + ":" + F.getName() + ":" +
+                      Twine(StructuralHash(F, /*DetailedHash=*/true)))
+                         .str());
+}
+
+PolicyDecider::PolicyDecider(const Policy &P, const Module &M) : P(P) {
+  if (P.hasSites())
+    for (const Function &F : M)
+      if (!F.isDeclaration())
+        Fingerprints[F.getName()] = fingerprint(F);
+}
+
+bool PolicyDecider::decide(const Question &Q) {
+  if (P.hasSites()) {
+    int64_t Key = 3 * Fingerprints.lookup(Q.Caller.getName()) +
+                  Fingerprints.lookup(Q.Callee.getName());
+    if (std::optional<uint64_t> Answers = P.site(Key))
+      return *Answers >> std::min(Asked[Key]++, 63u) & 1;
+  }
+  return P.decide(Q.Features);
+}
+
+void mlinline::registerAdvisor(PassBuilder &PB, AdvisorFactory Factory) {
+  [[maybe_unused]] static const bool Raised = raiseGrowthLimit();
+  PB.registerAnalysisRegistrationCallback([Factory](
+                                              ModuleAnalysisManager &MAM) {
+    CurrentMAM = &MAM;
+    CurrentFactory = Factory;
+    MAM.registerPass([] { return PluginInlineAdvisorAnalysis(createAdvisor); });
+  });
+}

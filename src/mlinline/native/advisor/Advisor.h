@@ -1,0 +1,76 @@
+//===- Advisor.h - Hands the inliner's decisions to a Decider ---*- C++ -*-===//
+
+#ifndef MLINLINE_ADVISOR_H
+#define MLINLINE_ADVISOR_H
+
+#include "policy/Policy.h"
+
+#include "llvm/ADT/StringMap.h"
+#include "llvm/Analysis/InlineAdvisor.h"
+
+#include <map>
+#include <memory>
+
+namespace llvm {
+class PassBuilder;
+} // namespace llvm
+
+namespace mlinline {
+
+/// A call that LLVM could inline and need not.
+struct Question {
+  const llvm::CallBase &Call;
+  const llvm::Function &Caller, &Callee;
+  llvm::ArrayRef<int64_t> Features;
+  /// What LLVM's own heuristic would answer.
+  bool Heuristic;
+};
+
+/// Answers the questions about one module.
+class Decider {
+public:
+  virtual ~Decider() = default;
+  virtual bool decide(const Question &Q) = 0;
+  /// Hears the heuristic's answer for a caller that a profile keeps fast.
+  virtual void witness(const Question &, bool) {}
+};
+
+/// Identifies a function's name and its code before inlining, in this source
+/// file. A tuned decision is keyed by its caller's and callee's.
+uint64_t fingerprint(const llvm::Function &F);
+
+/// Follows a policy: its tuned call sites first, then its network.
+class PolicyDecider : public Decider {
+public:
+  PolicyDecider(const Policy &P, const llvm::Module &M);
+  bool decide(const Question &Q) override;
+
+private:
+  const Policy &P;
+  llvm::StringMap<uint64_t> Fingerprints;
+  std::map<int64_t, unsigned> Asked;
+};
+
+/// A module whose inlining is about to start.
+struct Start {
+  llvm::Module &M;
+  llvm::ModuleAnalysisManager &MAM;
+  llvm::FunctionAnalysisManager &FAM;
+  llvm::InlineParams Params;
+  llvm::InlineContext IC;
+};
+
+using AdvisorPtr = std::unique_ptr<llvm::InlineAdvisor>;
+
+/// LLVM's own advisor, as if there were no plugin.
+AdvisorPtr heuristicAdvisor(const Start &S);
+/// An advisor that asks \p D what LLVM would ask an embedded model.
+AdvisorPtr modelAdvisor(const Start &S, std::unique_ptr<Decider> D);
+
+using AdvisorFactory = AdvisorPtr (*)(const Start &);
+
+void registerAdvisor(llvm::PassBuilder &PB, AdvisorFactory Factory);
+
+} // namespace mlinline
+
+#endif

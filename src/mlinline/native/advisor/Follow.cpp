@@ -1,0 +1,64 @@
+//===- Follow.cpp - Makes a user's compile follow a policy ----------------===//
+
+#include "advisor/Advisor.h"
+#include "advisor/Entry.h"
+
+#include "llvm/IR/LLVMContext.h"
+#include "llvm/IR/Module.h"
+#include "llvm/Support/FileSystem.h"
+#include "llvm/Support/raw_ostream.h"
+
+#include <cstdlib>
+#include <mutex>
+
+using namespace llvm;
+using namespace mlinline;
+
+namespace {
+
+std::optional<Policy> Loaded;
+std::string LoadError;
+
+/// Appends "<policy digest> <decisions>" to the file $MLINLINE_AUDIT, which is
+/// how `mlinline evaluate` knows that the policy did the work.
+class AuditedDecider : public PolicyDecider {
+public:
+  using PolicyDecider::PolicyDecider;
+
+  bool decide(const Question &Q) override {
+    ++Decisions;
+    return PolicyDecider::decide(Q);
+  }
+
+  ~AuditedDecider() override {
+    const char *Path = getenv("MLINLINE_AUDIT");
+    if (!Path)
+      return;
+    std::error_code EC;
+    raw_fd_ostream Audit(Path, EC, sys::fs::OF_Append);
+    if (!EC)
+      Audit << (Loaded->digest() + " " + Twine(Decisions) + "\n").str();
+  }
+
+private:
+  uint64_t Decisions = 0;
+};
+
+AdvisorPtr follow(const Start &S) {
+  if (Loaded)
+    return modelAdvisor(S, std::make_unique<AuditedDecider>(*Loaded, S.M));
+  S.M.getContext().emitError("mlinline: " + LoadError);
+  return heuristicAdvisor(S);
+}
+
+} // namespace
+
+PassPluginLibraryInfo mlinlineFollow(const char *Path) {
+  static std::once_flag Once;
+  std::call_once(Once, [Path] {
+    if (Error E = Policy::load(Path).moveInto(Loaded))
+      LoadError = toString(std::move(E));
+  });
+  return {LLVM_PLUGIN_API_VERSION, "mlinline", "1",
+          [](PassBuilder &PB) { registerAdvisor(PB, follow); }};
+}

@@ -1,0 +1,143 @@
+//===- PluginFeatures.cpp - What LLVM does not tell a model ---------------===//
+
+#include "advisor/PluginFeatures.h"
+#include "policy/FeatureNames.h"
+
+#include "llvm/IR/InstIterator.h"
+#include "llvm/IR/IntrinsicInst.h"
+#include "llvm/IR/Module.h"
+#include "llvm/TargetParser/Triple.h"
+
+using namespace llvm;
+using namespace mlinline;
+
+namespace {
+
+constexpr int64_t WrapperInstructions = 16;
+constexpr int64_t MaxCallerCalls = 8;
+/// Past this many, counting each call's siblings would take quadratic time.
+constexpr unsigned MaxUses = 64;
+
+struct Values {
+#define FIELD(NAME) int64_t NAME = 0;
+  PLUGIN_FEATURE_ITERATOR(FIELD)
+#undef FIELD
+};
+
+int64_t linkageOf(const Function &F) {
+  return F.hasLocalLinkage() ? 0 : F.isDiscardableIfUnused() ? 1 : 2;
+}
+
+bool isStd(const Function &F) {
+  StringRef Name = F.getName();
+  if (!Name.consume_front("_Z"))
+    return Name.contains("@std@@");
+  Name = Name.ltrim("ZNKRO");
+  return Name.starts_with("S") || Name.starts_with("9__gnu_cxx");
+}
+
+bool makesCode(const Instruction &I) {
+  return !I.isDebugOrPseudoInst() && !I.isLifetimeStartOrEnd();
+}
+
+bool isRealCall(const Instruction &I) {
+  return isa<CallBase>(I) && (!isa<IntrinsicInst>(I) || isa<MemIntrinsic>(I));
+}
+
+/// Counts, but stops at \p Limit.
+int64_t countUpTo(const Function &F, bool (*Counts)(const Instruction &),
+                  int64_t Limit) {
+  int64_t Count = 0;
+  for (const Instruction &I : instructions(F))
+    if ((Count += Counts(I)) == Limit)
+      break;
+  return Count;
+}
+
+int64_t usesOf(const Function &F) {
+  return F.hasNUsesOrMore(MaxUses) ? MaxUses : F.getNumUses();
+}
+
+void describeBody(const Function &Callee, Values &V) {
+  for (const Instruction &I : instructions(Callee)) {
+    V.callee_instructions += makesCode(I);
+    V.callee_calls += isRealCall(I);
+    V.callee_throwing_calls += isa<CallInst>(I) && I.mayThrow();
+    V.callee_landing_pads += I.isEHPad();
+    V.callee_allocas += isa<AllocaInst>(I);
+    V.callee_loads += isa<LoadInst>(I);
+    V.callee_stores += isa<StoreInst>(I);
+    V.callee_float_instructions += I.getType()->isFPOrFPVectorTy();
+  }
+}
+
+void describeUses(const Function &Callee, const Function &Caller, Values &V) {
+  if (usesOf(Callee) == MaxUses) {
+    V.callee_reach = MaxUses;
+    return;
+  }
+  for (const Use &U : Callee.uses()) {
+    const auto *Call = dyn_cast<CallBase>(U.getUser());
+    if (!Call || !Call->isCallee(&U)) {
+      V.callee_address_taken = 1;
+      continue;
+    }
+    const Function &From = *Call->getFunction();
+    bool IsWrapper =
+        From.isDiscardableIfUnused() &&
+        countUpTo(From, makesCode, WrapperInstructions) < WrapperInstructions;
+    V.callee_reach += IsWrapper ? usesOf(From) : 1;
+    V.caller_calls_to_callee += &From == &Caller;
+  }
+}
+
+void describeCall(const CallBase &Call, Values &V) {
+  const BasicBlock &Block = *Call.getParent();
+  V.call_is_invoke = isa<InvokeInst>(Call);
+  V.call_is_cleanup = Block.isEHPad() ||
+                      isa<ResumeInst, UnreachableInst>(Block.getTerminator());
+  const Instruction *Next = Call.getNextNode();
+  while (Next && !makesCode(*Next))
+    Next = Next->getNextNode();
+  V.call_is_last = isa_and_present<ReturnInst>(Next);
+  V.call_decides_branch = any_of(Call.users(), [](const User *U) {
+    return isa<CmpInst, BranchInst, SwitchInst>(U);
+  });
+  V.call_stack_arguments = count_if(Call.args(), [](const Use &Argument) {
+    return isa<AllocaInst>(Argument->stripInBoundsConstantOffsets());
+  });
+}
+
+} // namespace
+
+void mlinline::pluginFeatures(const CallBase &Call, bool HeuristicInlines,
+                              int64_t CallerInstructions, History Past,
+                              MutableArrayRef<int64_t> Out) {
+  const Function &Caller = *Call.getCaller();
+  const Function &Callee = *Call.getCalledFunction();
+  const Triple Target(Caller.getParent()->getTargetTriple());
+  Values V;
+  V.heuristic_inlines = HeuristicInlines;
+  V.target_is_x86 = Target.isX86();
+  V.target_is_64_bit = Target.isArch64Bit();
+  V.callee_linkage = linkageOf(Callee);
+  V.callee_is_std = isStd(Callee);
+  V.callee_inline_hint = Callee.hasFnAttribute(Attribute::InlineHint);
+  V.callee_times_inlined = Past.Inlined;
+  V.callee_times_kept = Past.Kept;
+  V.caller_linkage = linkageOf(Caller);
+  V.caller_is_std = isStd(Caller);
+  V.caller_minsize = Caller.hasMinSize();
+  V.caller_has_unwind_table = Caller.needsUnwindTableEntry();
+  V.caller_has_personality = Caller.hasPersonalityFn();
+  V.caller_instructions = CallerInstructions;
+  V.caller_calls = countUpTo(Caller, isRealCall, MaxCallerCalls);
+  describeBody(Callee, V);
+  describeUses(Callee, Caller, V);
+  describeCall(Call, V);
+
+  int64_t *Next = Out.begin();
+#define STORE(NAME) *Next++ = V.NAME;
+  PLUGIN_FEATURE_ITERATOR(STORE)
+#undef STORE
+}

@@ -1,0 +1,267 @@
+//===- Policy.cpp - Reads a policy file and decides -----------------------===//
+
+#include "policy/Policy.h"
+#include "policy/FeatureNames.h"
+
+#include "llvm/ADT/StringExtras.h"
+#include "llvm/Analysis/InlineModelFeatureMaps.h"
+#include "llvm/Support/Endian.h"
+#include "llvm/Support/FileSystem.h"
+#include "llvm/Support/JSON.h"
+#include "llvm/Support/MemoryBuffer.h"
+#include "llvm/Support/SHA256.h"
+
+#include <algorithm>
+#include <map>
+
+using namespace llvm;
+using namespace mlinline;
+
+namespace {
+
+constexpr int64_t FormatVersion = 2;
+constexpr uint64_t MaxFileBytes = 64 << 20;
+constexpr int MaxNesting = 64;
+constexpr size_t MaxLayers = 16;
+constexpr size_t MaxWidth = 1 << 14;
+constexpr int32_t MaxShift = 62;
+constexpr int64_t MaxActivation = 32767;
+
+Error refuse(const Twine &Message) {
+  return createStringError(inconvertibleErrorCode(), Message);
+}
+
+Error damaged(const Twine &Fault) {
+  return refuse("it is damaged or is not an mlinline policy: " + Fault +
+                ". Copy it again, or train a new one");
+}
+
+/// Parses a JSON object. LLVM's parser recurses, so depth is bounded first.
+std::optional<json::Object> parseObject(StringRef Text) {
+  int Depth = 0;
+  bool InString = false;
+  for (size_t I = 0; I < Text.size(); ++I) {
+    char C = Text[I];
+    if (C == '"')
+      InString = !InString;
+    else if (InString)
+      I += C == '\\';
+    else if ((C == '[' || C == '{') && ++Depth > MaxNesting)
+      return std::nullopt;
+    else if (C == ']' || C == '}')
+      --Depth;
+  }
+  std::optional<json::Value> Value = expectedToOptional(json::parse(Text));
+  if (!Value || !Value->getAsObject())
+    return std::nullopt;
+  return std::move(*Value->getAsObject());
+}
+
+Error checkFeatures(const json::Array *Stored) {
+  std::vector<StringRef> Names;
+  if (!Stored)
+    return damaged("it names no features");
+  for (const json::Value &Name : *Stored)
+    Names.push_back(Name.getAsString().value_or(""));
+  size_t Count = std::max(Names.size(), llvmFeatureCount());
+  if (ArrayRef(Names) == featureNames().take_front(Count))
+    return Error::success();
+  std::string Fault = "feature order";
+  for (StringRef Name : featureNames().take_front(llvmFeatureCount()))
+    if (!is_contained(Names, Name))
+      Fault = ("missing feature " + Name).str();
+  for (StringRef Name : Names)
+    if (!is_contained(featureNames(), Name))
+      Fault = ("unknown feature " + Name).str();
+  return refuse("it is a policy for another LLVM or mlinline (" + Fault +
+                "). Train a new one with this toolchain");
+}
+
+/// The tensors of a safetensors file that have not been taken yet.
+struct Tensors {
+  struct Tensor {
+    StringRef Type, Bytes;
+    std::vector<int64_t> Shape;
+  };
+  std::map<std::string, Tensor> Left;
+
+  Error index(const json::Object &Header, StringRef Data) {
+    uint64_t Total = 0;
+    for (const auto &[Name, Value] : Header) {
+      if (Name == "__metadata__")
+        continue;
+      Tensor T;
+      std::vector<int64_t> Span;
+      json::Path::Root Root;
+      json::ObjectMapper Fields(Value, Root);
+      if (!Fields || !Fields.map("shape", T.Shape) ||
+          !Fields.map("data_offsets", Span) || Span.size() != 2 ||
+          Span[0] < 0 || Span[0] > Span[1] || uint64_t(Span[1]) > Data.size())
+        return damaged("tensor " + StringRef(Name) + " is cut short");
+      T.Type = Value.getAsObject()->getString("dtype").value_or("");
+      T.Bytes = Data.slice(Span[0], Span[1]);
+      Total += T.Bytes.size();
+      Left[Name.str()] = std::move(T);
+    }
+    if (Total != Data.size())
+      return damaged("its tensors do not fill it");
+    return Error::success();
+  }
+
+  std::string digest() const {
+    SHA256 Hash;
+    for (const auto &[Name, T] : Left)
+      Hash.update(T.Bytes);
+    return toHex(Hash.final(), /*LowerCase=*/true);
+  }
+
+  /// Takes a vector, or with \p Columns a matrix, of signed integers.
+  template <typename T>
+  bool take(const std::string &Name, std::vector<T> &Out, size_t Columns = 0) {
+    auto It = Left.find(Name);
+    if (It == Left.end())
+      return false;
+    const Tensor &Found = It->second;
+    size_t Count = Found.Bytes.size() / sizeof(T);
+    std::vector<int64_t> Shape{int64_t(Count)};
+    if (Columns)
+      Shape = {int64_t(Count / Columns), int64_t(Columns)};
+    if (Found.Type != "I" + utostr(8 * sizeof(T)) || Found.Shape != Shape ||
+        Found.Bytes.size() % sizeof(T))
+      return false;
+    Out.resize(Count);
+    for (size_t I = 0; I < Count; ++I)
+      Out[I] = support::endian::read<T, endianness::little>(Found.Bytes.data() +
+                                                            I * sizeof(T));
+    Left.erase(It);
+    return true;
+  }
+};
+
+} // namespace
+
+ArrayRef<StringRef> mlinline::featureNames() {
+#define LLVM_NAME(TYPE, SHAPE, NAME, DOC) #NAME,
+#define PLUGIN_NAME(NAME) #NAME,
+  static const StringRef Names[] = {
+      INLINE_COST_FEATURE_ITERATOR(LLVM_NAME) INLINE_FEATURE_ITERATOR(LLVM_NAME)
+          PLUGIN_FEATURE_ITERATOR(PLUGIN_NAME)};
+#undef PLUGIN_NAME
+#undef LLVM_NAME
+  return Names;
+}
+
+size_t mlinline::llvmFeatureCount() {
+#define ONE_MORE(...) +1
+  return INLINE_COST_FEATURE_ITERATOR(ONE_MORE)
+      INLINE_FEATURE_ITERATOR(ONE_MORE);
+#undef ONE_MORE
+}
+
+Expected<Policy> Policy::load(StringRef Path) {
+  auto Read = [&]() -> Expected<Policy> {
+    uint64_t Size = 0;
+    if (!sys::fs::file_size(Path, Size) && Size > MaxFileBytes)
+      return damaged("it is larger than 64 MiB");
+    auto File = MemoryBuffer::getFile(Path);
+    if (!File)
+      return refuse(File.getError().message() + ". Run `mlinline flags` again");
+    return parse((*File)->getBuffer());
+  };
+  Expected<Policy> Result = Read();
+  if (!Result)
+    return refuse("cannot use " + Path + ": " + toString(Result.takeError()));
+  return Result;
+}
+
+Expected<Policy> Policy::parse(StringRef Bytes) {
+  if (Bytes.size() < 8 ||
+      support::endian::read64le(Bytes.data()) > Bytes.size() - 8)
+    return damaged("its header is cut short");
+  size_t HeaderSize = support::endian::read64le(Bytes.data());
+  std::optional<json::Object> Header = parseObject(Bytes.substr(8, HeaderSize));
+  json::Object *Metadata = Header ? Header->getObject("__metadata__") : nullptr;
+  std::optional<json::Object> Ours =
+      Metadata ? parseObject(Metadata->getString("mlinline").value_or(""))
+               : std::nullopt;
+  if (!Ours)
+    return damaged("it has no mlinline metadata");
+  int64_t Version = Ours->getInteger("format_version").value_or(0);
+  if (Version < 1 || Version > FormatVersion)
+    return refuse("its format is not version 1 to " + Twine(FormatVersion) +
+                  ". Upgrade mlinline");
+  if (Error E = checkFeatures(Ours->getArray("features")))
+    return std::move(E);
+
+  Tensors All;
+  if (Error E = All.index(*Header, Bytes.substr(8 + HeaderSize)))
+    return std::move(E);
+  Policy P;
+  P.Digest = All.digest();
+#ifndef FUZZING_BUILD_MODE_UNSAFE_FOR_PRODUCTION // No fuzzer guesses a SHA-256.
+  if (Ours->getString("sha256") != P.Digest)
+    return damaged("its checksum does not match");
+#endif
+
+  if (!All.take("input.feature", P.InputFeature) ||
+      !All.take("input.threshold", P.InputThreshold) ||
+      P.InputFeature.size() != P.InputThreshold.size() ||
+      any_of(P.InputFeature, [&](int32_t F) {
+        return size_t(F) >= Ours->getArray("features")->size();
+      }))
+    return damaged("its inputs are malformed");
+  size_t Width = P.InputFeature.size();
+  while (P.Layers.size() < MaxLayers) {
+    std::string Name = "layer" + utostr(P.Layers.size());
+    if (!All.Left.count(Name + ".weight"))
+      break;
+    Layer L;
+    std::vector<int32_t> Shift;
+    if (!Width || Width > MaxWidth || !All.take(Name + ".bias", L.Bias) ||
+        !All.take(Name + ".weight", L.Weight, L.Bias.size()) ||
+        L.Weight.size() != Width * L.Bias.size() ||
+        !All.take(Name + ".shift", Shift) || Shift.size() != 1 ||
+        Shift[0] < 0 || Shift[0] > MaxShift)
+      return damaged(Name + " is malformed");
+    L.Shift = Shift[0];
+    Width = L.Bias.size();
+    P.Layers.push_back(std::move(L));
+  }
+  if (P.Layers.empty() || Width != 1)
+    return damaged("its last layer does not give one result");
+  if (All.take("site.key", P.SiteKeys) &&
+      (!All.take("site.action", P.SiteActions) ||
+       P.SiteKeys.size() != P.SiteActions.size() || !is_sorted(P.SiteKeys)))
+    return damaged("its call sites are malformed");
+  if (All.take("stage", P.Stage) && P.Stage.size() != 2)
+    return damaged("its stage is malformed");
+  if (!All.Left.empty())
+    return damaged("tensor " + All.Left.begin()->first + " is unknown");
+  return P;
+}
+
+int64_t Policy::score(ArrayRef<int64_t> Features) const {
+  std::vector<int32_t> Values(InputFeature.size());
+  for (size_t I = 0; I < Values.size(); ++I)
+    Values[I] = Features[InputFeature[I]] > InputThreshold[I];
+  std::vector<int64_t> Sums;
+  for (const Layer &L : Layers) {
+    size_t Width = L.Bias.size();
+    Sums.assign(L.Bias.begin(), L.Bias.end());
+    for (size_t I = 0; I < Values.size(); ++I)
+      if (int32_t Value = Values[I])
+        for (size_t J = 0; J < Width; ++J)
+          Sums[J] += Value * L.Weight[I * Width + J];
+    Values.resize(Width);
+    for (size_t J = 0; J < Width; ++J)
+      Values[J] = std::clamp<int64_t>(Sums[J] >> L.Shift, 0, MaxActivation);
+  }
+  return Sums[0] >> Layers.back().Shift;
+}
+
+std::optional<uint64_t> Policy::site(int64_t Key) const {
+  auto It = lower_bound(SiteKeys, Key);
+  if (It == SiteKeys.end() || *It != Key)
+    return std::nullopt;
+  return SiteActions[It - SiteKeys.begin()];
+}

@@ -1,0 +1,60 @@
+//===- Policy.h - Reads a policy file and decides ---------------*- C++ -*-===//
+//
+// policy.py defines the format and is the reference for the arithmetic.
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef MLINLINE_POLICY_H
+#define MLINLINE_POLICY_H
+
+#include "llvm/ADT/ArrayRef.h"
+#include "llvm/ADT/StringRef.h"
+#include "llvm/Support/Error.h"
+
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace mlinline {
+
+/// This LLVM's features, in the order of its tensors, and then the plugin's.
+llvm::ArrayRef<llvm::StringRef> featureNames();
+size_t llvmFeatureCount();
+
+class Policy {
+public:
+  static llvm::Expected<Policy> load(llvm::StringRef Path);
+  static llvm::Expected<Policy> parse(llvm::StringRef Bytes);
+
+  /// Whether to inline a call, given one value for each of featureNames().
+  bool decide(llvm::ArrayRef<int64_t> Features) const {
+    return score(Features) > 0;
+  }
+  int64_t score(llvm::ArrayRef<int64_t> Features) const;
+
+  bool hasSites() const { return !SiteKeys.empty(); }
+  /// The decisions that tuning fixed for a caller and callee, if any: one bit
+  /// for each call in the order asked, and the top bit for all the rest.
+  std::optional<uint64_t> site(int64_t Key) const;
+
+  llvm::StringRef digest() const { return Digest; }
+
+private:
+  struct Layer {
+    std::vector<int16_t> Weight;
+    std::vector<int32_t> Bias;
+    int32_t Shift;
+  };
+
+  std::vector<int32_t> InputFeature;
+  std::vector<int64_t> InputThreshold;
+  std::vector<Layer> Layers;
+  std::vector<int64_t> SiteKeys;
+  std::vector<int64_t> SiteActions;
+  std::vector<int32_t> Stage;
+  std::string Digest;
+};
+
+} // namespace mlinline
+
+#endif

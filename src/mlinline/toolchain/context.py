@@ -1,0 +1,23 @@
+"""What every piece of work needs to know."""
+
+import functools
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from mlinline.support import process
+from mlinline.support.progress import SILENT, Progress
+from mlinline.toolchain import llvm as toolchains
+
+
+@dataclass(frozen=True)
+class Context:
+    """The options common to all commands."""
+
+    jobs: int = field(default_factory=process.default_jobs)
+    seed: int = 0
+    llvm: Path | None = None
+    progress: Progress = SILENT
+
+    @functools.cached_property
+    def toolchain(self) -> toolchains.Toolchain:
+        return toolchains.find(self.llvm, progress=self.progress)

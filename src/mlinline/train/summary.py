@@ -1,0 +1,44 @@
+"""What a search reports."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+
+@dataclass(frozen=True)
+class Estimate:
+    baseline_bytes: int
+    policy_bytes: int
+
+
+@dataclass(frozen=True)
+class Point:
+    """One measurement of the learning curve."""
+
+    round: int
+    cpu_s: float
+    estimate: Estimate
+    held_out: Estimate
+
+
+@dataclass(frozen=True)
+class Summary:
+    stage: str  # Of the flow: "train", "ppo" or "tune".
+    compiler: str
+    corpus_digest: str
+    seed: int
+    warmstart: str
+    estimate: Estimate
+    held_out: Estimate
+    policy: Path
+    policy_digest: str
+    rounds: int
+    best_round: int
+    curve: list[Point]
+    set_aside: list[str]
+    failures: list[str]
+    cpu_s: float
+    elapsed_s: float
+    labels: int | None = None
+    sites: int | None = None
+    thin_lto: bool | None = None
+    after_shipped: bool | None = None

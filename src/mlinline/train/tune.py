@@ -1,0 +1,164 @@
+"""Searches a code base's own call sites for decisions that beat its policy's."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+
+from mlinline.compile.rollout import Rollout, Session
+from mlinline.inlining import flips
+from mlinline.linkmodel.atoms import Atom
+from mlinline.linkmodel.link import Pricing, Shares
+from mlinline.model.policy import SCORE_UNIT, Policy
+from mlinline.train import trace
+from mlinline.train.checkpoint import State
+from mlinline.train.rounds import Job, Search
+from mlinline.train.summary import Summary
+
+_EFFORT = 12  # Time for a module's flips in a round, in compiles of the whole module.
+_MIN_GAIN_BYTES = 0.4
+
+# No module can bring in or retire a shared function by itself, so the rounds vary its price.
+_PRICINGS = (Pricing.HOPEFUL, Pricing.EVEN, Pricing.EXACT)
+
+_Memory = Mapping[int, tuple[float, dict[str, float], int]]
+"""By a flip's hash: the bytes that it added in place, what it moved, and its cone's size."""
+
+
+@dataclass(frozen=True)
+class _Order:
+    policy: Policy  # With this module's sites.
+    shares: Shares = field(default_factory=Shares)
+    memory: _Memory = field(default_factory=dict)
+    effort: float = 0
+
+
+@dataclass(frozen=True)
+class _Result:
+    atoms: list[Atom]
+    sites: dict[int, int]
+    memory: _Memory
+    finished: bool = False  # It has no decision.
+
+
+def _signed(value: int) -> int:
+    return (value + (1 << 63)) % (1 << 64) - (1 << 63)
+
+
+def sites_for(session: Session, policy: Policy, rollout: Rollout) -> dict[int, int]:
+    """The sites that make the policy repeat `rollout`, as native/advisor/Advisor.cpp reads them."""
+    actions = rollout.decisions["action"]
+    agrees = policy.decide(rollout.decisions["features"]) == actions
+    sites = {}
+    for (caller, callee), rows in flips.rows_by_pair(rollout.decisions).items():
+        if not agrees[rows].all():
+            key = 3 * session.functions[caller].fingerprint + session.functions[callee].fingerprint
+            bits = sum(int(actions[rows[min(bit, len(rows) - 1)]]) << bit for bit in range(64))
+            sites[_signed(key)] = _signed(bits)
+    return sites
+
+
+def _identity(flip: flips.Flip) -> int:
+    return hash((flip.callee, *((caller, int("1" + new, 2)) for caller, new in flip.answers)))
+
+
+def _hopeful(bench: flips.Bench, rollout: Rollout, order: _Order) -> list[flips.Flip]:
+    """The flips whose worth is not known, those first that promise a gain for the least work."""
+    rows = flips.rows_by_pair(rollout.decisions)
+    scores = order.policy.scores(rollout.decisions["features"]) / SCORE_UNIT
+    backing = (scores * (2 * rollout.decisions["action"] - 1)).clip(min=0).tolist()
+
+    def doubt(flip: flips.Flip) -> float:
+        if _identity(flip) not in order.memory:
+            least = min(
+                backing[row] for caller in flip.callers for row in rows[caller, flip.callee]
+            )
+            return least + (3 if len(flip.answers[0][1]) > 1 else 1)
+        added, moved, cone_bytes = order.memory[_identity(flip)]
+        added += _price(moved, order.shares)
+        if added <= -_MIN_GAIN_BYTES:
+            return 0.5
+        # The code around it has changed since, which matters most where the loss was small.
+        return math.inf if cone_bytes == _cone_bytes(bench, flip) else 3 + max(0, added) / 2
+
+    repeated = {pair: old for pair, old in bench.script.items() if 1 < len(old) <= 64}
+    singles = [flip for flip in flips.single_calls(repeated) if bench.may_flip(flip.callers[0])]
+    priced = sorted(
+        (doubt(flip) ** 3 * bench.work(bench.cone(flip)), flip)
+        for flip in bench.candidates() + singles
+    )
+    return [flip for price, flip in priced if price < math.inf]
+
+
+def _price(moved: Mapping[str, float], shares: Shares) -> float:
+    return sum(size * shares.of_having(name) for name, size in moved.items())
+
+
+def _cone_bytes(bench: flips.Bench, flip: flips.Flip) -> int:
+    return sum(map(bench.size, bench.cone(flip)))
+
+
+def _search(session: Session, order: _Order) -> _Result:
+    rollout = session.compile(order.policy)
+    memory, accepted, finished = dict(order.memory), 0, not len(rollout.decisions)
+    if order.effort and not finished:
+        with flips.Bench.of(session, rollout, order.shares) as bench:
+            hopeful = _hopeful(bench, rollout, order)
+            for outcomes in bench.sweep(hopeful, order.effort * bench.work()):
+                for each in outcomes:
+                    rest = each.added_bytes - _price(each.moved, order.shares)
+                    memory[_identity(each.flip)] = rest, each.moved, _cone_bytes(bench, each.flip)
+                gains = [each for each in outcomes if each.added_bytes <= -_MIN_GAIN_BYTES]
+                bench.accept(gains)
+                accepted += len(gains)
+        if accepted:
+            rollout = session.compile(flips.NEVER, bench.script)
+    return _Result(rollout.atoms, sites_for(session, order.policy, rollout), memory, finished)
+
+
+class _Learner:
+    def __init__(self) -> None:
+        self.modules: dict[int, _Result] = {}
+
+    def state(self) -> State:
+        rows = [
+            (number, list(each.sites.items()), list(each.memory.items()), each.finished)
+            for number, each in self.modules.items()
+        ]
+        return {"modules": rows}
+
+    def restore(self, state: State) -> None:
+        for number, sites, memory, finished in state["modules"]:
+            self.modules[number] = _Result([], dict(sites), dict(memory), finished)
+
+
+def tune(job: Job, start: Policy) -> Summary:
+    """Search from `start`, keeping the best policy and sites so far in the job's file."""
+    learner, modules = _Learner(), len(job.corpus.modules)
+    search, state = Search(job, "tune", start, learner, held_out=set()), learner.modules
+
+    def record(number: int) -> None:
+        sites = {key: bits for result in state.values() for key, bits in result.sites.items()}
+        search.record(replace(start, sites=sites), number)
+
+    with search.running() as afresh:
+        if afresh:
+            state |= search.each(_search, [_Order(start)] * modules)
+            if all(result.finished for result in state.values()):
+                raise trace.no_call_sites(job.corpus)
+            record(0)
+        for number in search.rounds():
+            pricing = _PRICINGS[(number - 1) % len(_PRICINGS)] if number > 1 else Pricing.EVEN
+            shares = search.board.shares(pricing)
+            # Short rounds first, so that a small budget reaches every module.
+            effort = min(_EFFORT, _EFFORT * number / 3)
+            orders = [
+                _Order(replace(start, sites=state[i].sites), shares[i], state[i].memory, effort)
+                if i not in search.board.set_aside
+                else None
+                for i in range(modules)
+            ]
+            if search.rounds_without_gain >= 2 * len(_PRICINGS):
+                break
+            state |= search.each(_search, orders, partly=True)
+            record(number)
+    return replace(search.summary(), sites=len(Policy.load(job.out).sites))

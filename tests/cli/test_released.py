@@ -1,0 +1,69 @@
+"""What the release could be asked, and what it wrote. `tests/data/formats` never changes."""
+
+import importlib
+import json
+import re
+import shutil
+from pathlib import Path
+
+import typer
+
+from mlinline import Policy
+from mlinline.builds.cmake import Project
+from mlinline.cli.common import app
+from mlinline.corpus import store
+from mlinline.model.stage import Stage
+from mlinline.profile import supplement
+
+ROOT = Path(__file__).parents[2]
+RELEASED = json.loads((ROOT / "tests/data/formats/interface-1.json").read_text())
+
+
+def test_every_released_command_and_option_is_there():
+    for name, released in RELEASED["commands"].items():
+        command = typer.main.get_command(app)
+        for word in name.split():
+            command = command.commands[word]
+        assert set(released["options"]) <= {o for each in command.params for o in each.opts}, name
+        required = [each.opts[0] for each in command.params if each.required]
+        assert set(required) <= set(released["required"]), name
+
+
+def test_every_released_property_keeps_its_type_and_number():
+    text = (ROOT / "recipes/clang_ml_training.proto").read_text()
+    assert set(RELEASED["properties"]) <= set(re.findall(r"(?m)^  (\w.* = \d+);", text))
+
+
+def test_every_released_name_is_there():
+    for path, names in RELEASED["names"].items():
+        module, _, owner = path.partition(":")
+        found = importlib.import_module(module)
+        found = getattr(found, owner) if owner else found
+        assert set(names) <= {*dir(found), *getattr(found, "__annotations__", ())}, path
+
+
+def test_a_released_thinlto_policy_keeps_its_digest_and_its_meaning(cli, data, tmp_path):
+    file = data / "formats/policy-1-thinlto.safetensors"
+    policy = Policy.load(file)
+    assert policy.digest == RELEASED["thinlto_policy_digest"]
+    assert policy.to_bytes() == file.read_bytes()
+    printed = cli.json("flags", "--policy", file)
+    assert Policy.shipped().digest[:16] in printed["flags"].split()[0]
+    assert policy.digest[:16] in printed["link_flags"]
+
+
+def test_a_released_thinlto_corpus_keeps_its_digest_and_its_stage(data):
+    corpus = store.load(data / "formats/corpus-1-thinlto")
+    assert corpus.digest == RELEASED["thinlto_corpus_digest"]
+    assert corpus.stage is Stage.THIN_LINK_AFTER_SHIPPED
+
+
+def test_a_released_supplement_list_opens(data):
+    assert supplement.listed(data / "formats/supplement-1") == ["rare_sum"]
+
+
+def test_a_released_build_record_opens(data, tmp_path):
+    shutil.copy(data / "formats/build-1.json", tmp_path / "mlinline-build.json")
+    project = Project.of_build(tmp_path)
+    assert (project.source.name, project.targets) == ("hot", ("hot",))
+    assert "-DCMAKE_BUILD_TYPE=MinSizeRel" in project.options

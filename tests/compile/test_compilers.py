@@ -1,0 +1,68 @@
+"""Other releases of LLVM, the launcher, and compiler caches."""
+
+import shlex
+import subprocess
+
+import pytest
+
+from mlinline import Policy
+from mlinline.compile.flags import following
+from mlinline.inlining import flips
+from mlinline.toolchain import build_tools
+
+
+def test_llvm_19_trains_and_passes_the_gate(cli, data, llvm19, tmp_path):
+    env = {"MLINLINE_LLVM": str(llvm19)}
+    cli("build", data / "demo", "--out", tmp_path / "build", env=env)
+    options = ["--out", tmp_path / "out", "--rounds=1", "--check=./demo"]
+    report = cli.json("run", tmp_path / "build", *options, env=env)
+    assert "version 19" in report["compiler"] and report["gain_percent"] > 3
+    assert report["training"]["labels"] > 100 and not report["training"]["set_aside"]
+
+
+def test_newer_bitcode_is_refused_and_older_is_read(cli, tree, llvm19, demo_corpus, tmp_path):
+    out = ["--out", tmp_path / "out"]
+    assert "newer LLVM" in cli.refusal("train", demo_corpus, *out, "--llvm", llvm19)
+    assert "newer LLVM" in cli.refusal(
+        "corpus", demo_corpus / "main.cpp.bc", *out, "--llvm", llvm19
+    )
+    tree.run(llvm19 / "bin/clang", "-Oz", "-Xclang", "-fembed-bitcode=all", "-c", "a.c")
+    cli("corpus", tree.root, *out)
+    assert cli.json("trace", tmp_path / "out", "--out", tmp_path / "trace")["decisions"] == 2
+
+
+def test_the_launcher_gives_the_plugins_object(cli, data, tree, toolchain):
+    launcher = shlex.split(cli("flags", "--launcher").stdout)
+    compile_ = [toolchain.clangxx, "-Oz", "-Werror", "-c", data / "demo/graph.cpp", "-o"]
+    tree.run(*launcher, *compile_, "launched.o", env=cli.env)
+    tree.run(*compile_, "plugin.o", *following(toolchain, Policy.shipped()).line)
+    assert (tree.root / "launched.o").read_bytes() == (tree.root / "plugin.o").read_bytes()
+
+
+def test_the_launcher_passes_everything_else_through(cli, tree, toolchain):
+    launch = [*cli.argv, "launch", toolchain.clang, "-Werror", "-Oz"]
+    assert "\n42\n" in tree.run(*launch, "-DX=42", "-E", "-", input="X\n", env=cli.env)
+    tree.write({"main.c": "int f(int); int main(void) { return f(0); }"})
+    tree.run(*launch, "a.c", "main.c", "-o", "program", env=cli.env)
+    tree.run("./program")
+    failed = subprocess.run([*launch, "absent.c"], capture_output=True, text=True, env=cli.env)
+    assert failed.returncode == 1 and "absent.c" in failed.stderr
+    assert "mlinline: " in cli("launch", "no-such-compiler", code=2).stderr
+
+
+@pytest.mark.parametrize("route", ["plugin", "launcher"])
+def test_a_changed_policy_never_reuses_an_object(cli, tree, toolchain, program, route):
+    env = cli.env | {"CCACHE_DIR": str(tree.root / "ccache")}
+    objects = []
+    for policy in (flips.NEVER, Policy.shipped(), flips.NEVER):
+        policy.save(tree.root / "policy")
+        words = [program("ccache"), toolchain.clang, "-Oz", "-MD", "-c", "a.c", "-o", "a.o"]
+        if route == "plugin":
+            words += shlex.split(cli("flags", "--policy", tree.root / "policy").stdout)
+        else:
+            words = [*cli.argv, "launch", "--policy=policy", *words]
+        rule = f"rule cc\n  command = {shlex.join(map(str, words))}\n  depfile = a.d\n"
+        tree.write({"build.ninja": f"{rule}build a.o: cc a.c\n"})
+        tree.run(build_tools.ensure("ninja"), env=env)
+        objects.append((tree.root / "a.o").read_bytes())
+    assert objects[0] == objects[2] != objects[1]

@@ -1,0 +1,16 @@
+import re
+
+from mlinline.toolchain import plugin
+
+MAY_INCLUDE = {
+    "policy": {"policy"},
+    "advisor": {"policy", "advisor"},
+    "objects": {"objects"},
+    "server": {"policy", "advisor", "objects", "server"},
+}
+
+
+def test_native_code_includes_only_from_the_floors_below():
+    for path in plugin.SOURCES.rglob("*.[ch]*"):
+        included = set(re.findall(r'#include "([^/"]+)', path.read_text())) - {"llvm"}
+        assert included <= MAY_INCLUDE[path.parent.name], path

@@ -1,0 +1,97 @@
+import re
+import shutil
+import time
+from contextlib import closing
+from dataclasses import replace
+
+from mlinline import Policy
+from mlinline.compile.local import LocalPool
+from mlinline.corpus import store
+from mlinline.support.progress import SILENT
+from mlinline.train import counterfactual
+from mlinline.train.method import Method
+from mlinline.train.network import Network
+from mlinline.train.rounds import Job
+from mlinline.train.scoreboard import hold_out
+
+
+def sizes(summary):
+    return [point["estimate"]["policy_bytes"] for point in summary["curve"]]
+
+
+def test_the_clone_repeats_the_heuristic(cli, demo_trace, tmp_path):
+    assert cli.json("warmstart", demo_trace, "--clone", "--out", tmp_path / "a")["agreement"] > 0.98
+
+
+def test_the_default_warm_start_is_the_shipped_policy(cli, demo_trace, tmp_path):
+    cli("warmstart", demo_trace, "--out", tmp_path / "start")
+    assert Policy.load(tmp_path / "start").digest == Policy.shipped().digest
+
+
+def test_fixed_point_loses_nothing_on_the_way_back():
+    assert Network.of(Policy.shipped()).policy().digest == Policy.shipped().digest
+
+
+def test_training_gains_and_keeps_the_best(demo_training, demo_policy, demo_corpus):
+    estimate = demo_training["estimate"]
+    assert estimate["policy_bytes"] == min(sizes(demo_training)) < 0.95 * estimate["baseline_bytes"]
+    # The warm start is round 0, and gains by itself.
+    assert estimate["policy_bytes"] < 0.995 * sizes(demo_training)[0]
+    assert [point["round"] for point in demo_training["curve"]] == [0, 1, 2]
+    assert 0 < demo_training["held_out"]["baseline_bytes"] < estimate["baseline_bytes"]
+    assert len(hold_out(store.load(demo_corpus).modules)) == 1
+    provenance = Policy.load(demo_policy).provenance
+    assert provenance["round"] == demo_training["best_round"]
+    assert provenance["corpus_digest"] == store.load(demo_corpus).digest
+
+
+def test_a_round_that_loses_is_not_kept(compiler, demo_corpus, demo_policy, monkeypatch, tmp_path):
+    def ruin(self, *_):
+        return replace(self, weights=[(-matrix, -bias) for matrix, bias in self.weights])
+
+    monkeypatch.setattr(Network, "fit", ruin)
+    start, corpus = Policy.load(demo_policy), store.load(demo_corpus)
+    with closing(LocalPool(compiler, 2)) as workers:
+        job = Job(corpus, tmp_path / "policy", workers, None, 1, 0, SILENT)
+        summary = counterfactual.train(job, start, Method(0.1, 0.1, 0.1, 1))
+    first, last = (point.estimate.policy_bytes for point in summary.curve)
+    assert last > first == summary.estimate.policy_bytes
+    assert Policy.load(job.out).digest == start.digest
+
+
+def test_jobs_do_not_change_the_policy(cli, demo_corpus, demo_warmstart, demo_policy, tmp_path):
+    options = ["--warmstart", demo_warmstart, "--rounds=2", "--jobs=5"]
+    done = cli("train", demo_corpus, *options, "--out", tmp_path)
+    assert (tmp_path / "policy.safetensors").read_bytes() == demo_policy.read_bytes()
+    assert "bytes saved so far" in done.stderr
+
+
+def test_the_budget_ends_training(compiler, data, monkeypatch, tmp_path):
+    """On a clock that only fitting moves, by 1,000 s each time."""
+    fits, fit, real = [], Network.fit, time.monotonic
+    monkeypatch.setattr(Network, "fit", lambda *arguments: fits.append(1) or fit(*arguments))
+    monkeypatch.setattr(time, "monotonic", lambda: real() + 1000 * len(fits))
+    corpus, method = store.load(data / "formats/corpus-1"), Method(1, 1, 0.1, 1)
+    with closing(LocalPool(compiler, 1)) as workers:
+        job = Job(corpus, tmp_path / "policy", workers, 3500, 10, 0, SILENT)
+        summary = counterfactual.train(job, Policy.shipped(), method)
+    assert summary.rounds == len(fits) == 3
+
+
+def test_the_budget_option_reaches_the_search(cli, data, tmp_path):
+    options = ["--out", tmp_path, "--budget=5000", "--rounds=0"]
+    assert re.search(r", 49\d\d s left", cli("train", data / "formats/corpus-1", *options).stderr)
+
+
+def test_ppo_moves_the_policy(cli, demo_corpus, demo_warmstart, tmp_path):
+    options = ["--warmstart", demo_warmstart, "--algorithm=ppo", "--rounds=2"]
+    summary = cli.json("train", demo_corpus, *options, "--out", tmp_path)
+    assert summary["stage"] == "ppo"
+    assert len(set(sizes(summary))) > 1
+
+
+def test_a_broken_module_is_set_aside(cli, demo_corpus, tmp_path):
+    corpus = shutil.copytree(demo_corpus, tmp_path / "corpus")
+    (corpus / "main.cpp.bc").write_bytes(b"BC\xc0\xde")
+    summary = cli.json("train", corpus, "--out", tmp_path / "out", "--rounds=0")
+    assert summary["set_aside"] == ["main.cpp"]
