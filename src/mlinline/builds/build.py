@@ -4,9 +4,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Protocol
 
-from mlinline.compile.flags import Flags
-from mlinline.corpus.skips import Skipped
-from mlinline.corpus.store import Corpus
+from mlinline.compile import Flags
+from mlinline.corpus import Corpus, Skipped
 
 
 class Build(Protocol):

@@ -8,16 +8,9 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from mlinline.compile.flags import Flags, quietly
-from mlinline.corpus import database, extract
-from mlinline.corpus.skips import Skipped
-from mlinline.corpus.store import Corpus
-from mlinline.support import files, limits, process
-from mlinline.support.errors import MlinlineError
-from mlinline.support.formats import Format
-from mlinline.support.outputs import require_replaceable
-from mlinline.toolchain import build_tools
-from mlinline.toolchain.context import Context
-from mlinline.toolchain.llvm import Toolchain
+from mlinline.corpus import Corpus, Skipped, database, extract
+from mlinline.support import Format, MlinlineError, files, limits, process, require_replaceable
+from mlinline.toolchain import Context, Toolchain, build_tools
 
 _CACHE = "CMakeCache.txt"
 _RECORD = "mlinline-build.json"

@@ -6,10 +6,7 @@ import tempfile
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
-from mlinline.support import files
-from mlinline.support.errors import MlinlineError
-from mlinline.support.outputs import require_replaceable
-from mlinline.support.progress import SILENT, Progress
+from mlinline.support import SILENT, MlinlineError, Progress, files, require_replaceable
 
 
 @dataclass(frozen=True)

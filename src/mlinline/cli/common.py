@@ -7,22 +7,19 @@ import json
 import shlex
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, TypeVar, get_args
 
 import typer
 from rich.console import Console
 from rich.live import Live
 from rich.text import Text
 
-from mlinline.model.policy import Policy
-from mlinline.support import files, process
-from mlinline.support.errors import MlinlineError
-from mlinline.support.formats import plain
-from mlinline.support.progress import Progress
-from mlinline.toolchain.context import Context
+from mlinline.model import Policy
+from mlinline.support import MlinlineError, Progress, files, plain, process
+from mlinline.toolchain import Context
 
 app = typer.Typer(
     help="Train an inlining-for-size model for a stock Clang, and prove it on the linked program.",
@@ -50,10 +47,18 @@ Cutoff = Annotated[
 ]
 
 _QUIET_S = 10
+_T = TypeVar("_T")
 
 
 def policy_or_shipped(path: Path | None, *, plugin_features: bool = True) -> Policy:
     return Policy.load(path) if path else Policy.shipped(plugin_features=plugin_features)
+
+
+def subcommands(name: str, purpose: str) -> typer.Typer:
+    app.add_typer(
+        group := typer.Typer(help=purpose, no_args_is_help=True, rich_markup_mode=None), name=name
+    )
+    return group
 
 
 def split(line: str | None, option: str) -> list[str]:
@@ -86,6 +91,9 @@ class _Terminal(Progress):
         self._live.stop()
 
 
+_TERMINAL = _Terminal()
+
+
 @dataclass(frozen=True)
 class Result:
     data: object  # Printed with --json.
@@ -93,8 +101,7 @@ class Result:
     ok: bool = True  # False exits with 1: a failed gate or a difference.
 
 
-def _common_options(
-    *,
+def _context(
     jobs: Annotated[
         int | None, typer.Option(min=1, metavar="N", help="Cores to use. Default: all.")
     ] = None,
@@ -102,9 +109,34 @@ def _common_options(
     llvm: Annotated[
         Path | None, typer.Option(metavar="PREFIX", help="The LLVM to use (or MLINLINE_LLVM).")
     ] = None,
-    as_json: Annotated[bool, typer.Option("--json", help="Print the result as JSON.")] = False,
-) -> None:
-    """Only its signature is used."""
+) -> Context:
+    return Context(jobs or process.default_jobs(), seed, llvm, _TERMINAL)
+
+
+_JSON = inspect.Parameter(
+    "as_json",
+    inspect.Parameter.KEYWORD_ONLY,
+    default=False,
+    annotation=Annotated[bool, typer.Option("--json", help="Print the result as JSON.")],
+)
+
+
+def _maker(parameter: inspect.Parameter) -> Callable[..., object] | None:
+    """A parameter of the type Annotated[T, f] stands for f's options, and gets f's result."""
+    if parameter.annotation is Context:
+        return _context
+    return next(filter(inspect.isfunction, get_args(parameter.annotation)[1:]), None)
+
+
+def _options(function: Callable[..., object]) -> Iterator[inspect.Parameter]:
+    for each in inspect.signature(function).parameters.values():
+        maker = _maker(each)
+        yield from _options(maker) if maker else [each.replace(kind=each.KEYWORD_ONLY)]
+
+
+def _call(function: Callable[..., _T], given: Mapping[str, object]) -> _T:
+    own = inspect.signature(function).parameters.items()
+    return function(**{n: _call(f, given) if (f := _maker(p)) else given[n] for n, p in own})
 
 
 def command(
@@ -114,33 +146,26 @@ def command(
 
     def register(function: Callable[..., Result]) -> None:
         @functools.wraps(function)
-        def invoke(
-            jobs: int | None, seed: int, llvm: Path | None, as_json: bool, **own: Any
-        ) -> None:
-            terminal = _Terminal()
+        def invoke(as_json: bool, **given: Any) -> None:
             try:
-                context = Context(jobs or process.default_jobs(), seed, llvm, terminal)
-                with files.claimed(own["out"]) if own.get("out") else contextlib.nullcontext():
-                    result = function(context, **own)
+                with files.claimed(given["out"]) if given.get("out") else contextlib.nullcontext():
+                    result = _call(function, given)
             except (MlinlineError, OSError) as error:
                 message = str(error)
                 if isinstance(error, OSError):
                     message += ". Check the path, its permissions and the free space."
-                terminal.note(f"error: {message}")
+                _TERMINAL.note(f"error: {message}")
                 if as_json:
                     print(json.dumps({"error": message}))
                 raise typer.Exit(2) from error
             except KeyboardInterrupt:
-                terminal.note("Interrupted.")
+                _TERMINAL.note("Interrupted.")
                 raise typer.Exit(130) from None
-            terminal.clear()
+            _TERMINAL.clear()
             print(json.dumps(result.data, indent=2, default=plain) if as_json else result.text)
             raise typer.Exit(0 if result.ok else 1)
 
-        parameters = [
-            *list(inspect.signature(function).parameters.values())[1:],
-            *inspect.signature(_common_options).parameters.values(),
-        ]
+        parameters = [*{each.name: each for each in _options(function)}.values(), _JSON]
         invoke.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
         invoke.__annotations__ = {each.name: each.annotation for each in parameters}
         group.command(name)(invoke)

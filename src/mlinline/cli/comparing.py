@@ -5,18 +5,15 @@ from typing import Annotated
 
 import typer
 
-from mlinline.cli.common import CorpusFolder, Out, Result, app, command
+from mlinline.cli.common import CorpusFolder, Out, Result, command, subcommands
 from mlinline.corpus import extract
-from mlinline.support import files
-from mlinline.support.outputs import require_outside
-from mlinline.toolchain.context import Context
+from mlinline.diff import baseline, compare, report
+from mlinline.diff.codegen import Generator
+from mlinline.flows import generators
+from mlinline.support import files, require_outside
+from mlinline.toolchain import Context
 
-group = typer.Typer(
-    help="Record the code generated for a corpus, and compare with the record.",
-    no_args_is_help=True,
-    rich_markup_mode=None,
-)
-app.add_typer(group, name="diff")
+group = subcommands("diff", "Record the code generated for a corpus, and compare with the record.")
 
 Followed = Annotated[
     Path | None, typer.Option(metavar="FILE", help="Follow this policy. Default: plain Clang.")
@@ -32,27 +29,31 @@ ClangArguments = Annotated[
 ]
 
 
+def _generator(
+    context: Context,
+    policy: Followed = None,
+    package: Package = None,
+    clang: Clang = None,
+    clang_arg: ClangArguments = None,
+) -> Generator:
+    arguments = policy, package, clang, clang_arg or ()
+    return generators.choose(context.toolchain, *arguments, context.progress)
+
+
 @command("baseline", group)
 def record(
     context: Context,
     corpus: CorpusFolder,
     out: Out,
+    generator: Annotated[Generator, _generator],
     policy: Followed = None,
     package: Package = None,
-    clang: Clang = None,
-    clang_arg: ClangArguments = None,
     force: Annotated[bool, typer.Option("--force", help="Replace an earlier baseline.")] = False,
 ) -> Result:
     """Record the code generated for a corpus."""
-    from mlinline.diff import baseline
-    from mlinline.flows import generators
-
     loaded = extract.load(corpus, context.toolchain)
     baseline.require_free(out, force)
     require_outside(out, corpus, policy, package)
-    generator = generators.choose(
-        context.toolchain, policy, package, clang, clang_arg or (), context.progress
-    )
     made = baseline.record(loaded, generator, out, context.jobs, context.progress)
     failing = {name: code.failure for name, code in made.modules.items() if code.failure}
     count = len(made.modules) - len(failing)
@@ -68,22 +69,13 @@ def check(
     recorded: Annotated[
         Path, typer.Option("--baseline", metavar="DIR", help="What `diff baseline` wrote.")
     ],
-    policy: Followed = None,
-    package: Package = None,
-    clang: Clang = None,
-    clang_arg: ClangArguments = None,
+    generator: Annotated[Generator, _generator],
     patch: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Write the whole assembly diff here.")
     ] = None,
 ) -> Result:
     """Say which modules and functions differ from a baseline. Exits with 1 if any does."""
-    from mlinline.diff import baseline, compare, report
-    from mlinline.flows import generators
-
     loaded, old = extract.load(corpus, context.toolchain), baseline.Baseline.load(recorded)
-    generator = generators.choose(
-        context.toolchain, policy, package, clang, clang_arg or (), context.progress
-    )
     found = compare.compare(loaded, generator, old, context.jobs, context.progress)
     if patch:
         files.write_bytes(patch, report.patch(found).encode(errors="backslashreplace"))

@@ -1,11 +1,13 @@
 """The `profile` commands."""
 
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
+from mlinline.builds.cmake import Project
 from mlinline.cli import stages
 from mlinline.cli.common import (
     CmakeOptions,
@@ -15,27 +17,21 @@ from mlinline.cli.common import (
     PolicyOrShipped,
     Result,
     Targets,
-    app,
     command,
     policy_or_shipped,
     split,
+    subcommands,
 )
 from mlinline.flows import profiled
 from mlinline.flows import run as running
-from mlinline.flows.training import Plan
+from mlinline.flows.profiled import Judge
 from mlinline.profile import data, editing, flow, supplement
-from mlinline.support.errors import MlinlineError
-from mlinline.support.formats import plain
-from mlinline.toolchain.context import Context
+from mlinline.support import MlinlineError, plain
+from mlinline.toolchain import Context
 
-group = typer.Typer(
-    help="Keep hot code fast, and use a policy only where a profile says that code is cold.",
-    no_args_is_help=True,
-    rich_markup_mode=None,
+group = subcommands(
+    "profile", "Keep hot code fast, and use a policy only where a profile says that code is cold."
 )
-app.add_typer(group, name="profile")
-
-_SLOWDOWN_PERCENT, _REPEATS = 3.0, 20
 
 
 def _commands(what: str) -> Any:
@@ -65,19 +61,32 @@ Slowdown = Annotated[
 Repeats = Annotated[int, typer.Option(min=5, metavar="N", help="Timed runs of each build.")]
 
 
+def _project(
+    source: Source, out: Out, cmake_option: CmakeOptions = None, target: Targets = None
+) -> Project:
+    return flow.project_in(source, out, cmake_option or (), target or ())
+
+
 def _request(
-    workloads: list[str] | None,
-    profile: Path | None,
-    percent: float,
-    rare: list[str] | None,
-    prefixes: list[str] | None,
+    workload: Workloads = None,
+    profile: Given = None,
+    cold_cutoff: Cutoff = data.DEFAULT_CUTOFF_PERCENT,
+    supplement_workload: RareWorkloads = None,
+    prefix: Prefixes = None,
 ) -> flow.Request:
     usual, others = (
-        [split(line, "a workload") for line in lines or ()] for lines in (workloads, rare)
+        [split(line, "a workload") for line in lines or ()]
+        for lines in (workload, supplement_workload)
     )
     if not all((*usual, *others)):
         raise MlinlineError("a workload is empty. Give a command, such as '{build}/app input'.")
-    return flow.Request(usual, profile, percent, others, prefixes or ())
+    return flow.Request(usual, profile, cold_cutoff, others, prefix or ())
+
+
+def _judge(
+    out: Out, gate: stages.GateOptions, max_slowdown: Slowdown = 3.0, repeats: Repeats = 20
+) -> Judge:
+    return lambda steps, policy: steps.judge(policy, out, gate, max_slowdown, repeats)
 
 
 def _require_new(out: Path, *inputs: Path) -> None:
@@ -90,19 +99,11 @@ def _require_new(out: Path, *inputs: Path) -> None:
 @command("build", group)
 def build(
     context: Context,
-    source: Source,
+    project: Annotated[Project, _project],
     out: Out,
-    workload: Workloads = None,
-    profile: Given = None,
-    cold_cutoff: Cutoff = data.DEFAULT_CUTOFF_PERCENT,
-    supplement_workload: RareWorkloads = None,
-    prefix: Prefixes = None,
-    cmake_option: CmakeOptions = None,
-    target: Targets = None,
+    request: Annotated[flow.Request, _request],
 ) -> Result:
     """Build instrumented, run the workloads, and rebuild with their profile."""
-    request = _request(workload, profile, cold_cutoff, supplement_workload, prefix)
-    project = flow.project_in(source, out, cmake_option or (), target or ())
     made = flow.Flow(out.resolve(), context).prepare(project, request)
     lines = [*made.lines, f"Profile: {made.profile}", f"Train on: {made.database}"]
     return Result(made, "\n".join(lines))
@@ -113,53 +114,27 @@ def evaluate(
     context: Context,
     folder: Annotated[Path, typer.Argument(metavar="DIR", help="What `profile build` wrote.")],
     out: Out,
+    judge_in: Annotated[Judge, _judge],
     policy: PolicyOrShipped = None,
-    binary: stages.Binaries = None,
-    check: stages.Check = None,
-    check_arg: stages.CheckWords = None,
-    min_gain: stages.MinGain = 0,
-    max_slowdown: Slowdown = _SLOWDOWN_PERCENT,
-    repeats: Repeats = _REPEATS,
     corpus: stages.Surveyed = None,
 ) -> Result:
     """Rebuild with the profile and a policy, and compare size and time with the fast build."""
-    gate = stages.gate_of(binary, check, check_arg, min_gain)
-    steps = flow.Flow(folder.resolve(), context)
-    judge = partial(steps.judge, out=out, gate=gate, limit_percent=max_slowdown, repeats=repeats)
+    judge = partial(judge_in, flow.Flow(folder.resolve(), context))
     return stages.judged(running.given(judge, policy, corpus, out, context))
 
 
 @command("run", group)
 def run(
     context: Context,
-    source: Source,
+    project: Annotated[Project, _project],
     out: Out,
-    workload: Workloads = None,
-    profile: Given = None,
-    cold_cutoff: Cutoff = data.DEFAULT_CUTOFF_PERCENT,
-    supplement_workload: RareWorkloads = None,
-    prefix: Prefixes = None,
-    cmake_option: CmakeOptions = None,
-    target: Targets = None,
-    budget: stages.Budget = None,
-    rounds: stages.Rounds = None,
+    request: Annotated[flow.Request, _request],
+    plan: stages.PlanOptions,
+    judge: Annotated[Judge, _judge],
     plugin_features: stages.PluginFeatures = False,
-    cluster: stages.Address = None,
-    binary: stages.Binaries = None,
-    check: stages.Check = None,
-    check_arg: stages.CheckWords = None,
-    min_gain: stages.MinGain = 0,
-    max_slowdown: Slowdown = _SLOWDOWN_PERCENT,
-    repeats: Repeats = _REPEATS,
 ) -> Result:
     """Profile a project, train a policy for its cold code, and measure it: all stages."""
-    request = _request(workload, profile, cold_cutoff, supplement_workload, prefix)
-    gate = stages.gate_of(binary, check, check_arg, min_gain)
-    project = flow.project_in(source, out, cmake_option or (), target or ())
-    plan = Plan(budget, rounds, cluster, plugin_features)
-    judge = partial(
-        flow.Flow.judge, out=out, gate=gate, limit_percent=max_slowdown, repeats=repeats
-    )
+    plan = replace(plan, plugin_features=plugin_features)
     return stages.judged(profiled.run(project, request, plan, judge, out, context))
 
 

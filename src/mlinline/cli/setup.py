@@ -20,13 +20,11 @@ from mlinline.cli.common import (
     command,
     policy_or_shipped,
 )
+from mlinline.compile import following
 from mlinline.compile import launcher as launchers
-from mlinline.compile.flags import following
 from mlinline.profile import data as profiles
-from mlinline.support import files
-from mlinline.support.errors import MlinlineError
-from mlinline.toolchain import build_tools, llvm, plugin
-from mlinline.toolchain.context import Context
+from mlinline.support import MlinlineError, files
+from mlinline.toolchain import Context, build_tools, llvm, plugin
 
 
 @command()

@@ -1,6 +1,7 @@
 """The training stages, one at a time or all together."""
 
 import enum
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
@@ -24,8 +25,8 @@ from mlinline.flows import training
 from mlinline.flows.training import DEFAULT_BUDGET_S, Plan
 from mlinline.gate.evaluate import Gate
 from mlinline.gate.verdict import Size, gain_percent
-from mlinline.model.policy import POLICY_FILE, Policy
-from mlinline.toolchain.context import Context
+from mlinline.model import POLICY_FILE, Policy
+from mlinline.toolchain import Context
 from mlinline.train import trace as tracing
 from mlinline.train.summary import Estimate, Summary
 
@@ -81,10 +82,20 @@ def _searched(summary: Summary) -> Result:
     return Result(summary, text)
 
 
-def gate_of(
-    binaries: list[str] | None, check: str | None, words: list[str] | None, min_gain: float
+def _gate(
+    binary: Binaries = None,
+    check: Check = None,
+    check_arg: CheckWords = None,
+    min_gain: MinGain = 0,
 ) -> Gate:
-    return Gate(binaries or (), [*split(check, "--check"), *(words or ())], min_gain)
+    return Gate(binary or (), [*split(check, "--check"), *(check_arg or ())], min_gain)
+
+
+def _plan(budget: Budget = None, rounds: Rounds = None, cluster: Address = None) -> Plan:
+    return Plan(budget, rounds, cluster)
+
+
+GateOptions, PlanOptions = Annotated[Gate, _gate], Annotated[Plan, _plan]
 
 
 def _change(sizes: Size | Estimate) -> str:
@@ -116,19 +127,13 @@ def run(
         Path, typer.Argument(metavar="INPUT", help="A build folder, database or corpus.")
     ],
     out: Out,
-    budget: Budget = None,
-    rounds: Rounds = None,
-    binary: Binaries = None,
-    check: Check = None,
-    check_arg: CheckWords = None,
-    min_gain: MinGain = 0,
+    plan: PlanOptions,
+    gate: GateOptions,
     clone: Clone = False,
     plugin_features: PluginFeatures = False,
-    cluster: Address = None,
 ) -> Result:
     """Train a policy for a build, and measure it: all stages."""
-    plan = Plan(budget, rounds, cluster, plugin_features, clone)
-    gate = gate_of(binary, check, check_arg, min_gain)
+    plan = replace(plan, plugin_features=plugin_features, clone=clone)
     return judged(running.run(source, plan, gate, out, context))
 
 
@@ -197,14 +202,12 @@ def train(
     context: Context,
     corpus: CorpusFolder,
     out: Out,
+    plan: PlanOptions,
     warmstart: PolicyOrShipped = None,
     plugin_features: PluginFeatures = False,
-    budget: Budget = None,
-    rounds: Rounds = None,
     algorithm: Annotated[
         Algorithm, typer.Option(help="ppo is MLGO's method, for comparison.")
     ] = Algorithm.COUNTERFACTUAL,
-    cluster: Address = None,
     checkpoint: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Resume from this. Default: one in --out.")
     ] = None,
@@ -213,7 +216,7 @@ def train(
     loaded = extract.load(corpus, context.toolchain)
     start = Policy.load(warmstart) if warmstart else None
     ppo = algorithm is Algorithm.PPO
-    plan = Plan(budget, rounds, cluster, plugin_features, ppo=ppo, checkpoint=checkpoint)
+    plan = replace(plan, plugin_features=plugin_features, ppo=ppo, checkpoint=checkpoint)
     return _searched(training.train(loaded, out / POLICY_FILE, plan, context, start))
 
 
@@ -222,14 +225,12 @@ def tune(
     context: Context,
     corpus: CorpusFolder,
     out: OutFile,
+    plan: PlanOptions,
     policy: PolicyOrShipped = None,
-    budget: Budget = None,
-    rounds: Rounds = None,
-    cluster: Address = None,
 ) -> Result:
     """Search this code base's own call sites for decisions that beat a policy's."""
     loaded, start = extract.load(corpus, context.toolchain), policy_or_shipped(policy)
-    return _searched(training.tune(loaded, out, Plan(budget, rounds, cluster), context, start))
+    return _searched(training.tune(loaded, out, plan, context, start))
 
 
 @command()
@@ -237,13 +238,9 @@ def evaluate(
     context: Context,
     build: Annotated[Path, typer.Argument(metavar="BUILD", help="A CMake build folder.")],
     out: Out,
+    gate: GateOptions,
     policy: PolicyOrShipped = None,
-    binary: Binaries = None,
-    check: Check = None,
-    check_arg: CheckWords = None,
-    min_gain: MinGain = 0,
     corpus: Surveyed = None,
 ) -> Result:
     """Rebuild and link a project with a policy, compare sizes, and run its check."""
-    gate = gate_of(binary, check, check_arg, min_gain)
     return judged(running.evaluate(build, policy, corpus, gate, out, context))

@@ -16,10 +16,9 @@ from typing import IO, Any
 
 import numpy as np
 
+from mlinline.model import Policy
 from mlinline.model.features import FEATURES, GROWTH_LIMIT
-from mlinline.model.policy import Policy
-from mlinline.support import process
-from mlinline.support.errors import MlinlineError
+from mlinline.support import MlinlineError, process
 
 Decide = Callable[[bytes], bool]
 Agent = Callable[[Sequence[str]], Decide]

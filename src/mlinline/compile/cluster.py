@@ -10,10 +10,8 @@ from typing import Any
 
 from mlinline.compile.pool import Answer, Task, perform
 from mlinline.compile.server import Compiler
-from mlinline.corpus.store import Module
-from mlinline.support import files
-from mlinline.support.errors import MlinlineError
-from mlinline.support.limits import Limits
+from mlinline.corpus import Module
+from mlinline.support import Limits, MlinlineError, files
 from mlinline.toolchain import llvm
 
 _CONNECT_S = 15

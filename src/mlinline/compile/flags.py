@@ -2,10 +2,9 @@
 
 from dataclasses import dataclass
 
-from mlinline.model.policy import Policy
-from mlinline.support.progress import SILENT, Progress
-from mlinline.toolchain import plugin
-from mlinline.toolchain.llvm import Toolchain
+from mlinline.model import Policy
+from mlinline.support import SILENT, Progress
+from mlinline.toolchain import Toolchain, plugin
 
 
 def quietly(words: list[str]) -> list[str]:

@@ -7,8 +7,7 @@ from pathlib import Path
 
 from mlinline.compile import channel
 from mlinline.model.policy import Policy, require_embeddable
-from mlinline.support import files
-from mlinline.support.errors import MlinlineError
+from mlinline.support import MlinlineError, files
 
 
 def _require_launchable(policy: Policy) -> None:

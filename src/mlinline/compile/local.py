@@ -13,7 +13,7 @@ from typing import Any
 
 from mlinline.compile.pool import Answer, Task, perform
 from mlinline.compile.server import CompileError, Compiler
-from mlinline.corpus.store import Module
+from mlinline.corpus import Module
 from mlinline.support import process
 
 

@@ -10,7 +10,7 @@ import threadpoolctl
 
 from mlinline.compile.rollout import Session
 from mlinline.compile.server import CompileError, Compiler
-from mlinline.corpus.store import Module
+from mlinline.corpus import Module
 
 _Order = TypeVar("_Order")
 _Result = TypeVar("_Result")

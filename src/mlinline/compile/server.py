@@ -13,14 +13,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from mlinline.corpus.store import Module
-from mlinline.model.policy import Policy
-from mlinline.support import files, process
-from mlinline.support.errors import MlinlineError
-from mlinline.support.limits import Limits
-from mlinline.support.progress import SILENT, Progress
-from mlinline.toolchain import plugin
-from mlinline.toolchain.llvm import Toolchain
+from mlinline.corpus import Module
+from mlinline.model import Policy
+from mlinline.support import SILENT, Limits, MlinlineError, Progress, files, process
+from mlinline.toolchain import Toolchain, plugin
 
 
 class CompileError(MlinlineError):

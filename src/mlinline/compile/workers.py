@@ -6,8 +6,8 @@ from mlinline.compile.cluster import ClusterPool
 from mlinline.compile.local import LocalPool
 from mlinline.compile.pool import WorkerPool
 from mlinline.compile.server import Compiler
-from mlinline.support.limits import Limits
-from mlinline.toolchain.context import Context
+from mlinline.support import Limits
+from mlinline.toolchain import Context
 
 
 def start(

@@ -5,8 +5,7 @@ import shlex
 from dataclasses import dataclass
 from pathlib import Path
 
-from mlinline.support import limits
-from mlinline.support.errors import MlinlineError
+from mlinline.support import MlinlineError, limits
 
 FILE_NAME = "compile_commands.json"
 _CURE = (

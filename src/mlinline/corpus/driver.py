@@ -11,7 +11,7 @@ from mlinline.corpus import command
 from mlinline.corpus.database import Entry
 from mlinline.corpus.skips import Skip, first_error
 from mlinline.support import files, limits, process
-from mlinline.toolchain.llvm import Toolchain
+from mlinline.toolchain import Toolchain
 
 MAX_RESPONSE_DEPTH = 16
 MAX_RESPONSE_BYTES = 16 << 20

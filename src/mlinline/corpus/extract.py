@@ -12,12 +12,9 @@ from mlinline.corpus import command, database, objects, sources, store, thinlto
 from mlinline.corpus.skips import Skip, Skipped
 from mlinline.corpus.store import Corpus, Link, Module, Program
 from mlinline.corpus.units import Unit
-from mlinline.model.stage import Stage
-from mlinline.support import files, process
-from mlinline.support.errors import MlinlineError
-from mlinline.support.outputs import require_replaceable
-from mlinline.toolchain.context import Context
-from mlinline.toolchain.llvm import Toolchain
+from mlinline.model import Stage
+from mlinline.support import MlinlineError, files, process, require_replaceable
+from mlinline.toolchain import Context, Toolchain
 
 _Job = tuple[str, Callable[[], Unit]]
 

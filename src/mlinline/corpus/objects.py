@@ -11,10 +11,8 @@ from pathlib import Path
 from mlinline.corpus import command, driver
 from mlinline.corpus.skips import Skip, first_error
 from mlinline.corpus.units import Unit, unique_names
-from mlinline.support import limits, process
-from mlinline.support.errors import MlinlineError
-from mlinline.support.limits import Limits
-from mlinline.toolchain.llvm import Toolchain
+from mlinline.support import Limits, MlinlineError, limits, process
+from mlinline.toolchain import Toolchain
 
 _ARCHIVES = (".a", ".lib")
 SUFFIXES = (".o", ".obj", ".bc", *_ARCHIVES)

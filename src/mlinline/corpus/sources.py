@@ -11,9 +11,8 @@ from pathlib import Path
 from mlinline.corpus import command, database, driver
 from mlinline.corpus.skips import Skip
 from mlinline.corpus.units import Unit, run_clang, unique_names
-from mlinline.model.policy import Policy
-from mlinline.toolchain import plugin
-from mlinline.toolchain.llvm import Toolchain
+from mlinline.model import Policy
+from mlinline.toolchain import Toolchain, plugin
 
 # Passes iterate over use lists, so their order must survive for the object to be the same.
 _UNOPTIMISED = ("-emit-llvm-bc", "-emit-llvm-uselists", "-disable-llvm-passes")

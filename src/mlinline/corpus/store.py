@@ -12,10 +12,8 @@ from pathlib import Path
 from typing import Any
 
 from mlinline.corpus import command
-from mlinline.model.stage import Stage
-from mlinline.support import files, limits
-from mlinline.support.errors import MlinlineError
-from mlinline.support.formats import Format
+from mlinline.model import Stage
+from mlinline.support import Format, MlinlineError, files, limits
 
 DESCRIPTION = "corpus_description.json"
 _FORMAT = Format("corpus", "Extract it again with `mlinline corpus`.")

@@ -7,8 +7,7 @@ from pathlib import Path
 from mlinline.corpus import command, store
 from mlinline.corpus.store import Module
 from mlinline.support import process
-from mlinline.toolchain import companions
-from mlinline.toolchain.llvm import Toolchain
+from mlinline.toolchain import Toolchain, companions
 
 
 def link(modules: Sequence[Module], partial: bool, toolchain: Toolchain, jobs: int) -> list[Module]:

@@ -7,8 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from mlinline.corpus.skips import Skip, first_error
-from mlinline.support import process
-from mlinline.support.limits import Limits
+from mlinline.support import Limits, process
 
 
 @dataclass(frozen=True)

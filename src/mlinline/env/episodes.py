@@ -7,11 +7,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from mlinline.compile.rollout import Session
-from mlinline.compile.server import Compiler
-from mlinline.corpus.store import Module
+from mlinline.compile import Compiler, Session
+from mlinline.corpus import Module
 from mlinline.linkmodel.atoms import Atom
-from mlinline.model.features import ALL_FEATURES, FEATURES
+from mlinline.model import ALL_FEATURES, FEATURES
 
 INSTRUCTIONS, CALLER, CALLEE, HEURISTIC, FIRST_FEATURE = range(5)
 """Where each stands in a question."""

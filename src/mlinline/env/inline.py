@@ -13,15 +13,14 @@ import numpy as np
 from gymnasium import spaces
 from numpy.typing import NDArray
 
-from mlinline.compile.server import CompileError, Compiler
-from mlinline.corpus import extract
-from mlinline.corpus.store import Module
+from mlinline.compile import CompileError, Compiler
+from mlinline.corpus import Module, extract
 from mlinline.env import episodes
 from mlinline.env.episodes import Ending, Player
 from mlinline.env.rewards import REWARDS, Judge, Runtime
 from mlinline.env.state import State
-from mlinline.model.features import FEATURES
-from mlinline.support.errors import MlinlineError
+from mlinline.model import FEATURES
+from mlinline.support import MlinlineError
 from mlinline.toolchain import llvm as toolchains
 
 _WARM_MODULES = 8  # Each keeps a Clang waiting.

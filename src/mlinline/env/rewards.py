@@ -6,9 +6,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from mlinline.compile.rollout import Session
-from mlinline.compile.server import CompileError, Compiler
-from mlinline.corpus.store import Corpus, Module, Program
+from mlinline.compile import CompileError, Compiler, Session
+from mlinline.corpus import Corpus, Module, Program
 from mlinline.env.episodes import Ending
 from mlinline.linkmodel.atoms import Atom
 from mlinline.linkmodel.link import Linked

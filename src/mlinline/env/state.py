@@ -3,8 +3,7 @@
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
-from mlinline.support import files, limits
-from mlinline.support.formats import Format
+from mlinline.support import Format, files, limits
 
 _FORMAT = Format("saved state", "Give a file that `State.save` wrote.", "mlinline_state_format")
 

@@ -6,14 +6,11 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from mlinline.aot.loaded import LoadedPackage
-from mlinline.compile import channel
-from mlinline.compile.flags import following
+from mlinline.compile import channel, following
 from mlinline.diff.codegen import Generator
 from mlinline.model.policy import Policy, require_embeddable
-from mlinline.support import process
-from mlinline.support.errors import MlinlineError
-from mlinline.support.progress import SILENT, Progress
-from mlinline.toolchain.llvm import Toolchain
+from mlinline.support import SILENT, MlinlineError, Progress, process
+from mlinline.toolchain import Toolchain
 
 
 def choose(

@@ -8,16 +8,18 @@ from mlinline.corpus import extract
 from mlinline.flows import run as running
 from mlinline.flows.training import Plan
 from mlinline.gate.verdict import Verdict
-from mlinline.model.policy import Policy
+from mlinline.model import Policy
 from mlinline.profile.flow import Flow, Request
-from mlinline.toolchain.context import Context
+from mlinline.toolchain import Context
+
+Judge = Callable[[Flow, Policy], Verdict]
 
 
 def run(
     project: cmake.Project,
     request: Request,
     plan: Plan,
-    judge: Callable[[Flow, Policy], Verdict],
+    judge: Judge,
     out: Path,
     context: Context,
 ) -> running.Outcome:

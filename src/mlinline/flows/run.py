@@ -6,20 +6,16 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from mlinline.builds import cmake
-from mlinline.compile import workers
-from mlinline.compile.flags import following
-from mlinline.corpus import extract, objects
-from mlinline.corpus.skips import Skipped
-from mlinline.corpus.store import Corpus
+from mlinline.compile import following, workers
+from mlinline.corpus import Corpus, Skipped, extract, objects
 from mlinline.flows import training
 from mlinline.gate import evaluate as evaluation
 from mlinline.gate.evaluate import Gate
 from mlinline.gate.verdict import Size, Verdict
-from mlinline.model.policy import POLICY_FILE, Policy
+from mlinline.model import POLICY_FILE, Policy
 from mlinline.report import departures, page
-from mlinline.support import files
-from mlinline.support.errors import MlinlineError
-from mlinline.toolchain.context import Context
+from mlinline.support import MlinlineError, files
+from mlinline.toolchain import Context
 from mlinline.train.summary import Summary
 
 

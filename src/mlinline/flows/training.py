@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from mlinline.compile import workers
-from mlinline.corpus.store import Corpus
-from mlinline.model.policy import Policy
-from mlinline.toolchain.context import Context
+from mlinline.corpus import Corpus
+from mlinline.model import Policy
+from mlinline.toolchain import Context
 from mlinline.train import trace
 from mlinline.train import tune as tuning
 from mlinline.train.rounds import Job

@@ -8,14 +8,11 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from mlinline.builds.build import Build
-from mlinline.compile.flags import Flags, following
+from mlinline.compile import Flags, following
 from mlinline.gate.verdict import Size, Verdict
-from mlinline.model.policy import Policy
-from mlinline.support import process
-from mlinline.support.errors import MlinlineError
-from mlinline.toolchain import symbols
-from mlinline.toolchain.context import Context
-from mlinline.toolchain.llvm import Toolchain
+from mlinline.model import Policy
+from mlinline.support import MlinlineError, process
+from mlinline.toolchain import Context, Toolchain, symbols
 
 CHECK_TIMEOUT_S = 3600
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
-from mlinline.support.formats import plain
+from mlinline.support import plain
 
 
 def gain_percent(baseline_bytes: float, policy_bytes: float) -> float:

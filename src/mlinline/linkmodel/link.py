@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from mlinline.corpus.store import Link
+from mlinline.corpus import Link
 from mlinline.linkmodel.atoms import FUNCTION, GLOBAL, IMPORT, ROOT, WEAK, Atom
 
 _Place = tuple[int, int]

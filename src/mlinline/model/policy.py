@@ -14,9 +14,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from mlinline.model.features import ALL_FEATURES, FEATURES
 from mlinline.model.stage import Stage
-from mlinline.support import files
-from mlinline.support.errors import MlinlineError
-from mlinline.support.formats import Format
+from mlinline.support import Format, MlinlineError, files
 
 POLICY_FILE = "policy.safetensors"
 FORMAT = Format("policy", "Copy it again, or train a new one.", version=2)

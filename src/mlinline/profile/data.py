@@ -9,9 +9,8 @@ from pathlib import Path
 
 from mlinline.profile import text
 from mlinline.profile.text import Profile, Record
-from mlinline.support import files, limits, process
-from mlinline.support.errors import MlinlineError
-from mlinline.toolchain.llvm import Toolchain
+from mlinline.support import MlinlineError, files, limits, process
+from mlinline.toolchain import Toolchain
 
 DEFAULT_CUTOFF_PERCENT = 80.0
 

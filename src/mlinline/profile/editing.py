@@ -9,7 +9,7 @@ from mlinline.profile import matching
 from mlinline.profile.data import MARK
 from mlinline.profile.matching import Matcher
 from mlinline.profile.text import MAX_COUNT, Profile, Record, Site
-from mlinline.support.errors import MlinlineError
+from mlinline.support import MlinlineError
 
 _LAYOUTS = {":entry_first", ":single_byte_coverage", ":instrument_loop_entries"}
 

@@ -10,18 +10,22 @@ import numpy as np
 
 from mlinline.builds import cmake
 from mlinline.builds.cmake import Project
-from mlinline.compile.flags import following
+from mlinline.compile import following
 from mlinline.gate import evaluate
 from mlinline.gate.verdict import Variant, Verdict
-from mlinline.model.policy import Policy
+from mlinline.model import Policy
 from mlinline.profile import data, inspection, speed, supplement
 from mlinline.profile.text import Profile
-from mlinline.support import files, limits, timing
-from mlinline.support.errors import MlinlineError
-from mlinline.support.formats import Format
-from mlinline.support.outputs import require_outside, require_replaceable
-from mlinline.toolchain import symbols
-from mlinline.toolchain.context import Context
+from mlinline.support import (
+    Format,
+    MlinlineError,
+    files,
+    limits,
+    require_outside,
+    require_replaceable,
+    timing,
+)
+from mlinline.toolchain import Context, symbols
 
 PROFILE_FILE = "profile.profdata"
 _RECORD = "mlinline-profile.json"

@@ -7,14 +7,12 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from mlinline.corpus import database, driver
-from mlinline.corpus.skips import Skip
+from mlinline.corpus import Skip, database, driver
 from mlinline.corpus.units import run_clang
 from mlinline.profile import matching
 from mlinline.profile.text import Profile, Record
-from mlinline.support import process
-from mlinline.support.errors import MlinlineError
-from mlinline.toolchain.context import Context
+from mlinline.support import MlinlineError, process
+from mlinline.toolchain import Context
 
 _DEFINITION = re.compile(r'(?m)^define (internal |private )?[^@\n]*@("[^"]*"|[^(]+)\((.*)\{$')
 _HARMLESS = ("not C or C++", "precompiled header")

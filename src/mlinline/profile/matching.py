@@ -8,7 +8,7 @@ from dataclasses import replace
 from itertools import takewhile
 
 from mlinline.profile.text import MEMORY_SIZES, Profile, Record
-from mlinline.support.errors import MlinlineError
+from mlinline.support import MlinlineError
 
 
 def split(name: str) -> tuple[str, str]:

@@ -5,10 +5,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from mlinline.profile import data, editing, inspection, matching
-from mlinline.support import files, limits
-from mlinline.support.formats import Format, plain
-from mlinline.toolchain import symbols
-from mlinline.toolchain.context import Context
+from mlinline.support import Format, files, limits, plain
+from mlinline.toolchain import Context, symbols
 
 _FORMAT = Format("supplement list", "Supplement the profile again.", "mlinline_supplement_format")
 

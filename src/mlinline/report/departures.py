@@ -7,17 +7,12 @@ from typing import TypedDict
 import numpy as np
 from numpy.typing import NDArray
 
-from mlinline.compile import pool
-from mlinline.compile.pool import WorkerPool
-from mlinline.compile.rollout import Rollout, Session
-from mlinline.compile.server import CompileError
-from mlinline.corpus.store import Corpus
+from mlinline.compile import CompileError, Rollout, Session, WorkerPool, pool
+from mlinline.corpus import Corpus
 from mlinline.linkmodel.atoms import FUNCTION
-from mlinline.model.features import ALL_FEATURES
-from mlinline.model.policy import Policy
-from mlinline.support.progress import Progress
-from mlinline.toolchain import symbols
-from mlinline.toolchain.llvm import Toolchain
+from mlinline.model import ALL_FEATURES, Policy
+from mlinline.support import Progress
+from mlinline.toolchain import Toolchain, symbols
 
 _SAMPLE = 4000  # Calls of each kind on which the features are tried.
 _CALLEES = 15

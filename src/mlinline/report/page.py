@@ -8,8 +8,7 @@ from typing import Any
 
 import jinja2
 
-from mlinline.support import files, limits
-from mlinline.support.formats import Format, plain
+from mlinline.support import Format, files, limits, plain
 
 JSON_FILE, HTML_FILE = "report.json", "report.html"
 _FORMAT = Format("report", "Give one that `run` or `evaluate` wrote.")

@@ -1,1 +1,7 @@
 """What every floor stands on: errors, files, processes, limits and progress."""
+
+from mlinline.support.errors import MlinlineError
+from mlinline.support.formats import Format, plain
+from mlinline.support.limits import Limits
+from mlinline.support.outputs import publish, require_outside, require_replaceable
+from mlinline.support.progress import SILENT, Progress

@@ -3,8 +3,7 @@
 import shutil
 from pathlib import Path
 
-from mlinline.support import process
-from mlinline.support.progress import SILENT, Progress
+from mlinline.support import SILENT, Progress, process
 from mlinline.toolchain import conda
 
 # CMake 4 refuses the many projects that declare a minimum version below 3.5.

@@ -3,7 +3,7 @@
 import shutil
 from pathlib import Path
 
-from mlinline.support.progress import SILENT, Progress
+from mlinline.support import SILENT, Progress
 from mlinline.toolchain import conda
 from mlinline.toolchain.llvm import Toolchain
 

@@ -7,9 +7,7 @@ import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
-from mlinline.support import files
-from mlinline.support.errors import MlinlineError
-from mlinline.support.progress import Progress
+from mlinline.support import MlinlineError, Progress, files
 
 _COMPLETE = ".mlinline-complete"
 

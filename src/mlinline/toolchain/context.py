@@ -4,8 +4,7 @@ import functools
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from mlinline.support import process
-from mlinline.support.progress import SILENT, Progress
+from mlinline.support import SILENT, Progress, process
 from mlinline.toolchain import llvm as toolchains
 
 

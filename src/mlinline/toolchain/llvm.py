@@ -7,9 +7,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from mlinline.support import process
-from mlinline.support.errors import MlinlineError
-from mlinline.support.progress import SILENT, Progress
+from mlinline.support import SILENT, MlinlineError, Progress, process
 from mlinline.toolchain import conda
 
 MAJORS = (22, 21, 20, 19)

@@ -6,9 +6,8 @@ import sys
 from functools import partial
 from pathlib import Path
 
-from mlinline.model.policy import Policy
-from mlinline.support import files, process
-from mlinline.support.progress import SILENT, Progress
+from mlinline.model import Policy
+from mlinline.support import SILENT, Progress, files, process
 from mlinline.toolchain.llvm import Toolchain
 
 SOURCES = Path(__file__).parent.parent / "native"

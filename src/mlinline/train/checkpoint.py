@@ -13,9 +13,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from mlinline.support import files
-from mlinline.support.formats import Format
-from mlinline.support.progress import Progress
+from mlinline.support import Format, Progress, files
 
 FORMAT = Format(
     "checkpoint",

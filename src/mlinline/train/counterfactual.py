@@ -7,8 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mlinline.inlining import labels
-from mlinline.model.features import FEATURES
-from mlinline.model.policy import SCORE_UNIT, Policy
+from mlinline.model import FEATURES, SCORE_UNIT, Policy
 from mlinline.train import trace
 from mlinline.train.checkpoint import State
 from mlinline.train.method import Method, for_start

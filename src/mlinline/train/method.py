@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from mlinline.model.policy import Policy
+from mlinline.model import Policy
 
 _LEAST_BLEND = 0.3  # Were the weights to go all the way in each round, sizes would swing.
 

@@ -12,9 +12,9 @@ import numpy as np
 import optax
 from numpy.typing import NDArray
 
-from mlinline.compile.rollout import Session
+from mlinline.compile import Session
 from mlinline.linkmodel.atoms import Atom
-from mlinline.model.policy import Policy
+from mlinline.model import Policy
 from mlinline.train import trace
 from mlinline.train.checkpoint import State
 from mlinline.train.network import Network, Weights, logits

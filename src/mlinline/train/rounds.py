@@ -7,16 +7,12 @@ from dataclasses import asdict, astuple, dataclass, replace
 from pathlib import Path
 from typing import Any, Protocol, TypeVar
 
-from mlinline.compile import pool
+from mlinline.compile import CompileError, Session, pool
 from mlinline.compile.pool import OutOfTime, WorkerPool
-from mlinline.compile.rollout import Session
-from mlinline.compile.server import CompileError
-from mlinline.corpus.store import Corpus
+from mlinline.corpus import Corpus
 from mlinline.linkmodel.atoms import Atom
 from mlinline.model.policy import Policy, for_stage, from_tensors, tensors_of
-from mlinline.support import files
-from mlinline.support.errors import MlinlineError
-from mlinline.support.progress import Progress
+from mlinline.support import MlinlineError, Progress, files
 from mlinline.train import checkpoint
 from mlinline.train.checkpoint import State
 from mlinline.train.scoreboard import Score, Scoreboard

@@ -4,14 +4,11 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from mlinline.compile import pool
-from mlinline.compile.pool import WorkerPool
-from mlinline.compile.rollout import Session
-from mlinline.compile.server import CompileError
-from mlinline.corpus.store import Corpus, Link, Module
+from mlinline.compile import CompileError, Session, WorkerPool, pool
+from mlinline.corpus import Corpus, Link, Module
 from mlinline.linkmodel.atoms import Atom
 from mlinline.linkmodel.link import Linked, Pricing, Shares
-from mlinline.support.progress import Progress
+from mlinline.support import Progress
 from mlinline.train import trace
 from mlinline.train.checkpoint import State
 

@@ -8,16 +8,10 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from mlinline.compile import pool
-from mlinline.compile.pool import WorkerPool
-from mlinline.compile.rollout import Session
-from mlinline.compile.server import CompileError
-from mlinline.corpus.store import Corpus
-from mlinline.model.features import FEATURES
-from mlinline.support import files
-from mlinline.support.errors import MlinlineError
-from mlinline.support.formats import Format
-from mlinline.support.progress import SILENT, Progress
+from mlinline.compile import CompileError, Session, WorkerPool, pool
+from mlinline.corpus import Corpus
+from mlinline.model import FEATURES
+from mlinline.support import SILENT, Format, MlinlineError, Progress, files
 
 _FORMAT = Format("trace", "Make it again with `mlinline trace`.")
 MAX_DECISIONS = 500_000

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from mlinline.model.policy import Policy
+from mlinline.model import Policy
 from mlinline.train.network import Examples, Network
 from mlinline.train.trace import Trace
 

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from mlinline.support.errors import MlinlineError
+from mlinline.support import MlinlineError
 
 if TYPE_CHECKING:
     from mlinline.env import InlineEnv, State
