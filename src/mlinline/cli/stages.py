@@ -95,7 +95,8 @@ def _plan(budget: Budget = None, rounds: Rounds = None, cluster: Address = None)
     return Plan(budget, rounds, cluster)
 
 
-GateOptions, PlanOptions = Annotated[Gate, _gate], Annotated[Plan, _plan]
+GateOptions = Annotated[Gate, _gate]
+PlanOptions = Annotated[Plan, _plan]
 
 
 def _change(sizes: Size | Estimate) -> str:
