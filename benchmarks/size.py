@@ -18,7 +18,7 @@ from programs import BENCHMARKS, Program
 from programs.log import CONTEXT, LOG
 
 from mlinline import Policy
-from mlinline.builds import cmake
+from mlinline.builds import cmake, kinds
 from mlinline.corpus import extract, store
 from mlinline.flows import training
 from mlinline.gate import evaluate
@@ -67,9 +67,8 @@ def measure(
             plan = training.Plan(budget_s)
             result[f"{stage}_summary"] = search(corpus, file, plan, CONTEXT, policy)
             policy = Policy.load(file)
-        report = evaluate.evaluate(
-            cmake.CMakeBuild(build, folder / "gate", CONTEXT), policy, gate, CONTEXT
-        )
+        with kinds.opened(build, folder / "gate", CONTEXT) as opened:
+            report = evaluate.evaluate(opened, policy, gate)
         if report.check != "passed":
             sys.exit(f"{program.name} fails its check with the {stage} policy: {report.failures}")
         result[stage] = report.totals[1] / before

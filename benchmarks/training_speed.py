@@ -86,7 +86,12 @@ def main() -> None:
         against_ppo(corpus, options.budget)
     elif options.what == "corpus":
         for times in (1, 10):
-            print(one_round(replace(corpus, programs=corpus.programs * times)))
+            copies = [
+                replace(each, modules=tuple(replace(m, name=f"{n}/{m.name}") for m in each.modules))
+                for n in range(times)
+                for each in corpus.programs
+            ]
+            print(one_round(replace(corpus, programs=tuple(copies))))
     else:
         for jobs in (1, 2):
             print(f"--jobs {jobs}: {one_round(corpus, jobs)}")

@@ -44,12 +44,13 @@ class CommandLine:
         self.argv = [sys.executable, "-m", "mlinline"]
         self.env = {**os.environ, "PYTHONPATH": str(ROOT / "src")}
 
-    def __call__(self, *arguments, code=0, env=None):
+    def __call__(self, *arguments, code=0, env=None, cwd=None):
         done = subprocess.run(
             [*self.argv, *map(str, arguments)],
             capture_output=True,
             text=True,
             env=self.env | (env or {}),
+            cwd=cwd,
             timeout=900,
         )
         assert done.returncode in ((0, 1) if code is None else (code,)), done.stdout + done.stderr

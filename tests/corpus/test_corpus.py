@@ -89,7 +89,7 @@ def test_combining_keeps_programs_apart(cli, demo_corpus, tmp_path):
     flags = "--link-flags=-static -Wl,--gc-sections,--icf=all"
     cli("corpus", demo_corpus, tree, flags, "--out", tmp_path / "both")
     demo, other = store.load(tmp_path / "both").programs
-    assert (len(demo.modules), demo.link) == (6, store.Link(dynamic=True))
+    assert len(demo.modules) == 6 and demo.link == store.load(demo_corpus).programs[0].link
     assert (len(other.modules), other.link) == (1, store.Link(gc_sections=True, icf=True))
 
 
@@ -125,7 +125,7 @@ def test_a_corpus_without_calls_is_refused(cli, tmp_path, stage):
 def test_a_damaged_corpus_is_named(tmp_path, description, cause):
     (tmp_path / "corpus_description.json").write_text(description)
     if "Upgrade" in cause:
-        (tmp_path / "mlinline.json").write_text('{"format_version": 2}')
+        (tmp_path / "mlinline.json").write_text('{"format_version": 3}')
     with pytest.raises(MlinlineError, match=cause):
         store.load(tmp_path)
 

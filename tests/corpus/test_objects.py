@@ -1,6 +1,5 @@
 """Builds with no database, MLGO's corpora, and ThinLTO."""
 
-import json
 import shlex
 import shutil
 import sys
@@ -117,14 +116,16 @@ def test_thinlto_is_trained_at_link_time(cli, data, tree, toolchain, tmp_path):
     cli("build", data / "demo", "--out", build, *(f"--cmake-option={each}" for each in options))
     report = cli.json("run", build, "--out", out, "--rounds=1", "--check=./demo")
     assert report["decisions"] > 0 and report["gain_percent"] > 0
-    assert json.loads((out / "corpus/corpus_description.json").read_text())["has_thinlto"]
+    assert store.load(out / "corpus").stage is Policy.load(report["policy"]).stage
     printed = cli.json("flags", "--policy", report["policy"])
     assert "--load-pass-plugin=" in printed["link_flags"] in printed["flags"]
 
     # The compile stage's policy gains by itself, so link its objects without ours.
-    link = [toolchain.clangxx, "-Oz", "-flto=thin", "-fuse-ld=lld", "-o", "compiled-only"]
-    tree.run(*link, *sorted((out / "policy").rglob("*.cpp.o")))
-    assert report["policy_bytes"] < symbols.text_bytes(toolchain, tree.root / "compiled-only") - 100
+    Policy.shipped().save(tmp_path / "shipped")
+    alone = cli.json(
+        "evaluate", build, "--policy", tmp_path / "shipped", "--out", tmp_path / "alone"
+    )
+    assert report["policy_bytes"] < alone["policy_bytes"] - 100
     assert report["training"]["best_round"] == 1
 
     # With lld's cache, another policy is asked again, and the same one is not.

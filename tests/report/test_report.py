@@ -84,6 +84,20 @@ def test_names_stay_text_in_a_large_failed_report(cli, evaluated, visit, tmp_pat
     assert tab.locator("#grew tbody tr").count() == 212
 
 
+def test_one_program_is_picked_of_several(cli, evaluated, visit, tmp_path):
+    sizes = {"baseline_bytes": 10, "policy_bytes": 9}
+    changes = {
+        "binaries": [{"name": name, **sizes} for name in ("a", "b")],
+        "functions": [{"name": f"in_{name}", "binary": name, **sizes} for name in ("a", "b")],
+    }
+    (tmp_path / "in.json").write_text(json.dumps(evaluated[1] | changes))
+    cli("report", tmp_path / "in.json", "--out", tmp_path)
+    tab = visit(tmp_path / page.HTML_FILE)
+    for name in ("b", "a"):
+        tab.select_option("#program", name)
+        assert tab.locator("#shrank [title]").all_inner_texts() == [f"in_{name}"]
+
+
 def test_report_format_1_still_renders(cli, data, tmp_path):
     cli("report", data / "formats/report-1.json", "--out", tmp_path)
     assert "Passed: 4.00% smaller" in (tmp_path / "report.html").read_text()

@@ -1,21 +1,52 @@
 """What the rest of the toolkit asks of a build."""
 
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
 
 from mlinline.compile import Flags
-from mlinline.corpus import Corpus, Skipped
+from mlinline.corpus.extract import Supply
+from mlinline.model import Stage
+from mlinline.toolchain import Context
+
+
+@dataclass(frozen=True)
+class Remade:
+    """One side of a comparison."""
+
+    folder: Path  # Holds each program under its name.
+    frames: Mapping[str, Counter[str]]  # For each program, its functions' bytes of stack.
+    audit: list[str]  # What the plugin wrote to MLINLINE_AUDIT.
 
 
 class Build(Protocol):
     """It works below an output folder of ours, and never in the user's tree."""
 
-    def extract(self, out: Path) -> tuple[Corpus, Skipped]:
-        """Write its modules and links to `out`, as a corpus."""
+    @property
+    def context(self) -> Context:
+        """The command's own, with the LLVM that the build's Clang belongs to."""
 
-    def baseline(self) -> tuple[Path, list[str]]:
-        """A folder with its binaries as they are without a policy, and their names in it."""
+    @property
+    def programs(self) -> list[str]:
+        """The names of the executables and shared libraries."""
 
-    def remake(self, flags: Flags, env: Mapping[str, str]) -> Path:
-        """Make the same binaries with `flags` added, and return their folder."""
+    @property
+    def warnings(self) -> list[str]:
+        """What a verdict on it leaves out."""
+
+    def stages(self, names: Sequence[str]) -> list[Stage]:
+        """Those at which a policy can be trained for these programs, the likeliest first."""
+
+    def supply(self, names: Sequence[str], stage: Stage) -> Supply:
+        """The modules and links of these programs, for a corpus."""
+
+    def baseline(self, names: Sequence[str]) -> Remade:
+        """Make the programs without a policy. Raises MlinlineError unless they are the user's."""
+
+    def remake(self, flags: Flags) -> Remade:
+        """Make the programs with `flags` added, and nothing else changed."""
+
+    def runnable(self, flags: Flags) -> dict[str, str]:
+        """The environment in which the programs last made load the libraries made with them."""

@@ -1,16 +1,20 @@
-"""Builds a CMake project with the toolchain, in a folder of ours."""
+"""Reads a CMake build folder's configuration, and builds a project in a folder of ours."""
 
+import contextlib
 import json
+import os
 import re
 import shlex
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from mlinline.compile.flags import Flags, quietly
-from mlinline.corpus import Corpus, Skipped, database, extract
+from mlinline.compile.flags import quietly
+from mlinline.corpus import database
 from mlinline.support import Format, MlinlineError, files, limits, process, require_replaceable
 from mlinline.toolchain import Context, Toolchain, build_tools
+
+MODULE = Path(__file__).resolve().with_name("mlinline.cmake")
 
 _CACHE = "CMakeCache.txt"
 _RECORD = "mlinline-build.json"
@@ -25,10 +29,71 @@ _FOR_SPEED = (
     "-DCMAKE_BUILD_TYPE=Release",
     *(f"-DCMAKE_{language}_FLAGS_RELEASE=-O2 -DNDEBUG" for language in _LANGUAGES),
 )
-# Cache entries that belong to another build's compiler or generator.
-_NOT_COPIED = re.compile(
-    r"CMAKE_(MAKE_PROGRAM|CONFIGURATION_TYPES|\w+_COMPILER(_AR|_RANLIB|_CLANG_SCAN_DEPS)?)"
-)
+# CMake reads these only when it first configures a folder.
+_VARIABLES = ("CFLAGS", "CXXFLAGS", "ASMFLAGS", "LDFLAGS", "CMAKE_TOOLCHAIN_FILE")
+_GENERATOR_ENTRIES = ("CMAKE_MAKE_PROGRAM", "CMAKE_CONFIGURATION_TYPES")
+
+
+@dataclass(frozen=True)
+class Cache:
+    """A build folder's CMakeCache.txt."""
+
+    folder: Path
+    entries: dict[str, tuple[str, str]]  # Each name's type and value.
+
+    @staticmethod
+    def of(folder: Path) -> "Cache":
+        if not is_cmake_build(folder):
+            raise MlinlineError(
+                f"{folder} is neither a recording nor a CMake build folder. Make one with "
+                "`mlinline record --out DIR -- COMMAND`, with CMake, or with `mlinline build`."
+            )
+        text = os.fsdecode(files.as_utf8(limits.read_bytes(folder / _CACHE)))
+        rows = re.findall(r'(?m)^"?([^#/\s"][^:="\n]*)"?:(\w+)=(.*?)\r?$', text)
+        cache = Cache(folder, {name: (kind, value) for name, kind, value in rows})
+        if not cache["CMAKE_HOME_DIRECTORY"] or not (cache.source / "CMakeLists.txt").is_file():
+            raise MlinlineError(
+                f"the sources of {folder} are gone ({cache.source}). Configure it again."
+            )
+        return cache
+
+    def __getitem__(self, name: str) -> str:
+        value = self.entries.get(name, ("", ""))[1]
+        return value[1:-1] if re.fullmatch(r"'.*\s'", value) else value
+
+    @property
+    def source(self) -> Path:
+        return Path(self["CMAKE_HOME_DIRECTORY"])
+
+    def options(self, copy: Path | None) -> dict[str, str]:
+        """The options that configure the same build in the folder `copy`, or in any other.
+
+        None may lead into this tree, as FetchContent's do, or the other build would write there.
+        """
+        options = {}
+        for name, (kind, _) in self.entries.items():
+            value, inside = self[name], self._below(self[name])
+            if name.startswith("FETCHCONTENT_SOURCE_DIR_") and not value:
+                fetched = f"{name.removeprefix('FETCHCONTENT_SOURCE_DIR_').lower()}-src"
+                path = Path(self["FETCHCONTENT_BASE_DIR"], fetched)
+                value = str(path) if path.is_dir() else ""  # Only read, and not downloaded again.
+            elif name == "FETCHCONTENT_BASE_DIR" and inside is None:
+                continue
+            elif inside is not None and not os.path.isfile(value):
+                if not copy:
+                    continue
+                value = str(copy / inside)
+            if kind not in ("INTERNAL", "STATIC"):
+                options[name] = f"-D{name}:{kind}={value}"
+        return options
+
+    def _below(self, value: str) -> Path | None:
+        """The part of a path that is below the folder, however either is spelled."""
+        if not value.startswith("/"):
+            return None
+        path, folder = Path(os.path.realpath(value)), self.folder.resolve()
+        is_source = path.is_relative_to(source := self.source.resolve()) and source == folder
+        return path.relative_to(folder) if path.is_relative_to(folder) and not is_source else None
 
 
 @dataclass(frozen=True)
@@ -59,26 +124,9 @@ class Project:
                 _FORMAT.check(record := limits.read_json(folder / _RECORD), folder)
                 lists = (tuple(record[key]) for key in ("options", "targets", "project_flags"))
                 return Project(Path(record["source"]), *lists)
-        if not is_cmake_build(folder):
-            raise MlinlineError(
-                f"{folder} is not a CMake build folder: it has no {_CACHE}. "
-                "Configure the project with CMake, or make one with `mlinline build`."
-            )
-        text = (folder / _CACHE).read_text(errors="surrogateescape")
-        entries = re.findall(r"^([^#/\s][^:=\n]*):(\w+)=(.*)$", text, re.MULTILINE)
-        source = next((value for name, _, value in entries if name == "CMAKE_HOME_DIRECTORY"), "")
-        if not source or not Path(source, "CMakeLists.txt").is_file():
-            raise MlinlineError(f"the sources of {folder} are gone ({source}). Configure it again.")
-        # A path into the user's build tree, such as FetchContent's, would have us write there.
-        in_tree = re.compile(re.escape(str(folder)) + "(/|$)")
-        options = tuple(
-            f"-D{name}:{kind}={value}"
-            for name, kind, value in entries
-            if kind not in ("INTERNAL", "STATIC")
-            and not _NOT_COPIED.fullmatch(name)
-            and not (in_tree.match(value) and not Path(value).is_file())
-        )
-        return Project(Path(source), options)
+        cache = Cache.of(folder)
+        options = cache.options(None).items()
+        return Project(cache.source, tuple(o for n, o in options if n not in _GENERATOR_ENTRIES))
 
 
 def is_cmake_build(folder: Path) -> bool:
@@ -89,7 +137,7 @@ def is_ours(folder: Path) -> bool:
     return (folder / _RECORD).is_file()
 
 
-def _record(project: Project, toolchain: Toolchain, flags: Sequence[str]) -> dict[str, object]:
+def _record(project: Project, toolchain: Toolchain) -> dict[str, object]:
     return {
         **_FORMAT.stamp,
         "source": str(project.source),
@@ -97,42 +145,39 @@ def _record(project: Project, toolchain: Toolchain, flags: Sequence[str]) -> dic
         "targets": list(project.targets),
         "project_flags": list(project.flags),
         "compiler": f"{toolchain.prefix}: {toolchain.banner}",
-        "flags": list(flags),
+        "environment": {name: os.environ.get(name, "") for name in _VARIABLES},
     }
 
 
-def is_built_as(folder: Path, project: Project, toolchain: Toolchain) -> bool:
-    """Whether `folder` is ours, and holds `project` as this toolchain builds it unaided."""
-    wanted = _record(project, toolchain, ())
-    return is_ours(folder) and json.loads((folder / _RECORD).read_text()) == wanted
-
-
-def build(
-    project: Project,
-    out: Path,
-    context: Context,
-    *,
-    flags: Sequence[str] = (),
-    env: Mapping[str, str] | None = None,
-) -> list[str]:
-    """Build in `out`, and return the executables and shared libraries that came of it.
-
-    `flags` are added to every compile and link, which makes the build start afresh.
-    """
-    out, toolchain, progress = out.resolve(), context.toolchain, context.progress
+def claim(out: Path, project: Project, toolchain: Toolchain, afresh: bool = False) -> None:
+    """Make `out` a build folder of ours, emptied unless it holds the same build."""
     require_replaceable(out, is_ours, "a build that mlinline made")
-    if flags or not is_built_as(out, project, toolchain):
-        files.remove_folder(out)
-        with files.staged_folder(out) as draft:
-            files.write_json(draft / _RECORD, _record(project, toolchain, flags))
-    files.write_bytes(out / _API / "query/codemodel-v2", b"")
-    launcher = ""
-    if flags or project.flags:
+    record = _record(project, toolchain)
+    if not afresh and is_ours(out):
+        with contextlib.suppress(ValueError):
+            if limits.read_json(out / _RECORD) == record:
+                return
+    files.remove_folder(out)
+    with files.staged_folder(out) as draft:
+        files.write_json(draft / _RECORD, record)
+        files.write_bytes(draft / _API / "query/codemodel-v2", b"")
+
+
+def build(project: Project, out: Path, context: Context) -> list[str]:
+    """Build in `out`, and return the executables and shared libraries that came of it."""
+    out, toolchain, progress = out.resolve(), context.toolchain, context.progress
+    claim(out, project, toolchain)
+    launchers = []
+    if project.flags:
         # A launcher reaches every compile, whatever the project does to CMake's flag variables.
-        quiet = quietly([*project.flags, *flags])
         script = out / "mlinline-launcher.sh"
-        files.write_bytes(script, f'#!/bin/sh\nexec "$@" {shlex.join(quiet)}\n'.encode())
-        launcher = f"/bin/sh;{script}"
+        line = shlex.join(quietly(list(project.flags)))
+        files.write_bytes(script, f'#!/bin/sh\nexec "$@" {line}\n'.encode())
+        launchers = [
+            f"-DCMAKE_{language}_{tool}_LAUNCHER=/bin/sh;{script}"
+            for language in _LANGUAGES
+            for tool in ("COMPILER", "LINKER")
+        ]
 
     cmake = build_tools.ensure("cmake", progress)
     configure: list[str | Path] = [cmake, "-S", project.source, "-B", out, "-G", "Ninja"]
@@ -140,26 +185,21 @@ def build(
         "-DCMAKE_CXX_SCAN_FOR_MODULES=OFF",
         *project.options,
         f"-DCMAKE_MAKE_PROGRAM={build_tools.ensure('ninja', progress)}",
-        f"-DCMAKE_C_COMPILER={toolchain.clang}",
-        f"-DCMAKE_CXX_COMPILER={toolchain.clangxx}",
-        *(
-            f"-DCMAKE_{language}_{tool}_LAUNCHER={launcher}"
-            for language in _LANGUAGES
-            for tool in ("COMPILER", "LINKER")
-        ),
+        *launchers,
         "-DCMAKE_EXPORT_COMPILE_COMMANDS=ON",
     ]
-    progress.note(f"Building {project.source} in {out}" + (" with a policy" if flags else ""))
-    process.run(configure, f"CMake cannot configure {project.source}. Check its options.")
+    progress.note(f"Building {project.source} in {out}")
+    # These give way to a compiler that an option or a toolchain file names.
+    ours = {"CC": str(toolchain.clang), "CXX": str(toolchain.clangxx)}
+    process.run(configure, f"CMake cannot configure {project.source}. Check its options.", env=ours)
+    names = artifacts(out)
     targets = ["--target", *project.targets] if project.targets else []
     process.run(
         [cmake, "--build", out, "--parallel", str(context.jobs), *targets],
         f"{project.source} does not build with Clang {toolchain.version}.",
-        # A compiler cache that the project sets up itself would answer in the policy's place.
-        env={"CCACHE_DISABLE": "1", "SCCACHE_RECACHE": "1", **(env or {})},
     )
     _correct_database(out / database.FILE_NAME, project.flags)
-    return _binaries(out)
+    return sorted(name for each in names.values() for name in each if (out / name).is_file())
 
 
 def _correct_database(path: Path, flags: Sequence[str]) -> None:
@@ -177,21 +217,35 @@ def _correct_database(path: Path, flags: Sequence[str]) -> None:
         )
 
 
-def _binaries(out: Path) -> list[str]:
+def artifacts(out: Path) -> dict[str, list[str]]:
+    """For each configuration of a folder of ours, the programs that it would link.
+
+    Raises MlinlineError, before anything is built, if Clang is not its compiler or if building
+    it would write elsewhere.
+    """
+    for file in out.glob("CMakeFiles/*/CMakeC*Compiler.cmake"):
+        found = re.search(r'CMAKE_(?:C|CXX)_COMPILER_ID "(\w+)"', file.read_text(errors="replace"))
+        if found and "Clang" not in found[1]:
+            raise MlinlineError(
+                f"the project's compiler is {found[1]}, and a policy needs Clang. Configure it "
+                "with CC=clang CXX=clang++, or with a toolchain file that names Clang."
+            )
     reply = out / _API / "reply"
-    targets = [json.loads(path.read_bytes()) for path in reply.glob("target-*.json")]
-    artifacts = [
-        target["artifacts"][0]["path"]
-        for target in targets
-        if target["type"] in ("EXECUTABLE", "SHARED_LIBRARY", "MODULE_LIBRARY")
-        and not target.get("imported")
-    ]
-    if outside := [path for path in artifacts if Path(path).is_absolute() and Path(path).exists()]:
-        raise MlinlineError(
-            f"the project writes {outside[0]} outside its build folder, so two builds of it "
-            "cannot be compared. Set its output folder to one below ${CMAKE_BINARY_DIR}."
-        )
-    return sorted(path for path in artifacts if (out / path).is_file())
+    model = limits.read_json(max(reply.glob("codemodel-v2-*.json"), key=os.path.getmtime))
+    names: dict[str, list[str]] = {}
+    for configuration in model["configurations"]:
+        own = names[configuration["name"]] = []
+        for target in (limits.read_json(reply / t["jsonFile"]) for t in configuration["targets"]):
+            if target.get("imported") or not (paths := target.get("artifacts")):
+                continue
+            if not (out / paths[0]["path"]).resolve().is_relative_to(out):
+                raise MlinlineError(
+                    f"the project writes {paths[0]['path']} outside its build folder, where a "
+                    "second build would replace yours. Use `mlinline record` on your own build."
+                )
+            if target["type"] in ("EXECUTABLE", "SHARED_LIBRARY", "MODULE_LIBRARY"):
+                own.append(paths[0]["path"])
+    return names
 
 
 def link_flags(folder: Path) -> str:
@@ -206,24 +260,3 @@ def require_apart(out: Path, build: Path) -> None:
             f"{out} is inside the build tree {build}, which mlinline never changes. "
             "Give --out a folder elsewhere."
         )
-
-
-class CMakeBuild:
-    """A user's build tree may be stale or another compiler's, so it only configures ours."""
-
-    def __init__(self, folder: Path, out: Path, context: Context) -> None:
-        require_apart(out, folder)
-        self._project, self._context = Project.of_build(folder), context
-        # "before" and "policy" are of one length, since a program may hold its build's path.
-        usable = is_built_as(folder, self._project, context.toolchain)
-        self._before, self._after = folder if usable else out / "before", out.resolve() / "policy"
-
-    def extract(self, out: Path) -> tuple[Corpus, Skipped]:
-        return extract.extract([self.baseline()[0]], out, self._context, link_flags)
-
-    def baseline(self) -> tuple[Path, list[str]]:
-        return self._before, build(self._project, self._before, self._context)
-
-    def remake(self, flags: Flags, env: Mapping[str, str]) -> Path:
-        build(self._project, self._after, self._context, flags=flags.line, env=env)
-        return self._after

@@ -140,7 +140,7 @@ def _call(function: Callable[..., _T], given: Mapping[str, object]) -> _T:
 
 
 def command(
-    name: str | None = None, group: typer.Typer = app
+    name: str | None = None, group: typer.Typer = app, **settings: bool
 ) -> Callable[[Callable[..., Result]], None]:
     """Register a function that takes a Context and its own options, and returns a Result."""
 
@@ -168,6 +168,6 @@ def command(
         parameters = [*{each.name: each for each in _options(function)}.values(), _JSON]
         invoke.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
         invoke.__annotations__ = {each.name: each.annotation for each in parameters}
-        group.command(name)(invoke)
+        group.command(name, context_settings=settings)(invoke)
 
     return register

@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from mlinline.builds import cmake
+from mlinline.builds import cmake, recorder
 from mlinline.builds import sample as samples
 from mlinline.cli.common import (
     CmakeOptions,
@@ -38,8 +38,13 @@ def flags(
         Path | None, typer.Option(metavar="FILE", help="Make only cold code small, under -O2.")
     ] = None,
     cold_cutoff: Cutoff = profiles.DEFAULT_CUTOFF_PERCENT,
+    cmake_module: Annotated[
+        bool, typer.Option("--cmake-module", help="Print the path of a file for CMake's include().")
+    ] = False,
 ) -> Result:
     """Print the compiler flags that make Clang follow a policy."""
+    if cmake_module:
+        return Result({"cmake_module": cmake.MODULE}, str(cmake.MODULE))
     loaded = policy_or_shipped(policy, plugin_features=not launcher)
     if launcher and profile:
         raise MlinlineError(
@@ -51,7 +56,8 @@ def flags(
     guided = profiles.flags(profile, cold_cutoff, context.toolchain) if profile else []
     found = following(context.toolchain, loaded, context.progress)
     line = shlex.join([*guided, *found.line])
-    return Result({"flags": line, "link_flags": shlex.join(found.link)}, line)
+    lists = {"compile": [*guided, *found.compile], "link": found.link}
+    return Result({"flags": line, "link_flags": shlex.join(found.link), **lists}, line)
 
 
 @app.command(context_settings={"allow_interspersed_args": False})
@@ -147,3 +153,25 @@ def build(
     out = out.resolve()
     data = {"build": str(out), "database": str(out / "compile_commands.json"), "binaries": binaries}
     return Result(data, f"Built {', '.join(binaries) or 'no binary'} in {out}")
+
+
+@command(allow_interspersed_args=False)
+def record(
+    context: Context,
+    words: Annotated[list[str], typer.Argument(metavar="-- COMMAND...", help="Your own build.")],
+    out: Out,
+) -> Result:
+    """Run any build in the current folder, and keep its compiles and links."""
+    made = recorder.record(words, out, Path.cwd())
+    programs, gaps = made.programs, recorder.gaps(made)
+    data = {
+        "recording": made.root,
+        "compiles": len(made.compiles),
+        "binaries": programs,
+        "compiler": made.compiler,
+        "warnings": gaps,
+    }
+    text = (
+        f"Recorded {len(made.compiles)} compiles in {out}, for: {', '.join(programs) or 'nothing'}"
+    )
+    return Result(data, "\n".join([text, *(f"Note: {gap}" for gap in gaps)]))

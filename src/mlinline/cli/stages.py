@@ -1,13 +1,13 @@
 """The training stages, one at a time or all together."""
 
 import enum
-from dataclasses import replace
+from dataclasses import astuple, replace
+from itertools import zip_longest
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from mlinline.builds import cmake
 from mlinline.cli.common import (
     CorpusFolder,
     Out,
@@ -20,8 +20,8 @@ from mlinline.cli.common import (
 )
 from mlinline.compile import workers
 from mlinline.corpus import extract
+from mlinline.flows import corpora, training
 from mlinline.flows import run as running
-from mlinline.flows import training
 from mlinline.flows.training import DEFAULT_BUDGET_S, Plan
 from mlinline.gate.evaluate import Gate
 from mlinline.gate.verdict import Size, gain_percent
@@ -79,7 +79,7 @@ def _searched(summary: Summary) -> Result:
     text = f"{_change(summary.estimate)} (an estimate of the link)\nPolicy: {summary.policy}"
     if summary.set_aside:
         text += f"\nSet aside, since Clang failed on them: {', '.join(summary.set_aside)}"
-    return Result(summary, text)
+    return Result(summary, "\n".join([text, *(f"Note: {each}" for each in summary.warnings)]))
 
 
 def _gate(
@@ -87,8 +87,15 @@ def _gate(
     check: Check = None,
     check_arg: CheckWords = None,
     min_gain: MinGain = 0,
+    max_stack_growth: Annotated[
+        int | None,
+        typer.Option(
+            min=0, metavar="BYTES", help="Fail if a function's stack frame grows by more."
+        ),
+    ] = None,
 ) -> Gate:
-    return Gate(binary or (), [*split(check, "--check"), *(check_arg or ())], min_gain)
+    argv = [*split(check, "--check"), *(check_arg or ())]
+    return Gate(binary or (), argv, min_gain, max_stack_growth)
 
 
 def _plan(budget: Budget = None, rounds: Rounds = None, cluster: Address = None) -> Plan:
@@ -108,12 +115,22 @@ def _change(sizes: Size | Estimate) -> str:
 def judged(outcome: running.Outcome) -> Result:
     verdict, brief = outcome.verdict, outcome.brief
     measure = "linked" if verdict.measure == "linked" else "an estimate of the link"
-    lines = [f"{row.name}: {_change(row)} ({measure})" for row in verdict.binaries]
+    lines = []
+    for size, memory in zip_longest(verdict.binaries, verdict.memory or ()):
+        lines.append(f"{size.name}: {_change(size)} ({measure})")
+        if memory:
+            lines.append("  flash {1:,} -> {2:,}, RAM {3:,} -> {4:,}".format(*astuple(memory)))
+    lines += [
+        f"Stack frame grew: {row.baseline_bytes:,} -> {row.policy_bytes:,} bytes in {row.name:.100}"
+        for row in (verdict.stack_frames or [])[:3]
+    ]
+    if sites := verdict.sites:
+        lines.append(f"{sites.matched:,} of {sites.total:,} tuned call sites still match the code")
     lines += [
         f"  {row.name:<20}{row.bytes:>12,} bytes{row.median_s:>10.3f} s"
         for row in verdict.variants or ()
     ]
-    lines += [f"Note: {warning}" for warning in verdict.warnings or ()]
+    lines += [f"Note: {warning}" for warning in verdict.warnings]
     lines += [f"FAILED: {failure}" for failure in verdict.failures]
     lines += [
         f"{name.title() + ':':<8}{brief[name]}" for name in ("check", "policy", "report", "flags")
@@ -125,7 +142,7 @@ def judged(outcome: running.Outcome) -> Result:
 def run(
     context: Context,
     source: Annotated[
-        Path, typer.Argument(metavar="INPUT", help="A build folder, database or corpus.")
+        Path, typer.Argument(metavar="INPUT", help="A recording, build folder, database or corpus.")
     ],
     out: Out,
     plan: PlanOptions,
@@ -143,18 +160,17 @@ def corpus(
     context: Context,
     inputs: Annotated[
         list[Path],
-        typer.Argument(metavar="INPUT...", help="Databases, build folders, objects or corpora."),
+        typer.Argument(metavar="INPUT...", help="Recordings, databases, objects or corpora."),
     ],
     out: Out,
     link_flags: Annotated[
         str | None,
         typer.Option(metavar="FLAGS", help="The program's link flags. Default: build.ninja's."),
     ] = None,
+    binary: Binaries = None,
 ) -> Result:
-    """Extract a corpus from builds, or combine corpora. Each input is one program."""
-    made, skipped = extract.extract(
-        inputs, out, context, cmake.link_flags if link_flags is None else lambda _: link_flags
-    )
+    """Extract a corpus from builds, or combine corpora. A database is one program."""
+    made, skipped, _ = corpora.extracted(inputs, out, context, link_flags, binary or ())
     data = {
         "corpus": str(made.root),
         "digest": made.digest,
@@ -214,11 +230,11 @@ def train(
     ] = None,
 ) -> Result:
     """Train a policy on a corpus, and keep the best one."""
-    loaded = extract.load(corpus, context.toolchain)
     start = Policy.load(warmstart) if warmstart else None
     ppo = algorithm is Algorithm.PPO
     plan = replace(plan, plugin_features=plugin_features, ppo=ppo, checkpoint=checkpoint)
-    return _searched(training.train(loaded, out / POLICY_FILE, plan, context, start))
+    with corpora.opened(corpus, context) as (loaded, context):
+        return _searched(training.train(loaded, out / POLICY_FILE, plan, context, start))
 
 
 @command()
@@ -230,14 +246,17 @@ def tune(
     policy: PolicyOrShipped = None,
 ) -> Result:
     """Search this code base's own call sites for decisions that beat a policy's."""
-    loaded, start = extract.load(corpus, context.toolchain), policy_or_shipped(policy)
-    return _searched(training.tune(loaded, out, plan, context, start))
+    start = policy_or_shipped(policy)
+    with corpora.opened(corpus, context) as (loaded, context):
+        return _searched(training.tune(loaded, out, plan, context, start))
 
 
 @command()
 def evaluate(
     context: Context,
-    build: Annotated[Path, typer.Argument(metavar="BUILD", help="A CMake build folder.")],
+    build: Annotated[
+        Path, typer.Argument(metavar="BUILD", help="A recording or a CMake build folder.")
+    ],
     out: Out,
     gate: GateOptions,
     policy: PolicyOrShipped = None,

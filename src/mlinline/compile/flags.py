@@ -1,8 +1,9 @@
 """The flags that apply a policy at its stage."""
 
+import re
 from dataclasses import dataclass
 
-from mlinline.model import Policy
+from mlinline.model import Policy, Stage
 from mlinline.support import SILENT, Progress
 from mlinline.toolchain import Toolchain, plugin
 
@@ -24,8 +25,27 @@ class Flags:
         """One list that serves for compiling and for linking."""
         return [*self.compile, *(quietly([*self.link]) if self.link else ())]
 
+    @property
+    def for_linker(self) -> list[str]:
+        """`link` as the driver hands it on. A gate makes sure that lld is the linker already."""
+        words = [word for word in self.link if word not in ("-fuse-ld=lld", "-Xlinker")]
+        return [each for w in words for each in (w.split(",")[1:] if w.startswith("-Wl,") else [w])]
+
     def __add__(self, more: "Flags") -> "Flags":
         return Flags(self.compile + more.compile, self.link + more.link)
+
+
+def without_ours(argv: list[str]) -> list[str]:
+    """A command of Clang or of a linker, less the flags that make it follow a policy."""
+    if not any(word.endswith(f"/{plugin.LOADER}") for word in argv):
+        return argv
+    ours = rf"(-Xlinker\0)?[^\0]*/{plugin.LOADER}|(-Wl,-mllvm,|-mllvm\0)-rng-seed=\d+"
+    return re.sub(rf"\0({ours})(?=\0|$)", "", "\0".join(argv)).split("\0")
+
+
+def before_link(toolchain: Toolchain, stage: Stage) -> Flags:
+    """How the objects are compiled that a link of this stage takes."""
+    return following(toolchain, Policy.shipped()) if stage.follows_shipped else Flags()
 
 
 def following(toolchain: Toolchain, policy: Policy, progress: Progress = SILENT) -> Flags:
@@ -33,7 +53,7 @@ def following(toolchain: Toolchain, policy: Policy, progress: Progress = SILENT)
     loader = plugin.loader(toolchain, policy, progress)
     if not policy.stage.is_at_link:
         return Flags((f"-fpass-plugin={loader}",))
-    before = following(toolchain, Policy.shipped()) if policy.stage.follows_shipped else Flags()
+    before = before_link(toolchain, policy.stage)
     # The key of lld's ThinLTO cache ignores plugins, but holds LLVM's options.
     salt = f"-Wl,-mllvm,-rng-seed={int(policy.digest[:15], 16)}"
     return before + Flags(link=("-fuse-ld=lld", "-Xlinker", f"--load-pass-plugin={loader}", salt))

@@ -8,19 +8,19 @@ from mlinline.corpus.skips import Skip
 _Table = tuple[Collection[str], tuple[str, ...]]
 """Flags that are followed by a value, then prefixes."""
 
-_OUTPUTS: _Table = (
+_SIDE_FILES: _Table = (
     {
         *("-o", "-dependency-file", "-dependency-dot", "-MT", "-header-include-file"),
         *("-split-dwarf-output", "-serialize-diagnostic-file", "-diagnostic-log-file"),
         *("-opt-record-file", "-stack-usage-file", "-module-dependency-dir"),
     },
     (
-        *("-emit-", "-MP", "-sys-header-deps", "-module-file-deps", "-ftime-trace"),
-        *("-stats-file", "-coverage-notes-file", "-fthin-link-bitcode", "-fembed-bitcode"),
-        *("-fcolor-diagnostics", "-Werror", "-fmodule-output", "-fmodules-cache-path"),
-        *("-fsyntax-only", "-save-temps", "-ffat-lto-objects"),
+        *("-MP", "-sys-header-deps", "-module-file-deps", "-ftime-trace", "-stats-file"),
+        *("-coverage-notes-file", "-fthin-link-bitcode", "-fcolor-diagnostics", "-Werror"),
+        *("-fmodule-output", "-fmodules-cache-path", "-save-temps"),
     ),
 )
+_ACTIONS: _Table = ((), ("-emit-", "-fembed-bitcode", "-fsyntax-only", "-ffat-lto-objects"))
 # What only the front end or a link-time backend reads. These name files that may be gone.
 _INPUTS: _Table = (
     {
@@ -55,11 +55,16 @@ def _without(arguments: Sequence[str], table: _Table) -> list[str]:
     return kept
 
 
+def without_side_files(arguments: Sequence[str]) -> list[str]:
+    """They make the same object, but name no file to write, not even that."""
+    return _without(arguments, _SIDE_FILES)
+
+
 def without_outputs(arguments: Sequence[str]) -> list[str]:
     """Also without our plugin, which a build that already uses a policy names."""
     return [
         word
-        for word in _without(arguments, _OUTPUTS)
+        for word in _without(without_side_files(arguments), _ACTIONS)
         if not (word.startswith("-fpass-plugin=") and word.endswith("/mlinline.so"))
     ]
 
@@ -94,6 +99,10 @@ def optimisation_level(arguments: Sequence[str]) -> str:
 def require_trainable(arguments: Sequence[str]) -> None:
     if "-flto=full" in arguments or "-flto" in arguments:
         raise Skip("full LTO is not supported", "build with -flto=thin, or without -flto")
+    require_optimised(arguments)
+
+
+def require_optimised(arguments: Sequence[str]) -> None:
     if optimisation_level(arguments) == "-O0":
         raise Skip("not optimised", "at -O0 nothing is inlined; build with -Oz")
 

@@ -3,7 +3,7 @@
 import os
 import re
 import shlex
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -24,8 +24,9 @@ _LAUNCHERS = {"ccache", "sccache", "distcc", "icecc", "buildcache", "gomacc"}
 _WORD = r' "(?:[^"\\]|\\.)*"'  # As `clang -###` quotes an argument.
 _LANGUAGES = {"c", "c++", "objective-c", "objective-c++", "cpp-output", "c++-cpp-output", "ir"}
 _PRECOMPILED = re.compile(r".*\.[gp]ch")
-_SOURCES = re.compile(r".*\.(c|cc|cp|cpp|cxx|c\+\+|m|mm|i|ii)", re.IGNORECASE)
+SOURCES = re.compile(r".*\.(c|cc|cp|cpp|cxx|c\+\+|m|mm|i|ii)", re.IGNORECASE)
 # To Clang these mean something else than to GCC, or make it write beside the source.
+SAVES_TEMPS = re.compile(r"--?save-temps")
 _IGNORED = re.compile(r"--?save-temps.*|-f(deps-|module-mapper|modules-ts|plugin).*|-###")
 
 
@@ -45,7 +46,7 @@ def words_of(entry: Entry) -> list[str]:
         start = next(drivers, next(unknown, None))
         if start is None:
             raise Skip("not C or C++", "it has no command")
-        return [argv[start], *_expanded(argv[start + 1 :], entry.directory)]
+        return [argv[start], *expanded(argv[start + 1 :], entry.directory)]
     except FileNotFoundError as error:
         raise Skip("response file missing", "keep them, as `ninja -d keeprsp` does") from error
     except (ValueError, OSError) as error:
@@ -56,7 +57,7 @@ def _driver(word: str) -> re.Match[str] | None:
     return None if word.startswith("-") else _DRIVER.fullmatch(os.path.basename(word))
 
 
-def _expanded(words: Sequence[str], directory: Path) -> list[str]:
+def expanded(words: Sequence[str], directory: Path) -> list[str]:
     result, left = [], MAX_RESPONSE_BYTES
     pending = [(word, 0) for word in reversed(words)]
     while pending:
@@ -75,7 +76,7 @@ def _expanded(words: Sequence[str], directory: Path) -> list[str]:
 def plan_entry(entry: Entry, toolchain: Toolchain) -> Plan:
     """Raises Skip."""
     compiler, *words = words_of(entry)
-    if not _SOURCES.fullmatch(entry.file) and not any(word.startswith("-x") for word in words):
+    if not SOURCES.fullmatch(entry.file) and not any(word.startswith("-x") for word in words):
         if any(map(_PRECOMPILED.fullmatch, words)) and entry.file in words:
             raise Skip("precompiled header")
         raise Skip("not C or C++")
@@ -92,6 +93,21 @@ def plan_entry(entry: Entry, toolchain: Toolchain) -> Plan:
     return made
 
 
+def _parsed(said: str) -> list[list[str]]:
+    return [
+        [re.sub(r"\\(.)", r"\1", word[2:-1]) for word in re.findall(_WORD, line)]
+        for line in re.findall(rf"(?m)^(?:{_WORD}){{3,}}$", said)
+    ]
+
+
+def jobs(argv: Sequence[str], directory: Path, env: Mapping[str, str]) -> list[list[str]]:
+    """The commands that Clang's driver would run for exactly `argv`. Raises Skip."""
+    said = process.attempt([argv[0], "-###", "-w", *argv[1:]], cwd=directory, env=env, timeout_s=60)
+    if said.returncode:
+        raise Skip("Clang rejects the command", first_error(said.stdout))
+    return _parsed(said.stdout)
+
+
 def plan(argv: Sequence[str], directory: Path, source: Path) -> Plan:
     """What Clang's driver would run on `source` for `argv`. Raises Skip."""
     kept = list(argv)
@@ -101,10 +117,7 @@ def plan(argv: Sequence[str], directory: Path, source: Path) -> Plan:
         if (fewer := command.without_rejected(kept, said.stdout)) == kept:
             raise Skip("Clang rejects the command", first_error(said.stdout))
         kept = fewer
-    jobs = [
-        [re.sub(r"\\(.)", r"\1", word[2:-1]) for word in re.findall(_WORD, line)]
-        for line in re.findall(rf"(?m)^(?:{_WORD}){{3,}}$", said.stdout)
-    ]
+    jobs = _parsed(said.stdout)
     if any("-emit-pch" in job for job in jobs):
         raise Skip("precompiled header")
     compiles = [job[1:] for job in jobs if job[1] == "-cc1" and job[-2] in _LANGUAGES]

@@ -5,7 +5,7 @@ import re
 import shutil
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from mlinline.corpus import command, database, objects, sources, store, thinlto
@@ -16,7 +16,15 @@ from mlinline.model import Stage
 from mlinline.support import MlinlineError, files, process, require_replaceable
 from mlinline.toolchain import Context, Toolchain
 
-_Job = tuple[str, Callable[[], Unit]]
+Work = tuple[str, Callable[[], Unit]]
+"""A module's name, and what makes it or raises Skip."""
+
+
+@dataclass(frozen=True)
+class Supply:
+    """A build's programs. A module that several link is the same Work in each."""
+
+    programs: Sequence[tuple[Sequence[Work], Link]]
 
 
 def load(root: Path, toolchain: Toolchain) -> Corpus:
@@ -36,7 +44,7 @@ def load(root: Path, toolchain: Toolchain) -> Corpus:
 
 
 def extract(
-    inputs: Sequence[Path],
+    inputs: Sequence[Path | Supply],
     out: Path,
     context: Context,
     link_flags: Callable[[Path], str] = lambda folder: "",
@@ -46,22 +54,26 @@ def extract(
     `link_flags` says how the program in a folder is linked.
     """
     require_replaceable(out, store.is_corpus, "a corpus")
-    if inside := [path for path in inputs if out.resolve() in path.resolve().parents]:
+    paths = [each for each in inputs if isinstance(each, Path)]
+    if inside := [path for path in paths if out.resolve() in path.resolve().parents]:
         raise MlinlineError(
             f"{inside[0]} is inside {out}, which would be replaced. Write elsewhere."
         )
     # Files named one by one are the parts of one program.
-    loose = [path for path in inputs if path.is_file() and path.suffix in objects.SUFFIXES]
-    groups = [[path] for path in inputs if path not in loose] + [loose] * bool(loose)
+    loose = [path for path in paths if path.is_file() and path.suffix in objects.SUFFIXES]
+    groups: list[list[Path] | Supply] = [
+        [each] if isinstance(each, Path) else each for each in inputs if each not in loose
+    ]
+    groups += [loose] if loose else []
     with files.staged_folder(out) as draft:
         extraction = _Extraction(draft, context)
         programs: list[Program] = []
         for number, group in enumerate(groups):
             prefix = f"{number}/" if len(groups) > 1 else ""
-            if store.is_corpus(group[0]):
-                programs += [
-                    _copy(old, draft, prefix) for old in load(group[0], context.toolchain).programs
-                ]
+            if isinstance(group, Supply):
+                programs += extraction.supplied(group, prefix)
+            elif store.is_corpus(group[0]):
+                programs += _copy(load(group[0], context.toolchain), draft, prefix)
             else:
                 programs.append(extraction.program(group, out, prefix, link_flags))
         store.describe(draft, programs)
@@ -90,13 +102,7 @@ class _Extraction:
         else:
             path = database.locate(path)
             work = list(sources.jobs(path, self._toolchain))
-        made = self._modules(work, prefix, once=bool(found))
-        if not made:
-            summary = (
-                f"none of the {len(work)} entries of {path} can be compiled for training. "
-                "It needs C or C++ that Clang compiles, with -Oz or -Os."
-            )
-            raise MlinlineError("\n  ".join([summary, *self.skipped.lines()]))
+        made = dict(self._modules(work, prefix, f"entries of {path}", once=bool(found)).values())
         modules = list(made)
         if thin := [module for module in made if made[module]]:
             self._progress.status("Doing the ThinLTO link")
@@ -107,26 +113,42 @@ class _Extraction:
             link = replace(link, stage=Stage.THIN_LINK if found else Stage.THIN_LINK_AFTER_SHIPPED)
         return Program(tuple(modules), link)
 
-    def _modules(self, work: Sequence[_Job], prefix: str, once: bool) -> dict[Module, bool]:
-        """Store each job's module, and say if it is for ThinLTO. With `once`, skip repeats."""
+    def supplied(self, supply: Supply, prefix: str) -> list[Program]:
+        every = list(dict.fromkeys(each for work, _ in supply.programs for each in work))
+        made = self._modules(every, prefix, "compiles of the build", once=False)
+        programs = (
+            Program(tuple(made[each][0] for each in work if each in made), link)
+            for work, link in supply.programs
+        )
+        return [program for program in programs if program.modules]
+
+    def _modules(
+        self, work: Sequence[Work], prefix: str, what: str, once: bool
+    ) -> dict[Work, tuple[Module, bool]]:
+        """Store each module, and say if it awaits a ThinLTO link. With `once`, skip repeats."""
         modules, seen = {}, set()
         results = process.in_parallel(_attempt, work, self._jobs)
-        for done, ((name, _), unit) in enumerate(zip(work, results, strict=True), 1):
+        for done, (job, unit) in enumerate(zip(work, results, strict=True), 1):
             self._progress.status(f"Extracting bitcode: {done} of {len(work)}")
             if once and isinstance(unit, Unit):
                 digest = hashlib.sha256(unit.bitcode).digest()
                 unit = Skip("repeats an earlier object") if digest in seen else unit
                 seen.add(digest)
             if isinstance(unit, Skip):
-                self.skipped.add(name, unit)
+                self.skipped.add(job[0], unit)
                 continue
             arguments = store.add_profiles(self._root, unit.arguments, unit.directory)
-            modules[store.add_module(self._root, prefix + name, unit.bitcode, arguments)] = (
-                unit.thin
-            )
+            module = store.add_module(self._root, prefix + job[0], unit.bitcode, arguments)
+            modules[job] = module, unit.thin
             self._dropped.update(unit.dropped)
-            if not any(word.startswith(command.PROFILE_FLAGS) for word in arguments):
+            if not unit.at_link and not any(w.startswith(command.PROFILE_FLAGS) for w in arguments):
                 self._levels[command.optimisation_level(arguments)] += 1
+        if not modules:
+            summary = (
+                f"none of the {len(work)} {what} can be compiled for training. "
+                "It needs C or C++ that Clang compiles, with -Oz or -Os."
+            )
+            raise MlinlineError("\n  ".join([summary, *self.skipped.lines()]))
         return modules
 
     def notes(self) -> Iterable[str]:
@@ -137,23 +159,21 @@ class _Extraction:
             yield f"{self._levels[level]} modules are built with {level}, not for size. Prefer -Oz."
 
 
-def _attempt(job: _Job) -> Unit | Skip:
+def _attempt(job: Work) -> Unit | Skip:
     try:
         return job[1]()
     except Skip as skip:
         return skip
 
 
-def _copy(program: Program, root: Path, prefix: str) -> Program:
-    modules = []
-    for old in program.modules:
+def _copy(corpus: Corpus, root: Path, prefix: str) -> list[Program]:
+    copies = {}
+    for old in corpus.modules:
         arguments = store.add_profiles(root, old.arguments, old.root)
-        modules.append(
-            store.add_module(root, prefix + old.name, old.bitcode.read_bytes(), arguments)
-        )
+        copies[old] = store.add_module(root, prefix + old.name, old.bitcode.read_bytes(), arguments)
         if old.index.is_file():
-            shutil.copyfile(old.index, modules[-1].index)
-    return Program(tuple(modules), program.link)
+            shutil.copyfile(old.index, copies[old].index)
+    return [Program(tuple(copies[m] for m in each.modules), each.link) for each in corpus.programs]
 
 
 def _link_from(flags: str, module: Module) -> Link:

@@ -15,7 +15,7 @@ from mlinline.model import Policy
 from mlinline.toolchain import Toolchain, plugin
 
 # Passes iterate over use lists, so their order must survive for the object to be the same.
-_UNOPTIMISED = ("-emit-llvm-bc", "-emit-llvm-uselists", "-disable-llvm-passes")
+UNOPTIMISED = ("-emit-llvm-bc", "-emit-llvm-uselists", "-disable-llvm-passes")
 _PRECOMPILED = re.compile(r"(.*)\.[gp]ch")
 
 
@@ -29,6 +29,10 @@ def jobs(path: Path, toolchain: Toolchain) -> Iterator[tuple[str, Callable[[], U
         seen.add(entry)
 
 
+def is_source(name: str) -> bool:
+    return bool(driver.SOURCES.fullmatch(name))
+
+
 def _repeated() -> Unit:
     raise Skip("repeats an earlier entry")
 
@@ -38,7 +42,7 @@ def _compile(entry: database.Entry, toolchain: Toolchain, headers: dict[str, Pat
     thin = "-flto=thin" in frontend
     with tempfile.TemporaryDirectory(prefix="mlinline-") as scratch:
         bitcode = Path(scratch, "module.bc")
-        output = [*_UNOPTIMISED, "-o", str(bitcode)]
+        output = [*UNOPTIMISED, "-o", str(bitcode)]
         if thin:
             # Most of the gain is in the compile-time stage, which training then builds on.
             loader = plugin.loader(toolchain, Policy.shipped())

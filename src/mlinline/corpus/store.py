@@ -7,7 +7,7 @@ import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
-from itertools import islice
+from itertools import accumulate, pairwise
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +16,7 @@ from mlinline.model import Stage
 from mlinline.support import Format, MlinlineError, files, limits
 
 DESCRIPTION = "corpus_description.json"
-_FORMAT = Format("corpus", "Extract it again with `mlinline corpus`.")
+_FORMAT = Format("corpus", "Extract it again with `mlinline corpus`.", version=2)
 # MLGO's tools refuse to combine corpora whose descriptions differ, so our facts stand apart.
 _OURS = "mlinline.json"
 _LINK_OPTIONS = ("gc_sections", "icf", "dynamic")
@@ -70,15 +70,21 @@ class Link:
     icf: bool = False
     dynamic: bool = False  # Undefined functions come from shared libraries.
     stage: Stage = Stage.COMPILE  # The one that its modules are ready for.
+    # If the real link is known: the symbols that it kept, and those that it exports.
+    kept: frozenset[str] = frozenset()
+    exported: frozenset[str] = frozenset()
 
     @property
-    def stored(self) -> dict[str, bool]:
-        return {name: getattr(self, name) for name in _LINK_OPTIONS} | self.stage.traits
+    def stored(self) -> dict[str, object]:
+        options = {name: getattr(self, name) for name in _LINK_OPTIONS} | self.stage.traits
+        symbols = {"kept": sorted(self.kept), "exported": sorted(self.exported)}
+        return {**options, **(symbols if self.kept else {})}
 
     @staticmethod
     def of_stored(stored: Any) -> "Link":
         gc_sections, icf, dynamic = (bool(stored.get(name)) for name in _LINK_OPTIONS)
-        return Link(gc_sections, icf, dynamic, Stage.of_traits(stored))
+        kept, exported = (frozenset(map(str, stored.get(key, ()))) for key in ("kept", "exported"))
+        return Link(gc_sections, icf, dynamic, Stage.of_traits(stored), kept, exported)
 
 
 @dataclass(frozen=True)
@@ -94,9 +100,16 @@ class Corpus:
     root: Path
     programs: tuple[Program, ...]
 
-    @property
+    @cached_property
     def modules(self) -> list[Module]:
-        return [module for program in self.programs for module in program.modules]
+        """Each one once, though several programs may link it."""
+        return list(dict.fromkeys(each for program in self.programs for each in program.modules))
+
+    @cached_property
+    def members(self) -> list[list[int]]:
+        """Each program's modules, by their positions in `modules`."""
+        numbers = {module: number for number, module in enumerate(self.modules)}
+        return [[numbers[each] for each in program.modules] for program in self.programs]
 
     @property
     def stage(self) -> Stage:
@@ -108,7 +121,7 @@ class Corpus:
         listing = [
             (
                 # Only what is set, so that a new trait changes no stored digest.
-                sorted(trait for trait, is_set in program.link.stored.items() if is_set),
+                [t if on is True else on for t, on in sorted(program.link.stored.items()) if on],
                 [(module.name, module.digest) for module in program.modules],
             )
             for program in self.programs
@@ -150,11 +163,19 @@ def _file_digest(path: Path, _changed_ns: int) -> str:
 
 
 def describe(root: Path, programs: Sequence[Program]) -> None:
-    names = [module.name for program in programs for module in program.modules]
-    thin = all(module.index.is_file() for program in programs for module in program.modules)
+    corpus = Corpus(root, tuple(programs))
+    names = [module.name for module in corpus.modules]
+    thin = all(module.index.is_file() for module in corpus.modules)
     files.write_json(root / DESCRIPTION, {"has_thinlto": thin, "modules": names})
-    rows = [{"modules": len(program.modules), "link": program.link.stored} for program in programs]
-    files.write_json(root / _OURS, {**_FORMAT.stamp, "programs": rows})
+    # Format 1 counts each program's modules, and knows no real link.
+    is_plain = sum(map(len, corpus.members)) == len(names) and not any(
+        p.link.kept for p in programs
+    )
+    rows = [
+        {"modules": len(members) if is_plain else members, "link": program.link.stored}
+        for program, members in zip(programs, corpus.members, strict=True)
+    ]
+    files.write_json(root / _OURS, {_FORMAT.key: 1 if is_plain else 2, "programs": rows})
 
 
 def load(root: Path, complete: Completer | None = None) -> Corpus:
@@ -174,18 +195,21 @@ def _programs(root: Path, complete: Completer | None) -> tuple[Program, ...]:
     if not isinstance(names, list) or not names:
         raise ValueError("it lists no modules")
     link = Link(stage=Stage.THIN_LINK if description.get("has_thinlto") else Stage.COMPILE)
-    ours: Any = {**_FORMAT.stamp, "programs": [{"modules": len(names), "link": link.stored}]}
+    ours: Any = {_FORMAT.key: 1, "programs": [{"modules": len(names), "link": link.stored}]}
     if (root / _OURS).exists():
         ours = limits.read_json(limits.member(root, _OURS))
     _FORMAT.check(ours, root)
-    if sum(program["modules"] for program in ours["programs"]) != len(names):
+    members = [program["modules"] for program in ours["programs"]]
+    if ours[_FORMAT.key] == 1:
+        members = [range(*span) for span in pairwise([0, *accumulate(members)])]
+    if set[int]().union(*members) != set(range(len(names))):
         raise ValueError(f"the programs of {_OURS} do not add up to its modules")
     override = description.get("global_command_override")
-    modules = iter([_module(root, name, override, complete) for name in names])
+    modules = [_module(root, name, override, complete) for name in names]
     return tuple(
-        Program(tuple(islice(modules, program["modules"])), Link.of_stored(program["link"]))
-        for program in ours["programs"]
-        if program["modules"]
+        Program(tuple(modules[number] for number in numbers), Link.of_stored(program["link"]))
+        for program, numbers in zip(ours["programs"], members, strict=True)
+        if numbers
     )
 
 

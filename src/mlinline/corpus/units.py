@@ -2,7 +2,7 @@
 
 import os
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -17,6 +17,7 @@ class Unit:
     directory: Path  # What their paths are relative to.
     thin: bool = False  # It awaits a ThinLTO link.
     dropped: Sequence[str] = ()  # Flags that this Clang does not know.
+    at_link: bool = False  # Its level of optimisation is the linker's.
 
 
 def unique_names(paths: Sequence[Path]) -> list[str]:
@@ -31,11 +32,13 @@ def unique_names(paths: Sequence[Path]) -> list[str]:
     return names
 
 
-def run_clang(argv: Sequence[str | Path], directory: Path | None = None) -> None:
+def run_clang(
+    argv: Sequence[str | Path], directory: Path | None = None, env: Mapping[str, str] | None = None
+) -> None:
     """Run within the limits. Raises Skip, with a command that repeats a crash or a stall."""
     limits = Limits.chosen()
     done = process.attempt(
-        argv, cwd=directory, limits=limits, env={"LLVM_DISABLE_SYMBOLIZATION": "1"}
+        argv, cwd=directory, limits=limits, env={**(env or {}), "LLVM_DISABLE_SYMBOLIZATION": "1"}
     )
     if not done.returncode:
         return

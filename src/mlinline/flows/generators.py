@@ -1,16 +1,16 @@
 """Chooses how `diff` compiles: the Clang, and who decides its inlining."""
 
-import re
 import shutil
 from collections.abc import Sequence
 from pathlib import Path
 
 from mlinline.aot.loaded import LoadedPackage
-from mlinline.compile import channel, following
+from mlinline.compile import channel
 from mlinline.diff.codegen import Generator
-from mlinline.model.policy import Policy, require_embeddable
-from mlinline.support import SILENT, MlinlineError, Progress, process
-from mlinline.toolchain import Toolchain
+from mlinline.model import Stage
+from mlinline.model.policy import Policy, for_stage, require_embeddable
+from mlinline.support import SILENT, MlinlineError, Progress
+from mlinline.toolchain import Toolchain, llvm, plugin
 
 
 def choose(
@@ -37,14 +37,15 @@ def choose(
             require_embeddable(followed)
             agent = channel.follow(followed)
         else:
-            flags = following(toolchain, followed, progress).line
+            # It is compared in Clang's own pipeline, like a package, whatever its stage.
+            loader = plugin.loader(toolchain, for_stage(followed, Stage.COMPILE), progress)
+            flags = [f"-fpass-plugin={loader}"]
     description = {"compiler": " ".join([banner, *arguments]), "inliner": inliner}
     return Generator(toolchain, program, (*arguments, *flags), agent, description)
 
 
 def _identify(clang: str) -> tuple[Path, str]:
     program = Path(shutil.which(clang) or clang).absolute()
-    answer = process.attempt([program, "--version"], timeout_s=60).stdout
-    if not (banner := re.search(r"^.*clang version .*", answer, re.MULTILINE)):
+    if not (banner := llvm.banner_of(program)):
         raise MlinlineError(f"--clang {clang} is not a Clang that runs. Give the program's path.")
-    return program, banner[0]
+    return program, banner

@@ -3,11 +3,12 @@
 import shlex
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
-from mlinline.builds import cmake
+from mlinline.builds import cmake, kinds
 from mlinline.compile import following, workers
-from mlinline.corpus import Corpus, Skipped, extract, objects
+from mlinline.corpus import Corpus, Skipped, extract
 from mlinline.flows import training
 from mlinline.gate import evaluate as evaluation
 from mlinline.gate.evaluate import Gate
@@ -17,6 +18,12 @@ from mlinline.report import departures, page
 from mlinline.support import MlinlineError, files
 from mlinline.toolchain import Context
 from mlinline.train.summary import Summary
+
+_RECORD = "Record the build with `mlinline record --out DIR -- COMMAND`"
+_ESTIMATE = (
+    "this estimate takes all modules for one program, and can be far off if the build links "
+    f"several. {_RECORD} to get each one's linked size"
+)
 
 
 @dataclass(frozen=True)
@@ -72,33 +79,39 @@ def trained(
     summary = training.train(corpus, out / POLICY_FILE, plan, context)
     policy = Policy.load(summary.policy)
     more = {"policy": summary.policy, "training": summary, "skipped": dict(skipped.counts)}
-    return report(judge(policy, summary), policy, corpus, out, context, **more)
+    verdict = judge(policy, summary)
+    verdict = replace(verdict, warnings=verdict.warnings + summary.warnings)
+    return report(verdict, policy, corpus, out, context, **more)
 
 
 def evaluate(
     folder: Path, file: Path | None, corpus: Path | None, gate: Gate, out: Path, context: Context
 ) -> Outcome:
-    def judge(policy: Policy) -> Verdict:
-        return evaluation.evaluate(cmake.CMakeBuild(folder, out, context), policy, gate, context)
-
-    return given(judge, file, corpus, out, context)
+    if file:
+        Policy.load(file)  # A damaged one is refused before the build.
+    with kinds.opened(folder, out, context) as build:
+        return given(
+            partial(evaluation.evaluate, build, gate=gate), file, corpus, out, build.context
+        )
 
 
 def run(source: Path, plan: training.Plan, gate: Gate, out: Path, context: Context) -> Outcome:
     """For an input that cannot be linked again, the verdict is on training's estimate."""
-    folder = source.resolve().parent if source.is_file() else source
-    if cmake.is_cmake_build(folder) and source.suffix not in objects.SUFFIXES:
-        build = cmake.CMakeBuild(folder, out, context)
-        evaluation.baseline(build, gate)
-
-        def linked(policy: Policy, _: Summary) -> Verdict:
-            return evaluation.evaluate(build, policy, gate, context)
-
-        return trained(build.extract, linked, plan, out, context)
-    if gate.binaries or gate.check:
+    if folder := kinds.folder_of(source):
+        with kinds.opened(folder, out, context) as build:
+            build.baseline(names := evaluation.chosen(build, gate.binaries))
+            supply = build.supply(names, build.stages(names)[0])
+            return trained(
+                lambda root: extract.extract([supply], root, build.context),
+                lambda policy, _: evaluation.evaluate(build, policy, gate),
+                plan,
+                out,
+                build.context,
+            )
+    if gate.binaries or gate.check or gate.max_stack_growth_bytes is not None:
         raise MlinlineError(
-            f"{folder} is not a CMake build folder, so mlinline cannot link the program again. "
-            "Leave out --binary and --check, then rebuild with the flags that the run prints."
+            f"{source} is neither a recording nor a CMake build folder, so mlinline cannot link "
+            f"the program again. {_RECORD}, or leave out --binary, --check and --max-stack-growth."
         )
 
     def modules(root: Path) -> tuple[Corpus, Skipped]:
@@ -107,6 +120,6 @@ def run(source: Path, plan: training.Plan, gate: Gate, out: Path, context: Conte
     def estimated(policy: Policy, summary: Summary) -> Verdict:
         size = Size("the program", summary.estimate.baseline_bytes, summary.estimate.policy_bytes)
         flags = shlex.join(following(context.toolchain, policy).line)
-        return Verdict("estimate", [size], gate.min_gain_percent, flags)
+        return Verdict("estimate", [size], gate.min_gain_percent, flags, warnings=[_ESTIMATE])
 
     return trained(modules, estimated, plan, out, context)

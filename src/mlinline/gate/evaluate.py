@@ -1,20 +1,22 @@
 """The gate: make a build's binaries again with a policy, compare sizes, and run its check."""
 
+import os
 import shlex
-import tempfile
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import NamedTuple
 
-from mlinline.builds.build import Build
+from mlinline.builds.build import Build, Remade
 from mlinline.compile import Flags, following
-from mlinline.gate.verdict import Size, Verdict
+from mlinline.gate.verdict import Memory, Sites, Size, Verdict
 from mlinline.model import Policy
 from mlinline.support import MlinlineError, process
 from mlinline.toolchain import Context, Toolchain, symbols
 
 CHECK_TIMEOUT_S = 3600
+_FRAMES = 20
 
 
 @dataclass(frozen=True)
@@ -22,60 +24,93 @@ class Gate:
     binaries: Sequence[str] = ()  # Relative to the build folder. None listed: all that it links.
     check: Sequence[str] = ()  # `{build}` stands for the rebuilt folder, where the command runs.
     min_gain_percent: float = 0.0
+    max_stack_growth_bytes: int | None = None  # Of any one function's frame.
 
 
-def baseline(build: Build, gate: Gate) -> tuple[Path, list[str]]:
-    """Return the folder of the build without a policy, and the binaries to measure in it."""
-    folder, linked = build.baseline()
-    for name in gate.binaries:
-        if Path(name).is_absolute() or ".." in Path(name).parts or not (folder / name).is_file():
+def chosen(build: Build, wanted: Sequence[str]) -> list[str]:
+    """The names of the programs to measure."""
+    names = [os.path.normpath(name) for name in wanted]
+    for name in names:
+        if name not in build.programs:
             raise MlinlineError(
                 f"the build makes no {name}. Give a path relative to the build folder; "
-                f"it links: {', '.join(linked) or 'nothing'}."
+                f"it links: {', '.join(build.programs) or 'nothing'}."
             )
-    if not gate.binaries and not linked:
+    if not build.programs:
         raise MlinlineError(
-            "the build links no program or shared library, so there is no linked size to "
-            "compare. Turn one on with a CMake option, such as -DBUILD_SHARED_LIBS=ON."
+            "the build links no program or shared library, so there is no linked size to compare. "
+            "Record a command that links one, or with CMake turn one on, as -DBUILD_SHARED_LIBS=ON."
         )
-    return folder, list(gate.binaries or linked)
+    return list(dict.fromkeys(names)) or build.programs
 
 
-def evaluate(
-    build: Build, policy: Policy, gate: Gate, context: Context, also: Sequence[str] = ()
-) -> Verdict:
+def evaluate(build: Build, policy: Policy, gate: Gate, also: Sequence[str] = ()) -> Verdict:
     """Judge the build with the policy, and `also` these compile flags, against the build alone."""
-    toolchain = context.toolchain
-    before, names = baseline(build, gate)
+    context, toolchain = build.context, build.context.toolchain
+    before = build.baseline(names := chosen(build, gate.binaries))
     flags = Flags(tuple(also)) + following(toolchain, policy, context.progress)
-    with tempfile.NamedTemporaryFile("r", prefix="mlinline-") as audit:
-        after = build.remake(flags, {"MLINLINE_AUDIT": audit.name})
-        decisions = sum(int(n) for digest, n in map(str.split, audit) if digest == policy.digest)
-    sizes, sections, functions = [], [], []
-    for name in names:
-        sides = before / name, after / name
-        old, new = (symbols.text_bytes(toolchain, side) for side in sides)
-        sizes.append(Size(name, old, new))
-        parts, changed = (symbols.section_bytes(toolchain, side) for side in sides)
-        sections += [
-            Size(n, parts[n], changed[n], name) for n, _ in (parts | changed).most_common()
-        ]
-        parts, changed = (symbols.function_bytes(toolchain, side) for side in sides)
-        functions += function_sizes(toolchain, name, parts, changed)
+    context.progress.note("Replaying the build with the policy")
+    after = build.remake(flags)
+    audit = [line.split() for line in after.audit]
+    decisions = sum(int(count) for digest, count in audit if digest == policy.digest)
+    matched = {int(key) for kind, key in audit if kind == "site"} & policy.sites.keys()
     silent = "the policy took no decision: is the project built with -Oz, by Clang?"
+    rows = [_compare(toolchain, name, before, after) for name in names]
     verdict = Verdict(
         "linked",
-        sizes,
+        [row.size for row in rows],
         gate.min_gain_percent,
         shlex.join(flags.line),
         faults=[] if decisions else [silent],
+        warnings=list(build.warnings),
+        memory=[row.memory for row in rows],
+        stack_frames=sorted(
+            (frame for row in rows for frame in row.frames),
+            key=lambda frame: frame.baseline_bytes - frame.policy_bytes,
+        )[:_FRAMES],
+        max_stack_growth_bytes=gate.max_stack_growth_bytes,
+        sites=Sites(len(policy.sites), len(matched)) if policy.sites else None,
         decisions=decisions,
         policy_digest=policy.digest,
         compiler=toolchain.banner,
-        sections=sections,
-        functions=functions,
+        sections=[section for row in rows for section in row.sections],
+        functions=[function for row in rows for function in row.functions],
     )
-    return _checked(verdict, gate.check, after, context) if gate.check else verdict
+    if not gate.check:
+        return verdict
+    return _checked(verdict, gate.check, after.folder, build.runnable(flags), context)
+
+
+class _Comparison(NamedTuple):
+    size: Size
+    memory: Memory
+    sections: list[Size]
+    functions: list[Size]
+    frames: list[Size]
+
+
+def _compare(toolchain: Toolchain, name: str, before: Remade, after: Remade) -> _Comparison:
+    sides = before.folder / name, after.folder / name
+    old, new = (symbols.memory(toolchain, side) for side in sides)
+    flash, ram = (
+        (old.text + old.data, new.text + new.data),
+        (old.data + old.bss, new.data + new.bss),
+    )
+    parts, changed = (symbols.section_bytes(toolchain, side) for side in sides)
+    sections = [Size(n, parts[n], changed[n], name) for n, _ in (parts | changed).most_common()]
+    code, new_code = (symbols.function_bytes(toolchain, side) for side in sides)
+    # A stripped program does not say which functions the link dropped.
+    frames, kept = before.frames[name], new_code or after.frames[name]
+    grown = Counter(
+        {n: size for n, size in after.frames[name].items() if size > frames[n] and n in kept}
+    )
+    return _Comparison(
+        Size(name, old.text, new.text),
+        Memory(name, *flash, *ram),
+        sections,
+        function_sizes(toolchain, name, code, new_code),
+        function_sizes(toolchain, name, Counter({n: frames[n] for n in grown}), grown),
+    )
 
 
 def function_sizes(
@@ -85,10 +120,12 @@ def function_sizes(
     return [Size(name, before[symbol], after[symbol], binary) for symbol, name in readable.items()]
 
 
-def _checked(verdict: Verdict, check: Sequence[str], folder: Path, context: Context) -> Verdict:
+def _checked(
+    verdict: Verdict, check: Sequence[str], folder: Path, env: Mapping[str, str], context: Context
+) -> Verdict:
     argv = [word.replace("{build}", str(folder)) for word in check]
     context.progress.note(f"Checking: {shlex.join(argv)}")
-    done = process.attempt(argv, cwd=folder, timeout_s=CHECK_TIMEOUT_S)
+    done = process.attempt(argv, cwd=folder, env=env, timeout_s=CHECK_TIMEOUT_S)
     if not done.returncode:
         return replace(verdict, check="passed")
     fault = f"the check exited with {done.returncode}\n{process.tail(done.stdout)}".rstrip()

@@ -19,6 +19,25 @@ class Size:
 
 
 @dataclass(frozen=True)
+class Memory:
+    """What a program takes on a device, without and with the policy."""
+
+    binary: str
+    baseline_flash_bytes: int  # Code, constants and the first values of variables.
+    policy_flash_bytes: int
+    baseline_ram_bytes: int  # Variables.
+    policy_ram_bytes: int
+
+
+@dataclass(frozen=True)
+class Sites:
+    """How many of a tuned policy's fixed call sites the code still has."""
+
+    total: int
+    matched: int
+
+
+@dataclass(frozen=True)
 class Slowdown:
     workload: str
     statistic: str
@@ -44,7 +63,11 @@ class Verdict:
     flags: str
     check: Literal["passed", "failed", "none"] = "none"
     faults: list[str] = field(default_factory=list)  # Failures that no figure here shows.
-    warnings: list[str] | None = None
+    warnings: list[str] = field(default_factory=list)
+    memory: list[Memory] | None = None
+    stack_frames: list[Size] | None = None  # Those that grew, the most first.
+    max_stack_growth_bytes: int | None = None
+    sites: Sites | None = None
     decisions: int | None = None
     policy_digest: str | None = None
     compiler: str | None = None
@@ -68,6 +91,20 @@ class Verdict:
         ]
         if not found and (gain := gain_percent(*self.totals)) < self.min_gain_percent:
             found.append(f"the gain of {gain}% is below the pass mark, {self.min_gain_percent:g}%")
+        grown = {row.name for row in self.binaries if row.policy_bytes > row.baseline_bytes}
+        found += [
+            f"{row.binary} needs more flash: {row.policy_flash_bytes:,} bytes, "
+            f"not {row.baseline_flash_bytes:,}"
+            for row in self.memory or ()
+            if row.policy_flash_bytes > row.baseline_flash_bytes and row.binary not in grown
+        ]
+        found += [
+            f"the stack frame of {row.name} in {row.binary} grew from {row.baseline_bytes:,} to "
+            f"{row.policy_bytes:,} bytes, by more than {limit:,}"
+            for row in self.stack_frames or ()
+            if (limit := self.max_stack_growth_bytes) is not None
+            and row.policy_bytes - row.baseline_bytes > limit
+        ]
         slower = [row.text for row in self.speed or () if row.verdict == "slower"]
         return found + self.faults + slower
 

@@ -2,7 +2,7 @@
 
 import enum
 from collections import Counter
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections.abc import Container, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from mlinline.corpus import Link
@@ -44,9 +44,15 @@ class Shares:
 
 
 class Linked:
-    """The program that a linker would make of `objects`."""
+    """The program that a linker would make of `objects`.
 
-    def __init__(self, objects: Sequence[Sequence[Atom]], link: Link) -> None:
+    `roots` are the symbols that something outside them keeps alive. If they are not given and
+    the real link is known, they are found from it, which suits the objects that it was made of.
+    """
+
+    def __init__(
+        self, objects: Sequence[Sequence[Atom]], link: Link, roots: Iterable[str] | None = None
+    ) -> None:
         self._objects, self._link = objects, link
         self._definition: dict[str, _Place] = {}
         for binding in (GLOBAL, WEAK):
@@ -54,7 +60,8 @@ class Linked:
                 if atom.flags & binding and not atom.flags & IMPORT:
                     for name in atom.names:
                         self._definition.setdefault(name, place)
-        self._live = self._mark(link.gc_sections)
+        self.roots = self._find_roots() if roots is None else frozenset(roots)
+        self._live = self._mark(self.roots)
         self._class = self._fold() if link.icf else {place: place for place in self._live}
         kept = {group: self._at(place).size for place, group in sorted(self._class.items())}
         live = map(self._at, self._live)
@@ -81,21 +88,49 @@ class Linked:
     def _uses(self, place: _Place) -> list[_Place]:
         return [self._resolve((place[0], index)) for index in self._at(place).uses]
 
-    def _mark(self, gc_sections: bool) -> set[_Place]:
-        # Without a main, as in a library or firmware, any exported symbol may be an entry.
-        from_main = gc_sections and "main" in self._definition
-        keeps = ROOT | (0 if from_main else GLOBAL) | (0 if gc_sections else WEAK)
+    def _mark(self, roots: Container[str]) -> set[_Place]:
+        gc_sections = self._link.gc_sections
+        # Without a main, as in a library or firmware, any global may be an entry for all we know.
+        are_known = gc_sections and (self._link.kept or "main" in self._definition)
+        keeps = ROOT | (0 if are_known else GLOBAL) | (0 if gc_sections else WEAK)
         pending = [
             self._resolve(place)
             for place, atom in self._atoms()
-            if (atom.flags & keeps or "main" in atom.names) and not atom.flags & IMPORT
+            if not atom.flags & IMPORT
+            and (atom.flags & keeps or any(n in roots for n in atom.names))
         ]
-        live: set[_Place] = set()
+        return self._reach(pending, set())
+
+    def _reach(self, pending: list[_Place], live: set[_Place]) -> set[_Place]:
         while pending:
             if (place := pending.pop()) not in live:
                 live.add(place)
                 pending += self._uses(place)
         return live
+
+    def _find_roots(self) -> frozenset[str]:
+        """What the real link kept, and nothing here needs, a script or a library needs."""
+        roots, kept = {"main", *self._link.exported}, self._link.kept
+        if not kept:
+            return frozenset(roots)
+        live = self._mark(roots)
+        left = [
+            place
+            for place, atom in self._atoms()
+            if not atom.flags & IMPORT and not kept.isdisjoint(atom.names)
+            if self._resolve(place) == place and place not in live
+        ]
+        used = {each for place in left for each in self._uses(place) if each != place}
+        found = set()
+        for place in sorted(left, key=used.__contains__):
+            if place not in live:
+                found.add(place)
+                self._reach([place], live)
+        # A table with no global name, such as one of interrupt handlers, keeps all its entries.
+        for place, atom in self._atoms():
+            if not atom.names and place not in live and found.intersection(self._uses(place)):
+                found.update(self._uses(place))
+        return frozenset(roots | kept.intersection(n for p in found for n in self._at(p).names))
 
     def _fold(self) -> dict[_Place, Hashable]:
         """Group the functions with equal code that refer to equal things."""

@@ -8,9 +8,9 @@ from pathlib import Path
 
 import numpy as np
 
-from mlinline.builds import cmake
+from mlinline.builds import cmake, kinds
 from mlinline.builds.cmake import Project
-from mlinline.compile import following
+from mlinline.compile import Flags, following
 from mlinline.gate import evaluate
 from mlinline.gate.verdict import Variant, Verdict
 from mlinline.model import Policy
@@ -30,7 +30,8 @@ from mlinline.toolchain import Context, symbols
 PROFILE_FILE = "profile.profdata"
 _RECORD = "mlinline-profile.json"
 _FORMAT = Format("folder from `mlinline profile build`", "Run that first.")
-# Of one length with the gate's "policy", since a program may hold its build's path.
+_WITH_POLICY = "Profile and policy"
+# Of one length, since a program may hold its build's path.
 _BASELINE, _INSTRUMENTED, _PROFILED, _SMALLEST = "before", "counts", "guided", "all-Oz"
 
 Workload = Sequence[str]
@@ -151,7 +152,7 @@ class Flow:
             for workload in workloads:
                 self.context.progress.note(f"Profiling: {shlex.join(workload)}")
                 command = _command(workload, self.root / _INSTRUMENTED)
-                command.run({"LLVM_PROFILE_FILE": f"{scratch}/%m.profraw"})
+                replace(command, env={"LLVM_PROFILE_FILE": f"{scratch}/%m.profraw"}).run()
             if not (raw := sorted(path for path in Path(scratch).iterdir() if path.stat().st_size)):
                 raise MlinlineError(
                     "the workloads wrote no profile. Have them run a program of the build, "
@@ -186,36 +187,42 @@ class Flow:
         )
         guided = data.flags(file, percent, self.context.toolchain)
         self._build(configured, _BASELINE)
-        build = cmake.CMakeBuild(self.root / _BASELINE, out, self.context)
-        verdict = evaluate.evaluate(build, policy, gate, self.context, guided)
+        with kinds.opened(self.root / _BASELINE, out, self.context) as build:
+            verdict = evaluate.evaluate(build, policy, gate, guided)
+            env = build.runnable(Flags(tuple(guided)) + following(self.context.toolchain, policy))
         added = supplement.listed(file)
         small = verify(file, self.root / _BASELINE, policy, percent, self.context) if added else []
         verdict = replace(verdict, faults=verdict.faults + small, supplemented=added)
         if not workloads:
-            return replace(verdict, warnings=["speed was not measured, since there is no workload"])
+            unmeasured = "speed was not measured, since there is no workload"
+            return replace(verdict, warnings=[*verdict.warnings, unmeasured])
 
         self._build(configured, _SMALLEST, "-Oz")
         self._build(configured, _PROFILED, *guided)
         folders = {
             "For speed": self.root / _BASELINE,
-            "Profile and policy": out.resolve() / "policy",  # These two run back to back.
+            _WITH_POLICY: out.resolve() / "policy",  # These two run back to back.
             "Profile alone": self.profiled,
             "-Oz": self.root / _SMALLEST,
         }
-        return self._time(verdict, workloads, folders, limit_percent, repeats)
+        return self._time(verdict, workloads, folders, env, limit_percent, repeats)
 
     def _time(
         self,
         verdict: Verdict,
         workloads: Sequence[Workload],
         folders: dict[str, Path],
+        env: dict[str, str],
         limit_percent: float,
         repeats: int,
     ) -> Verdict:
         totals, rows = np.zeros((len(folders), repeats)), []
         for workload in workloads:
             seconds = timing.interleaved(
-                [_command(workload, folder) for folder in folders.values()],
+                [
+                    replace(_command(workload, folder), env=env if name == _WITH_POLICY else None)
+                    for name, folder in folders.items()
+                ],
                 repeats,
                 lambda done: self.context.progress.status(f"Timing: {done} of {repeats}"),
             )
@@ -232,4 +239,6 @@ class Flow:
             for (name, folder), seconds in zip(folders.items(), totals, strict=True)
         ]
         undecided = [row.text for row in rows if row.verdict == "undecided"]
-        return replace(verdict, variants=variants, speed=rows, warnings=undecided)
+        return replace(
+            verdict, variants=variants, speed=rows, warnings=verdict.warnings + undecided
+        )

@@ -3,7 +3,7 @@
 const rows = JSON.parse(document.getElementById("functions").textContent)
   .map(([name, binary, before, after]) => ({ name, binary, before, after, key: name.toLowerCase() }))
   .sort((a, b) => Math.abs(b.after - b.before) - Math.abs(a.after - a.before));
-const several = new Set(rows.map((row) => row.binary)).size > 1;
+const program = document.getElementById("program"); // Only if there are several.
 const search = document.getElementById("search");
 const digits = (value) => value.toLocaleString("en-US");
 
@@ -22,19 +22,21 @@ function showName(cell, name) {
 function fill(id, sign, limit) {
   const words = search.value.toLowerCase().split(/\s+/).filter(Boolean);
   const found = rows.filter(
-    (row) => Math.sign(row.after - row.before) === sign && words.every((word) => row.key.includes(word)),
+    (row) =>
+      (!program || row.binary === program.value) &&
+      Math.sign(row.after - row.before) === sign &&
+      words.every((word) => row.key.includes(word)),
   );
   const table = document.getElementById(id);
   table.hidden = !sign && !(words.length && found.length);
   table.tBodies[0].replaceChildren();
   for (const row of found.slice(0, limit)) {
     const line = table.tBodies[0].insertRow();
-    const name = several ? `${row.binary}: ${row.name}` : row.name;
     const change = ["−", "", "+"][sign + 1] + digits(Math.abs(row.after - row.before));
-    for (const text of [name, digits(row.before), digits(row.after), change]) {
+    for (const text of [row.name, digits(row.before), digits(row.after), change]) {
       line.insertCell().textContent = text;
     }
-    showName(line.firstChild, name);
+    showName(line.firstChild, row.name);
     line.lastChild.className = ["good", "", "bad"][sign + 1];
   }
   const more = document.getElementById(`more-${id}`);
@@ -48,5 +50,6 @@ search.oninput = () => {
   fill("grew", 1, 12);
   fill("same", 0, 12);
 };
+if (program) program.onchange = search.oninput;
 search.oninput();
-for (const cell of document.querySelectorAll("#departures td[title]")) showName(cell, cell.title);
+for (const cell of document.querySelectorAll("#departures td[title], #frames td[title]")) showName(cell, cell.title);

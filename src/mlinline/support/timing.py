@@ -15,11 +15,12 @@ _TIMEOUT_S = 3600
 class Command:
     argv: Sequence[str]
     directory: Path
+    env: dict[str, str] | None = None
 
-    def run(self, env: dict[str, str] | None = None) -> float:
+    def run(self) -> float:
         """Return the seconds that it took. Raises MlinlineError if it fails."""
         began = time.perf_counter()
-        done = process.attempt(self.argv, cwd=self.directory, env=env, timeout_s=_TIMEOUT_S)
+        done = process.attempt(self.argv, cwd=self.directory, env=self.env, timeout_s=_TIMEOUT_S)
         seconds = time.perf_counter() - began
         if done.returncode:
             again = f"  $ {process.command_line(self.argv, self.directory)}"

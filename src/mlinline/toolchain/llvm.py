@@ -103,10 +103,28 @@ def _candidates() -> Iterator[Path]:
             yield prefix.resolve()
 
 
+def version_text(program: Path) -> str:
+    return process.attempt([program, "--version"], timeout_s=60).stdout
+
+
+def banner_of(clang: Path) -> str:
+    """The line that tells builds of Clang apart, or "" if this is no Clang that runs."""
+    found = re.search(r"(?m)^.*clang version .*", version_text(clang))
+    return found[0] if found else ""
+
+
+def require_usable(prefix: Path, subject: str) -> None:
+    try:
+        _inspect(prefix)
+    except MlinlineError as error:
+        raise MlinlineError(
+            f"{subject}, and its LLVM is of no use ({error}). {_NEEDS}: build with such a one."
+        ) from error
+
+
 def _inspect(prefix: Path) -> Toolchain:
     prefix = prefix.expanduser().resolve()
-    answer = process.attempt([prefix / "bin/clang", "--version"], timeout_s=60)
-    match = re.search(r"^.*clang version ((\d+)\.\d+\.\d+).*", answer.stdout, re.MULTILINE)
+    match = re.match(r".*clang version ((\d+)\.\d+\.\d+).*", banner_of(prefix / "bin/clang"))
     if not match:
         raise MlinlineError(f"{prefix}: it has no working bin/clang")
     if int(match[2]) not in MAJORS:

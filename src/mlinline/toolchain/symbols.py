@@ -6,21 +6,33 @@ import tempfile
 from collections import Counter
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from mlinline.support import process
 from mlinline.toolchain.llvm import Toolchain
 
+_OPTIONS = {"Section": "--sections", "Symbol": "--symbols", "DynamicSymbol": "--dyn-symbols"}
 _WRITE, _ALLOC, _EXECUTE = 1, 2, 4
 
 
-def text_bytes(toolchain: Toolchain, binary: Path) -> int:
-    """The `text` column of llvm-size: code, read-only data and unwind tables."""
+class Memory(NamedTuple):
+    """The columns of llvm-size."""
+
+    text: int  # Code, read-only data and unwind tables.
+    data: int
+    bss: int
+
+
+def memory(toolchain: Toolchain, binary: Path) -> Memory:
     table = process.run(
         [toolchain.tool("llvm-size"), "--format=berkeley", "--totals", binary],
         f"cannot measure {binary}. Name a linked program or library.",
     )
-    return int(table.splitlines()[-1].split()[0])
+    return Memory(*map(int, table.splitlines()[-1].split()[:3]))
+
+
+def text_bytes(toolchain: Toolchain, binary: Path) -> int:
+    return memory(toolchain, binary).text
 
 
 def demangled(toolchain: Toolchain, symbols: Iterable[str]) -> dict[str, str]:
@@ -34,15 +46,15 @@ def demangled(toolchain: Toolchain, symbols: Iterable[str]) -> dict[str, str]:
 
 
 def _table(toolchain: Toolchain, binary: Path, kind: str) -> list[Any]:
-    """An ELF file's rows of the kind "Section" or "Symbol". Other formats give none."""
+    """An ELF file's rows of a kind in _OPTIONS. Other formats give none."""
     with binary.open("rb") as stream:
         if stream.read(4) != b"\x7fELF":
             return []
-    options = ["--elf-output-style=JSON", f"--{kind.lower()}s"]
+    options = ["--elf-output-style=JSON", _OPTIONS[kind]]
     said = process.run(
         [toolchain.tool("llvm-readobj"), *options, binary], f"cannot read {binary}.", quiet=True
     )
-    return [row[kind] for row in json.loads(said)[0][f"{kind}s"]]
+    return [row[kind.removeprefix("Dynamic")] for row in json.loads(said)[0][f"{kind}s"]]
 
 
 def function_bytes(toolchain: Toolchain, binary: Path) -> Counter[str]:
@@ -67,3 +79,33 @@ def section_bytes(toolchain: Toolchain, binary: Path) -> Counter[str]:
         if flags & _ALLOC and (flags & _EXECUTE or not flags & _WRITE):
             sizes[row["Name"]["Name"]] += row["Size"]
     return sizes
+
+
+def loaded_sections(toolchain: Toolchain, binary: Path) -> dict[str, bytes]:
+    """The content of each section that is in memory when the program runs."""
+    content, sections = binary.read_bytes(), dict[str, bytes]()
+    for row in _table(toolchain, binary, "Section"):
+        if row["Flags"]["Value"] & _ALLOC:
+            name, start, size = row["Name"]["Name"], row["Offset"], row["Size"]
+            own = (
+                bytes(size)
+                if row["Type"]["Name"] == "SHT_NOBITS"
+                else content[start : start + size]
+            )
+            sections[name] = sections.get(name, b"") + own
+    return sections
+
+
+def defined(toolchain: Toolchain, binary: Path) -> tuple[frozenset[str], frozenset[str]]:
+    """The symbols that a program defines, and those that it offers to others at run time."""
+    kept, exported = (
+        frozenset(row["Name"]["Name"].partition("@")[0] for row in rows if row["Section"]["Value"])
+        for rows in (_table(toolchain, binary, kind) for kind in ("Symbol", "DynamicSymbol"))
+    )
+    return kept, exported
+
+
+def has_rpath(toolchain: Toolchain, binary: Path) -> bool:
+    # LLVM 19 has no JSON for this table.
+    argv: list[str | Path] = [toolchain.tool("llvm-readelf"), "--dynamic-table", binary]
+    return "(RPATH)" in process.run(argv, f"cannot read {binary}.")

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from mlinline.compile import CompileError, Session, WorkerPool, pool
 from mlinline.corpus import Corpus, Link, Module
@@ -53,7 +53,8 @@ class Scoreboard:
         self.set_aside: dict[int, str] = {}  # With the reason.
         self.atoms: list[list[Atom]] = [[] for _ in self.modules]
         self._scored = list(self.atoms)
-        self._linked: list[tuple[Linked, list[list[str]]]] = []
+        self._linked: list[Linked] = []
+        self._roots: list[list[str] | None] = [None] * len(corpus.programs)  # The baseline's.
         self._defined: list[list[str]] = [[] for _ in self.modules]
         self._before: list[int] = []
 
@@ -79,20 +80,25 @@ class Scoreboard:
             "atoms": self._scored,
             "defined": self._defined,
             "before": self._before,
+            "roots": self._roots,
             "set_aside": sorted(self.set_aside.items()),
         }
 
     def restore(self, state: State) -> None:
         self.atoms = [[Atom(*row) for row in rows] for rows in state["atoms"]]
         self._defined, self._before = state["defined"], state["before"]
+        self._roots = state.get("roots", self._roots)
         self.set_aside = dict(state["set_aside"])
         self._link()
 
     @property
     def program_bytes(self) -> list[int]:
-        """For each module, its program's size without a policy."""
-        sizes = zip(self._before[:-1], self._corpus.programs, strict=True)
-        return [size for size, program in sizes for _ in program.modules]
+        """For each module, the size without a policy of the largest program that has it."""
+        sizes = [0] * len(self.modules)
+        for size, members in zip(self._before[:-1], self._corpus.members, strict=True):
+            for number in members:
+                sizes[number] = max(sizes[number], size)
+        return sizes
 
     @property
     def active(self) -> list[int]:
@@ -104,10 +110,18 @@ class Scoreboard:
         self._progress.note(f"Set aside: {error}")
 
     def shares(self, pricing: Pricing = Pricing.EVEN) -> list[Shares]:
-        """Each module's shares in its program, as last scored."""
-        return [
-            each for linked, defined in self._linked for each in linked.shares(defined, pricing)
-        ]
+        """Each module's shares in the largest program that has it, as last scored.
+
+        A function is dead only if no program keeps it.
+        """
+        found: dict[int, Shares] = {}
+        programs = zip(self._linked, self._corpus.members, strict=True)
+        for linked, members in sorted(programs, key=lambda row: -row[0].size):
+            own = linked.shares([self._defined[number] for number in members], pricing)
+            for number, shares in zip(members, own, strict=True):
+                first = found.setdefault(number, shares)
+                found[number] = replace(first, dead=first.dead & shares.dead)
+        return [found[number] for number in range(len(self.modules))]
 
     def score(self) -> Score:
         """Link the current `atoms`."""
@@ -116,9 +130,12 @@ class Scoreboard:
 
     def _link(self) -> list[int]:
         """Each program's size, and last that of the held-out modules on their own."""
-        self._scored, self._linked, start = list(self.atoms), [], 0
-        for program in self._corpus.programs:
-            span = slice(start, start := start + len(program.modules))
-            self._linked.append((Linked(self.atoms[span], program.link), self._defined[span]))
-        sizes = [linked.size for linked, _ in self._linked]
+        self._scored = list(self.atoms)
+        programs = zip(self._corpus.programs, self._corpus.members, self._roots, strict=True)
+        self._linked = [
+            Linked([self.atoms[number] for number in members], program.link, roots)
+            for program, members, roots in programs
+        ]
+        self._roots = [sorted(linked.roots) for linked in self._linked]
+        sizes = [linked.size for linked in self._linked]
         return [*sizes, Linked([self.atoms[i] for i in sorted(self.held_out)], Link()).size]

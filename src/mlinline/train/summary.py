@@ -42,3 +42,12 @@ class Summary:
     sites: int | None = None
     thin_lto: bool | None = None
     after_shipped: bool | None = None
+
+    @property
+    def warnings(self) -> list[str]:
+        if self.best_round:
+            return []
+        return [
+            f"{'tuning' if self.stage == 'tune' else 'training'} did not beat its start in "
+            f"{self.rounds} rounds, so the policy is the one that it started from"
+        ]

@@ -44,6 +44,7 @@ class PolicyDecider : public Decider {
 public:
   PolicyDecider(const Policy &P, const llvm::Module &M);
   bool decide(const Question &Q) override;
+  const std::map<int64_t, unsigned> &askedSites() const { return Asked; }
 
 private:
   const Policy &P;

@@ -20,7 +20,8 @@ std::optional<Policy> Loaded;
 std::string LoadError;
 
 /// Appends "<policy digest> <decisions>" to the file $MLINLINE_AUDIT, which is
-/// how `mlinline evaluate` knows that the policy did the work.
+/// how `mlinline evaluate` knows that the policy did the work. A line
+/// "site <key>" follows for each tuned call site that the code still has.
 class AuditedDecider : public PolicyDecider {
 public:
   using PolicyDecider::PolicyDecider;
@@ -36,8 +37,14 @@ public:
       return;
     std::error_code EC;
     raw_fd_ostream Audit(Path, EC, sys::fs::OF_Append);
-    if (!EC)
-      Audit << (Loaded->digest() + " " + Twine(Decisions) + "\n").str();
+    std::string Lines =
+        (Loaded->digest() + " " + Twine(Decisions) + "\n").str();
+    for (const auto &[Key, Times] : askedSites())
+      Lines += "site " + std::to_string(Key) + "\n";
+    if (!EC) {
+      Audit.SetUnbuffered(); // One write, since other compiles append too.
+      Audit << Lines;
+    }
   }
 
 private:

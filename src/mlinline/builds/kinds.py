@@ -1,0 +1,37 @@
+"""Chooses the kind of a build."""
+
+import contextlib
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+
+from mlinline.builds import cmake, recording
+from mlinline.builds.build import Build
+from mlinline.builds.cmake_folder import CMakeFolder
+from mlinline.builds.recorded import RecordedBuild
+from mlinline.corpus import objects
+from mlinline.support import require_outside
+from mlinline.toolchain import Context
+
+
+def folder_of(path: Path) -> Path | None:
+    """The build that `path` is, or whose compilation database it is."""
+    folder = (
+        path.resolve().parent if path.is_file() and path.suffix not in objects.SUFFIXES else path
+    )
+    return folder if recording.is_recording(folder) or cmake.is_cmake_build(folder) else None
+
+
+@contextlib.contextmanager
+def opened(folder: Path, out: Path | None, context: Context) -> Iterator[Build]:
+    """Its programs are made again below `out`, or else in a scratch folder."""
+    with tempfile.TemporaryDirectory(prefix="mlinline-") as name:
+        scratch = Path(name).resolve()
+        out = out or scratch / "out"
+        for side in ("before", "policy"):
+            require_outside(out / side, folder)
+        if recording.is_recording(folder):
+            cmake.require_apart(out, folder)
+            yield RecordedBuild(recording.load(folder), out, scratch, context)
+        else:
+            yield CMakeFolder(folder, out, scratch, context)

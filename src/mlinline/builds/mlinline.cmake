@@ -1,0 +1,58 @@
+# mlinline_apply(<target>... [POLICY <file>] [LTO full|thin])
+#
+# Builds the targets under an inlining policy, by default a shipped one. When the policy file
+# changes, or mlinline's cache is cleared, the next build configures and compiles again.
+# MLINLINE_COMMAND is how to run mlinline, if it is not on PATH. Needs CMake 3.19.
+
+function(mlinline_apply)
+  cmake_parse_arguments(PARSE_ARGV 0 arg "" "POLICY;LTO" "")
+  if(NOT MLINLINE_COMMAND)
+    find_program(MLINLINE_COMMAND mlinline REQUIRED)
+  endif()
+  set(compiler "${CMAKE_C_COMPILER}")
+  set(kind "${CMAKE_C_COMPILER_ID}")
+  if(CMAKE_CXX_COMPILER_LOADED)
+    set(compiler "${CMAKE_CXX_COMPILER}")
+    set(kind "${CMAKE_CXX_COMPILER_ID}")
+  endif()
+  if(NOT kind MATCHES "Clang")
+    message(FATAL_ERROR "mlinline: the compiler is ${kind}, and a policy needs Clang.")
+  endif()
+  # The plugin must be built for the LLVM that this very compiler belongs to.
+  get_filename_component(compiler "${compiler}" REALPATH)
+  get_filename_component(prefix "${compiler}/../.." ABSOLUTE)
+  set(options "--llvm=${prefix}")
+  if(arg_POLICY)
+    get_filename_component(policy "${arg_POLICY}" ABSOLUTE)
+    list(APPEND options "--policy=${policy}")
+    set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS "${policy}")
+  endif()
+  if(arg_LTO)
+    list(APPEND options "--lto=${arg_LTO}")
+  endif()
+  execute_process(COMMAND ${MLINLINE_COMMAND} flags --json ${options}
+                  OUTPUT_VARIABLE answer ERROR_VARIABLE said RESULT_VARIABLE failed)
+  if(failed)
+    message(FATAL_ERROR "mlinline flags: ${failed}\n${said}")
+  endif()
+
+  foreach(step compile link)
+    set(line "")
+    string(JSON count LENGTH "${answer}" ${step})
+    while(count GREATER 0)
+      math(EXPR count "${count} - 1")
+      string(JSON word GET "${answer}" ${step} ${count})
+      string(PREPEND line " \"${word}\"")
+      if(word MATCHES "-plugin=(.*)")
+        set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS "${CMAKE_MATCH_1}")
+      endif()
+    endwhile()
+    # SHELL keeps the words together, where CMake would drop a repeated -Xclang.
+    if(line AND step STREQUAL "compile")
+      set_property(TARGET ${arg_UNPARSED_ARGUMENTS} APPEND PROPERTY COMPILE_OPTIONS
+                   "$<$<COMPILE_LANGUAGE:C,CXX>:SHELL:${line}>")
+    elseif(line)
+      set_property(TARGET ${arg_UNPARSED_ARGUMENTS} APPEND PROPERTY LINK_OPTIONS "SHELL:${line}")
+    endif()
+  endforeach()
+endfunction()

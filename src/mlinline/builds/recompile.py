@@ -1,0 +1,67 @@
+"""Runs a recorded compile again, from the kept sources, with the user's own Clang and flags."""
+
+import os
+import re
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from mlinline.builds.mirror import Mirror
+from mlinline.builds.recording import Command
+from mlinline.compile.flags import quietly
+from mlinline.corpus import Skip, command, driver
+from mlinline.corpus.units import run_clang
+
+_INPUT = re.compile(r"(--config=|-f[\w-]+=(?:[^/=]+=)?|)(/[^=]*)")
+
+
+@dataclass(frozen=True)
+class Job:
+    """The part of a compile that Clang's driver has left to `clang -cc1`."""
+
+    recorded: Command
+    mirror: Mirror
+    arguments: list[str]  # Without any file that it writes, and ending in `-x LANGUAGE FILE`.
+    assembler: list[str]  # An outside one, if the build uses that.
+
+    @staticmethod
+    def of(
+        recorded: Command, contents: Mapping[str, Path], flags: Sequence[str], scratch: Path
+    ) -> "Job":
+        """Raises Skip if it is not C or C++."""
+        mirror = Mirror(scratch, recorded, contents)
+        program, *words = (word for word in recorded.argv if not driver.SAVES_TEMPS.match(word))
+        # The driver checks that its inputs exist, and knows nothing of overlays.
+        words = [m[1] + mirror.if_kept(m[2]) if (m := _INPUT.fullmatch(w)) else w for w in words]
+        end = words.index("--") if "--" in words else len(words)
+        words[end:end] = quietly(list(flags))
+        jobs = [
+            list(map(mirror.original, job))
+            for job in driver.jobs([program, *words], mirror.directory, recorded.env)
+        ]
+        for number, job in enumerate(jobs):
+            if job[1] == "-cc1" and recorded.source in ("", job[-1]) and "-E" not in job:
+                assembler = jobs[number + 1] if "-S" in job and jobs[number + 1 :] else []
+                return Job(recorded, mirror, command.without_side_files(job[1:]), assembler)
+        raise Skip("not C or C++")
+
+    def run(self, arguments: Sequence[str], env: Mapping[str, str] | None = None) -> None:
+        """Run `clang -cc1` where it sees the kept files. Raises Skip."""
+        # The copies of a precompiled header's sources have other times.
+        own = ["-ivfsoverlay", str(self.mirror.overlay()), "-fno-validate-pch", "-w"]
+        if "-fmodules" in arguments:
+            own.append(f"-fmodules-cache-path={self.mirror.root.with_name('modules')}")
+        argv = [self.recorded.argv[0], *arguments, *own]
+        run_clang(argv, self.mirror.directory, self.recorded.env | dict(env or {}))
+
+    def make(self, out: Path, env: Mapping[str, str]) -> Counter[str]:
+        """Write the object, and return the bytes of each function's stack frame. Raises Skip."""
+        frames, first = out.with_suffix(".su"), out.with_suffix(".s") if self.assembler else out
+        self.run([*self.arguments, "-stack-usage-file", str(frames), "-o", str(first)], env)
+        if self.assembler:
+            at = self.assembler.index("-o")
+            run_clang([*self.assembler[:at], "-o", out, first], self.mirror.directory)
+        rows = os.fsdecode(frames.read_bytes()).splitlines() if frames.exists() else []
+        fields = (row.rsplit("\t", 2) for row in rows)
+        return Counter({place.rpartition(":")[2]: int(size) for place, size, _ in fields})

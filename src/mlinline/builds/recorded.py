@@ -1,0 +1,160 @@
+"""A recording as a Build."""
+
+import os
+import shutil
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from mlinline.builds import proof, recorder, recording, relink, supply
+from mlinline.builds.build import Remade
+from mlinline.builds.recording import Command, Recording
+from mlinline.builds.replay import Products, Replay
+from mlinline.compile import Flags
+from mlinline.corpus.extract import Supply
+from mlinline.model import Stage
+from mlinline.support import MlinlineError, files, require_replaceable
+from mlinline.toolchain import Context, llvm, symbols
+
+BEFORE, AFTER = "before", "policy"
+_MARK = ".mlinline-replay"
+
+
+def _is_ours(folder: Path) -> bool:
+    return any((folder / name).is_file() for name in (_MARK, "mlinline-build.json"))
+
+
+def _own_context(stored: Recording, context: Context) -> Context:
+    """A plugin fits one LLVM, and the build's compiler is never exchanged for ours."""
+    programs = {os.path.realpath(each.argv[0]) for each in stored.compiles}
+    for program in sorted(programs | {each.argv[0] for each in stored.links}):
+        if not os.path.isfile(program):
+            raise MlinlineError(f"the build used {program}, which is gone. Install it again.")
+    if (banners := {llvm.banner_of(Path(each)) for each in programs}) != {stored.compiler}:
+        raise MlinlineError(
+            f"the build was recorded with {stored.compiler}, and its compilers are now "
+            f"{' and '.join(sorted(banners))}. Record it again, with one Clang."
+        )
+    if any("-inliner-interactive-channel" in w for each in stored.compiles for w in each.argv):
+        raise MlinlineError("the build runs through `mlinline launch`. Record it without that.")
+    prefix = Path(min(programs)).parents[1]
+    if not context.llvm and not os.environ.get("MLINLINE_LLVM"):
+        llvm.require_usable(prefix, f"the build's compiler is {stored.compiler}")
+        return replace(context, llvm=prefix)
+    if context.toolchain.banner != stored.compiler:
+        raise MlinlineError(
+            f"the build's compiler is {stored.compiler}, but the chosen LLVM is "
+            f"{context.toolchain.banner}. Give --llvm {prefix}, or build with that one."
+        )
+    return context
+
+
+class RecordedBuild:
+    def __init__(self, stored: Recording, out: Path, scratch: Path, context: Context) -> None:
+        self.context, self._out = _own_context(stored, context), out.resolve()
+        self._as_recorded = Replay(stored, scratch, self.context)
+        self._replay = self._as_recorded.without_ours() or self._as_recorded
+        self._links = {
+            link.name: link
+            for link in self._replay.stored.links
+            if link.name and not link.is_partial
+        }
+        self.programs, self.warnings = stored.programs, recorder.gaps(stored)
+        if self._replay is not self._as_recorded:
+            self.warnings.append("the build already uses a policy, which the baseline leaves out")
+        self._baselines: dict[tuple[str, ...], Remade] = {}
+
+    def _own_binary(self, link: Command) -> Path | None:
+        """What the user's build gave."""
+        return self._replay.stored.file(link.digest)
+
+    def _why_different(self, made: Products) -> str:
+        changed = [
+            command.output
+            for command in self._as_recorded.stored.compiles
+            if (file := made.files.get(command))
+            and recording.digest_of(file.read_bytes()) != command.digest
+        ]
+        objects = (
+            f"{len(changed)} objects differ, first {changed[0]}" if changed else "no object differs"
+        )
+        return (
+            f"Of what it compiled, {objects}. The system's headers, libraries or tools may have "
+            "changed, or the build does not repeat itself. Record it again."
+        )
+
+    def baseline(self, names: Sequence[str]) -> Remade:
+        if (key := tuple(names)) in self._baselines:
+            return self._baselines[key]
+        self.context.progress.note("Replaying the build without a policy")
+        made = self._as_recorded.make(Flags())
+        for link in self._as_recorded.stored.links:
+            own = self._own_binary(link) if link.name in names else None
+            if own and (found := proof.differences(self.context.toolchain, own, made.files[link])):
+                raise MlinlineError(
+                    f"without a policy, the replay does not give your {link.name}, so there is no "
+                    f"verdict. What differs: {'; '.join(found[:4])}. {self._why_different(made)}"
+                )
+        if self._replay is not self._as_recorded:
+            made = self._replay.make(Flags())
+        return self._baselines.setdefault(key, self._place(made, self._fresh(BEFORE)))
+
+    def _fresh(self, side: str) -> Path:
+        require_replaceable(folder := self._out / side, _is_ours, "a build that mlinline made")
+        with files.staged_folder(folder) as draft:
+            (draft / _MARK).touch()
+        return folder
+
+    def _after(self) -> Path:
+        return self._fresh(AFTER)
+
+    def _place(self, made: Products, folder: Path) -> Remade:
+        for name, link in self._links.items():
+            (path := folder / name).parent.mkdir(parents=True, exist_ok=True)
+            path.unlink(missing_ok=True)
+            shutil.copy(made.files[link], path)
+            for alias in map(path.with_name, link.aliases):
+                if not alias.is_symlink():
+                    alias.symlink_to(path.name)
+        frames = {name: made.frames[link] for name, link in self._links.items()}
+        return Remade(folder, frames, made.audit)
+
+    def remake(self, flags: Flags) -> Remade:
+        if flags.link and (others := self._not_by_our_lld(self.programs)):
+            raise MlinlineError(
+                f"this policy decides in the link, so needs lld {self.context.toolchain.major}, "
+                f"but {others[0].name} is linked by {others[0].argv[0]}. Switch the build to "
+                "-fuse-ld=lld, or train a policy for it as it is."
+            )
+        return self._place(self._replay.make(flags), self._after())
+
+    def runnable(self, flags: Flags) -> dict[str, str]:
+        shared = [
+            self._out / AFTER / n for n, link in self._links.items() if "-shared" in link.argv
+        ]
+        if not shared:
+            return {}
+        toolchain, folder = self.context.toolchain, self._out / AFTER
+        if any(symbols.has_rpath(toolchain, folder / name) for name in self._links):
+            # That would win over any variable. A RUNPATH is of the same size, and does not.
+            self._place(self._replay.make(flags + Flags(link=("-Wl,--enable-new-dtags",))), folder)
+        folders = [*dict.fromkeys(str(path.parent) for path in shared)]
+        inherited = os.environ.get("LD_LIBRARY_PATH")
+        return {"LD_LIBRARY_PATH": os.pathsep.join([*folders, *([inherited] if inherited else [])])}
+
+    def _not_by_our_lld(self, names: Sequence[str]) -> list[Command]:
+        links = [self._links[name] for name in names]
+        fit = {
+            program: f"LLD {self.context.toolchain.version}" in llvm.version_text(Path(program))
+            for program in {link.argv[0] for link in links if relink.is_lld(link)}
+        }
+        return [link for link in links if not fit.get(link.argv[0])]
+
+    def stages(self, names: Sequence[str]) -> list[Stage]:
+        words = {word for each in self._replay.stored.compiles for word in each.argv}
+        if "-flto=thin" in words and names and not self._not_by_our_lld(self.programs):
+            return [Stage.THIN_LINK_AFTER_SHIPPED]
+        return [Stage.COMPILE]
+
+    def supply(self, names: Sequence[str], stage: Stage) -> Supply:
+        return supply.of(self._replay, [self._links[name] for name in names], stage)

@@ -1,0 +1,141 @@
+"""Runs a recorded link again, with the user's own linker, on objects that were made anew."""
+
+import os
+import re
+import shlex
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+from pathlib import Path
+
+from mlinline.builds import archives, recording
+from mlinline.builds.mirror import Mirror
+from mlinline.builds.recording import Command, Recording
+from mlinline.support import process
+from mlinline.toolchain import Toolchain
+
+Made = Callable[[str, str], Path | None]
+"""Gives the new form of a file, from its name and its recorded digest, if there is one."""
+
+# The values of these go into the output as they are, or name a part of the linker.
+_VERBATIM = re.compile(
+    r"--?(rpath|R|dynamic-linker|soname|h|plugin|load-pass-plugin|(dep)?audit|filter|auxiliary)"
+)
+_PATH = re.compile(r"(-[LTo]|-[^/]*=|)(/.*)", re.DOTALL)
+_CACHE = re.compile(r"--thinlto-cache-\w+=|--?plugin-opt=cache-\w+=")
+_FRAME = re.compile(r"Name: +StackSize\n(?:.*\n)*?Function: +'?([^'\n]+).*\n.*\n.*Bytes: +'(\d+)")
+
+
+def is_lld(link: Command) -> bool:
+    return "lld" in os.path.basename(os.path.realpath(link.argv[0])) + os.path.basename(
+        link.argv[0]
+    )
+
+
+def is_shared(magic: bytes) -> bool:
+    return magic.startswith(b"\x7fELF") and magic[16:18] in (b"\3\0", b"\0\3")
+
+
+@dataclass(frozen=True)
+class Linked:
+    output: Path
+    mirror: Mirror
+    said: str
+    frames: Counter[str]  # Of the functions that the link itself compiled.
+
+
+def run(
+    stored: Recording,
+    link: Command,
+    argv: Sequence[str],
+    made: Made,
+    scratch: Path,
+    toolchain: Toolchain,
+    env: Mapping[str, str],
+) -> Linked:
+    """Run `argv`, which is the link's own or a variant. It reads and writes only in `scratch`."""
+    contents = {name: made(name, each) or stored.file(each) for name, each in link.inputs.items()}
+    mirror = Mirror(scratch, link, contents)
+    libraries = [name for name, each in link.inputs.items() if is_shared(stored.magic(each))]
+    for name, digest in link.inputs.items():
+        if b"\0" not in (magic := stored.magic(digest)) or magic.startswith(b"!<"):
+            _refresh(name, contents[name].read_bytes(), link, made, mirror, toolchain)
+    words = _redirected(argv, mirror)
+    for name in named_by_path(stored, link):
+        if contents[name] == stored.file(link.inputs[name]):  # Not ours: only the original will do.
+            words = [name if word == mirror.inside(name) else word for word in words]
+    # GNU ld looks for the libraries' own libraries, in folders that we leave as they are.
+    folders = dict.fromkeys(mirror.place(name).parent for name in libraries)
+    words += [f"-rpath-link={folder}" for folder in folders]
+    remarks = scratch / "remarks"
+    if is_lld(link) and not any(word.startswith("--opt-remarks") for word in words):
+        words += ["--opt-remarks-filename", str(remarks), "--opt-remarks-passes", "prologepilog"]
+    # lld takes its flavour only from the command line itself.
+    lead = 3 if words[1] == "-flavor" else 1
+    (scratch / "words").write_bytes(os.fsencode(" ".join(map(_quoted, words[lead:]))))
+    output = mirror.place(link.output)
+    said = process.run(
+        [*words[:lead], f"@{scratch}/words"],
+        f"cannot link {link.name or link.output} again, as: {shlex.join(argv)[:2000]}",
+        cwd=mirror.directory,
+        env={**link.env, **env},
+    )
+    text = "".join(path.read_text(errors="replace") for path in scratch.glob("remarks*"))
+    return Linked(output, mirror, said, Counter({n: int(size) for n, size in _FRAME.findall(text)}))
+
+
+def _quoted(word: str) -> str:
+    return '"' + re.sub(r'(["\\])', r"\\\1", word) + '"'
+
+
+def named_by_path(stored: Recording, link: Command) -> list[str]:
+    """Shared libraries without a soname, which the output names by their absolute paths."""
+    given = [name for name in link.argv if name.startswith("/") and name in link.inputs]
+    shared = [name for name in given if is_shared(stored.magic(link.inputs[name]))]
+    output = stored.file(link.digest).read_bytes() if shared else b""
+    return [name for name in shared if b"\0%s\0" % os.fsencode(name) in output]
+
+
+def _redirected(argv: Sequence[str], mirror: Mirror) -> list[str]:
+    words = [argv[0]]
+    for before, word in pairwise(argv):
+        if _CACHE.match(word):
+            continue
+        verbatim = _VERBATIM.fullmatch(before) or _VERBATIM.fullmatch(word.partition("=")[0])
+        if not verbatim and (found := _PATH.fullmatch(word)):
+            word = found[1] + (
+                f"{mirror.root}{found[2]}" if before == "-o" else mirror.inside(found[2])
+            )
+        elif not verbatim and "/" in word and (before.startswith("-") or "=" in word):
+            mirror.place(word.rpartition("=")[2].removeprefix("-L"))  # It may be a map's folder.
+        words.append(word)
+    return words
+
+
+def _refresh(
+    name: str, content: bytes, link: Command, made: Made, mirror: Mirror, toolchain: Toolchain
+) -> None:
+    """Put new members into an archive, and the mirror's paths into a linker script."""
+    tool, failure = toolchain.tool("llvm-ar"), f"cannot make the archive {name} again."
+    if content.startswith(archives.REGULAR):
+        old = archives.members(content)
+        files = [made(each.name, recording.digest_of(each.content)) for each in old]
+        if any(files):
+            new = [
+                each._replace(content=file.read_bytes()) if file else each
+                for each, file in zip(old, files, strict=True)
+            ]
+            process.run([tool, "s", mirror.write(name, archives.unindexed(new))], failure)
+    elif content.startswith(archives.THIN):
+        paths = recording.thin_members(name, content)
+        places = [str(mirror.place(path)) if path in link.inputs else path for path in paths]
+        (archive := mirror.place(name)).unlink()
+        (listing := mirror.root.with_name("members")).write_bytes(
+            os.fsencode(" ".join(map(_quoted, places)))
+        )
+        process.run([tool, "qcs", "--thin", archive, f"@{listing}"], failure)
+    elif b"\0" not in content:
+        paths_in_script = r'(?<=")/[^"\n]+(?=")|(?<=[\s(,])/[\w.+-][^\s(),;"*]*'
+        text = re.sub(paths_in_script, lambda path: mirror.if_kept(path[0]), os.fsdecode(content))
+        mirror.write(name, os.fsencode(text))

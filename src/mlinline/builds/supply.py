@@ -1,0 +1,114 @@
+"""Gives a corpus the modules of a recording, and what each real link keeps of them."""
+
+import os
+import re
+import shutil
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
+
+from mlinline.builds import relink
+from mlinline.builds.recording import Command
+from mlinline.builds.replay import Products, Replay
+from mlinline.compile import flags
+from mlinline.corpus import Link, command, sources
+from mlinline.corpus.extract import Supply, Work
+from mlinline.corpus.units import Unit, unique_names
+from mlinline.model import Stage
+from mlinline.toolchain import symbols
+
+_STRIPS = ("-s", "--strip-all", "-x", "--discard-all")
+
+
+def of(replay: Replay, links: Sequence[Command], stage: Stage) -> Supply:
+    """With no link, all compiles are taken for one program."""
+    if not links:
+        return Supply([(_compile_units(replay, replay.stored.compiles), Link())])
+    toolchain = replay.context.toolchain
+    made = replay.make(flags.before_link(toolchain, stage))
+    surveys = []
+    for link in links:
+        argv = [*(word for word in link.argv if word not in _STRIPS), "-t", "-t"]
+        if stage.is_at_link:
+            argv += ["--save-temps=import"]
+        linked = replay.link(link, argv, made.copy())
+        surveys.append((link, linked, _taken(replay, link, linked.said)))
+    every = list(dict.fromkeys(each for _, _, taken in surveys for each in taken))
+    shared = dict(zip(every, _compile_units(replay, every), strict=True))
+    programs = []
+    for link, linked, taken in surveys:
+        work = [shared[each] for each in taken]
+        if stage.is_at_link:
+            work = _link_units(replay, link, linked, made, taken)
+        kept, exported = symbols.defined(toolchain, linked.output)
+        options = [word.lstrip("-") for word in link.argv if word.startswith("-")]
+        collects = [
+            word for word in options if word.endswith("gc-sections") and "print" not in word
+        ]
+        facts = Link(
+            gc_sections=collects[-1:] == ["gc-sections"],
+            icf="icf=all" in options,
+            dynamic=any(word.startswith(("dynamic-linker", "shared")) for word in options),
+            stage=stage,
+            kept=kept,
+            exported=exported,
+        )
+        programs.append((work, facts))
+    return Supply(programs)
+
+
+def _taken(replay: Replay, link: Command, trace: str | None) -> list[Command]:
+    """The compiles whose objects the link took. It takes from an archive only what it needs."""
+    lines = [
+        set(map(os.path.basename, re.split("[()]", line))) for line in (trace or "").split("\n")
+    ]
+    traced = set[str]().union(*lines)
+    found: list[Command] = []
+    for part in replay.stored.parts(link):
+        maker = replay.maker(part.name, part.digest)
+        if not maker or (part.archive and trace and os.path.basename(part.name) not in traced):
+            continue
+        if maker not in replay.stored.links:
+            found.append(maker)
+        elif maker.is_partial:
+            found += _taken(replay, maker, None)
+    return list(dict.fromkeys(found))
+
+
+def _source(compile_: Command) -> Path:
+    given = (word for word in compile_.argv[1:] if word in compile_.inputs)
+    source = next((word for word in given if sources.is_source(word)), compile_.output)
+    return Path(compile_.directory, compile_.source or source)
+
+
+def _compile_units(replay: Replay, compiles: Sequence[Command]) -> list[Work]:
+    def unit(compile_: Command) -> Unit:
+        scratch = replay.folder()
+        job = replay.job(compile_, (), replay.compile(), scratch)
+        command.require_optimised(job.arguments)
+        frontend = command.without_outputs(job.arguments)
+        job.run([*frontend, *sources.UNOPTIMISED, "-o", str(scratch / "module.bc")])
+        backend = [job.mirror.with_profile_kept(word) for word in command.backend(frontend[:-1])]
+        bitcode = (scratch / "module.bc").read_bytes()
+        shutil.rmtree(scratch)
+        return Unit(bitcode, backend, Path(compile_.directory))
+
+    replay.compile()
+    names = unique_names(list(map(_source, compiles)))
+    return [(name, partial(unit, each)) for name, each in zip(names, compiles, strict=True)]
+
+
+def _link_units(
+    replay: Replay, link: Command, linked: relink.Linked, made: Products, taken: Sequence[Command]
+) -> list[Work]:
+    """Each module as the real link was about to optimise it."""
+    job = replay.job(taken[0], (), made, replay.folder())
+    arguments = command.at_link_time(command.backend(job.arguments[:-1]))
+    root = linked.mirror.root
+    saved = sorted(root.rglob("*.3.import.bc"))
+
+    def unit(path: Path) -> Unit:
+        return Unit(path.read_bytes(), arguments, root, at_link=True)
+
+    names = unique_names([Path(re.sub(r"( at \d+\))?\.3\.import\.bc$", "", str(p))) for p in saved])
+    return [(f"{link.name}/{n}", partial(unit, p)) for n, p in zip(names, saved, strict=True)]

@@ -1,0 +1,171 @@
+"""Runs a command under Linux's ptrace, and tells a watcher what its processes run and read.
+
+Unlike a wrapper or a variable, this reaches every process of a build, whatever it does to PATH
+and the environment. A seccomp filter stops them only where they open a file.
+"""
+
+import contextlib
+import ctypes
+import os
+import platform
+import signal
+import struct
+import subprocess
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import IO, Protocol
+
+from mlinline.support import MlinlineError
+
+_TRACEME, _CONT, _SETOPTIONS, _GETEVENTMSG, _GET_SYSCALL_INFO = 0, 7, 0x4200, 0x4201, 0x420E
+_FORK, _VFORK, _CLONE, _EXEC, _EXIT, _SECCOMP = 1, 2, 3, 4, 6, 7
+_KILL_WITH_US = 1 << 20
+_OPTIONS = _KILL_WITH_US | sum(1 << e for e in (_FORK, _VFORK, _CLONE, _EXEC, _EXIT, _SECCOMP))
+_ALL_OF_THIS_THREAD = 0x40000000 | 0x20000000  # __WALL and __WNOTHREAD.
+# Each machine's audit number, and for each call that opens a file, which argument names it.
+_OPENS = {"x86_64": (0xC000003E, {2: 0, 257: 1}), "aarch64": (0xC00000B7, {56: 1})}
+
+_libc = ctypes.CDLL(None, use_errno=True)
+
+
+class Watcher(Protocol):
+    """Each method runs while its process stands still."""
+
+    def executes(self, pid: int, parent: int | None) -> bool:
+        """The process has started a program. Returns whether that is a tool to follow.
+
+        `parent` is the followed process that it descends from, if any.
+        """
+
+    def reads(self, pid: int, path: str) -> None:
+        """The followed process, or something that it started, opens a file, which may not exist."""
+
+    def exits(self, pid: int, succeeded: bool) -> None: ...
+
+
+def _ptrace(request: int, pid: int, address: int = 0, data: object = 0) -> int:
+    argument = ctypes.c_long(data) if isinstance(data, int) else data
+    return int(_libc.ptrace(request, pid, ctypes.c_long(address), argument))
+
+
+def _filter() -> bytes:
+    load, equal, answer, allow, trace = 0x20, 0x15, 0x06, 0x7FFF0000, 0x7FF00000
+    machine, calls = _OPENS[platform.machine()]
+    program = [(load, 0, 0, 4), (equal, 1, 0, machine), (answer, 0, 0, allow), (load, 0, 0, 0)]
+    for number, argument in calls.items():
+        program += [(equal, 0, 1, number), (answer, 0, 0, trace | argument)]
+    return b"".join(struct.pack("HBBI", *row) for row in [*program, (answer, 0, 0, allow)])
+
+
+def _start(
+    argv: Sequence[str], env: Mapping[str, str], output: IO[bytes] | int
+) -> "subprocess.Popen[bytes]":
+    refusal = MlinlineError(
+        "recording needs Linux 5.3 or later on x86-64 or AArch64, and the right to use ptrace. "
+        "Leave any debugger, or start the container with --cap-add=SYS_PTRACE."
+    )
+    if platform.system() != "Linux" or platform.machine() not in _OPENS:
+        raise refusal
+    rules = ctypes.create_string_buffer(code := _filter(), len(code))
+    program = struct.pack("HP", len(code) // 8, ctypes.addressof(rules))
+    no_new_privileges = [ctypes.c_long(value) for value in (38, 1, 0, 0, 0)]
+
+    def submit() -> None:
+        if _ptrace(_TRACEME, 0) or _libc.prctl(*no_new_privileges):
+            raise OSError
+        if _libc.prctl(22, ctypes.c_long(2), program):
+            raise OSError
+
+    try:
+        return subprocess.Popen(argv, env=env, stdout=output, stderr=output, preexec_fn=submit)
+    except subprocess.SubprocessError as error:
+        raise refusal from error
+    except OSError as error:
+        raise MlinlineError(f"cannot run {argv[0]}: {error.strerror}. Check its name.") from error
+
+
+class _Family:
+    """The processes and threads under trace."""
+
+    def __init__(self, watcher: Watcher) -> None:
+        self._watcher = watcher
+        self.tools: dict[int, int | None] = {}  # For each one, the followed process that it serves.
+        self._early: set[int] = set()  # Seen before their parents reported them.
+        self._started: set[int] = set()
+        self._number = ctypes.c_ulong()
+        self._call = ctypes.create_string_buffer(88)
+
+    def begin(self, pid: int) -> None:
+        self.tools[pid] = None
+        self._started.add(pid)
+        _ptrace(_SETOPTIONS, pid, data=_OPTIONS)
+        self.stopped(pid, _EXEC, signal.SIGTRAP)
+
+    def ended(self, pid: int) -> None:
+        self.tools.pop(pid, None)
+        self._started.discard(pid)
+
+    def stopped(self, pid: int, event: int, number: int) -> None:
+        if pid not in self._started:  # Each starts with a stop that is meant for us.
+            self._started.add(pid)
+            number = 0
+            if pid not in self.tools:
+                self._early.add(pid)
+                return
+        tool = self.tools.get(pid)
+        if event == _SECCOMP and tool:
+            self._opens(pid, tool)
+        elif event in (_FORK, _VFORK, _CLONE):
+            self.tools[child := self._message(pid)] = tool
+            if child in self._early:
+                self._early.remove(child)
+                _ptrace(_CONT, child)
+        elif event == _EXEC and self._watcher.executes(pid, tool):
+            self.tools[pid] = pid
+        elif event == _EXIT and tool == pid:
+            self._watcher.exits(pid, not self._message(pid))
+        _ptrace(_CONT, pid, data=0 if event else number)
+
+    def _message(self, pid: int) -> int:
+        _ptrace(_GETEVENTMSG, pid, data=ctypes.byref(self._number))
+        return self._number.value
+
+    def _opens(self, pid: int, tool: int) -> None:
+        if _ptrace(_GET_SYSCALL_INFO, pid, len(self._call), self._call) < 0:
+            return
+        *arguments, which = struct.unpack_from("6QI", self._call, 32)
+        if not arguments[which + 1] & (os.O_ACCMODE | os.O_DIRECTORY):
+            with contextlib.suppress(OSError), open(f"/proc/{pid}/mem", "rb", 0) as memory:
+                name = os.pread(memory.fileno(), 4096, arguments[which]).partition(b"\0")[0]
+                self._watcher.reads(tool, os.fsdecode(name))
+
+
+def run(
+    argv: Sequence[str | Path], env: Mapping[str, str], output: IO[bytes] | int, watcher: Watcher
+) -> int:
+    """Return the command's exit code. What it leaves running is killed: it cannot work untraced."""
+    root, family = _start(list(map(str, argv)), env, output), _Family(watcher)
+    try:
+        os.waitpid(root.pid, 0)
+        family.begin(root.pid)
+        while root.returncode is None:
+            pid, status = os.waitpid(-1, _ALL_OF_THIS_THREAD)
+            if os.WIFSTOPPED(status):
+                family.stopped(pid, status >> 16, os.WSTOPSIG(status))
+                continue
+            family.ended(pid)
+            if pid == root.pid:
+                root.returncode = os.waitstatus_to_exitcode(status)
+        return root.returncode
+    finally:
+        for pid in family.tools:
+            with contextlib.suppress(ProcessLookupError):
+                os.kill(pid, signal.SIGKILL)
+        with contextlib.suppress(ChildProcessError):
+            while family.tools:
+                pid, status = os.waitpid(-1, _ALL_OF_THIS_THREAD)
+                if os.WIFSTOPPED(status):
+                    os.kill(pid, signal.SIGKILL)
+                    _ptrace(_CONT, pid)
+                else:
+                    family.ended(pid)

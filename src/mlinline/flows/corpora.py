@@ -1,0 +1,69 @@
+"""Gets a corpus out of whatever a command was given."""
+
+import contextlib
+import tempfile
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from mlinline.builds import cmake, kinds, recording
+from mlinline.builds.build import Build
+from mlinline.corpus import Corpus, Skipped, extract, store
+from mlinline.corpus.extract import Supply
+from mlinline.gate import evaluate
+from mlinline.support import MlinlineError, require_outside, require_replaceable
+from mlinline.toolchain import Context
+
+
+def _build_at(
+    path: Path, link_flags: str | None, context: Context, stack: contextlib.ExitStack
+) -> Build | None:
+    if recording.is_recording(path):
+        return stack.enter_context(kinds.opened(path, None, context))
+    if link_flags is not None or not cmake.is_cmake_build(path):
+        return None
+    try:
+        return stack.enter_context(kinds.opened(path, None, context))
+    except MlinlineError as error:
+        # Another compiler's build cannot be judged, but our Clang can still learn from its code.
+        context.progress.note(f"Reading only the compilation database of {path}: {error}")
+        return None
+
+
+def extracted(
+    inputs: Sequence[Path],
+    out: Path,
+    context: Context,
+    link_flags: str | None = None,
+    binaries: Sequence[str] = (),
+) -> tuple[Corpus, Skipped, Context]:
+    """Write a corpus to `out`. A build brings its own links, and its own LLVM."""
+    require_replaceable(out, store.is_corpus, "a corpus")
+    with contextlib.ExitStack() as stack:
+        given: list[Path | Supply] = []
+        for path in inputs:
+            build = _build_at(path, link_flags, context, stack)
+            if not build:
+                given.append(path)
+                continue
+            require_outside(out, path)
+            names = evaluate.chosen(build, binaries) if build.programs or binaries else []
+            context = build.context
+            given.append(build.supply(names, build.stages(names)[0]))
+        if binaries and not any(isinstance(each, Supply) for each in given):
+            raise MlinlineError(
+                "only a recording or a CMake build folder has programs to choose from. "
+                "Leave out --binary."
+            )
+        flags = cmake.link_flags if link_flags is None else lambda _: link_flags
+        return *extract.extract(given, out, context, flags), context
+
+
+@contextlib.contextmanager
+def opened(path: Path, context: Context) -> Iterator[tuple[Corpus, Context]]:
+    """The corpus at `path`, or that of the recording there."""
+    if not recording.is_recording(path):
+        yield extract.load(path, context.toolchain), context
+        return
+    with tempfile.TemporaryDirectory(prefix="mlinline-") as scratch:
+        corpus, _, context = extracted([path], Path(scratch, "corpus"), context)
+        yield corpus, context

@@ -1,0 +1,230 @@
+"""Builds of every kind, recorded and replayed."""
+
+import json
+import os
+import shutil
+import subprocess
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from mlinline import MlinlineError
+from mlinline.builds import archives, recording
+from mlinline.corpus import store
+
+
+@pytest.fixture
+def make(user, toolchain, program):
+    return [program("make"), "-B", "-j2", f"CC={toolchain.clang}"]
+
+
+def with_flags(command, flags):
+    return [*command, "MORE=" + " ".join(f"'{flag}'" for flag in flags)]
+
+
+@pytest.mark.parametrize(
+    "own",
+    [[], ["-fuse-ld=lld", "-g", "-gsplit-dwarf"], ["-fuse-ld=lld", "-flto=thin"], ["-flto"]],
+    ids=" ".join,
+)
+def test_make_gives_the_sizes_of_a_build_by_hand(user, make, own):
+    make += ["THIN=T"] if "-g" in own else []
+    made = json.loads(user.record(*with_flags(make, own)).stdout)
+    assert (made["binaries"], made["warnings"]) == (["libtally.so", "one", "two"], [])
+    report = user.judge(user.recording, "--check=sh -c './one && ./two'")
+    assert report["check"] == "passed"
+    user.agrees_by_hand(report, ".", lambda flags: user.tree.run(*with_flags(make, own + flags)))
+
+
+def test_a_recording_outlives_its_tree_and_can_be_moved(user, make, cli, tmp_path):
+    user.record(*make)
+    shutil.rmtree(user.tree.root)
+    moved = user.recording.rename(tmp_path / "moved")
+    options = ["--rounds=1", "--binary=./two", "--binary=libtally.so", "--check=./two"]
+    report = cli.json("run", moved, "--out", user.out, *options, code=None)
+    assert [row["name"] for row in report["binaries"]] == ["two", "libtally.so"]
+    assert report["check"] == "passed" and not user.tree.root.exists()
+    tuned = cli.json("tune", moved, "--out", tmp_path / "tuned", "--rounds=2")
+    assert tuned["estimate"]["policy_bytes"] < tuned["estimate"]["baseline_bytes"]
+
+
+def test_the_check_loads_the_library_that_was_made_again(user, make, cli):
+    user.record(*make)
+    check = "--check=sh -c 'ldd ./two | grep {build}/libtally.so'"
+    report = cli.json("evaluate", user.recording, "--out", user.out, check, code=None)
+    assert report["check"] == "passed"
+
+
+def test_a_corpus_has_each_program_with_what_its_link_took(user, make, cli):
+    user.tree.write({"three.c": (user.tree.root / "two.c").read_text()})
+    clang = user.toolchain.clang
+    link = f"{clang} -Oz -Iinclude three.c libtally.a -o three"
+    user.record("sh", "-c", f"make CC={clang} one && {link}")
+    cli("corpus", user.recording, "--out", user.out)
+    corpus = store.load(user.out)
+    assert [[m.name for m in each.modules] for each in corpus.programs] == [
+        ["one.c", "count.c"],
+        ["three.c", "count.c"],
+    ]
+    assert len(corpus.modules) == 3
+    assert [each.link.gc_sections for each in corpus.programs] == [True, False]
+
+
+def test_other_compilers_partial_links_headers_and_time_stamps(user, program):
+    clang, gcc = user.toolchain.clang, program("gcc")
+    user.tree.write(
+        {
+            "stamp.c": "const char stamp[] = __DATE__ __TIME__;\n",
+            "nop.S": ".text\nnop\n.section .note.GNU-stack\n",
+            "build.sh": f"""set -e
+{clang} -Oz -x c-header include/tally.h -o tally.pch
+{clang} -Oz -Iinclude -include-pch tally.pch $MORE -c count.c
+env -i {clang} -Oz -Iinclude -fno-integrated-as $MORE -c one.c -o draft.o && mv draft.o one.o
+{clang} -Oz -c stamp.c nop.S
+{gcc} -Os -Iinclude -c spare.c
+ld -r count.o stamp.o nop.o -o part.o
+{gcc} -shared spare.o count.o -o libspare.so
+{gcc} one.o part.o -Wl,--no-as-needed "$PWD/libspare.so" -o draft && mv draft one && sleep 1
+""",
+        }
+    )
+    assert not json.loads(user.record("sh", "build.sh").stdout)["warnings"]
+    report = user.judge(user.recording)
+
+    def build(flags):
+        user.tree.run("sh", "build.sh", env=os.environ | {"MORE": " ".join(flags)})
+
+    user.agrees_by_hand(report, ".", build)
+
+
+def test_meson_with_the_documented_line(user, program, cli):
+    def setup(flags):
+        shutil.rmtree(user.tree.root / "build", ignore_errors=True)
+        line = " ".join(["-Oz", *flags])
+        options = ["--buildtype=plain", f"-Dc_args={line}", f"-Dc_link_args={line}"]
+        env = os.environ | {"CC": str(user.toolchain.clang)}
+        user.tree.run(program("meson"), "setup", "build", *options, env=env)
+
+    setup([])
+    user.record("meson", "compile", "-C", "build")
+    report = user.judge(user.recording)
+    user.agrees_by_hand(report, ".", lambda f: (setup(f), user.tree.run("ninja", "-C", "build")))
+
+
+GN = """
+toolchain("clang") {
+  tool("cc") {
+    command = "CLANG {{include_dirs}} {{cflags}} -c {{source}} -o {{output}}"
+    outputs = [ "{{source_name_part}}.o" ]
+  }
+  tool("link") {
+    command = "CLANG {{ldflags}} @one.rsp -o {{output}}"
+    rspfile = "one.rsp"
+    rspfile_content = "{{inputs}}"
+    outputs = [ "{{target_output_name}}" ]
+  }
+  tool("stamp") {
+    command = "touch {{output}}"
+  }
+}
+declare_args() {
+  mlinline = ""
+}
+config("mlinline") {
+  if (mlinline != "") {
+    found = exec_script(mlinline, [ "flags", "--json" ], "json")
+    cflags = found.compile
+    ldflags = found.link
+  }
+}
+executable("one") {
+  sources = [ "one.c", "count.c" ]
+  include_dirs = [ "include" ]
+  cflags = [ "-Oz" ]
+  configs = [ ":mlinline" ]
+}
+"""
+
+
+def test_gn_with_the_documented_lines(user, program, cli, tmp_path):
+    user.tree.write(
+        {
+            ".gn": 'buildconfig = "//CONFIG.gn"\nscript_executable = ""\n',
+            "CONFIG.gn": 'set_default_toolchain("//:clang")\n',
+            "BUILD.gn": GN.replace("CLANG", str(user.toolchain.clang)),
+        }
+    )
+    (tmp_path / "mlinline").write_text(f'#!/bin/sh\nexec {" ".join(cli.argv)} "$@"\n')
+    (tmp_path / "mlinline").chmod(0o755)
+    user.tree.run(program("gn"), "gen", "out")
+    user.record("ninja", "-C", "out")
+
+    def build(_):
+        user.tree.run("gn", "gen", "out", f'--args=mlinline="{tmp_path}/mlinline"', env=cli.env)
+        user.tree.run("ninja", "-C", "out")
+
+    user.agrees_by_hand(user.judge(user.recording), ".", build)
+
+
+def test_it_says_what_it_could_not_see(user, make, program):
+    assert "exited with 3" in user.record("sh", "-c", "exit 3", code=2).stderr
+    assert "cannot run" in user.record("no-such-build", code=2).stderr
+    assert "compiles with GCC" in user.record(*make, f"CC={program('gcc')}", code=2).stderr
+    user.tree.run(*make)
+    assert "clean it first" in user.record("make", code=2).stderr
+    assert not user.recording.exists()
+    (user.tree.root / "one.o").unlink()
+    said = user.record("make", make[-1]).stdout
+    assert "2 linked objects by Clang, such as libtally.a(count.o)" in said
+    report = user.cli.json("evaluate", user.recording, "--out", user.out, code=None)
+    assert "were not compiled while recording" in report["warnings"][0]
+
+
+def test_a_warm_ccache_hides_nothing(user, make, program, tmp_path):
+    make[-1], env = f"CC={program('ccache')} {user.toolchain.clang}", {"CCACHE_DIR": str(tmp_path)}
+    user.tree.run(*make, env=os.environ | env)
+    made = json.loads(user.record(*make, env=env).stdout)
+    assert (made["compiles"], made["warnings"]) == (6, [])
+
+
+def test_a_replay_that_differs_gives_no_verdict(user, make, cli):
+    user.record(*make, "one")
+    index = user.recording / recording.INDEX
+    index.write_text(index.read_text().replace('"-Oz"', '"-O1"'))
+    said = cli.refusal("evaluate", user.recording, "--out", user.out)
+    assert "does not give your one" in said and ".text has" in said and "objects differ" in said
+    assert not (user.out / "report.json").exists()
+
+
+def test_a_build_by_another_clang_is_judged_with_that_one(user, make, cli, llvm19):
+    user.record(*make, f"CC={llvm19}/bin/clang", "one")
+    arguments = ["evaluate", user.recording, "--out", user.out]
+    assert "version 19" in cli.json(*arguments, code=None)["compiler"]
+    assert f"--llvm {llvm19}" in cli.refusal(*arguments, "--llvm", user.toolchain.prefix)
+
+
+def test_format_1_opens(data):
+    stored = recording.load(data / "formats/recording-1")
+    assert stored.programs == ["board"] and len(stored.compiles) == 2
+    assert [part.name for part in stored.parts(stored.links[0])][-2:] == ["board.o", "count.o"]
+
+
+@given(st.data())
+def test_a_damaged_recording_is_named(data, tmp_path_factory, draws):
+    root = shutil.copytree(data / "formats/recording-1", tmp_path_factory.mktemp("r") / "r")
+    file = draws.draw(st.sampled_from(sorted(p for p in root.rglob("*") if p.is_file())))
+    content = file.read_bytes()
+    file.write_bytes(content[: draws.draw(st.integers(0, len(content) - 2))])
+    with pytest.raises(MlinlineError, match="Record the build again"):
+        recording.load(root)
+
+
+NAMES = st.text("ab. -é", min_size=1, max_size=30).filter(lambda name: name.strip(". ") == name)
+
+
+@given(st.lists(st.builds(archives.Member, NAMES, st.binary(max_size=9)), max_size=4))
+def test_llvm_ar_and_we_read_each_others_archives(toolchain, tmp_path, members):
+    (file := tmp_path / "a.a").write_bytes(archives.unindexed(members))
+    subprocess.run([toolchain.tool("llvm-ar"), "s", file], check=True)
+    assert archives.members(file.read_bytes()) == members

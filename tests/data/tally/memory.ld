@@ -1,0 +1,4 @@
+MEMORY {
+  FLASH (rx) : ORIGIN = 0, LENGTH = 64K
+  RAM (rw) : ORIGIN = 0x20000000, LENGTH = 16K
+}

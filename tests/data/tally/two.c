@@ -1,0 +1,3 @@
+#include "tally.h"
+
+int main(int n, char **words) { return !count(n + !words); }
