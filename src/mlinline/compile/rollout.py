@@ -35,7 +35,10 @@ Pair = tuple[int, int]
 """A caller and a callee."""
 
 Script = Mapping[Pair, str]
-"""Answers for a pair's calls, as "0" and "1", in the order asked. The last one repeats."""
+"""Answers for a pair's calls, as "0" and "1", in the order asked. The last one repeats.
+
+A call that a rule decides uses up its answer, and ignores it.
+"""
 
 _FIXED = 2  # Added to an action that was not the policy's to take.
 
@@ -55,7 +58,8 @@ class Rollout:
     decisions: NDArray[np.void]
     atoms: list[Atom]
     text_bytes: int  # The `text` column of llvm-size for the object.
-    fixed: NDArray[np.void]  # The heuristic's decisions, in callers that a profile keeps fast.
+    fixed: NDArray[np.void]  # The decisions that a rule took from the policy.
+    logged: NDArray[np.void]  # Both kinds, in the order taken.
 
 
 class Note(NamedTuple):
@@ -63,6 +67,8 @@ class Note(NamedTuple):
 
     heuristic: bool
     place: str  # "file:line:column", if the module has debug information.
+    rule: str  # The rule that decided, or "" if the policy did.
+    own_answer: bool  # What the policy says, or would have said but for the rule.
 
 
 def _lines(script: Script) -> list[tuple[int, int, str]]:
@@ -105,12 +111,13 @@ class Session:
         stored = policy and self.server.stored(policy)
         return self._compile("compile", policy=stored, script=_lines(script or {}))
 
-    def annotate(self, policy: Policy) -> tuple[Rollout, list[Note]]:
-        """Compile, and return a note for each decision."""
+    def annotate(self, policy: Policy, *, ruled: bool = False) -> tuple[Rollout, list[Note]]:
+        """Compile, and return a note for each of `decisions`, or with `ruled` each of `logged`."""
         stored = self.server.stored(policy)
         rollout = self._compile("compile", policy=stored, script=[], notes="notes")
         lines = (self.server.scratch / "notes").read_bytes().splitlines()
-        return rollout, [Note(*json.loads(line)) for line in lines]
+        notes = [Note(*json.loads(line)) for line in lines]
+        return rollout, [note for note in notes if ruled or not note.rule]
 
     def sample(self, policy: Policy, temperature: float, seed: int) -> Rollout:
         """Compile, drawing each decision with the chance that the policy's score gives it."""
@@ -143,7 +150,8 @@ class Session:
     def _compile(self, op: str, **arguments: object) -> Rollout:
         reply = self.server.ask(op, "atoms", object=self.object_file.name, log="log", **arguments)
         log = (self.server.scratch / "log").read_bytes() if op == "compile" else b""
-        logged = np.frombuffer(log, DECISION)
-        free, fixed = logged[logged["action"] < _FIXED], logged[logged["action"] >= _FIXED]
-        fixed["action"] -= _FIXED
-        return Rollout(free, [Atom(*row) for row in reply["atoms"]], reply["text_bytes"], fixed)
+        logged = np.frombuffer(log, DECISION).copy()
+        ruled = logged["action"] >= _FIXED
+        logged["action"] %= _FIXED
+        atoms = [Atom(*row) for row in reply["atoms"]]
+        return Rollout(logged[~ruled], atoms, reply["text_bytes"], logged[ruled], logged)

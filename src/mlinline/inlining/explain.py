@@ -27,7 +27,8 @@ class Call:
     callee: str
     heuristic: bool
     policy: bool
-    flip_bytes: int | None  # None in a function that the optimiser made.
+    flip_bytes: int | None  # None under a rule, and in a function that the optimiser made.
+    rule: str  # The rule that decided in the policy's place, or "".
 
 
 def _survey(session: Session, policy: Policy) -> tuple[list[Atom], list[str]]:
@@ -36,21 +37,22 @@ def _survey(session: Session, policy: Policy) -> tuple[list[Atom], list[str]]:
 
 def _explain(session: Session, order: tuple[str, Policy, Shares, set[int] | None]) -> list[Call]:
     module, policy, shares, callers = order
-    rollout, notes = session.annotate(policy)
+    rollout, notes = session.annotate(policy, ruled=True)
     worth: dict[int, int] = {}
     if len(rollout.decisions):
         with flips.Bench.of(session, rollout, shares) as bench:
             rows: dict[flips.Flip, int] = {}
-            for pair, numbers in flips.rows_by_pair(rollout.decisions).items():
-                if callers is None or pair[0] in callers:
+            ruled = flips.rows_by_pair(rollout.fixed)
+            for pair, numbers in flips.rows_by_pair(rollout.logged).items():
+                if pair not in ruled and (callers is None or pair[0] in callers):
                     worth |= dict.fromkeys(numbers, 0)
-                    if bench.may_flip(pair[0]):
+                    if bench.may_flip(*pair):
                         singles = flips.single_calls({pair: bench.answers(*pair)})
                         rows |= zip(singles, numbers, strict=True)
             for outcomes in bench.sweep(list(rows), float("inf")):
                 worth |= {rows[each.flip]: round(each.added_bytes) for each in outcomes}
     names = session.labels
-    decisions = rollout.decisions[["caller", "callee", "action"]].tolist()
+    decisions = rollout.logged[["caller", "callee", "action"]].tolist()
     return [
         Call(
             module,
@@ -60,6 +62,7 @@ def _explain(session: Session, order: tuple[str, Policy, Shares, set[int] | None
             note.heuristic,
             bool(action),
             worth.get(row),
+            note.rule,
         )
         for row, ((caller, callee, action), note) in enumerate(zip(decisions, notes, strict=True))
         if callers is None or caller in callers
@@ -151,7 +154,9 @@ def table(found: Sequence[Call], readable: dict[str, str]) -> str:
             lines.append(f"\n{call.module}: {readable[call.caller]}")
         answers = ["inline" if answer else "call" for answer in (call.heuristic, call.policy)]
         worth = "?" if call.flip_bytes is None else f"{call.flip_bytes:+d}"
-        place = f"  at {call.place}" * bool(call.place)
+        place = f"  at {call.place}" if call.place else ""
+        if call.rule:
+            worth, place = "-", f"{place}  (rule: {call.rule})"
         lines.append(f"  {answers[0]:<11}{answers[1]:<8}{worth:>7}  {readable[call.callee]}{place}")
     if not lines:
         return "There is no call here that Clang could inline."

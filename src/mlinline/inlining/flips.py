@@ -116,7 +116,7 @@ class Bench:
     @staticmethod
     @contextlib.contextmanager
     def of(session: Session, rollout: Rollout, shares: Shares) -> Iterator["Bench"]:
-        script = script_of(rollout.decisions) | script_of(rollout.fixed)
+        script = script_of(rollout.logged)
         with session.slicing(script):
             yield Bench(session, rollout, script, shares)
 
@@ -129,7 +129,7 @@ class Bench:
         self._callees: dict[int, dict[int, str]] = defaultdict(dict)
         self._callers: dict[int, set[int]] = defaultdict(set)
         self._cones: dict[int, frozenset[int]] = {}
-        self._fast = set(rollout.fixed["caller"].tolist())  # Their decisions are not ours.
+        self._ruled = set(rows_by_pair(rollout.fixed))
         self._stale: set[int] = set()  # Changed since the session optimised them.
         for (caller, callee), answers in script.items():
             self._callees[caller][callee] = answers
@@ -205,18 +205,18 @@ class Bench:
             functions = filter(self.size, range(len(self._symbols)))
         return sum(self.size(function) + _FUNCTION_WORK for function in functions)
 
-    def may_flip(self, caller: int) -> bool:
-        """Whether its decisions are the policy's, and any of its code reaches the program."""
-        return caller not in self._fast and any(map(self.size, self._cone_of(caller)))
+    def may_flip(self, caller: int, callee: int) -> bool:
+        """Whether no rule decides these calls, and any of the caller's code reaches the program."""
+        return (caller, callee) not in self._ruled and any(map(self.size, self._cone_of(caller)))
 
     def candidates(self) -> list[Flip]:
         """Each pair's flips, and for a callee with several callers, the flips of all of them."""
         flips = []
         groups: dict[tuple[int, str], list[tuple[int, str]]] = defaultdict(list)
         for caller, callees in list(self._callees.items()):
-            if not self.may_flip(caller):
-                continue
             for callee, answers in callees.items():
+                if not self.may_flip(caller, callee):
+                    continue
                 for answer in "01":
                     if answers.strip(answer):
                         flips.append(Flip(callee, ((caller, answer),)))

@@ -81,7 +81,7 @@ def _hopeful(bench: flips.Bench, rollout: Rollout, order: _Order) -> list[flips.
         return math.inf if cone_bytes == _cone_bytes(bench, flip) else 3 + max(0, added) / 2
 
     repeated = {pair: old for pair, old in bench.script.items() if 1 < len(old) <= 64}
-    singles = [flip for flip in flips.single_calls(repeated) if bench.may_flip(flip.callers[0])]
+    singles = flips.single_calls({p: old for p, old in repeated.items() if bench.may_flip(*p)})
     priced = sorted(
         (doubt(flip) ** 3 * bench.work(bench.cone(flip)), flip)
         for flip in bench.candidates() + singles

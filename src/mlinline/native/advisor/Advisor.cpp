@@ -45,15 +45,18 @@ auto featureBuffer(LLVMContext &Ctx) {
 #endif
 }
 
+bool isAtLink(InlineContext IC) {
+  return IC.LTOPhase == ThinOrFullLTOPhase::ThinLTOPostLink ||
+         IC.LTOPhase == ThinOrFullLTOPhase::FullLTOPostLink;
+}
+
 class Advisor : public MLInlineAdvisor {
 public:
-  Advisor(Module &M, ModuleAnalysisManager &MAM,
-          std::unique_ptr<InlineAdvisor> Default, std::unique_ptr<Decider> D)
-      : MLInlineAdvisor(M, MAM, featureBuffer(M.getContext()),
+  Advisor(const Start &S, std::unique_ptr<Decider> D)
+      : MLInlineAdvisor(S.M, S.MAM, featureBuffer(S.M.getContext()),
                         [this](CallBase &CB) { return askHeuristic(CB); }),
-        Default(std::move(Default)), D(std::move(D)),
-        Features(featureNames().size()),
-        Profiled(M.getProfileSummary(/*IsCS=*/false)) {}
+        Default(heuristicAdvisor(S)), D(std::move(D)),
+        Features(featureNames().size()), Safety(S.M, isAtLink(S.IC)) {}
 
 private:
   bool askHeuristic(CallBase &CB) {
@@ -62,8 +65,35 @@ private:
     return Advice->isInliningRecommended();
   }
 
+  /// LLVM says no, without asking a model, to a function that calls itself, to
+  /// unreachable code, and to everything past the growth limit. The heuristic
+  /// inlines some of those, and a program may depend on it.
+  std::unique_ptr<InlineAdvice> getAdviceImpl(CallBase &CB) override {
+    Asked = false;
+    std::unique_ptr<InlineAdvice> Advice = MLInlineAdvisor::getAdviceImpl(CB);
+    if (Asked || Advice->isInliningRecommended())
+      return Advice;
+    bool Heuristic = askHeuristic(CB);
+    if (!Heuristic && CB.getCaller() != CB.getCalledFunction())
+      return Advice;
+
+    Ruling R{isForcedToStop() ? Rule::Growth : Rule::Unasked, Heuristic};
+    R = Safety.judge(CB, Heuristic).value_or(R);
+    std::fill(Features.begin(), Features.end(), 0);
+    D->witness({CB, *CB.getCaller(), *CB.getCalledFunction(), Features,
+                Heuristic, /*Asked=*/false},
+               R);
+    if (!R.Inline)
+      return Advice;
+    Advice->recordUnattemptedInlining();
+    if (isForcedToStop())
+      return std::make_unique<InlineAdvice>(this, CB, getCallerORE(CB), true);
+    return std::make_unique<MLInlineAdvice>(this, CB, getCallerORE(CB), true);
+  }
+
   std::unique_ptr<MLInlineAdvice>
   getAdviceFromModel(CallBase &CB, OptimizationRemarkEmitter &ORE) override {
+    Asked = true;
     Question Q{CB, *CB.getCaller(), *CB.getCalledFunction(), Features,
                askHeuristic(CB)};
     History &Past = Histories[Q.Callee.getName()];
@@ -73,10 +103,14 @@ private:
                    getCachedFPI(*CB.getCaller()).TotalInstructionCount, Past,
                    MutableArrayRef(Features).drop_front(llvmFeatureCount()));
     bool Inline;
-    if (Profiled && !Q.Caller.hasOptSize())
-      D->witness(Q, Inline = Q.Heuristic);
-    else
+    if (std::optional<Ruling> R = Safety.judge(CB, Q.Heuristic)) {
+      D->witness(Q, *R);
+      Inline = R->Inline;
+    } else {
       Inline = D->decide(Q);
+    }
+    if (Inline != Q.Heuristic)
+      Safety.noteDeparture();
     ++(Inline ? Past.Inlined : Past.Kept);
     return std::make_unique<MLInlineAdvice>(this, CB, ORE, Inline);
   }
@@ -85,7 +119,8 @@ private:
   std::unique_ptr<Decider> D;
   std::vector<int64_t> Features;
   StringMap<History> Histories;
-  bool Profiled;
+  Rules Safety;
+  bool Asked = false;
 };
 
 // LLVM calls the factory through a plain pointer, without the module analysis
@@ -119,8 +154,7 @@ AdvisorPtr mlinline::heuristicAdvisor(const Start &S) {
 }
 
 AdvisorPtr mlinline::modelAdvisor(const Start &S, std::unique_ptr<Decider> D) {
-  return std::make_unique<Advisor>(S.M, S.MAM, heuristicAdvisor(S),
-                                   std::move(D));
+  return std::make_unique<Advisor>(S, std::move(D));
 }
 
 uint64_t mlinline::fingerprint(const Function &F) {

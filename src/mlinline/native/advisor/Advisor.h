@@ -3,6 +3,7 @@
 #ifndef MLINLINE_ADVISOR_H
 #define MLINLINE_ADVISOR_H
 
+#include "advisor/Rules.h"
 #include "policy/Policy.h"
 
 #include "llvm/ADT/StringMap.h"
@@ -24,6 +25,8 @@ struct Question {
   llvm::ArrayRef<int64_t> Features;
   /// What LLVM's own heuristic would answer.
   bool Heuristic;
+  /// If not, LLVM would say no without asking a model, and the features are 0.
+  bool Asked = true;
 };
 
 /// Answers the questions about one module.
@@ -31,8 +34,8 @@ class Decider {
 public:
   virtual ~Decider() = default;
   virtual bool decide(const Question &Q) = 0;
-  /// Hears the heuristic's answer for a caller that a profile keeps fast.
-  virtual void witness(const Question &, bool) {}
+  /// Hears the answer to a question that a rule has taken.
+  virtual void witness(const Question &, Ruling) {}
 };
 
 /// Identifies a function's name and its code before inlining, in this source

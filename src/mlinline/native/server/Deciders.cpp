@@ -44,12 +44,16 @@ public:
     bool Inline = answer(Q);
     writeDecision(Log, Q, Inline);
     if (Notes)
-      note(Q);
+      note(Q, "", Inline);
     return Inline;
   }
 
-  void witness(const Question &Q, bool Inline) override {
-    writeDecision(Log, Q, Fixed + Inline);
+  void witness(const Question &Q, Ruling R) override {
+    // A script has an answer for every call, since slices know no rules.
+    Answers.next(Q.Caller, Q.Callee);
+    writeDecision(Log, Q, Fixed + R.Inline);
+    if (Notes)
+      note(Q, ruleName(R.Why), Q.Asked && P->decide(Q.Features));
   }
 
 private:
@@ -63,13 +67,15 @@ private:
     return Fallback ? Fallback->decide(Q) : Q.Heuristic;
   }
 
-  void note(const Question &Q) {
+  void note(const Question &Q, StringRef Rule, bool OwnAnswer) {
     std::string Place;
     if (const DILocation *At = Q.Call.getDebugLoc())
       Place = (At->getFilename() + ":" + Twine(At->getLine()) + ":" +
                Twine(At->getColumn()))
                   .str();
-    *Notes << json::Value(json::Array{Q.Heuristic, jsonText(Place)}) << '\n';
+    *Notes << json::Value(
+                  json::Array{Q.Heuristic, jsonText(Place), Rule, OwnAnswer})
+           << '\n';
   }
 
   raw_fd_ostream Log;

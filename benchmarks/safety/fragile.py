@@ -1,0 +1,130 @@
+"""Writes C programs that depend on what is inlined, and finds what a policy breaks in them."""
+
+import json
+import random
+import subprocess
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from mlinline.compile import channel
+from mlinline.toolchain.llvm import Toolchain
+
+TARGETS = ("x86_64-linux-gnu", "thumbv7em-none-eabi", "aarch64-none-elf", "riscv32-none-elf")
+_IN_RAM = '__attribute__((section(".ram")))'
+_PARAMETERS = "(volatile int *port, int n)"
+
+
+@dataclass(frozen=True)
+class Kind:
+    """What makes a program fragile. `core` is the function in question; entries lead to it."""
+
+    declarations: str = ""
+    core: str = "static inline"
+    statement: str = ""
+    entry: str = ""
+
+
+KINDS = {
+    "c99-inline": Kind(core="inline"),
+    "gnu-inline": Kind(core="extern inline __attribute__((gnu_inline))"),
+    "constant-p": Kind("void absent(void);", statement="if (!__builtin_constant_p(n)) absent();"),
+    "bad-size": Kind("void absent(int);", statement="if (n & 1) absent(n);"),
+    "error-attribute": Kind(
+        '__attribute__((error("odd"))) void refused(void);',
+        statement="if (n & 1) refused();",
+    ),
+    "error-when-inlined": Kind(
+        '__attribute__((error("too small"))) void refused(void);',
+        statement="if (__builtin_constant_p(n) && n < 3) refused();",
+    ),
+    "object-size": Kind(
+        "void absent(void);",
+        statement="if (__builtin_object_size((void *)port, 0) == -1UL) absent();",
+    ),
+    "asm-immediate": Kind(statement='__asm__ volatile(".if %c0\\nnop\\n.endif" :: "i"(n));'),
+    "asm-label": Kind(core="static", statement='__asm__ volatile("only_once: nop");'),
+    "asm-macro": Kind(core="static", statement='__asm__ volatile(".macro once\\nnop\\n.endm");'),
+    "ram-caller": Kind(entry=_IN_RAM),
+    "ram-callee": Kind("void in_ram_only(void);", f"static {_IN_RAM}", "in_ram_only();"),
+}
+
+
+def source(kind: str, seed: int) -> str:
+    """A program of this kind. The seed chooses sizes, callers, wrappers and helpers."""
+    shape, draw = KINDS[kind], random.Random(f"{kind} {seed}")
+    # An inline definition may not use a static function.
+    helper = "static inline" if shape.core.startswith("static") else ""
+
+    def work(most: int) -> str:
+        return " ".join(
+            f"port[{draw.randrange(32)}] = n + {draw.randrange(99)};"
+            for _ in range(draw.randint(0, most))
+        )
+
+    def helpers() -> str:
+        return " ".join(f"help{draw.randrange(3)}(port, n);" for _ in range(draw.randint(0, 2)))
+
+    lines = [shape.declarations, "volatile int device0[32], device1[32];"]
+    lines += [f"{helper} void help{i}{_PARAMETERS} {{ {work(4 * i + 1)} }}" for i in range(3)]
+    lines.append("static inline int halved(int n) { return (n + 1) / 2; }")
+    body = f"{shape.statement} {work(draw.choice([2, 7, 14]))} {draw.choice(['', helpers()])}"
+    lines.append(f"{shape.core} int core{_PARAMETERS} {{ {body} return *port; }}")
+    callees = ["core"]
+    for i in range(draw.randint(0, 2)):
+        body = f"{work(3)} {draw.choice(['', helpers()])} return {callees[-1]}(port, n);"
+        lines.append(f"static inline int wrap{i}{_PARAMETERS} {{ {body} }}")
+        callees.append(f"wrap{i}")
+    for i in range(draw.choice([1, 2, 2, 3, 4, 8])):
+        argument = draw.choice([f"{2 * i + 2}", f"halved({4 * i + 3})"])
+        call = f"{draw.choice(callees)}(device{i % 2}, {argument})"
+        lines.append(f"{shape.entry} int entry{i}{_PARAMETERS} {{ {work(1)} return {call}; }}")
+    lines.append(f"void bystander{_PARAMETERS} {{ {helpers()} {helpers()} }}")
+    return "\n".join(lines) + "\n"
+
+
+def reliances(toolchain: Toolchain, binary: Path) -> set[str]:
+    """What an object needs from outside, and which code reaches across the edge of `.ram`."""
+    options = ["--elf-output-style=JSON", "--symbols", "--sections", "--relocations"]
+    argv = [str(toolchain.tool("llvm-readobj")), *options, str(binary)]
+    (read,) = json.loads(subprocess.check_output(argv))
+    sections = [row["Section"] for row in read["Sections"]]
+    symbols = [row["Symbol"] for row in read["Symbols"]]
+    found = {
+        f"undefined {row['Name']['Name']}"
+        for row in symbols[1:]
+        # Arm's unwind tables name one of several routines, which every runtime has.
+        if not row["Section"]["Value"] and not row["Name"]["Name"].startswith("__aeabi_unwind")
+    }
+    for table in read["Relocations"]:
+        section = sections[sections[table["SectionIndex"]]["Info"]]["Name"]["Name"]
+        for row in table["Relocs"]:
+            symbol = symbols[row["Relocation"]["Symbol"]["Value"]]
+            name, home = symbol["Name"]["Name"], symbol["Section"]["Name"]
+            if section == ".ram" and home.startswith(".text"):
+                found.add(f"call from .ram to {name}")
+            if section.startswith(".text") and name == "in_ram_only":
+                found.add("code of .ram in .text")
+    return found
+
+
+def build(
+    toolchain: Toolchain,
+    file: Path,
+    target: str,
+    flags: Sequence[str],
+    agent: channel.Agent | None = None,
+) -> set[str] | str:
+    """The reliances of the file's object, or Clang's error. An agent decides without the rules."""
+    binary = file.with_suffix(".o")
+    argv = [str(toolchain.clang), f"--target={target}", "-Oz", "-ffunction-sections", "-w", *flags]
+    argv += ["-c", str(file), "-o", str(binary)]
+    if agent:
+        done = channel.attempt(argv, agent, file.parent, timeout_s=60)
+    else:
+        done = subprocess.run(argv, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
+    return done.stdout.strip() if done.returncode else reliances(toolchain, binary)
+
+
+def faults(plain: set[str], changed: set[str] | str) -> list[str]:
+    return [changed] if isinstance(changed, str) else sorted(changed - plain)
