@@ -2,22 +2,17 @@ import shlex
 import shutil
 from pathlib import Path
 
-import numpy as np
 import pytest
 
-from mlinline import Policy
-from mlinline.model import ALL_FEATURES
-from mlinline.model.policy import Layer
+from mlinline.model import policy
 from mlinline.toolchain import symbols
 
 
 @pytest.fixture(scope="session")
 def heuristic(tmp_path_factory):
     """A policy that gives the heuristic's own answer."""
-    feature = np.array([ALL_FEATURES.index("heuristic_inlines")], np.int32)
-    layer = Layer(np.ones((1, 1), np.int16), np.zeros(1, np.int32), 0)
     file = tmp_path_factory.mktemp("heuristic") / "policy"
-    Policy(feature, np.zeros(1, np.int64), (layer,)).save(file)
+    policy.heuristic().save(file)
     return file
 
 

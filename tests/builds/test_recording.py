@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 from mlinline import MlinlineError
 from mlinline.builds import archives, recording
 from mlinline.corpus import store
+from mlinline.toolchain import symbols
 
 
 @pytest.fixture
@@ -228,3 +229,24 @@ def test_llvm_ar_and_we_read_each_others_archives(toolchain, tmp_path, members):
     (file := tmp_path / "a.a").write_bytes(archives.unindexed(members))
     subprocess.run([toolchain.tool("llvm-ar"), "s", file], check=True)
     assert archives.members(file.read_bytes()) == members
+
+
+def test_advice_gives_the_sizes_of_builds_by_hand(user, make, cli):
+    make += [
+        "one",
+        "CFLAGS=-O2 -Iinclude $(MORE)",
+        "LDFLAGS=$(MORE)",
+        f"AR={user.toolchain.tool('llvm-ar')}",
+    ]
+    user.record(*make)
+    advice = cli.json("advise", user.recording)
+    rungs = {rung["name"]: rung for rung in advice["rungs"]}
+    assert rungs["-Oz"]["kept"] and rungs["full LTO"]["bytes"] < rungs["-Oz"]["bytes"]
+    assert all(rung["bytes"] and rung["flags"] and rung["risk"] for rung in advice["rungs"][1:])
+    for size, flags in (
+        ("baseline", ""),
+        ("stock", advice["stock_flags"]),
+        ("policy", advice["flags"]),
+    ):
+        user.tree.run(*make, f"MORE={flags}")
+        assert symbols.text_bytes(user.toolchain, user.tree.root / "one") == advice[f"{size}_bytes"]

@@ -53,7 +53,6 @@ def test_every_skipped_entry_is_counted_by_cause(cli, tmp_path):
         ("a.c", "cc -Oz -c a.c"),
         ("a.c", "cc -O2 -DAGAIN -c a.c"),
         ("a.c", "cc -c a.c"),
-        ("a.c", "cc -Oz -flto -c a.c"),
         ("a.c", "cc -Oz -Dx=+ -c a.c"),
         ("a.c", "cc -Oz -c a.c -include"),
         ("b.S", "cc -Oz -c b.S"),
@@ -64,7 +63,6 @@ def test_every_skipped_entry_is_counted_by_cause(cli, tmp_path):
     done = cli("corpus", tree, "--out", tmp_path / "corpus", "--json")
     assert json.loads(done.stdout)["skipped"] == {
         "not optimised": 1,
-        "full LTO is not supported": 1,
         "does not compile": 1,
         "Clang rejects the command": 1,
         "not C or C++": 1,

@@ -143,8 +143,20 @@ def test_thinlto_is_trained_at_link_time(cli, data, tree, toolchain, tmp_path):
     assert asked == [True, True, False]
 
 
-def test_full_lto_is_refused_by_name(cli, tree, toolchain, tmp_path):
-    tree.run(toolchain.clang, "-Oz", "-flto", "-c", "a.c")
-    assert "full LTO" in cli.refusal("corpus", tree.root, "--out", tmp_path / "out")
-    tree.database(("a.c", "cc -Oz -flto -c a.c"))
-    assert "full LTO" in cli.refusal("corpus", tree.root, "--out", tmp_path / "out")
+def test_full_lto_without_a_recording_is_merged_if_it_is_one_program(
+    cli, tree, toolchain, tmp_path
+):
+    def stage():
+        return cli.json("corpus", tree.root, "--out", tmp_path / "out")["stage"]
+
+    tree.write(
+        {f"{name}.c": "int f(int); int main(int n, char **v) { return f(n); }" for name in "bc"}
+    )
+    tree.run(toolchain.clang, "-Oz", "-flto", "-c", "a.c", "b.c")
+    assert stage() == "full-link"
+    entries = [(f"{name}.c", f"cc -Oz -flto -c {name}.c") for name in "abc"]
+    tree.database(*entries[:2])
+    assert stage() == "full-link"
+    assert cli.json("trace", tmp_path / "out", "--out", tmp_path / "trace")["modules"] == 1
+    tree.database(*entries)
+    assert stage() == "compile"

@@ -37,13 +37,19 @@ class Build(Protocol):
         """What a verdict on it leaves out."""
 
     def stages(self, names: Sequence[str]) -> list[Stage]:
-        """Those at which a policy can be trained for these programs, the likeliest first."""
+        """Those at which a policy can be trained for these programs, the linker's own first."""
 
     def supply(self, names: Sequence[str], stage: Stage) -> Supply:
         """The modules and links of these programs, for a corpus."""
 
     def baseline(self, names: Sequence[str]) -> Remade:
         """Make the programs without a policy. Raises MlinlineError unless they are the user's."""
+
+    def has(self, flags: Flags) -> bool:
+        """Whether all its commands have these flags already."""
+
+    def size(self, names: Sequence[str], flags: Flags) -> int:
+        """The programs' linked bytes with `flags` added. Nothing is left in the output folder."""
 
     def remake(self, flags: Flags) -> Remade:
         """Make the programs with `flags` added, and nothing else changed."""

@@ -2,6 +2,7 @@
 
 import os
 import shutil
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -11,6 +12,7 @@ from mlinline.builds.build import Remade
 from mlinline.builds.recording import Command, Recording
 from mlinline.builds.replay import Products, Replay
 from mlinline.compile import Flags
+from mlinline.corpus import command
 from mlinline.corpus.extract import Supply
 from mlinline.model import Stage
 from mlinline.support import MlinlineError, files, require_replaceable
@@ -18,6 +20,22 @@ from mlinline.toolchain import Context, llvm, symbols
 
 BEFORE, AFTER = "before", "policy"
 _MARK = ".mlinline-replay"
+_NEED_LLDS_PIPELINE = (
+    *("-fsanitize=", "-fwhole-program-vtables", "-fvirtual-function-elimination", "-fprofile-"),
+    *("-fcs-profile-", "--lto-newpm-passes", "-fopenmp", "-funified-lto"),
+)
+_NEED_PASSES = (
+    "-ffat-lto-objects",
+    "-fsanitize",
+    "--coverage",
+    "-finstrument",
+    "-pg",
+    "-fpass-plugin",
+)
+
+
+def _is_assembly(compile_: Command) -> bool:
+    return any(word.endswith((".s", ".S")) for word in compile_.argv if word in compile_.inputs)
 
 
 def _is_ours(folder: Path) -> bool:
@@ -70,10 +88,10 @@ class RecordedBuild:
 
     def _why_different(self, made: Products) -> str:
         changed = [
-            command.output
-            for command in self._as_recorded.stored.compiles
-            if (file := made.files.get(command))
-            and recording.digest_of(file.read_bytes()) != command.digest
+            each.output
+            for each in self._as_recorded.stored.compiles
+            if (file := made.files.get(each))
+            and recording.digest_of(file.read_bytes()) != each.digest
         ]
         objects = (
             f"{len(changed)} objects differ, first {changed[0]}" if changed else "no object differs"
@@ -146,15 +164,51 @@ class RecordedBuild:
         links = [self._links[name] for name in names]
         fit = {
             program: f"LLD {self.context.toolchain.version}" in llvm.version_text(Path(program))
-            for program in {link.argv[0] for link in links if relink.is_lld(link)}
+            for program in {link.argv[0] for link in links if relink.is_lld(link.argv[0])}
         }
         return [link for link in links if not fit.get(link.argv[0])]
 
     def stages(self, names: Sequence[str]) -> list[Stage]:
-        words = {word for each in self._replay.stored.compiles for word in each.argv}
-        if "-flto=thin" in words and names and not self._not_by_our_lld(self.programs):
-            return [Stage.THIN_LINK_AFTER_SHIPPED]
-        return [Stage.COMPILE]
+        stored = self._replay.stored
+        links = [self._links[name] for name in names]
+        kinds = Counter(
+            maker.lto
+            for link in links
+            for part in stored.parts(link)
+            if (maker := self._replay.maker(part.name, part.digest))
+            and maker.lto
+            # A fat object is also native code, which the link takes unless it is told otherwise.
+            and ("-ffat-lto-objects" not in maker.argv or "--fat-lto-objects" in link.argv)
+        )
+        if not kinds or self._not_by_our_lld(self.programs):
+            return [Stage.COMPILE]
+        if kinds["thin"] > kinds["full"]:
+            return [Stage.THIN_LINK_AFTER_SHIPPED, Stage.THIN_LINK]
+        ours = [each for each in stored.compiles if not _is_assembly(each)]
+        words = [word for each in (*ours, *stored.links) for word in each.argv]
+        levels = {command.optimisation_level(each.argv) for each in ours if each.lto}
+        if (
+            levels != {"-Oz"}
+            or kinds["thin"]
+            or any(w.startswith(_NEED_LLDS_PIPELINE) for w in words)
+        ):
+            return [Stage.FULL_LINK]
+        # Without its own passes, a compile that gives native code would not be optimised at all.
+        if any(not each.lto for each in ours) or any(w.startswith(_NEED_PASSES) for w in words):
+            return [Stage.FULL_LINK, Stage.FULL_LINK_OZ]
+        return [stage for stage in Stage if stage.lto == "full"]
+
+    def has(self, flags: Flags) -> bool:
+        stored = self._replay.stored
+        compiles = (each for each in stored.compiles if not _is_assembly(each))
+        return all({*flags.compile} <= {*each.argv} for each in compiles) and all(
+            {*flags.for_linker} <= {*link.argv} for link in self._links.values()
+        )
+
+    def size(self, names: Sequence[str], flags: Flags) -> int:
+        made = self._replay.make(flags)
+        files = (made.files[self._links[name]] for name in names)
+        return sum(symbols.text_bytes(self.context.toolchain, file) for file in files)
 
     def supply(self, names: Sequence[str], stage: Stage) -> Supply:
         return supply.of(self._replay, [self._links[name] for name in names], stage)

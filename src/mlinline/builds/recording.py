@@ -52,6 +52,12 @@ class Command:
     driver: tuple[str, ...] = ()  # Of a link: the command of the Clang that started it, if any.
 
     @property
+    def lto(self) -> str:
+        """Of a compile: "thin", "full" or ""."""
+        modes = [word for word in self.argv if re.match("-f(no-)?lto(=|$)", word)] or ["-fno-lto"]
+        return {"-fno-lto": "", "-flto=thin": "thin"}.get(modes[-1], "full")
+
+    @property
     def is_partial(self) -> bool:
         """Whether it is a link that gives an object for a later one."""
         return not {"-r", "--relocatable"}.isdisjoint(self.argv)

@@ -12,7 +12,8 @@ from pathlib import Path
 from mlinline.builds import archives, recording
 from mlinline.builds.mirror import Mirror
 from mlinline.builds.recording import Command, Recording
-from mlinline.support import process
+from mlinline.corpus import Skip, driver
+from mlinline.support import MlinlineError, process
 from mlinline.toolchain import Toolchain
 
 Made = Callable[[str, str], Path | None]
@@ -27,10 +28,8 @@ _CACHE = re.compile(r"--thinlto-cache-\w+=|--?plugin-opt=cache-\w+=")
 _FRAME = re.compile(r"Name: +StackSize\n(?:.*\n)*?Function: +'?([^'\n]+).*\n.*\n.*Bytes: +'(\d+)")
 
 
-def is_lld(link: Command) -> bool:
-    return "lld" in os.path.basename(os.path.realpath(link.argv[0])) + os.path.basename(
-        link.argv[0]
-    )
+def is_lld(program: str) -> bool:
+    return any("lld" in os.path.basename(each) for each in (program, os.path.realpath(program)))
 
 
 def is_shared(magic: bytes) -> bool:
@@ -69,11 +68,11 @@ def run(
     folders = dict.fromkeys(mirror.place(name).parent for name in libraries)
     words += [f"-rpath-link={folder}" for folder in folders]
     remarks = scratch / "remarks"
-    if is_lld(link) and not any(word.startswith("--opt-remarks") for word in words):
+    if is_lld(argv[0]) and not any(word.startswith("--opt-remarks") for word in words):
         words += ["--opt-remarks-filename", str(remarks), "--opt-remarks-passes", "prologepilog"]
     # lld takes its flavour only from the command line itself.
     lead = 3 if words[1] == "-flavor" else 1
-    (scratch / "words").write_bytes(os.fsencode(" ".join(map(_quoted, words[lead:]))))
+    (scratch / "words").write_bytes(process.response_file(words[lead:]))
     output = mirror.place(link.output)
     said = process.run(
         [*words[:lead], f"@{scratch}/words"],
@@ -85,8 +84,22 @@ def run(
     return Linked(output, mirror, said, Counter({n: int(size) for n, size in _FRAME.findall(text)}))
 
 
-def _quoted(word: str) -> str:
-    return '"' + re.sub(r'(["\\])', r"\\\1", word) + '"'
+def through_driver(
+    stored: Recording, link: Command, more: Sequence[str], scratch: Path
+) -> list[str]:
+    """The linker's command that the link's own Clang gives, with `more` flags."""
+    if not link.driver:
+        raise MlinlineError(f"{link.name} is not linked through Clang, which these flags need.")
+    mirror = Mirror(scratch, link, {name: stored.file(each) for name, each in link.inputs.items()})
+    # The command may also have compiled.
+    objects = {each.source: each.output for each in stored.compiles if each.argv == [*link.driver]}
+    program, *words = (objects.get(word, word) for word in link.driver)
+    words = [mirror.if_kept(word) if word.startswith("/") else word for word in words]
+    try:
+        jobs = driver.jobs([program, *words, *more], mirror.directory, link.env)
+    except Skip as skip:
+        raise MlinlineError(f"Clang cannot link {link.name} so: {skip.detail}") from skip
+    return list(map(mirror.original, jobs[-1]))
 
 
 def named_by_path(stored: Recording, link: Command) -> list[str]:
@@ -131,9 +144,7 @@ def _refresh(
         paths = recording.thin_members(name, content)
         places = [str(mirror.place(path)) if path in link.inputs else path for path in paths]
         (archive := mirror.place(name)).unlink()
-        (listing := mirror.root.with_name("members")).write_bytes(
-            os.fsencode(" ".join(map(_quoted, places)))
-        )
+        (listing := mirror.root.with_name("members")).write_bytes(process.response_file(places))
         process.run([tool, "qcs", "--thin", archive, f"@{listing}"], failure)
     elif b"\0" not in content:
         paths_in_script = r'(?<=")/[^"\n]+(?=")|(?<=[\s(,])/[\w.+-][^\s(),;"*]*'

@@ -34,6 +34,7 @@ class Replay:
     def __init__(self, stored: Recording, scratch: Path, context: Context) -> None:
         self.stored, self.context = stored, context
         self._scratch, self._numbers = scratch, itertools.count()
+        self._linked: dict[Flags, Products] = {}
         self._compiled: dict[tuple[str, ...], Products] = {}
 
     def folder(self) -> Path:
@@ -139,8 +140,15 @@ class Replay:
         return linked
 
     def make(self, more: Flags) -> Products:
+        """Run the whole build with `more` flags, once."""
+        if more in self._linked:
+            return self._linked[more]
         made, links = self.compile(more.compile).copy(), self.stored.links
         for done, link in enumerate(links):
             self.context.progress.status(f"Linking again: {done} of {len(links)}")
-            self.link(link, [*link.argv, *more.for_linker], made)
-        return made
+            argv = [*link.argv, *more.for_linker]
+            other_linker = "-fuse-ld=lld" in more.link and not relink.is_lld(link.argv[0])
+            if other_linker or any(word.startswith("-flto") for word in more.compile):
+                argv = relink.through_driver(self.stored, link, more.line, self.folder())
+            self.link(link, argv, made)
+        return self._linked.setdefault(more, made)

@@ -17,6 +17,8 @@ from mlinline.corpus.units import Unit, unique_names
 from mlinline.model import Stage
 from mlinline.toolchain import symbols
 
+# What lld saves a module after, and how that file's name ends.
+_SAVED = {"thin": ("import", ".3.import.bc"), "full": ("internalize", ".0.2.internalize.bc")}
 _STRIPS = ("-s", "--strip-all", "-x", "--discard-all")
 
 
@@ -30,7 +32,8 @@ def of(replay: Replay, links: Sequence[Command], stage: Stage) -> Supply:
     for link in links:
         argv = [*(word for word in link.argv if word not in _STRIPS), "-t", "-t"]
         if stage.is_at_link:
-            argv += ["--save-temps=import"]
+            argv += [f"--save-temps={_SAVED[stage.lto][0]}"]
+            argv += flags.without_policy(toolchain, stage).for_linker
         linked = replay.link(link, argv, made.copy())
         surveys.append((link, linked, _taken(replay, link, linked.said)))
     every = list(dict.fromkeys(each for _, _, taken in surveys for each in taken))
@@ -39,7 +42,7 @@ def of(replay: Replay, links: Sequence[Command], stage: Stage) -> Supply:
     for link, linked, taken in surveys:
         work = [shared[each] for each in taken]
         if stage.is_at_link:
-            work = _link_units(replay, link, linked, made, taken)
+            work = _link_units(replay, link, linked, made, taken, stage)
         kept, exported = symbols.defined(toolchain, linked.output)
         options = [word.lstrip("-") for word in link.argv if word.startswith("-")]
         collects = [
@@ -99,16 +102,31 @@ def _compile_units(replay: Replay, compiles: Sequence[Command]) -> list[Work]:
 
 
 def _link_units(
-    replay: Replay, link: Command, linked: relink.Linked, made: Products, taken: Sequence[Command]
+    replay: Replay,
+    link: Command,
+    linked: relink.Linked,
+    made: Products,
+    taken: Sequence[Command],
+    stage: Stage,
 ) -> list[Work]:
     """Each module as the real link was about to optimise it."""
-    job = replay.job(taken[0], (), made, replay.folder())
-    arguments = command.at_link_time(command.backend(job.arguments[:-1]))
-    root = linked.mirror.root
-    saved = sorted(root.rglob("*.3.import.bc"))
+    if not (first := next((each for each in taken if each.lto), None)):
+        return []
+    job = replay.job(first, (), made, replay.folder())
+    levels = re.findall(r"(?m)^(?:--?plugin-opt=|--lto-)(O[123])$", "\n".join(link.argv))
+    is_pic = not {"-pie", "-shared"}.isdisjoint(link.argv)
+    backend = command.backend(job.arguments[:-1])
+    arguments = command.at_link_time(backend, f"-{(levels or ['O2'])[-1]}", is_pic)
+    root, ending = linked.mirror.root, _SAVED[stage.lto][1]
+    saved = sorted(root.rglob(f"*{ending}"))
 
     def unit(path: Path) -> Unit:
         return Unit(path.read_bytes(), arguments, root, at_link=True)
 
-    names = unique_names([Path(re.sub(r"( at \d+\))?\.3\.import\.bc$", "", str(p))) for p in saved])
+    if stage.lto == "full":
+        return [(link.name, partial(unit, path)) for path in saved]
+    # A member of an archive has its offset in its name, which a policy's compile can move.
+    names = unique_names(
+        [Path(re.sub(r" at \d+\)", ")", str(p)).removesuffix(ending)) for p in saved]
+    )
     return [(f"{link.name}/{n}", partial(unit, p)) for n, p in zip(names, saved, strict=True)]

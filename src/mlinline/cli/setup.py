@@ -1,5 +1,6 @@
 """Commands about the toolchain and the code base."""
 
+import enum
 import shlex
 import sys
 from pathlib import Path
@@ -22,9 +23,15 @@ from mlinline.cli.common import (
 )
 from mlinline.compile import following
 from mlinline.compile import launcher as launchers
+from mlinline.model.policy import shipped_for
 from mlinline.profile import data as profiles
 from mlinline.support import MlinlineError, files
 from mlinline.toolchain import Context, build_tools, llvm, plugin
+
+
+class Lto(enum.StrEnum):
+    FULL = "full"
+    THIN = "thin"
 
 
 @command()
@@ -38,6 +45,9 @@ def flags(
         Path | None, typer.Option(metavar="FILE", help="Make only cold code small, under -O2.")
     ] = None,
     cold_cutoff: Cutoff = profiles.DEFAULT_CUTOFF_PERCENT,
+    lto: Annotated[
+        Lto | None, typer.Option(help="The build's -flto. A trained policy knows its own.")
+    ] = None,
     cmake_module: Annotated[
         bool, typer.Option("--cmake-module", help="Print the path of a file for CMake's include().")
     ] = False,
@@ -46,6 +56,14 @@ def flags(
     if cmake_module:
         return Result({"cmake_module": cmake.MODULE}, str(cmake.MODULE))
     loaded = policy_or_shipped(policy, plugin_features=not launcher)
+    if lto and not policy:
+        loaded = shipped_for(lto, plugin_features=not launcher)
+    elif lto and loaded.stage.lto != lto:
+        made_for = f"-flto={loaded.stage.lto}" if loaded.stage.lto else "a build without LTO"
+        raise MlinlineError(
+            f"{policy} was made for {made_for}, not for -flto={lto}. "
+            "Train one on the build that has that flag, or leave out --policy."
+        )
     if launcher and profile:
         raise MlinlineError(
             "only the plugin can keep a policy out of hot code. Leave out --launcher."

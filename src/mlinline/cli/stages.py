@@ -30,6 +30,9 @@ from mlinline.toolchain import Context
 from mlinline.train import trace as tracing
 from mlinline.train.summary import Estimate, Summary
 
+BuildFolder = Annotated[
+    Path, typer.Argument(metavar="BUILD", help="A recording or a CMake build folder.")
+]
 Budget = Annotated[
     float | None,
     typer.Option(
@@ -67,6 +70,16 @@ PluginFeatures = Annotated[
     typer.Option(
         "--plugin-features", help="Gain more, with a policy that cannot be embedded in LLVM."
     ),
+]
+
+
+class Pipeline(enum.StrEnum):
+    OWN = "own"
+    BEST = "best"
+
+
+Pipelines = Annotated[
+    Pipeline, typer.Option(help="Under LTO: the linker's own, or the smallest in real links.")
 ]
 
 
@@ -124,6 +137,11 @@ def judged(outcome: running.Outcome) -> Result:
         f"Stack frame grew: {row.baseline_bytes:,} -> {row.policy_bytes:,} bytes in {row.name:.100}"
         for row in (verdict.stack_frames or [])[:3]
     ]
+    if saved := verdict.split:
+        lines.append(
+            f"Saved: {saved.by_policy:,} by the policy and {saved.by_other_flags:,} by other "
+            f"flags; {saved.in_code:,} in code and {saved.in_tables:,} in tables"
+        )
     if sites := verdict.sites:
         lines.append(f"{sites.matched:,} of {sites.total:,} tuned call sites still match the code")
     lines += [
@@ -149,10 +167,11 @@ def run(
     gate: GateOptions,
     clone: Clone = False,
     plugin_features: PluginFeatures = False,
+    pipeline: Pipelines = Pipeline.BEST,
 ) -> Result:
     """Train a policy for a build, and measure it: all stages."""
     plan = replace(plan, plugin_features=plugin_features, clone=clone)
-    return judged(running.run(source, plan, gate, out, context))
+    return judged(running.run(source, plan, gate, out, context, pipeline is Pipeline.BEST))
 
 
 @command()
@@ -168,13 +187,16 @@ def corpus(
         typer.Option(metavar="FLAGS", help="The program's link flags. Default: build.ninja's."),
     ] = None,
     binary: Binaries = None,
+    pipeline: Pipelines = Pipeline.OWN,
 ) -> Result:
     """Extract a corpus from builds, or combine corpora. A database is one program."""
-    made, skipped, _ = corpora.extracted(inputs, out, context, link_flags, binary or ())
+    start = Policy.shipped(plugin_features=True) if pipeline is Pipeline.BEST else None
+    made, skipped, _ = corpora.extracted(inputs, out, context, link_flags, binary or (), start)
     data = {
         "corpus": str(made.root),
         "digest": made.digest,
         "modules": len(made.modules),
+        "stage": made.stage.title,
         "skipped": dict(skipped.counts),
     }
     return Result(
@@ -233,7 +255,7 @@ def train(
     start = Policy.load(warmstart) if warmstart else None
     ppo = algorithm is Algorithm.PPO
     plan = replace(plan, plugin_features=plugin_features, ppo=ppo, checkpoint=checkpoint)
-    with corpora.opened(corpus, context) as (loaded, context):
+    with corpora.opened(corpus, context, start) as (loaded, context):
         return _searched(training.train(loaded, out / POLICY_FILE, plan, context, start))
 
 
@@ -247,16 +269,14 @@ def tune(
 ) -> Result:
     """Search this code base's own call sites for decisions that beat a policy's."""
     start = policy_or_shipped(policy)
-    with corpora.opened(corpus, context) as (loaded, context):
+    with corpora.opened(corpus, context, start) as (loaded, context):
         return _searched(training.tune(loaded, out, plan, context, start))
 
 
 @command()
 def evaluate(
     context: Context,
-    build: Annotated[
-        Path, typer.Argument(metavar="BUILD", help="A recording or a CMake build folder.")
-    ],
+    build: BuildFolder,
     out: Out,
     gate: GateOptions,
     policy: PolicyOrShipped = None,
@@ -264,3 +284,21 @@ def evaluate(
 ) -> Result:
     """Rebuild and link a project with a policy, compare sizes, and run its check."""
     return judged(running.evaluate(build, policy, corpus, gate, out, context))
+
+
+@command()
+def advise(context: Context, build: BuildFolder, binary: Binaries = None) -> Result:
+    """Measure what stock flags, and then the shipped policy, would save on a build."""
+    found = running.advise(build, binary or (), context)
+    lines = [f"{'Bytes':>12}  Rung"]
+    for rung in found.rungs:
+        size = "fails" if rung.bytes is None else f"{rung.bytes:,}"
+        lines.append(f"{size:>12}  {rung.name}{'' if rung.kept else ' (left out)'}")
+        details = (("Flags", rung.flags), ("Risk" if rung.bytes else "Cause", rung.risk))
+        lines += [f"{'':16}{label}: {text}" for label, text in details if text]
+    stock = gain_percent(found.baseline_bytes, found.stock_bytes)
+    ours = gain_percent(found.stock_bytes, found.policy_bytes)
+    lines.append(
+        f"Stock flags save {stock:.2f}%. The shipped policy saves {ours:.2f}% more, untrained."
+    )
+    return Result(found, "\n".join([*lines, f"Flags: {found.flags or 'none'}"]))

@@ -28,8 +28,11 @@ class Flags:
     @property
     def for_linker(self) -> list[str]:
         """`link` as the driver hands it on. A gate makes sure that lld is the linker already."""
-        words = [word for word in self.link if word not in ("-fuse-ld=lld", "-Xlinker")]
-        return [each for w in words for each in (w.split(",")[1:] if w.startswith("-Wl,") else [w])]
+        words = []
+        for word in self.link:
+            if word not in ("-fuse-ld=lld", "-Xlinker"):
+                words += word.split(",")[1:] if word.startswith("-Wl,") else [word]
+        return words
 
     def __add__(self, more: "Flags") -> "Flags":
         return Flags(self.compile + more.compile, self.link + more.link)
@@ -40,12 +43,23 @@ def without_ours(argv: list[str]) -> list[str]:
     if not any(word.endswith(f"/{plugin.LOADER}") for word in argv):
         return argv
     ours = rf"(-Xlinker\0)?[^\0]*/{plugin.LOADER}|(-Wl,-mllvm,|-mllvm\0)-rng-seed=\d+"
+    ours += r"|(-Xlinker\0)?--lto-newpm-passes=[^\0]*|-Xclang\0-disable-llvm-passes"
     return re.sub(rf"\0({ours})(?=\0|$)", "", "\0".join(argv)).split("\0")
 
 
 def before_link(toolchain: Toolchain, stage: Stage) -> Flags:
     """How the objects are compiled that a link of this stage takes."""
+    if stage.follows_unoptimised:
+        return Flags(("-Xclang", "-disable-llvm-passes"))
     return following(toolchain, Policy.shipped()) if stage.follows_shipped else Flags()
+
+
+def without_policy(toolchain: Toolchain, stage: Stage) -> Flags:
+    """What a stage changes in a build, apart from who decides."""
+    if not stage.replaces_pipeline:
+        return Flags()
+    pipeline = Flags(link=("-Xlinker", f"--lto-newpm-passes={stage.pipeline()}"))
+    return before_link(toolchain, stage) + pipeline
 
 
 def following(toolchain: Toolchain, policy: Policy, progress: Progress = SILENT) -> Flags:
@@ -53,7 +67,9 @@ def following(toolchain: Toolchain, policy: Policy, progress: Progress = SILENT)
     loader = plugin.loader(toolchain, policy, progress)
     if not policy.stage.is_at_link:
         return Flags((f"-fpass-plugin={loader}",))
-    before = before_link(toolchain, policy.stage)
+    stage, link = policy.stage, ["-fuse-ld=lld", "-Xlinker", f"--load-pass-plugin={loader}"]
+    if stage.lto == "full":
+        return without_policy(toolchain, stage) + Flags(link=tuple(link))
     # The key of lld's ThinLTO cache ignores plugins, but holds LLVM's options.
-    salt = f"-Wl,-mllvm,-rng-seed={int(policy.digest[:15], 16)}"
-    return before + Flags(link=("-fuse-ld=lld", "-Xlinker", f"--load-pass-plugin={loader}", salt))
+    link.append(f"-Wl,-mllvm,-rng-seed={int(policy.digest[:15], 16)}")
+    return before_link(toolchain, stage) + Flags(link=tuple(link))

@@ -14,7 +14,7 @@ def _require_launchable(policy: Policy) -> None:
     require_embeddable(policy)
     if policy.stage.is_at_link:
         raise MlinlineError(
-            "a ThinLTO policy needs the plugin, since a link has no launcher. "
+            "a policy for LTO needs the plugin, since a link has no launcher. "
             "Give a policy that `train` made without LTO."
         )
 

@@ -1,10 +1,12 @@
 """What a pool of workers is, and what its kinds share."""
 
+import contextlib
 import resource
+import threading
 import time
 from collections.abc import Callable, Sequence
 from concurrent import futures
-from typing import Any, Protocol, TypeVar
+from typing import Any, NamedTuple, Protocol, TypeVar
 
 import threadpoolctl
 
@@ -20,6 +22,16 @@ Answer = futures.Future[tuple[Any, float] | None]
 """What `perform` returns. None asks for the task to be submitted again."""
 
 _POLL_S = 2.0
+
+
+class Shard(NamedTuple):
+    """One of the equal parts into which a round divides a large module's flips."""
+
+    number: int
+    of: int
+
+
+WHOLE = Shard(0, 1)
 
 
 class WorkerPool(Protocol):
@@ -46,21 +58,49 @@ class OutOfTime(Exception):
         self.done = done
 
 
-def _cpu_s() -> float:
-    usages = map(resource.getrusage, (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN))
-    return sum(usage.ru_utime + usage.ru_stime for usage in usages)
+class _Held(threading.local):
+    """A worker's session on a large module, which its next task is likely to want too."""
+
+    def __init__(self) -> None:
+        self.stack = contextlib.ExitStack()
+        self.sessions: dict[tuple[Compiler, Module], Session] = {}
+
+    def session(self, compiler: Compiler, module: Module) -> Session:
+        if (compiler, module) not in self.sessions:
+            self.release()
+            self.sessions[compiler, module] = self.stack.enter_context(
+                Session.open(compiler, module)
+            )
+        return self.sessions[compiler, module]
+
+    def release(self) -> None:
+        self.sessions.clear()
+        self.stack.close()
+
+    @property
+    def cpu_s(self) -> float:
+        usages = map(resource.getrusage, (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN))
+        waiting_s = sum(session.server.cpu_s for session in self.sessions.values())
+        return waiting_s + sum(usage.ru_utime + usage.ru_stime for usage in usages)
+
+
+_HELD = _Held()
 
 
 def perform(task: Task, compiler: Compiler, module: Module, order: Any) -> tuple[Any, float]:
     """Return the task's result or Clang's failure, and the CPU seconds that it took."""
-    started_s = _cpu_s()
+    started_s, keep = _HELD.cpu_s, False
     try:
         # Idle BLAS threads spin, on cores that Clang needs.
-        with threadpoolctl.threadpool_limits(1), Session.open(compiler, module) as session:
-            result = task(session, order)
+        with threadpoolctl.threadpool_limits(1):
+            result = task(_HELD.session(compiler, module), order)
+        keep = getattr(order, "shard", WHOLE) != WHOLE
     except CompileError as error:
         result = error
-    return result, _cpu_s() - started_s
+    finally:
+        if not keep:
+            _HELD.release()
+    return result, _HELD.cpu_s - started_s
 
 
 def each(

@@ -7,7 +7,7 @@ to write. The reply is the object's atoms, or the exit code or signal of a faile
 
 import contextlib
 import json
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Set
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
@@ -87,10 +87,15 @@ class Session:
                     f"{compiler.clang} has other inlining features than LLVM 19 to 22. "
                     "Choose one of those with --llvm."
                 )
-            yield Session(server, [Function(*row) for row in greeting["functions"]])
+            yield (session := Session(server, [Function(*row) for row in greeting["functions"]]))
+            session._stop_slicing()
 
     def __init__(self, server: Server, functions: list[Function]) -> None:
         self.server, self.functions = server, functions
+        # A worker keeps a large module's session, so that its next task need not repeat these.
+        self._base: tuple[str, Rollout] | None = None
+        self._sliced: Script | None = None
+        self._first_slice: tuple[object, list[Atom]] | None = None
 
     @property
     def labels(self) -> list[str]:
@@ -111,6 +116,12 @@ class Session:
         stored = policy and self.server.stored(policy)
         return self._compile("compile", policy=stored, script=_lines(script or {}))
 
+    def base(self, policy: Policy) -> Rollout:
+        """What `compile` gives for the policy alone. It is not done twice in a row."""
+        if not self._base or self._base[0] != policy.digest:
+            self._base = policy.digest, self.compile(policy)
+        return self._base[1]
+
     def annotate(self, policy: Policy, *, ruled: bool = False) -> tuple[Rollout, list[Note]]:
         """Compile, and return a note for each of `decisions`, or with `ruled` each of `logged`."""
         stored = self.server.stored(policy)
@@ -124,12 +135,21 @@ class Session:
         draws = {"noise": temperature * SCORE_UNIT, "seed": seed, "script": []}
         return self._compile("compile", policy=self.server.stored(policy), **draws)
 
-    @contextlib.contextmanager
-    def slicing(self, script: Script) -> Iterator[None]:
-        """Optimise each function once under `script`. Within the block, only `slice` works."""
-        self.server.ask("slicing", "ready", script=_lines(script))
-        yield
-        self.server.ask("end")
+    def slicing(self, script: Script, alive: Set[int]) -> list[Atom]:
+        """Optimise each function once under `script`, for `slice`. Returns the code of `alive`."""
+        if self._sliced != script:
+            self._stop_slicing()
+            self.server.ask("slicing", "ready", script=_lines(script))
+            self._sliced = script
+        if not self._first_slice or self._first_slice[0] != alive:
+            own = {pair: answers for pair, answers in script.items() if pair[0] in alive}
+            self._first_slice = alive, self.slice(own, alive, alive, ())
+        return self._first_slice[1]
+
+    def _stop_slicing(self) -> None:
+        if self._sliced is not None and not self.server.has_failed:
+            self.server.ask("end")
+        self._sliced = self._first_slice = None
 
     def slice(
         self, script: Script, rebuild: Iterable[int], emit: Iterable[int], known: Iterable[int]
@@ -148,6 +168,8 @@ class Session:
         return np.frombuffer(reply["actions"].encode(), np.uint8) == ord("1")
 
     def _compile(self, op: str, **arguments: object) -> Rollout:
+        if op != "slice":
+            self._stop_slicing()
         reply = self.server.ask(op, "atoms", object=self.object_file.name, log="log", **arguments)
         log = (self.server.scratch / "log").read_bytes() if op == "compile" else b""
         logged = np.frombuffer(log, DECISION).copy()

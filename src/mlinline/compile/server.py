@@ -13,10 +13,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import psutil
+
 from mlinline.corpus import Module
 from mlinline.model import Policy
 from mlinline.support import SILENT, Limits, MlinlineError, Progress, files, process
 from mlinline.toolchain import Toolchain, plugin
+
+_PIPELINE = "MLINLINE_PIPELINE"  # What the server runs in place of Clang's, if it is not empty.
 
 
 class CompileError(MlinlineError):
@@ -61,7 +65,7 @@ class Server:
                 stdout=subprocess.PIPE,
                 stderr=errors,
                 cwd=scratch,
-                env={**os.environ, "LLVM_DISABLE_SYMBOLIZATION": "1"},
+                env={**os.environ, "LLVM_DISABLE_SYMBOLIZATION": "1", _PIPELINE: module.pipeline},
                 process_group=0,
             )
             try:
@@ -143,6 +147,18 @@ class Server:
             raise self._failure("failed" if self._clang.wait() >= 0 else "crashed")
         self._unread += data
 
+    @property
+    def cpu_s(self) -> float:
+        """Of the Clangs that wait for requests, and of all that they have forked and reaped."""
+        with contextlib.suppress(psutil.Error):
+            first = psutil.Process(self._clang.pid)
+            return sum(sum(each.cpu_times()[:4]) for each in [first, *first.children()])
+        return 0
+
+    @property
+    def has_failed(self) -> bool:
+        return self._failed
+
     def finish(self) -> None:
         """Between requests it ends at once, and so accounts for its children's CPU time."""
         if not self._failed:
@@ -162,7 +178,8 @@ class Server:
 
     def _reproducer(self) -> str:
         """Clang alone if no decision of ours had a part. Else the requests, kept in the cache."""
-        if all(request["op"] in ("baseline", "end") for request in self._context):
+        pipeline = self._module.pipeline
+        if not pipeline and all(each["op"] in ("baseline", "end") for each in self._context):
             return shlex.join([*self._compiler.command(self._module), "-o", "/dev/null"])
         kept = {name: policy.to_bytes() for policy, name in self._policies.items()}
         kept["requests"] = "".join(f"{json.dumps(each)}\n" for each in self._context).encode()
@@ -173,4 +190,5 @@ class Server:
         )
         for name, content in kept.items():
             files.write_bytes(folder / name, content)
-        return f"{process.command_line(self._argv, folder)} < requests"
+        argv = ["env", f"{_PIPELINE}={pipeline}", *self._argv]
+        return f"{process.command_line(argv, folder)} < requests"

@@ -33,6 +33,15 @@ _INPUTS: _Table = (
         *("-fsanitize-system-ignorelist", "-fthinlto-index", "-flto"),
     ),
 )
+# What a compile has done already, or a link does in its own way.
+_BEFORE_LINK: _Table = (
+    {"-main-file-name"},
+    (
+        *("-fsanitize", "-fno-sanitize", "-fprofile", "-fcoverage", "-fpass-plugin", "-vectorize"),
+        *("-fno-unroll-loops", "-funroll-loops", "-disable-llvm-passes", "-fwhole-program"),
+        *("-fvirtual-function-elimination", "-fsplit-lto-unit", "-funified-lto", "-fmerge-func"),
+    ),
+)
 _LEVEL = re.compile(r"-O(\d|s|z|g|fast)?")
 
 PROFILE_FLAGS = (
@@ -79,27 +88,35 @@ def backend(arguments: Sequence[str]) -> list[str]:
     return ["-cc1", "-emit-obj", *(word for word in kept if word not in ("-cc1", "-S"))]
 
 
-def at_link_time(arguments: Sequence[str]) -> list[str]:
-    """Backend arguments as lld applies them. Size is then up to each function's attributes."""
-    level = optimisation_level(arguments)
-    kept = [word for word in without_profile(arguments) if not _LEVEL.fullmatch(word)]
-    return [
-        *kept,
-        "-O2" if level in ("-Os", "-Oz") else level,
-        "-ffunction-sections",
-        "-fdata-sections",
+def at_link_time(
+    arguments: Sequence[str], level: str = "", is_pic: bool | None = None
+) -> list[str]:
+    """Backend arguments as lld applies them. Size is then up to each function's attributes.
+
+    `level` and `is_pic` are the link's, if they are known.
+    """
+    own = optimisation_level(arguments)
+    level = level or ("-O2" if own in ("-Os", "-Oz") else own)
+    kept = [
+        word
+        for word in _without(without_profile(arguments), _BEFORE_LINK)
+        if not _LEVEL.fullmatch(word)
     ]
+    if is_pic is not None:
+        kept += ["-mrelocation-model", "pic" if is_pic else "static"]
+    loops = ["-vectorize-loops", "-vectorize-slp"] if level != "-O1" else []
+    return [*kept, level, *loops, "-funroll-loops", "-ffunction-sections", "-fdata-sections"]
+
+
+def lto_of(arguments: Sequence[str]) -> str:
+    """What a command of `clang -cc1` prepares for: "thin", "full" or ""."""
+    modes = [word.partition("=")[2] or "full" for word in arguments if re.match("-flto(=|$)", word)]
+    return modes[-1] if modes else ""
 
 
 def optimisation_level(arguments: Sequence[str]) -> str:
     levels = [word for word in arguments if _LEVEL.fullmatch(word)]
     return levels[-1] if levels else "-O0"
-
-
-def require_trainable(arguments: Sequence[str]) -> None:
-    if "-flto=full" in arguments or "-flto" in arguments:
-        raise Skip("full LTO is not supported", "build with -flto=thin, or without -flto")
-    require_optimised(arguments)
 
 
 def require_optimised(arguments: Sequence[str]) -> None:

@@ -89,7 +89,7 @@ def plan_entry(entry: Entry, toolchain: Toolchain) -> Plan:
     driver = toolchain.clangxx if "++" in name else toolchain.clang
     kept = [word for word in words if not _IGNORED.fullmatch(word)]
     made = plan([str(driver), *own, *kept], entry.directory, entry.source)
-    command.require_trainable(made.arguments)
+    command.require_optimised(made.arguments)
     return made
 
 

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from mlinline.corpus import command, database, objects, sources, store, thinlto
+from mlinline.corpus import command, database, lto, objects, sources, store
 from mlinline.corpus.skips import Skip, Skipped
 from mlinline.corpus.store import Corpus, Link, Module, Program
 from mlinline.corpus.units import Unit
@@ -85,7 +85,7 @@ def extract(
 class _Extraction:
     def __init__(self, root: Path, context: Context) -> None:
         self._root, self._toolchain = root, context.toolchain
-        self._jobs, self._progress = context.jobs, context.progress
+        self._context, self._progress = context, context.progress
         self.skipped = Skipped()
         self._dropped: set[str] = set()
         self._levels: Counter[str] = Counter()
@@ -103,15 +103,26 @@ class _Extraction:
             path = database.locate(path)
             work = list(sources.jobs(path, self._toolchain))
         made = dict(self._modules(work, prefix, f"entries of {path}", once=bool(found)).values())
-        modules = list(made)
-        if thin := [module for module in made if made[module]]:
-            self._progress.status("Doing the ThinLTO link")
-            linked = thinlto.link(thin, len(thin) < len(made), self._toolchain, self._jobs)
-            modules = [module for module in made if not made[module]] + linked
-        link = _link_from(link_flags(path if path.is_dir() else path.parent), modules[0])
-        if thin:
-            link = replace(link, stage=Stage.THIN_LINK if found else Stage.THIN_LINK_AFTER_SHIPPED)
-        return Program(tuple(modules), link)
+        link = _link_from(link_flags(path if path.is_dir() else path.parent), next(iter(made)))
+        kind = "full" if "full" in made.values() else "thin"
+        if not (waiting := [module for module in made if made[module] == kind]):
+            return Program(tuple(made), link)
+        if kind == "full" and not found and lto.count_mains(waiting, self._context) > 1:
+            self._progress.note(
+                f"{path} has several programs and not their links, so training is for the compile "
+                "stage. That gains little under full LTO: `mlinline record` keeps the links."
+            )
+            return Program(tuple(made), link)
+        self._progress.status("Doing the LTO link")
+        # No decision in the link changes the other modules.
+        others = [module for module in made if made[module] != kind]
+        linked = lto.link(waiting, kind, bool(others), kind == "full" and not found, self._context)
+        for module in others:
+            store.remove_module(module)
+        thin = Stage.THIN_LINK if found else Stage.THIN_LINK_AFTER_SHIPPED
+        return Program(
+            tuple(linked), replace(link, stage=thin if kind == "thin" else Stage.FULL_LINK)
+        )
 
     def supplied(self, supply: Supply, prefix: str) -> list[Program]:
         every = list(dict.fromkeys(each for work, _ in supply.programs for each in work))
@@ -124,10 +135,10 @@ class _Extraction:
 
     def _modules(
         self, work: Sequence[Work], prefix: str, what: str, once: bool
-    ) -> dict[Work, tuple[Module, bool]]:
-        """Store each module, and say if it awaits a ThinLTO link. With `once`, skip repeats."""
+    ) -> dict[Work, tuple[Module, str]]:
+        """Store each module, with the kind of LTO that it awaits. With `once`, skip repeats."""
         modules, seen = {}, set()
-        results = process.in_parallel(_attempt, work, self._jobs)
+        results = process.in_parallel(_attempt, work, self._context.jobs)
         for done, (job, unit) in enumerate(zip(work, results, strict=True), 1):
             self._progress.status(f"Extracting bitcode: {done} of {len(work)}")
             if once and isinstance(unit, Unit):
@@ -139,7 +150,7 @@ class _Extraction:
                 continue
             arguments = store.add_profiles(self._root, unit.arguments, unit.directory)
             module = store.add_module(self._root, prefix + job[0], unit.bitcode, arguments)
-            modules[job] = module, unit.thin
+            modules[job] = module, unit.lto
             self._dropped.update(unit.dropped)
             if not unit.at_link and not any(w.startswith(command.PROFILE_FLAGS) for w in arguments):
                 self._levels[command.optimisation_level(arguments)] += 1

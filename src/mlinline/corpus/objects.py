@@ -91,11 +91,12 @@ def _read(path: Path, toolchain: Toolchain) -> Unit:
         stored = os.fsdecode(line).rstrip("\0").split("\0")
         words = stored if stored[1:] else implied_arguments(bitcode, toolchain, text=text)
         summarised = bool(re.search(r"(?m)^\^0 = module:", text))
-        command.require_trainable([*words, *["-flto"] * ('!"ThinLTO", i32 0' in text)])
+        lto = "full" if '!"ThinLTO", i32 0' in text else "thin" if summarised else ""
+        command.require_optimised(words)
         arguments = command.backend(words)
         known = _known_to(toolchain, arguments)
         dropped = [word for word in arguments if word not in known]
-        return Unit(bitcode.read_bytes(), known, path.parent, summarised, dropped)
+        return Unit(bitcode.read_bytes(), known, path.parent, lto, dropped)
 
 
 def _dump_sections(path: Path, mach_o: bool, bitcode: Path, toolchain: Toolchain) -> bytes:

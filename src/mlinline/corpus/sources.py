@@ -39,11 +39,11 @@ def _repeated() -> Unit:
 
 def _compile(entry: database.Entry, toolchain: Toolchain, headers: dict[str, Path]) -> Unit:
     frontend, dropped = driver.plan_entry(entry, toolchain)
-    thin = "-flto=thin" in frontend
+    lto = command.lto_of(frontend)
     with tempfile.TemporaryDirectory(prefix="mlinline-") as scratch:
         bitcode = Path(scratch, "module.bc")
         output = [*UNOPTIMISED, "-o", str(bitcode)]
-        if thin:
+        if lto == "thin":
             # Most of the gain is in the compile-time stage, which training then builds on.
             loader = plugin.loader(toolchain, Policy.shipped())
             output = ["-emit-llvm-bc", f"-fpass-plugin={loader}", *output[-2:]]
@@ -56,7 +56,7 @@ def _compile(entry: database.Entry, toolchain: Toolchain, headers: dict[str, Pat
         if not bitcode.exists():
             run_clang([toolchain.clang, *frontend, *output], entry.directory)
         backend = command.backend(frontend[:-1])
-        return Unit(bitcode.read_bytes(), backend, entry.directory, thin, dropped)
+        return Unit(bitcode.read_bytes(), backend, entry.directory, lto, dropped)
 
 
 def _with_textual_headers(

@@ -32,6 +32,11 @@ class Module:
     bitcode: Path
     arguments: tuple[str, ...]  # -cc1 and its flags, without input or output.
     root: Path  # What the paths of its profiles are relative to.
+    stage: Stage = Stage.COMPILE
+
+    @property
+    def pipeline(self) -> str:
+        return self.stage.pipeline(command.optimisation_level(self.arguments).lstrip("-"))
 
     @property
     def profiles(self) -> list[str]:
@@ -141,6 +146,11 @@ def add_module(root: Path, name: str, bitcode: bytes, arguments: Sequence[str]) 
     return Module(name, path, tuple(arguments), root)
 
 
+def remove_module(module: Module) -> None:
+    module.bitcode.unlink()
+    module.bitcode.with_suffix(".cmd").unlink()
+
+
 def add_profiles(root: Path, arguments: Sequence[str], directory: Path) -> list[str]:
     """Copy the profiles that `arguments` name, from `directory`, and name the copies instead."""
     result = []
@@ -167,9 +177,9 @@ def describe(root: Path, programs: Sequence[Program]) -> None:
     names = [module.name for module in corpus.modules]
     thin = all(module.index.is_file() for module in corpus.modules)
     files.write_json(root / DESCRIPTION, {"has_thinlto": thin, "modules": names})
-    # Format 1 counts each program's modules, and knows no real link.
+    # Format 1 counts each program's modules, and knows no real link or full LTO.
     is_plain = sum(map(len, corpus.members)) == len(names) and not any(
-        p.link.kept for p in programs
+        p.link.kept or p.link.stage.lto == "full" for p in programs
     )
     rows = [
         {"modules": len(members) if is_plain else members, "link": program.link.stored}
@@ -205,10 +215,15 @@ def _programs(root: Path, complete: Completer | None) -> tuple[Program, ...]:
     if set[int]().union(*members) != set(range(len(names))):
         raise ValueError(f"the programs of {_OURS} do not add up to its modules")
     override = description.get("global_command_override")
-    modules = [_module(root, name, override, complete) for name in names]
+    links = [Link.of_stored(program["link"]) for program in ours["programs"]]
+    stages = {n: link.stage for link, numbers in zip(links, members, strict=True) for n in numbers}
+    modules = [
+        replace(_module(root, name, override, complete), stage=stages[number])
+        for number, name in enumerate(names)
+    ]
     return tuple(
-        Program(tuple(modules[number] for number in numbers), Link.of_stored(program["link"]))
-        for program, numbers in zip(ours["programs"], members, strict=True)
+        Program(tuple(modules[number] for number in numbers), link)
+        for link, numbers in zip(links, members, strict=True)
         if numbers
     )
 

@@ -15,7 +15,7 @@ class Unit:
     bitcode: bytes
     arguments: Sequence[str]  # -cc1's, for the backend.
     directory: Path  # What their paths are relative to.
-    thin: bool = False  # It awaits a ThinLTO link.
+    lto: str = ""  # The kind of link that it awaits: "thin", "full" or none.
     dropped: Sequence[str] = ()  # Flags that this Clang does not know.
     at_link: bool = False  # Its level of optimisation is the linker's.
 

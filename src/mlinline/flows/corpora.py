@@ -9,7 +9,8 @@ from mlinline.builds import cmake, kinds, recording
 from mlinline.builds.build import Build
 from mlinline.corpus import Corpus, Skipped, extract, store
 from mlinline.corpus.extract import Supply
-from mlinline.gate import evaluate
+from mlinline.gate import choice, evaluate
+from mlinline.model import Policy
 from mlinline.support import MlinlineError, require_outside, require_replaceable
 from mlinline.toolchain import Context
 
@@ -35,8 +36,12 @@ def extracted(
     context: Context,
     link_flags: str | None = None,
     binaries: Sequence[str] = (),
+    start: Policy | None = None,
 ) -> tuple[Corpus, Skipped, Context]:
-    """Write a corpus to `out`. A build brings its own links, and its own LLVM."""
+    """Write a corpus to `out`. A build brings its own links, and its own LLVM.
+
+    With `start`, the stage is the best for that policy.
+    """
     require_replaceable(out, store.is_corpus, "a corpus")
     with contextlib.ExitStack() as stack:
         given: list[Path | Supply] = []
@@ -48,7 +53,7 @@ def extracted(
             require_outside(out, path)
             names = evaluate.chosen(build, binaries) if build.programs or binaries else []
             context = build.context
-            given.append(build.supply(names, build.stages(names)[0]))
+            given.append(build.supply(names, choice.best_stage(build, names, start)))
         if binaries and not any(isinstance(each, Supply) for each in given):
             raise MlinlineError(
                 "only a recording or a CMake build folder has programs to choose from. "
@@ -59,11 +64,11 @@ def extracted(
 
 
 @contextlib.contextmanager
-def opened(path: Path, context: Context) -> Iterator[tuple[Corpus, Context]]:
+def opened(path: Path, context: Context, start: Policy | None) -> Iterator[tuple[Corpus, Context]]:
     """The corpus at `path`, or that of the recording there."""
     if not recording.is_recording(path):
         yield extract.load(path, context.toolchain), context
         return
     with tempfile.TemporaryDirectory(prefix="mlinline-") as scratch:
-        corpus, _, context = extracted([path], Path(scratch, "corpus"), context)
+        corpus, _, context = extracted([path], Path(scratch, "corpus"), context, start=start)
         yield corpus, context

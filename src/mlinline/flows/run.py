@@ -1,19 +1,22 @@
 """From a build to its report: `run` and `evaluate`."""
 
 import shlex
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
 from mlinline.builds import cmake, kinds
-from mlinline.compile import following, workers
+from mlinline.builds.build import Build
+from mlinline.compile import Flags, following, workers
 from mlinline.corpus import Corpus, Skipped, extract
 from mlinline.flows import training
+from mlinline.gate import choice, ladder
 from mlinline.gate import evaluate as evaluation
 from mlinline.gate.evaluate import Gate
 from mlinline.gate.verdict import Size, Verdict
 from mlinline.model import POLICY_FILE, Policy
+from mlinline.model.policy import for_stage, heuristic, shipped_for
 from mlinline.report import departures, page
 from mlinline.support import MlinlineError, files
 from mlinline.toolchain import Context
@@ -58,9 +61,10 @@ def given(
     corpus: Path | None,
     out: Path,
     context: Context,
+    lto: str = "",
 ) -> Outcome:
-    """Judge the policy in `file`, or the shipped one, and report."""
-    policy = Policy.load(file) if file else Policy.shipped(plugin_features=True)
+    """Judge the policy in `file`, or the shipped one for this kind of LTO, and report."""
+    policy = Policy.load(file) if file else shipped_for(lto, plugin_features=True)
     surveyed = extract.load(corpus, context.toolchain) if corpus else None
     name = file.absolute() if file else "shipped"
     return report(judge(policy), policy, surveyed, out, context, policy=name)
@@ -77,11 +81,10 @@ def trained(
     with files.claimed(out / "corpus"):
         corpus, skipped = modules(out / "corpus")
     summary = training.train(corpus, out / POLICY_FILE, plan, context)
-    policy = Policy.load(summary.policy)
     more = {"policy": summary.policy, "training": summary, "skipped": dict(skipped.counts)}
-    verdict = judge(policy, summary)
+    verdict = judge(Policy.load(summary.policy), summary)
     verdict = replace(verdict, warnings=verdict.warnings + summary.warnings)
-    return report(verdict, policy, corpus, out, context, **more)
+    return report(verdict, Policy.load(summary.policy), corpus, out, context, **more)
 
 
 def evaluate(
@@ -90,20 +93,48 @@ def evaluate(
     if file:
         Policy.load(file)  # A damaged one is refused before the build.
     with kinds.opened(folder, out, context) as build:
-        return given(
-            partial(evaluation.evaluate, build, gate=gate), file, corpus, out, build.context
-        )
+        lto = build.stages(evaluation.chosen(build, gate.binaries))[0].lto
+        judge = partial(evaluation.evaluate, build, gate=gate)
+        return given(judge, file, corpus, out, build.context, lto)
 
 
-def run(source: Path, plan: training.Plan, gate: Gate, out: Path, context: Context) -> Outcome:
-    """For an input that cannot be linked again, the verdict is on training's estimate."""
+def _never_larger(build: Build, policy: Policy, start: Policy, gate: Gate, file: Path) -> Verdict:
+    """Training goes by an estimate. If the real link disagrees, put a safer policy in `file`."""
+    names, toolchain = evaluation.chosen(build, gate.binaries), build.context.toolchain
+    own = build.size(names, Flags())
+    fallbacks = {
+        "": policy,
+        "the one that training started from": for_stage(start, policy.stage),
+        "Clang's own heuristic: keep your build as it is": heuristic(),
+    }
+    safe = (
+        row for row in fallbacks.items() if build.size(names, following(toolchain, row[1])) <= own
+    )
+    what, policy = next(safe, ("", policy))
+    verdict = evaluation.evaluate(build, policy, gate)
+    if not what:
+        return verdict
+    policy.save(file)
+    warning = f"the trained policy made the real link larger, so the policy is {what}"
+    return replace(verdict, warnings=[*verdict.warnings, warning])
+
+
+def run(
+    source: Path, plan: training.Plan, gate: Gate, out: Path, context: Context, choose: bool = True
+) -> Outcome:
+    """With `choose`, the stage is the best in real links, and not the linker's own pipeline.
+
+    For an input that cannot be linked again, the verdict is on training's estimate.
+    """
     if folder := kinds.folder_of(source):
         with kinds.opened(folder, out, context) as build:
             build.baseline(names := evaluation.chosen(build, gate.binaries))
-            supply = build.supply(names, build.stages(names)[0])
+            start = Policy.shipped(plugin_features=plan.plugin_features)
+            stage = choice.best_stage(build, names, start if choose else None)
+            supply = build.supply(names, stage)
             return trained(
                 lambda root: extract.extract([supply], root, build.context),
-                lambda policy, _: evaluation.evaluate(build, policy, gate),
+                lambda policy, summary: _never_larger(build, policy, start, gate, summary.policy),
                 plan,
                 out,
                 build.context,
@@ -123,3 +154,8 @@ def run(source: Path, plan: training.Plan, gate: Gate, out: Path, context: Conte
         return Verdict("estimate", [size], gate.min_gain_percent, flags, warnings=[_ESTIMATE])
 
     return trained(modules, estimated, plan, out, context)
+
+
+def advise(folder: Path, binaries: Sequence[str], context: Context) -> ladder.Ladder:
+    with kinds.opened(folder, None, context) as build:
+        return ladder.measure(build, evaluation.chosen(build, binaries))

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from mlinline.builds.build import Build, Remade
 from mlinline.compile import Flags, following
+from mlinline.compile.flags import without_policy
 from mlinline.gate.verdict import Memory, Sites, Size, Verdict
 from mlinline.model import Policy
 from mlinline.support import MlinlineError, process
@@ -54,7 +55,15 @@ def evaluate(build: Build, policy: Policy, gate: Gate, also: Sequence[str] = ())
     audit = [line.split() for line in after.audit]
     decisions = sum(int(count) for digest, count in audit if digest == policy.digest)
     matched = {int(key) for kind, key in audit if kind == "site"} & policy.sites.keys()
-    silent = "the policy took no decision: is the project built with -Oz, by Clang?"
+    silent = f"the policy took no decision: it is for -flto={policy.stage.lto}. Is the build?"
+    if not policy.stage.is_at_link:
+        silent = "the policy took no decision: is the project built with -Oz, by Clang?"
+    warnings, lto = list(build.warnings), build.stages(names)[0].lto
+    if lto == "full" and policy.stage.lto != lto:
+        warnings.append("the build uses full LTO, and this policy was not made for that")
+    # What the stage's own flags give is not the policy's merit.
+    others = Flags(tuple(also)) + without_policy(toolchain, policy.stage)
+    unaided = build.size(names, others) if others != Flags() else None
     rows = [_compare(toolchain, name, before, after) for name in names]
     verdict = Verdict(
         "linked",
@@ -62,7 +71,9 @@ def evaluate(build: Build, policy: Policy, gate: Gate, also: Sequence[str] = ())
         gate.min_gain_percent,
         shlex.join(flags.line),
         faults=[] if decisions else [silent],
-        warnings=list(build.warnings),
+        warnings=warnings,
+        other_flags_bytes=unaided,
+        stage=policy.stage.title,
         memory=[row.memory for row in rows],
         stack_frames=sorted(
             (frame for row in rows for frame in row.frames),
@@ -97,7 +108,10 @@ def _compare(toolchain: Toolchain, name: str, before: Remade, after: Remade) -> 
         (old.data + old.bss, new.data + new.bss),
     )
     parts, changed = (symbols.section_bytes(toolchain, side) for side in sides)
-    sections = [Size(n, parts[n], changed[n], name) for n, _ in (parts | changed).most_common()]
+    sections = [
+        Size(n.name, parts[n], changed[n], name, n.is_code)
+        for n, _ in (parts | changed).most_common()
+    ]
     code, new_code = (symbols.function_bytes(toolchain, side) for side in sides)
     # A stripped program does not say which functions the link dropped.
     frames, kept = before.frames[name], new_code or after.frames[name]

@@ -16,6 +16,17 @@ class Size:
     baseline_bytes: int
     policy_bytes: int
     binary: str | None = None  # Of a section or a function: what it is a part of.
+    is_code: bool | None = None  # Of a section.
+
+
+@dataclass(frozen=True)
+class Split:
+    """The bytes saved, divided in two ways."""
+
+    by_other_flags: int  # What the printed flags give when the heuristic still decides.
+    by_policy: int
+    in_code: int
+    in_tables: int  # Unwind and exception tables, symbols, relocations and constants.
 
 
 @dataclass(frozen=True)
@@ -68,6 +79,8 @@ class Verdict:
     stack_frames: list[Size] | None = None  # Those that grew, the most first.
     max_stack_growth_bytes: int | None = None
     sites: Sites | None = None
+    stage: str | None = None
+    other_flags_bytes: int | None = None  # The total with all that is printed but the policy.
     decisions: int | None = None
     policy_digest: str | None = None
     compiler: str | None = None
@@ -81,6 +94,15 @@ class Verdict:
     def totals(self) -> tuple[int, int]:
         rows = self.binaries
         return sum(row.baseline_bytes for row in rows), sum(row.policy_bytes for row in rows)
+
+    @property
+    def split(self) -> Split | None:
+        if self.sections is None:
+            return None
+        before, after = self.totals
+        between = before if self.other_flags_bytes is None else self.other_flags_bytes
+        code = sum(row.baseline_bytes - row.policy_bytes for row in self.sections if row.is_code)
+        return Split(before - between, between - after, code, before - after - code)
 
     @property
     def failures(self) -> list[str]:
@@ -120,5 +142,10 @@ class Verdict:
             "baseline_bytes": before,
             "policy_bytes": after,
             "gain_percent": gain_percent(before, after),
-            **{key: value for key, value in plain(self).items() if key != "faults"},
+            **({"split": self.split} if self.split else {}),
+            **{
+                key: value
+                for key, value in plain(self).items()
+                if key not in ("faults", "other_flags_bytes")
+            },
         }

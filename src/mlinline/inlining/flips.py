@@ -6,8 +6,9 @@ other decisions stay as they were, and a call that only the flip brings about is
 """
 
 import contextlib
+import math
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import accumulate, takewhile
 from typing import NamedTuple
@@ -15,6 +16,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from mlinline.compile.pool import Shard
 from mlinline.compile.rollout import Pair, Rollout, Session
 from mlinline.linkmodel.atoms import FUNCTION, IMPORT, Atom
 from mlinline.linkmodel.link import Shares
@@ -47,6 +49,7 @@ class Flip(NamedTuple):
 class Code(NamedTuple):
     size: int
     uses: frozenset[str]  # Functions and imports.
+    shape: Hashable  # Equal for functions that could be folded, were their callees equal.
 
 
 @dataclass(frozen=True)
@@ -83,6 +86,14 @@ def single_calls(script: Mapping[Pair, str]) -> list[Flip]:
     ]
 
 
+def share_of(flips: Sequence[Flip], shard: Shard) -> list[Flip]:
+    """The shard's flips. Each takes a run of callees, since neighbours tend to call each other."""
+    callees = sorted(flip.callee for flip in flips)
+    bounds = [callees[len(callees) * n // shard.of] if callees else 0 for n in range(shard.of)]
+    low, high = [*bounds, math.inf][shard.number : shard.number + 2]
+    return [flip for flip in flips if low <= flip.callee < high]
+
+
 def _code(atoms: Sequence[Atom]) -> dict[str, Code]:
     """A slice's functions. A nameless section that points back at one is its jump table."""
     return {
@@ -92,6 +103,9 @@ def _code(atoms: Sequence[Atom]) -> dict[str, Code]:
                 atoms[i].size for i in atom.uses if not atoms[i].names and index in atoms[i].uses
             ),
             frozenset(atoms[i].names[0] for i in atom.uses if atoms[i].flags & (FUNCTION | IMPORT)),
+            atom.names[0]
+            if any(atoms[i].size for i in atom.uses if not atoms[i].flags & FUNCTION)
+            else atom.code_hash,
         )
         for index, atom in enumerate(atoms)
         if atom.flags & FUNCTION
@@ -116,9 +130,7 @@ class Bench:
     @staticmethod
     @contextlib.contextmanager
     def of(session: Session, rollout: Rollout, shares: Shares) -> Iterator["Bench"]:
-        script = script_of(rollout.logged)
-        with session.slicing(script):
-            yield Bench(session, rollout, script, shares)
+        yield Bench(session, rollout, script_of(rollout.logged), shares)
 
     def __init__(
         self, session: Session, rollout: Rollout, script: dict[Pair, str], shares: Shares
@@ -143,8 +155,7 @@ class Bench:
             and (function.address_taken or not function.discardable)
         ]
         alive = {self._numbers[name] for name in emitted - shares.dead if name in self._numbers}
-        self._code: dict[str, Code] = {}
-        self._code = self._compile(alive, alive, {})
+        self._code = _code(session.slicing(script, alive))
         # Slices are not outlined. A change to a function shrinks as the whole function does.
         self._scale = {
             name: min(1.0, size / max(1, self._code[name].size))
@@ -166,6 +177,28 @@ class Bench:
 
     def _settle(self) -> None:
         self._live = self._reach(self._code)
+        if self._shares.folds:
+            self._twins = Counter(self._twin(self._code[n]) for n in self._live & self._code.keys())
+
+    def _twin(self, code: Code) -> tuple[int, Hashable, Hashable]:
+        """What the functions that the linker folds into one have in common, their size first."""
+        known = self._code
+        return (
+            code.size,
+            code.shape,
+            frozenset(known[n].shape if n in known else n for n in code.uses),
+        )
+
+    def _folded_away(self, names: Sequence[str], code: Mapping[str, Code], live: set[str]) -> int:
+        """How many more bytes folding saves, once these functions are as in `code` and `live`."""
+        change = Counter(self._twin(code[n]) for n in names if n in live and n in code)
+        change.subtract(
+            self._twin(self._code[n]) for n in names if n in self._live and n in self._code
+        )
+        return sum(
+            twin[0] * (max(0, self._twins[twin] + more - 1) - max(0, self._twins[twin] - 1))
+            for twin, more in change.items()
+        )
 
     def _reach(self, code: Mapping[str, Code]) -> set[str]:
         live, fresh = set(), set(self._roots)
@@ -267,6 +300,8 @@ class Bench:
             differing = sorted((live ^ self._live) | own.keys())
             added = sum(self._cost(name, code) for name in differing if name in live)
             added -= sum(self._cost(name, self._code) for name in differing if name in self._live)
+            if self._shares.folds:
+                added -= self._folded_away(differing, code, live)
             moved = {
                 name: sizes[name].size * sign * self._scale.get(name, 1)
                 for sign, names, sizes in (

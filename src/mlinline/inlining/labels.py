@@ -1,11 +1,12 @@
 """One module's part of a training round, as a worker does it."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 from numpy.typing import NDArray
 
+from mlinline.compile.pool import WHOLE, Shard
 from mlinline.compile.rollout import Rollout, Session
 from mlinline.inlining import flips
 from mlinline.linkmodel.atoms import Atom
@@ -32,6 +33,7 @@ class Order:
     seed: tuple[int, ...] = (0,)
     tried: Mapping[FlipKey, int] = field(default_factory=dict)  # How often, in earlier rounds.
     anchors: int = 0  # How many of the base run's decisions to return.
+    shard: Shard = WHOLE
 
 
 @dataclass(frozen=True)
@@ -62,12 +64,19 @@ def restored(stored: NDArray[np.void]) -> NDArray[np.void]:
 
 
 def explore(session: Session, order: Order) -> Findings:
-    rollout = session.compile(order.policy)
-    rng = np.random.default_rng(order.seed)
+    rollout = session.base(order.policy)
+    rng = np.random.default_rng(order.seed if order.shard == WHOLE else (*order.seed, *order.shard))
     anchors = rollout.decisions[rng.permutation(len(rollout.decisions))[: order.anchors]]
     labels = _label(session, rollout, order, rng) if order.effort and len(rollout.decisions) else {}
     found = np.concatenate([np.empty(0, LABEL), *labels.values()])
-    return Findings(rollout.atoms, _as_labels(anchors, 0), found, list(labels))
+    atoms = [] if order.shard.number else rollout.atoms
+    return Findings(atoms, _as_labels(anchors, 0), found, list(labels))
+
+
+def joined(parts: Sequence[Findings]) -> Findings:
+    """What the shards of one module found."""
+    labels = np.concatenate([each.labels for each in parts])
+    return replace(parts[0], labels=labels, tried=[key for each in parts for key in each.tried])
 
 
 def from_sites(session: Session, tuned: Policy) -> Findings:
@@ -104,10 +113,10 @@ def _label(
             unknown = (1 + order.tried.get(_key(flip), 0)) ** -2
             return unsure * unknown * len(changed) / bench.work(bench.cone(flip))
 
-        candidates = bench.candidates()
+        candidates = flips.share_of(bench.candidates(), order.shard)
         draws = rng.exponential(size=len(candidates)) / np.array(list(map(promise, candidates)))
         drawn = [candidates[i] for i in np.argsort(draws)]
-        for outcomes in bench.sweep(drawn, order.effort * bench.work()):
+        for outcomes in bench.sweep(drawn, order.effort * bench.work() / order.shard.of):
             for outcome in outcomes:
                 found = _as_labels(
                     rollout.decisions[changed_rows(outcome.flip)], abs(outcome.added_bytes)

@@ -38,6 +38,7 @@ class Shares:
     functions: Mapping[str, float] = field(default_factory=dict)  # The part of its size.
     imports: Mapping[str, float] = field(default_factory=dict)  # Bytes for referring to it.
     copies: Mapping[str, float] = field(default_factory=dict)  # Overrides the part for having it.
+    folds: bool = False  # The module is the whole program, and its equal functions count once.
 
     def of_having(self, name: str) -> float:
         return self.copies.get(name, self.functions.get(name, 1))
@@ -195,5 +196,8 @@ class Linked:
                 }
             elif pricing is Pricing.EXACT:
                 having = {name: 0 for name in defined[number] if copies[name] > (name in own)}
-            result.append(Shares(frozenset(dead), functions, imports, having))
+            is_whole = pricing is Pricing.EXACT and self._link.icf and len(self._objects) == 1
+            result.append(
+                Shares(frozenset(dead), {} if is_whole else functions, imports, having, is_whole)
+            )
         return result

@@ -63,7 +63,7 @@ class Policy:
     @property
     def stage(self) -> Stage:
         """Where in a build it decides."""
-        return self._stage or Stage.of_traits(self.provenance)
+        return self._stage or Stage.of_traits({**self.provenance, "full_lto": None})
 
     @property
     def features(self) -> tuple[str, ...]:
@@ -154,6 +154,20 @@ class Policy:
             policy = _assemble(tensors, header["provenance"])
             _require(len(policy.features) <= len(header["features"]), "an input names no feature")
             return policy
+
+
+def heuristic() -> Policy:
+    """The policy that gives Clang's own answer to every call."""
+    feature = np.array([ALL_FEATURES.index("heuristic_inlines")], np.int32)
+    layer = Layer(np.ones((1, 1), np.int16), np.zeros(1, np.int32), 0)
+    return Policy(feature, np.zeros(1, np.int64), (layer,), {"stage": "heuristic"})
+
+
+def shipped_for(lto: str, plugin_features: bool) -> Policy:
+    """The shipped policy, at the stage that suits a build with this value of -flto=, or ""."""
+    policy = Policy.shipped(plugin_features=plugin_features)
+    stages = {"full": Stage.FULL_LINK, "thin": Stage.THIN_LINK_AFTER_SHIPPED}
+    return for_stage(policy, stages[lto]) if lto else policy
 
 
 def for_stage(policy: Policy, stage: Stage) -> Policy:

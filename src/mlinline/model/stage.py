@@ -10,6 +10,15 @@ class Stage(enum.Enum):
     COMPILE = 0, 0
     THIN_LINK = 1, 0  # Its modules were compiled without a policy, or as they came.
     THIN_LINK_AFTER_SHIPPED = 1, 1  # They were compiled with the embeddable shipped policy.
+    FULL_LINK = 2, 0  # In lld's own pipeline.
+    FULL_LINK_OZ = 2, 1  # In the pipeline of a compile at -Oz, which inlines more thoroughly.
+    FULL_LINK_UNOPTIMISED = 2, 2  # The same, on modules that their compiles left as they were.
+    FULL_LINK_TWICE = 2, 3  # The same, and then lld's own pipeline too.
+
+    @property
+    def lto(self) -> str:
+        """The value of -flto= that it needs, or ""."""
+        return ("", "thin", "full")[self.value[0]]
 
     @property
     def is_at_link(self) -> bool:
@@ -20,12 +29,35 @@ class Stage(enum.Enum):
         return self is Stage.THIN_LINK_AFTER_SHIPPED
 
     @property
-    def traits(self) -> dict[str, bool]:
-        """How version 1 of the policy and of the corpus say it."""
+    def follows_unoptimised(self) -> bool:
+        return self in (Stage.FULL_LINK_UNOPTIMISED, Stage.FULL_LINK_TWICE)
+
+    @property
+    def replaces_pipeline(self) -> bool:
+        return self.lto == "full" and self is not Stage.FULL_LINK
+
+    def pipeline(self, level: str = "O2") -> str:
+        """What a link at this level runs, as LLVM writes it. A compile runs Clang's own: ""."""
+        if self.replaces_pipeline:
+            return "default<Oz>,lto<O2>" if self is Stage.FULL_LINK_TWICE else "default<Oz>"
+        return {"": "", "thin": f"thinlto<{level}>", "full": f"lto<{level}>"}[self.lto]
+
+    @property
+    def title(self) -> str:
+        return self.name.lower().replace("_", "-")
+
+    @property
+    def traits(self) -> dict[str, object]:
+        """How a corpus and a policy's provenance say it."""
+        if self.lto == "full":
+            return {"full_lto": self.title}
         return {"thin_lto": self.is_at_link, "after_shipped": self.follows_shipped}
 
     @staticmethod
     def of_traits(traits: Mapping[str, object]) -> "Stage":
+        """Raises KeyError if they name a stage that is unknown."""
+        if traits.get("full_lto"):
+            return {each.title: each for each in Stage}[str(traits["full_lto"])]
         if not traits.get("thin_lto"):
             return Stage.COMPILE
         return Stage.THIN_LINK_AFTER_SHIPPED if traits.get("after_shipped") else Stage.THIN_LINK

@@ -42,6 +42,12 @@ def command_line(argv: Sequence[str | Path], cwd: Path | None = None) -> str:
     return f"cd {shlex.quote(str(cwd))} && {line}" if cwd else line
 
 
+def response_file(words: Iterable[str | Path]) -> bytes:
+    """What LLVM's and GNU's tools read as these arguments, from `@FILE`."""
+    escaped = (str(word).replace("\\", "\\\\").replace('"', '\\"') for word in words)
+    return os.fsencode(" ".join(f'"{word}"' for word in escaped))
+
+
 def attempt(
     argv: Sequence[str | Path],
     *,

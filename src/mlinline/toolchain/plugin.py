@@ -3,7 +3,7 @@
 import hashlib
 import shutil
 import sys
-from functools import partial
+from collections.abc import Sequence
 from pathlib import Path
 
 from mlinline.model import Policy
@@ -12,6 +12,8 @@ from mlinline.toolchain.llvm import Toolchain
 
 SOURCES = Path(__file__).parent.parent / "native"
 LOADER, CORE, _SERVER = "mlinline.so", "core.so", "server.so"
+_CORE_FLOORS, _SERVER_FLOORS = ("policy", "advisor"), ("objects", "server")
+_LOADER_SOURCE = SOURCES / "advisor/Loader.cpp"
 
 # The libraries take LLVM's symbols from the compiler that loads them.
 _LINK = ["-shared", *(["-undefined", "dynamic_lookup"] if sys.platform == "darwin" else [])]
@@ -25,22 +27,29 @@ def compile_flags(toolchain: Toolchain) -> list[str]:
     return ["-std=c++17", "-fno-exceptions", "-fno-rtti", "-fPIC", f"-I{SOURCES}", *search]
 
 
+def _sources(floors: Sequence[str]) -> list[Path]:
+    return sorted(path for floor in floors for path in (SOURCES / floor).glob("*.[ch]*"))
+
+
+def _key(floors: Sequence[str], start: str) -> str:
+    content = b"".join([start.encode(), *map(Path.read_bytes, _sources(floors))])
+    return hashlib.sha256(content).hexdigest()[:12]
+
+
 def folder(toolchain: Toolchain) -> Path:
     """Where the libraries for `toolchain` are or will be."""
     compiler = toolchain.clang.resolve().stat()
-    key = hashlib.sha256(
-        f"{toolchain.prefix} {toolchain.banner} {compiler.st_size} {compiler.st_mtime_ns}".encode()
-    )
-    for source in sorted(SOURCES.glob("*/*.[ch]*")):
-        key.update(source.read_bytes())
-    return files.cache_root() / "native" / f"{toolchain.version}-{key.hexdigest()[:12]}"
+    identity = f"{toolchain.prefix} {toolchain.banner} {compiler.st_size} {compiler.st_mtime_ns}"
+    return files.cache_root() / "native" / f"{toolchain.version}-{_key(_CORE_FLOORS, identity)}"
 
 
-def _compile(toolchain: Toolchain, floors: list[str], draft: Path) -> None:
-    flags = [*compile_flags(toolchain), "-O2", "-fvisibility-inlines-hidden", "-c"]
-    sources = [source for floor in floors for source in (SOURCES / floor).glob("*.cpp")]
-    work = partial(_clang, toolchain, draft, *flags)
-    list(process.in_parallel(work, sorted(sources), process.default_jobs()))
+def _compile(toolchain: Toolchain, floors: Sequence[str], draft: Path, level: str) -> None:
+    """As one translation unit, since most of the time goes into LLVM's headers."""
+    parts = [path for path in _sources(floors) if path.suffix == ".cpp" and path != _LOADER_SOURCE]
+    lines = (f'#include "{path.relative_to(SOURCES)}"\n' for path in parts)
+    (draft / "all.cpp").write_text("".join(lines))
+    flags = [*compile_flags(toolchain), level, "-fvisibility-inlines-hidden"]
+    _clang(toolchain, draft, *flags, "-c", "all.cpp")
 
 
 def _clang(toolchain: Toolchain, draft: Path, *arguments: str | Path) -> None:
@@ -51,32 +60,32 @@ def _clang(toolchain: Toolchain, draft: Path, *arguments: str | Path) -> None:
     process.run([toolchain.clangxx, *arguments], failure, cwd=draft)
 
 
-def _objects(folder: Path, *without: str) -> list[Path]:
-    return sorted(path for path in folder.glob("*.o") if path.stem not in without)
-
-
 def ensure(toolchain: Toolchain, progress: Progress = SILENT) -> Path:
     """Return the folder with the libraries that a user's build loads, built on first use."""
 
     def build(draft: Path) -> None:
         progress.note(f"Building the plugin for LLVM {toolchain.version}")
-        _compile(toolchain, ["policy", "advisor"], draft)
-        _clang(toolchain, draft, *_LINK, "-o", LOADER, "Loader.o", "-ldl")
-        _clang(toolchain, draft, *_LINK, "-o", CORE, *_objects(draft, "Loader"))
+        _compile(toolchain, _CORE_FLOORS, draft, "-O2")
+        _clang(toolchain, draft, *_LINK, "-o", CORE, "all.o")
+        flags = [*compile_flags(toolchain), "-O1", *_LINK]
+        _clang(toolchain, draft, *flags, "-o", LOADER, _LOADER_SOURCE, "-ldl")
 
     return files.cached_folder(folder(toolchain), build)
 
 
 def server(toolchain: Toolchain, progress: Progress = SILENT) -> Path:
     """Return the fork server's library, which only training needs."""
-    shared = _objects(native := ensure(toolchain, progress), "Loader", "Follow")
+    native = ensure(toolchain, progress)
 
     def build(draft: Path) -> None:
         progress.note(f"Building the fork server for LLVM {toolchain.version}")
-        _compile(toolchain, ["objects", "server"], draft)
-        _clang(toolchain, draft, *_LINK, "-o", _SERVER, *shared, *_objects(draft))
+        _compile(toolchain, _SERVER_FLOORS, draft, "-O1")
+        _clang(toolchain, draft, *_LINK, "-o", _SERVER, native / "all.o", "all.o")
 
-    return files.cached_folder(native.with_name(f"{native.name}-server"), build) / _SERVER
+    return (
+        files.cached_folder(native.with_name(f"{native.name}-{_key(_SERVER_FLOORS, '')}"), build)
+        / _SERVER
+    )
 
 
 def loader(toolchain: Toolchain, policy: Policy, progress: Progress = SILENT) -> Path:

@@ -71,13 +71,18 @@ def function_bytes(toolchain: Toolchain, binary: Path) -> Counter[str]:
     return sizes
 
 
-def section_bytes(toolchain: Toolchain, binary: Path) -> Counter[str]:
+class Section(NamedTuple):
+    name: str
+    is_code: bool
+
+
+def section_bytes(toolchain: Toolchain, binary: Path) -> Counter[Section]:
     """The sections that make up the `text` column."""
-    sizes: Counter[str] = Counter()
+    sizes: Counter[Section] = Counter()
     for row in _table(toolchain, binary, "Section"):
         flags = row["Flags"]["Value"]
         if flags & _ALLOC and (flags & _EXECUTE or not flags & _WRITE):
-            sizes[row["Name"]["Name"]] += row["Size"]
+            sizes[Section(row["Name"]["Name"], bool(flags & _EXECUTE))] += row["Size"]
     return sizes
 
 

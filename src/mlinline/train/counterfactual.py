@@ -12,7 +12,7 @@ from mlinline.train import trace
 from mlinline.train.checkpoint import State
 from mlinline.train.method import Method, for_start
 from mlinline.train.network import Examples, Network
-from mlinline.train.rounds import Job, Search
+from mlinline.train.rounds import SHARDED_EFFORT, Job, Search
 from mlinline.train.scoreboard import hold_out
 from mlinline.train.summary import Summary
 
@@ -140,11 +140,14 @@ def train(job: Job, start: Policy, method: Method | None = None) -> Summary:
             policy, shares = learner.network.policy(), search.board.shares()
             # Once all parts have had their turn, the round's base run also measures the policy.
             due = not search.is_measured and search.round % len(parts) == 0
-            orders = [labels.Order(policy) if due else None] * modules
+            orders = {i: [labels.Order(policy)] for i in range(modules) if due}
             for i in parts[number % len(parts)].tolist():
-                effort, seed = method.effort_in(number), (job.seed, number, i)
-                orders[i] = labels.Order(policy, shares[i], effort, seed, learner.tried[i])
-            found = search.each(labels.explore, orders)
+                shards, seed = search.shards(i), (job.seed, number, i)
+                effort = method.effort_in(number) * (SHARDED_EFFORT if shards[1:] else 1)
+                order = labels.Order(policy, shares[i], effort, seed, learner.tried[i])
+                orders[i] = [replace(order, shard=shard) for shard in shards]
+            done = search.in_parts(labels.explore, orders)
+            found = {i: labels.joined(each) for i, each in done.items()}
             if due:
                 search.record(policy, search.round)
             learner.add(found, _DECAY ** (1 / len(parts) ** 0.5), search.board.program_bytes)

@@ -2,13 +2,13 @@
 
 import contextlib
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import asdict, astuple, dataclass, replace
 from pathlib import Path
 from typing import Any, Protocol, TypeVar
 
 from mlinline.compile import CompileError, Session, pool
-from mlinline.compile.pool import OutOfTime, WorkerPool
+from mlinline.compile.pool import OutOfTime, Shard, WorkerPool
 from mlinline.corpus import Corpus
 from mlinline.linkmodel.atoms import Atom
 from mlinline.model.policy import Policy, for_stage, from_tensors, tensors_of
@@ -26,6 +26,9 @@ class _Compiled(Protocol):
 
 _Order = TypeVar("_Order")
 _Result = TypeVar("_Result", bound=_Compiled)
+
+# Every worker repeats a sharded module's base run, so its rounds are longer.
+SHARDED_EFFORT = 2
 
 
 @dataclass(frozen=True)
@@ -67,7 +70,7 @@ class Search:
         }
         path = job.checkpoint or checkpoint.path_for(job.out)
         self._checkpoint = checkpoint.Checkpoint(path, dict(self._provenance))
-        self._provenance |= {trait: True for trait, on in job.corpus.stage.traits.items() if on}
+        self._provenance |= {trait: on for trait, on in job.corpus.stage.traits.items() if on}
         self._best: tuple[Score, int, Policy] | None = None
         self._curve: list[Point] = []
         self._pass_s = self._round_pass_s = 0.0
@@ -170,13 +173,23 @@ class Search:
 
         When time runs out this ends the search, or with `partly` returns what is done.
         """
-        given = {i: order for i in self.board.active if (order := orders[i]) is not None}
+        given = {i: [order] for i in self.board.active if (order := orders[i]) is not None}
+        return {i: parts[0] for i, parts in self.in_parts(task, given, partly=partly).items()}
+
+    def in_parts(
+        self,
+        task: Callable[[Session, _Order], _Result],
+        orders: Mapping[int, Sequence[_Order]],
+        *,
+        partly: bool = False,
+    ) -> dict[int, list[_Result]]:
+        """The same, with a task for each of a module's orders. The first gives its object."""
+        given = [(i, order) for i in self.board.active for order in orders.get(i, ())]
 
         def tick(done: int) -> None:
-            where = f"Module {done} of {len(given)}"
-            self._job.progress.status(f"{where}: {self._state()}")
+            self._job.progress.status(f"Task {done} of {len(given)}: {self._state()}")
 
-        work = [(self.board.modules[i], order) for i, order in given.items()]
+        work = [(self.board.modules[i], order) for i, order in given]
         try:
             results = dict(
                 enumerate(pool.each(self._job.workers, task, work, tick, self._deadline))
@@ -185,14 +198,24 @@ class Search:
             if not partly:
                 raise
             results = late.done
-        good = {}
-        for position, number in enumerate(given):
+        good: dict[int, list[_Result]] = {}
+        for position, (number, _) in enumerate(given):
+            if number in self.board.set_aside:
+                continue
             if isinstance(result := results.get(position), CompileError):
                 self.board.fail(number, result)
             elif result:
-                self.board.atoms[number] = result.atoms
-                good[number] = result
+                good.setdefault(number, []).append(result)
+        good = {
+            number: parts for number, parts in good.items() if len(parts) == len(orders[number])
+        }
+        for number, parts in good.items():
+            self.board.atoms[number] = parts[0].atoms
         return good
+
+    def shards(self, number: int) -> list[Shard]:
+        count = self.board.shards(number)
+        return [Shard(each, count) for each in range(count)]
 
     def record(self, policy: Policy, number: int) -> None:
         """Score the board's objects, which `policy` made after `number` rounds."""

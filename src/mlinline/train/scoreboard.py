@@ -13,6 +13,8 @@ from mlinline.train import trace
 from mlinline.train.checkpoint import State
 
 _HOLD_OUT_EVERY = 10
+_SHARDS = 8  # Of a module that is the whole corpus, for each MiB.
+_LEAST_SHARD_BYTES = 16 << 10
 
 
 @dataclass(frozen=True)
@@ -100,6 +102,12 @@ class Scoreboard:
                 sizes[number] = max(sizes[number], size)
         return sizes
 
+    def shards(self, number: int) -> int:
+        """Into how many tasks a round divides a module's flips. It depends on the corpus alone."""
+        sizes = self._bytes
+        by_share = _SHARDS * sizes[number] // max(1, sum(sizes)) * max(1, sizes[number] >> 20)
+        return max(1, min(by_share, sizes[number] // _LEAST_SHARD_BYTES))
+
     @property
     def active(self) -> list[int]:
         return [number for number in range(len(self.modules)) if number not in self.set_aside]
@@ -131,6 +139,7 @@ class Scoreboard:
     def _link(self) -> list[int]:
         """Each program's size, and last that of the held-out modules on their own."""
         self._scored = list(self.atoms)
+        self._bytes = [sum(atom.size for atom in atoms) for atoms in self.atoms]
         programs = zip(self._corpus.programs, self._corpus.members, self._roots, strict=True)
         self._linked = [
             Linked([self.atoms[number] for number in members], program.link, roots)

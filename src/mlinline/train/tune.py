@@ -1,9 +1,11 @@
 """Searches a code base's own call sites for decisions that beat its policy's."""
 
 import math
-from collections.abc import Mapping
+from collections import ChainMap
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
+from mlinline.compile.pool import WHOLE, Shard
 from mlinline.compile.rollout import Rollout, Session
 from mlinline.inlining import flips
 from mlinline.linkmodel.atoms import Atom
@@ -11,7 +13,7 @@ from mlinline.linkmodel.link import Pricing, Shares
 from mlinline.model.policy import SCORE_UNIT, Policy
 from mlinline.train import trace
 from mlinline.train.checkpoint import State
-from mlinline.train.rounds import Job, Search
+from mlinline.train.rounds import SHARDED_EFFORT, Job, Search
 from mlinline.train.summary import Summary
 
 _EFFORT = 12  # Time for a module's flips in a round, in compiles of the whole module.
@@ -30,6 +32,8 @@ class _Order:
     shares: Shares = field(default_factory=Shares)
     memory: _Memory = field(default_factory=dict)
     effort: float = 0
+    shard: Shard = WHOLE
+    gains: Sequence[flips.Flip] = ()  # What the shards found, to be applied.
 
 
 @dataclass(frozen=True)
@@ -38,6 +42,9 @@ class _Result:
     sites: dict[int, int]
     memory: _Memory
     finished: bool = False  # It has no decision.
+    gains: Sequence[
+        flips.Outcome
+    ] = ()  # Of a shard, which leaves it to a later task to apply them.
 
 
 def _signed(value: int) -> int:
@@ -84,7 +91,7 @@ def _hopeful(bench: flips.Bench, rollout: Rollout, order: _Order) -> list[flips.
     singles = flips.single_calls({p: old for p, old in repeated.items() if bench.may_flip(*p)})
     priced = sorted(
         (doubt(flip) ** 3 * bench.work(bench.cone(flip)), flip)
-        for flip in bench.candidates() + singles
+        for flip in flips.share_of(bench.candidates() + singles, order.shard)
     )
     return [flip for price, flip in priced if price < math.inf]
 
@@ -98,21 +105,45 @@ def _cone_bytes(bench: flips.Bench, flip: flips.Flip) -> int:
 
 
 def _search(session: Session, order: _Order) -> _Result:
-    rollout = session.compile(order.policy)
-    memory, accepted, finished = dict(order.memory), 0, not len(rollout.decisions)
+    rollout, is_part = session.base(order.policy), order.effort and order.shard != WHOLE
+    memory, finished = {} if is_part else dict(order.memory), not len(rollout.decisions)
+    accepted: list[flips.Outcome] = []
     if order.effort and not finished:
         with flips.Bench.of(session, rollout, order.shares) as bench:
             hopeful = _hopeful(bench, rollout, order)
-            for outcomes in bench.sweep(hopeful, order.effort * bench.work()):
+            for outcomes in bench.sweep(hopeful, order.effort * bench.work() / order.shard.of):
                 for each in outcomes:
                     rest = each.added_bytes - _price(each.moved, order.shares)
                     memory[_identity(each.flip)] = rest, each.moved, _cone_bytes(bench, each.flip)
                 gains = [each for each in outcomes if each.added_bytes <= -_MIN_GAIN_BYTES]
                 bench.accept(gains)
-                accepted += len(gains)
-        if accepted:
-            rollout = session.compile(flips.NEVER, bench.script)
+                accepted += gains
+    if is_part:
+        return _Result(rollout.atoms, {}, memory, finished, accepted)
+    if changes := [*order.gains, *(each.flip for each in accepted)]:
+        answers = {(caller, flip.callee): new for flip in changes for caller, new in flip.answers}
+        rollout = session.compile(flips.NEVER, flips.script_of(rollout.logged) | answers)
     return _Result(rollout.atoms, sites_for(session, order.policy, rollout), memory, finished)
+
+
+def _compatible(parts: Sequence[_Result]) -> list[flips.Flip]:
+    """The shards' gains, less those that another shard's greater gain may have made untrue.
+
+    That is so if one changes the other's callee, or both bring in or retire one function. A flip
+    that is left out is remembered as a gain, and so is tried again first.
+    """
+    found = [(shard, each) for shard, part in enumerate(parts) for each in part.gains]
+    owners: dict[tuple[str, object], int] = {}
+    kept = set()
+    for shard, each in sorted(found, key=lambda row: row[1].added_bytes):
+        callers, callee = each.flip.callers, each.flip.callee
+        moved = [("moves", name) for name in each.moved]
+        clashes = [("changes", callee), *(("inlines", caller) for caller in callers), *moved]
+        if all(owners.get(key, shard) == shard for key in clashes):
+            claims = [("inlines", callee), *(("changes", caller) for caller in callers), *moved]
+            owners |= dict.fromkeys(claims, shard)
+            kept.add(each.flip)
+    return [each.flip for _, each in found if each.flip in kept]
 
 
 class _Learner:
@@ -148,17 +179,29 @@ def tune(job: Job, start: Policy) -> Summary:
             record(0)
         for number in search.rounds():
             pricing = _PRICINGS[(number - 1) % len(_PRICINGS)] if number > 1 else Pricing.EVEN
-            shares = search.board.shares(pricing)
+            # A program of one module shares nothing.
+            is_merged = all(len(members) == 1 for members in job.corpus.members)
+            shares = search.board.shares(Pricing.EXACT if is_merged else pricing)
             # Short rounds first, so that a small budget reaches every module.
             effort = min(_EFFORT, _EFFORT * number / 3)
-            orders = [
-                _Order(replace(start, sites=state[i].sites), shares[i], state[i].memory, effort)
-                if i not in search.board.set_aside
-                else None
-                for i in range(modules)
-            ]
             if search.rounds_without_gain >= 2 * len(_PRICINGS):
                 break
-            state |= search.each(_search, orders, partly=True)
+            orders = {}
+            for i in search.board.active:
+                shards, policy = search.shards(i), replace(start, sites=state[i].sites)
+                own = effort * (SHARDED_EFFORT if shards[1:] else 1)
+                orders[i] = [
+                    _Order(policy, shares[i], state[i].memory, own, each) for each in shards
+                ]
+            merges: list[_Order | None] = [None] * modules
+            for i, parts in search.in_parts(_search, orders, partly=True).items():
+                if not parts[1:]:
+                    state[i] = parts[0]
+                    continue
+                memory = dict(
+                    ChainMap(*(dict(part.memory) for part in parts), dict(state[i].memory))
+                )
+                merges[i] = replace(orders[i][0], memory=memory, effort=0, gains=_compatible(parts))
+            state |= search.each(_search, merges, partly=True)
             record(number)
     return replace(search.summary(), sites=len(Policy.load(job.out).sites))

@@ -45,10 +45,16 @@ auto featureBuffer(LLVMContext &Ctx) {
 #endif
 }
 
-bool isAtLink(InlineContext IC) {
-  return IC.LTOPhase == ThinOrFullLTOPhase::ThinLTOPostLink ||
-         IC.LTOPhase == ThinOrFullLTOPhase::FullLTOPostLink;
-}
+/// Inlines only what must be.
+class MandatoryAdvisor : public InlineAdvisor {
+public:
+  explicit MandatoryAdvisor(const Start &S) : InlineAdvisor(S.M, S.FAM) {}
+
+private:
+  std::unique_ptr<InlineAdvice> getAdviceImpl(CallBase &CB) override {
+    return getAdvice(CB, /*MandatoryOnly=*/true);
+  }
+};
 
 class Advisor : public MLInlineAdvisor {
 public:
@@ -56,7 +62,7 @@ public:
       : MLInlineAdvisor(S.M, S.MAM, featureBuffer(S.M.getContext()),
                         [this](CallBase &CB) { return askHeuristic(CB); }),
         Default(heuristicAdvisor(S)), D(std::move(D)),
-        Features(featureNames().size()), Safety(S.M, isAtLink(S.IC)) {}
+        Features(featureNames().size()), Safety(S.M, S.link() != Link::None) {}
 
 private:
   bool askHeuristic(CallBase &CB) {
@@ -151,6 +157,18 @@ bool raiseGrowthLimit() {
 
 AdvisorPtr mlinline::heuristicAdvisor(const Start &S) {
   return std::make_unique<DefaultInlineAdvisor>(S.M, S.FAM, S.Params, S.IC);
+}
+
+AdvisorPtr mlinline::laterAdvisor(const Start &S) {
+  return std::make_unique<MandatoryAdvisor>(S);
+}
+
+Link Start::link() const {
+  // A pipeline that replaces lld's does not know that it is in a link.
+  if (M.getSourceFileName() == "ld-temp.o")
+    return Link::Full;
+  return IC.LTOPhase == ThinOrFullLTOPhase::ThinLTOPostLink ? Link::Thin
+                                                            : Link::None;
 }
 
 AdvisorPtr mlinline::modelAdvisor(const Start &S, std::unique_ptr<Decider> D) {

@@ -62,12 +62,17 @@ struct Start {
   llvm::FunctionAnalysisManager &FAM;
   llvm::InlineParams Params;
   llvm::InlineContext IC;
+
+  /// The kind of link that is optimising it, if any.
+  Link link() const;
 };
 
 using AdvisorPtr = std::unique_ptr<llvm::InlineAdvisor>;
 
 /// LLVM's own advisor, as if there were no plugin.
 AdvisorPtr heuristicAdvisor(const Start &S);
+/// For a pipeline's second inliner, which must not undo the first one's work.
+AdvisorPtr laterAdvisor(const Start &S);
 /// An advisor that asks \p D what LLVM would ask an embedded model.
 AdvisorPtr modelAdvisor(const Start &S, std::unique_ptr<Decider> D);
 

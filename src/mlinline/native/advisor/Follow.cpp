@@ -51,9 +51,44 @@ private:
   uint64_t Decisions = 0;
 };
 
+/// A plain line, since a warning would fail a build that has -Werror.
+void noteOtherStage(const Start &S) {
+  bool BeforeFull = S.IC.LTOPhase == ThinOrFullLTOPhase::FullLTOPreLink;
+  Link Here = BeforeFull ? Link::Full : S.link(), Own = Loaded->link();
+  // A ThinLTO policy of format 1 cannot be told from one for the compile.
+  if (Here == Own || (Here == Link::Thin && Own == Link::None))
+    return;
+  static const char *const Names[] = {"a build without LTO", "ThinLTO",
+                                      "full LTO"};
+  static std::once_flag Once;
+  std::call_once(Once, [&] {
+    errs() << "mlinline: note: this policy was made for "
+           << Names[std::min(unsigned(Own), 2u)] << ", and this is "
+           << Names[unsigned(Here)]
+           << ". It may make the program larger: see `mlinline flags --lto`.\n";
+  });
+}
+
+bool hasTypeChecks(const Module &M) {
+  return any_of(M, [](const Function &F) {
+    return F.getName().starts_with("llvm.type.") && !F.use_empty();
+  });
+}
+
 AdvisorPtr follow(const Start &S) {
-  if (Loaded)
+  if (Loaded && Loaded->replacesPipeline() && S.link() == Link::Full) {
+    static bool Followed = false;
+    if (std::exchange(Followed, true))
+      return laterAdvisor(S);
+    if (hasTypeChecks(S.M))
+      S.M.getContext().emitError(
+          "mlinline: this policy replaces lld's pipeline, which CFI and "
+          "whole-program devirtualisation need. Train one on this build");
+  }
+  if (Loaded) {
+    noteOtherStage(S);
     return modelAdvisor(S, std::make_unique<AuditedDecider>(*Loaded, S.M));
+  }
   S.M.getContext().emitError("mlinline: " + LoadError);
   return heuristicAdvisor(S);
 }

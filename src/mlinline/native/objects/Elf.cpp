@@ -4,6 +4,7 @@
 
 #include "llvm/Object/ELFObjectFile.h"
 #include "llvm/Support/Endian.h"
+#include "llvm/Support/xxhash.h"
 
 using namespace llvm;
 using namespace llvm::object;
@@ -164,6 +165,9 @@ private:
       unsigned Section = Rest[At.first];
       move(Atoms[Section].Bytes - At.second, Section, Function);
       Atoms[Function].Uses.insert(Section);
+      // lld folds no function that has one.
+      if (!Atoms[Function].Names.empty())
+        Atoms[Function].Hash ^= xxh3_64bits(Atoms[Function].Names.front());
     }
   }
 

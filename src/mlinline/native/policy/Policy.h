@@ -21,6 +21,9 @@ namespace mlinline {
 llvm::ArrayRef<llvm::StringRef> featureNames();
 size_t llvmFeatureCount();
 
+/// The first number of a stage, as stage.py has it.
+enum class Link { None, Thin, Full };
+
 class Policy {
 public:
   static llvm::Expected<Policy> load(llvm::StringRef Path);
@@ -36,6 +39,10 @@ public:
   /// The decisions that tuning fixed for a caller and callee, if any: one bit
   /// for each call in the order asked, and the top bit for all the rest.
   std::optional<uint64_t> site(int64_t Key) const;
+
+  /// The kind of link that it was made for. Format 1 does not say.
+  Link link() const { return Stage.empty() ? Link::None : Link(Stage[0]); }
+  bool replacesPipeline() const { return link() == Link::Full && Stage[1]; }
 
   llvm::StringRef digest() const { return Digest; }
 

@@ -9,6 +9,7 @@
 
 #include "advisor/Entry.h"
 #include "server/Deciders.h"
+#include "server/LinkPipeline.h"
 
 #include "llvm/IR/Module.h"
 #include "llvm/Passes/PassBuilder.h"
@@ -48,6 +49,9 @@ json::Value decideRows(const Policy &P, StringRef Path) {
 /// Returns only in the children.
 AdvisorPtr serve(const Start &S) {
   static std::optional<Policy> Current;
+  static bool Served = false;
+  if (std::exchange(Served, true))
+    return laterAdvisor(S);
   std::string CurrentPath;
   greet(S.M);
   while (true) {
@@ -119,6 +123,7 @@ struct TrimSlice : PassInfoMixin<TrimSlice> {
 };
 
 struct CountInstructions : PassInfoMixin<CountInstructions> {
+  static bool isRequired() { return true; }
   PreservedAnalyses run(Module &M, ModuleAnalysisManager &) {
     if (!CountPath.empty())
       raw_fd_ostream(createFile(CountPath), /*shouldClose=*/true)
@@ -132,10 +137,21 @@ void registerServer(PassBuilder &PB) {
   PB.registerPipelineStartEPCallback(
       [](ModulePassManager &MPM, OptimizationLevel L) {
         Level = L;
-        MPM.addPass(RestoreNameCounter());
+        if (!hasLinkPipeline())
+          MPM.addPass(RestoreNameCounter());
       });
   PB.registerOptimizerEarlyEPCallback(
       [](ModulePassManager &MPM, auto...) { MPM.addPass(TrimSlice()); });
+  if (hasLinkPipeline()) {
+    registerLinkPipeline(PB);
+    // Full LTO's pipeline has no extension point after its inliner.
+    PB.getPassInstrumentationCallbacks()->registerAfterPassCallback(
+        [](StringRef Pass, auto &&...) {
+          if (Slices && Slices->isOfFullLink() &&
+              Pass == "ModuleInlinerWrapperPass")
+            Slices->trim();
+        });
+  }
   PB.registerOptimizerLastEPCallback([](ModulePassManager &MPM, auto...) {
     MPM.addPass(CountInstructions());
   });

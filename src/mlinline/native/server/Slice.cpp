@@ -1,6 +1,7 @@
 //===- Slice.cpp - Compiles only what a flip can change -------------------===//
 
 #include "server/Slice.h"
+#include "server/LinkPipeline.h"
 
 #include "llvm/Analysis/OptimizationRemarkEmitter.h"
 #include "llvm/IR/DebugInfo.h"
@@ -94,7 +95,21 @@ void isolate(Module &M) {
   }
 }
 
-void runInliner(Module &M, PassBuilder &PB, OptimizationLevel Level) {
+/// A whole program's variables would take longer to emit than a slice's code.
+void dropVariables(Module &M) {
+  for (GlobalVariable &G : M.globals()) {
+    if (G.isDeclaration() || (G.isConstant() && G.hasLocalLinkage()) ||
+        G.hasAppendingLinkage())
+      continue;
+    if (!G.isConstant())
+      G.setInitializer(nullptr);
+    G.setLinkage(G.isConstant() ? GlobalValue::AvailableExternallyLinkage
+                                : GlobalValue::ExternalLinkage);
+  }
+}
+
+void runInliner(Module &M, PassBuilder &PB, OptimizationLevel Level,
+                ThinOrFullLTOPhase Phase) {
   LoopAnalysisManager LAM;
   FunctionAnalysisManager FAM;
   CGSCCAnalysisManager CGAM;
@@ -111,7 +126,11 @@ void runInliner(Module &M, PassBuilder &PB, OptimizationLevel Level) {
   PB.registerFunctionAnalyses(FAM);
   PB.registerLoopAnalyses(LAM);
   PB.crossRegisterProxies(LAM, FAM, CGAM, MAM);
-  PB.buildInlinerPipeline(Level, ThinOrFullLTOPhase::None).run(M, MAM);
+  // Full LTO inlines in one walk, and simplifies only afterwards.
+  if (Phase == ThinOrFullLTOPhase::FullLTOPostLink)
+    ModuleInlinerWrapperPass().run(M, MAM);
+  else
+    PB.buildInlinerPipeline(Level, ThinOrFullLTOPhase::None).run(M, MAM);
 }
 
 template <typename Visitor>
@@ -130,6 +149,8 @@ Slicer::Slicer(const Start &S, PassBuilder &PB, OptimizationLevel Level,
   Module &M = S.M;
   S.FAM.clear();
   isolate(M);
+  if (hasLinkPipeline())
+    dropVariables(M);
   takeSnapshot(Before);
 
   // The inliner deletes a discardable function with its last call.
@@ -139,7 +160,7 @@ Slicer::Slicer(const Start &S, PassBuilder &PB, OptimizationLevel Level,
       Discardable.push_back(&F);
   appendToCompilerUsed(M, Discardable);
   Following = std::move(Base);
-  runInliner(M, PB, Level);
+  runInliner(M, PB, Level, S.IC.LTOPhase);
   eraseKeepAlives(M);
   takeSnapshot(After);
 
@@ -200,6 +221,7 @@ AdvisorPtr Slicer::cut(Script Answers, StringSet<> Rebuild, StringSet<> Emit,
 }
 
 void Slicer::trim() {
+  S.FAM.clear();
   SetVector<Function *> Kept;
   for (Function &F : S.M)
     if (Emit.contains(F.getName()))

@@ -48,6 +48,10 @@ public:
   /// After inlining, drops all code but \p Emit and what it newly refers to.
   void trim();
 
+  bool isOfFullLink() const {
+    return S.IC.LTOPhase == llvm::ThinOrFullLTOPhase::FullLTOPostLink;
+  }
+
 private:
   struct Snapshot {
     std::unique_ptr<llvm::Module> Copy;

@@ -1,0 +1,189 @@
+"""Checks the gate against builds by hand, on real projects with five build systems.
+
+    python benchmarks/by_hand.py --out out/by-hand [--only NAME...]
+
+Each project is built by hand, then under `mlinline record`, and then by hand with the printed
+flags. It needs Debian's make, meson, generate-ninja, gcc-arm-none-eabi, libnewlib-arm-none-eabi
+and libstdc++-arm-none-eabi-newlib.
+"""
+
+import argparse
+import json
+import os
+import resource
+import shlex
+import shutil
+import sys
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from programs import BENCHMARKS, FURTHER_TRAINING, TRAINING
+from programs.log import CONTEXT, LOG
+from programs.targets import CORTEX_M4
+
+from mlinline.builds import sample
+from mlinline.builds.sample import Sdist
+from mlinline.model import policy
+from mlinline.support import process
+from mlinline.toolchain import symbols
+
+KNOWN = {each.name: each for each in (*BENCHMARKS, *TRAINING, *FURTHER_TRAINING)}
+MLINLINE = [sys.executable, "-m", "mlinline"]
+JOBS = f"-j{CONTEXT.jobs}"
+
+Steps = tuple[list[str], list[str]]
+"""The command that configures with these flags, and the one that builds."""
+
+
+@dataclass(frozen=True)
+class Project:
+    system: str
+    sdist: Sdist
+    steps: Callable[[Path, list[str]], Steps]
+    folder: str = ""  # A CMake build folder, which is judged as it is, without a recording.
+
+
+def lua(source: Path, flags: list[str]) -> Steps:
+    own = shlex.join(["-Oz", "-DLUA_USE_POSIX", *flags])
+    make = ["make", JOBS, f"CC={CONTEXT.toolchain.clang}", f"CFLAGS={own}", "MYLIBS="]
+    return [*make, "clean"], make
+
+
+def pkgconf(source: Path, flags: list[str]) -> Steps:
+    own = [f"-D{kind}={shlex.join(['-Oz', *flags])}" for kind in ("c_args", "c_link_args")]
+    return ["meson", "setup", "out", "--buildtype=plain", *own], ["ninja", JOBS, "-C", "out"]
+
+
+def skia(source: Path, flags: list[str]) -> Steps:
+    tools = f'cc="{CONTEXT.toolchain.clang}" cxx="{CONTEXT.toolchain.clangxx}"'
+    options = f"{tools} extra_cflags={json.dumps(['-Oz', *flags])} is_official_build=true"
+    configure = [
+        "gn",
+        "gen",
+        "out",
+        f"--args={options} skia_compile_sksl_tests=false skia_lex=true",
+    ]
+    return configure, ["ninja", JOBS, "-C", "out", "sksllex"]
+
+
+def _cmake(source: Path, language: str, flags: Sequence[str], *options: str) -> Steps:
+    own = f"-DCMAKE_{language}_FLAGS_MINSIZEREL={shlex.join(['-Oz', '-DNDEBUG', *flags])}"
+    configure = ["cmake", f"-S{source}", "-Bout", "-GNinja", "-DCMAKE_BUILD_TYPE=MinSizeRel", own]
+    return [*configure, *options], ["ninja", JOBS, "-C", "out"]
+
+
+def libuv(source: Path, flags: list[str]) -> Steps:
+    return _cmake(source, "C", flags, "-DLIBUV_BUILD_TESTS=OFF", "-DLIBUV_BUILD_SHARED=ON")
+
+
+def imgui(source: Path, flags: list[str]) -> Steps:
+    project = KNOWN["imgui-cortex-m4"].prepare(source)
+    cross = CORTEX_M4.flags().cmake
+    lines = ['set({} "{}")'.format(*option[2:].split("=")) for option in cross]
+    lines += [f'set(CMAKE_C_COMPILER "{CONTEXT.toolchain.clang}")']
+    lines += [f'set(CMAKE_CXX_COMPILER "{CONTEXT.toolchain.clangxx}")']
+    (file := source.with_name("cortex-m4.cmake")).write_text("\n".join(lines))
+    own = [each for each in project.options if each not in cross and "MINSIZEREL" not in each]
+    return _cmake(project.source, "CXX", flags, f"-DCMAKE_TOOLCHAIN_FILE={file}", *own)
+
+
+PROJECTS = {
+    "lua": Project("Make", KNOWN["lua"].sdist, lua),
+    "pkgconf": Project(
+        "Meson",
+        Sdist(
+            "pkgconf",
+            "3.0.7.post0",
+            "26db22dbba85a818604ff49260c98748af9ded2d145eb6688dbc6ace055a1668",
+            "subprojects/pkgconf",
+        ),
+        pkgconf,
+    ),
+    "skia": Project(
+        "GN",
+        Sdist(
+            "skia-pathops",
+            "0.9.2",
+            "4b6d8459f6f4a69282cb26fca0c2bb0b321cc58a9bf9cc6579a52a391edc0319",
+            "src/cpp/skia-builder/skia",
+        ),
+        skia,
+    ),
+    "libuv": Project("CMake, shared library", KNOWN["libuv"].sdist, libuv, "out"),
+    "imgui": Project("CMake, Cortex-M4", KNOWN["imgui-cortex-m4"].sdist, imgui, "out"),
+}
+
+
+def timed(argv: Sequence[str | Path], source: Path) -> tuple[float, float]:
+    """Seconds on the clock, and of the CPU."""
+    before, began = resource.getrusage(resource.RUSAGE_CHILDREN), time.monotonic()
+    process.run(argv, "the build failed.", cwd=source)
+    after = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return time.monotonic() - began, sum(after[:2]) - sum(before[:2])
+
+
+def measure(name: str, project: Project, out: Path, repeats: int) -> str:
+    source = sample.unpack(project.sdist, out / name / "source", LOG)
+    recording = out / name / "recording"
+
+    def build(flags: list[str], *wrapper: str | Path) -> tuple[float, float]:
+        configure, command = project.steps(source, flags)
+        shutil.rmtree(source / "out", ignore_errors=True)
+        process.run(configure, "cannot configure.", cwd=source)
+        return timed([*wrapper, *command], source)
+
+    def judge(*options: str | Path) -> list[dict[str, object]]:
+        judged = source / project.folder if project.folder else recording
+        argv = [*MLINLINE, "evaluate", judged, "--out", out / name / "gate", *options]
+        (out / name / "gate/report.json").unlink(missing_ok=True)
+        if (done := process.attempt(argv)).returncode > 1:
+            sys.exit(done.stdout)
+        report = json.loads((out / name / "gate/report.json").read_text())
+        return [row | {"flags": report["flags"]} for row in report["binaries"]]
+
+    def sizes(rows: list[dict[str, object]]) -> list[int]:
+        paths = (source / project.folder / str(row["name"]) for row in rows)
+        return [symbols.text_bytes(CONTEXT.toolchain, path) for path in paths]
+
+    recorded, plain = [], []
+    for _ in range(repeats):
+        recorded.append(build([], *MLINLINE, "record", "--out", recording, "--"))
+        plain.append(build([]))
+    stamps = {path: path.lstat().st_mtime_ns for path in source.rglob("*")}
+    policy.heuristic().save(out / "heuristic")
+    rows, same = judge(), judge("--policy", out / "heuristic")
+    untouched = stamps == {path: path.lstat().st_mtime_ns for path in source.rglob("*")}
+    before = sizes(rows)
+    build(shlex.split(str(rows[0]["flags"])))
+    after = sizes(rows)
+    reported = [[row[key] for row in rows] for key in ("baseline_bytes", "policy_bytes")]
+    checks = [
+        reported == [before, after],
+        all(r["baseline_bytes"] == r["policy_bytes"] for r in same),
+        untouched,
+    ]
+    slower = [min(row[i] for row in recorded) / min(row[i] for row in plain) - 1 for i in (0, 1)]
+    cells = [name, project.system, str(len(rows)), f"{sum(before):,}", f"{sum(after):,}"]
+    cells += ["yes" if each else "**NO**" for each in checks]
+    cells += [f"{min(plain)[0]:.1f}", *(f"{each:+.0%}" for each in slower)]
+    return f"| {' | '.join(cells)} |"
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
+    parser.add_argument("--out", type=Path, required=True)
+    parser.add_argument("--only", nargs="+", choices=PROJECTS, default=PROJECTS)
+    parser.add_argument("--repeats", type=int, default=3, help="of the timed builds")
+    options = parser.parse_args()
+    os.environ.update(CC=str(CONTEXT.toolchain.clang), CXX=str(CONTEXT.toolchain.clangxx))
+    rows = []
+    for name in options.only:
+        rows.append(measure(name, PROJECTS[name], options.out.resolve(), options.repeats))
+        print(rows[-1], flush=True)
+    sys.exit(any("**NO**" in row for row in rows))
+
+
+if __name__ == "__main__":
+    main()

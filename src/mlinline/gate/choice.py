@@ -1,0 +1,22 @@
+"""Chooses the stage to train for, by measuring each in real links."""
+
+from collections.abc import Sequence
+
+from mlinline.builds.build import Build
+from mlinline.compile import following
+from mlinline.model import Policy, Stage
+from mlinline.model.policy import for_stage
+
+
+def best_stage(build: Build, names: Sequence[str], start: Policy | None) -> Stage:
+    """The one at which `start` gives the least bytes. Without it, the linker's own pipeline."""
+    stages, context = build.stages(names), build.context
+    if not start or not stages[1:]:
+        return stages[0]
+    if start.stage in stages and start.sites:
+        return start.stage  # Its call sites exist only there.
+    sizes = {}
+    for stage in stages:
+        sizes[stage] = build.size(names, following(context.toolchain, for_stage(start, stage)))
+        context.progress.note(f"Untrained, {stage.title} gives {sizes[stage]:,} bytes")
+    return min(stages, key=sizes.__getitem__)

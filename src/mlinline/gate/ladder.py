@@ -1,0 +1,109 @@
+"""Measures the way from a build as it is to the smallest one, a rung at a time."""
+
+import shlex
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from mlinline.builds.build import Build
+from mlinline.compile import Flags, following
+from mlinline.model.policy import shipped_for
+from mlinline.support import MlinlineError
+
+_LTO = "longer links; assembly and linker scripts that name symbols or objects can break"
+_HIDDEN = Flags(("-fvisibility=hidden",))
+_STOCK = (
+    ("-Oz", Flags(("-Oz",)), "slower code"),
+    (
+        "sections and garbage collection",
+        Flags(("-ffunction-sections", "-fdata-sections"), ("-Wl,--gc-sections",)),
+        "drops what only a linker script finds, unless it says KEEP",
+    ),
+    ("hidden symbols", _HIDDEN, "plugins and dlsym no longer find the program's functions"),
+    (
+        "identical code folding",
+        Flags(link=("-fuse-ld=lld", "-Wl,--icf=all")),
+        "needs lld; two functions can have one address",
+    ),
+    ("ThinLTO", Flags(("-flto=thin",)), _LTO),
+    ("full LTO", Flags(("-flto",)), _LTO),
+    ("merged string tails", Flags(link=("-Wl,-O2",)), "longer links"),
+    (
+        "packed relocations",
+        Flags(link=("-Wl,-z,pack-relative-relocs",)),
+        "needs glibc 2.36, or another loader that knows DT_RELR",
+    ),
+    (
+        "frame pointers",
+        Flags(("-fno-omit-frame-pointer",)),
+        "one register less; it pays through smaller unwind tables",
+    ),
+)
+
+
+@dataclass(frozen=True)
+class Rung:
+    name: str
+    bytes: int | None  # With it and all the rungs kept before it. None if that does not build.
+    kept: bool  # It is smaller, so later rungs stand on it.
+    flags: str
+    risk: str  # Or why it does not build.
+
+
+@dataclass(frozen=True)
+class Ladder:
+    binaries: Sequence[str]
+    rungs: list[Rung]
+    baseline_bytes: int
+    stock_bytes: int  # The least without a policy.
+    stock_flags: str
+    policy_bytes: int  # The least of all.
+    flags: str
+
+
+class _Climb:
+    def __init__(self, build: Build, names: Sequence[str]) -> None:
+        self._build, self._names = build, names
+        self.flags, self.bytes = Flags(), build.size(names, Flags())
+        self.rungs = [Rung("as it is", self.bytes, True, "", "")]
+
+    def attempt(self, name: str, more: Flags, risk: str) -> None:
+        self._build.context.progress.note(f"Measuring: {name}")
+        words = shlex.join([*more.compile, *more.link])
+        try:
+            size = self._build.size(self._names, self.flags + more)
+        except MlinlineError as error:
+            errors = [line.strip() for line in str(error).splitlines() if "error" in line]
+            self.rungs.append(Rung(name, None, False, words, (errors or [str(error)])[0][:200]))
+            return
+        self.rungs.append(Rung(name, size, size < self.bytes, words, risk))
+        if size < self.bytes:
+            self.flags, self.bytes = self.flags + more, size
+
+
+def _stock(build: Build) -> Iterator[tuple[str, Flags, str]]:
+    # A library that hides its functions is smaller, and of no use.
+    has_library = any(".so" in name for name in build.programs)
+    for name, more, risk in _STOCK:
+        if not build.has(more) and not (more is _HIDDEN and has_library):
+            yield name, more, risk
+
+
+def measure(build: Build, names: Sequence[str]) -> Ladder:
+    build.baseline(names)
+    climb = _Climb(build, names)
+    for rung in _stock(build):
+        climb.attempt(*rung)
+    stock_bytes, stock = climb.bytes, climb.flags
+    added = [word.partition("=")[2] or "full" for word in stock.compile if word.startswith("-flto")]
+    policy = shipped_for(added[-1] if added else build.stages(names)[0].lto, plugin_features=True)
+    risk = "needs the plugin; slower code, and larger stack frames"
+    climb.attempt("the shipped policy", following(build.context.toolchain, policy), risk)
+    return Ladder(
+        names,
+        climb.rungs,
+        build.size(names, Flags()),
+        stock_bytes,
+        shlex.join(stock.line),
+        climb.bytes,
+        shlex.join(climb.flags.line),
+    )

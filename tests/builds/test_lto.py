@@ -1,0 +1,148 @@
+"""Training at the link, against the real link."""
+
+import shlex
+import subprocess
+from contextlib import closing
+
+import pytest
+
+from mlinline import Policy
+from mlinline.builds import kinds
+from mlinline.compile import Session, following
+from mlinline.compile.local import LocalPool
+from mlinline.corpus import extract, store
+from mlinline.linkmodel.atoms import FUNCTION
+from mlinline.model import Stage
+from mlinline.model.policy import for_stage
+from mlinline.support import SILENT
+from mlinline.toolchain import symbols
+from mlinline.train import counterfactual, scoreboard, tune
+from mlinline.train.method import Method
+from mlinline.train.rounds import Job
+
+TIGHT = ["-Oz", "-Werror", "-fuse-ld=lld", "-Wl,--gc-sections"]
+FULL = [stage for stage in Stage if stage.lto == "full"]
+
+
+@pytest.fixture(scope="module")
+def demo(cli, data, toolchain, tmp_path_factory):
+    """The command that builds the demo under full LTO, and its recording."""
+    folder = tmp_path_factory.mktemp("lto")
+    argv = [toolchain.clangxx, *TIGHT, "-flto", *sorted(data.glob("demo/*.cpp")), "-o", "demo"]
+    cli("record", "--out", folder / "recording", *argv, cwd=folder)
+    return argv, folder / "recording"
+
+
+@pytest.fixture(scope="module")
+def build(demo, context):
+    with kinds.opened(demo[1], None, context) as opened:
+        yield opened
+
+
+@pytest.mark.parametrize("stage", FULL, ids=lambda stage: stage.title)
+def test_training_and_the_real_link_give_the_same_code(build, stage, compiler, toolchain, tmp_path):
+    corpus, _ = extract.extract([build.supply(["demo"], stage)], tmp_path / "corpus", build.context)
+    policy = for_stage(Policy.shipped(plugin_features=True), stage)
+    with Session.open(compiler, corpus.modules[0]) as session:
+        rollout = session.compile(policy)
+        ours = symbols.function_bytes(toolchain, session.object_file)
+    made = build.remake(following(toolchain, policy))
+    real = symbols.function_bytes(toolchain, made.folder / "demo")
+    assert len(rollout.decisions) > 50 and len(real) > 30
+    assert made.audit == [f"{policy.digest} {len(rollout.decisions)}"]
+    names = {n for atom in rollout.atoms if atom.flags & FUNCTION for n in atom.names} & real.keys()
+    assert len(names) > 0.9 * len(real) - 8
+    assert sum(ours.values()) and {n: ours[n] for n in names} == {n: real[n] for n in names}
+
+
+def test_run_chooses_a_pipeline_and_its_flags_serve_by_hand(cli, demo, toolchain, tmp_path):
+    options = ["--rounds=1", "--plugin-features", "--check=./demo"]
+    report = cli.json("run", demo[1], "--out", tmp_path / "out", *options)
+    assert report["stage"].startswith("full-link") and report["gain_percent"] > 1
+    saved = report["baseline_bytes"] - report["policy_bytes"]
+    split = report["split"]
+    assert (
+        split["by_policy"] + split["by_other_flags"]
+        == split["in_code"] + split["in_tables"]
+        == saved
+    )
+    assert split["by_policy"] > 0
+    assert cli("flags", "--policy", report["policy"], "--lto=full").stdout == report["flags"] + "\n"
+    assert "made for -flto=full" in cli.refusal("flags", "--policy", report["policy"], "--lto=thin")
+    done = subprocess.run(
+        [*demo[0], *shlex.split(report["flags"])], cwd=tmp_path, capture_output=True
+    )
+    assert (done.returncode, done.stderr) == (0, b"")
+    assert symbols.text_bytes(toolchain, tmp_path / "demo") == report["policy_bytes"]
+    explained = cli.json(
+        "explain", tmp_path / "out/corpus", "--policy", report["policy"], "--function=main"
+    )
+    assert any(call["flip_bytes"] for call in explained["calls"])
+
+
+def test_shards_gain_and_give_one_policy_on_any_number_of_workers(
+    build, compiler, monkeypatch, tmp_path
+):
+    monkeypatch.setattr(scoreboard, "_LEAST_SHARD_BYTES", 4000)
+    supply = build.supply(["demo"], Stage.FULL_LINK_OZ)
+    corpus, start = (
+        extract.extract([supply], tmp_path / "corpus", build.context)[0],
+        Policy.shipped(),
+    )
+    found = []
+    for jobs in (1, 2):
+        with closing(LocalPool(compiler, jobs)) as pool:
+            job = Job(corpus, tmp_path / f"trained{jobs}", pool, None, 1, 0, SILENT)
+            trained = counterfactual.train(job, start, Method(1, 1, 0.3, 100, keeps_start=True))
+            tuned = tune.tune(
+                Job(corpus, tmp_path / f"tuned{jobs}", pool, None, 1, 0, SILENT), start
+            )
+        found.append((trained.labels, trained.curve[1].estimate, tuned.policy_digest))
+    assert found[0] == found[1] and trained.labels > 10
+    assert tuned.estimate.policy_bytes < 0.995 * tuned.curve[0].estimate.policy_bytes
+    sizes = (
+        build.size(["demo"], following(build.context.toolchain, for_stage(each, corpus.stage)))
+        for each in (Policy.load(tuned.policy), start)
+    )
+    assert next(sizes) < next(sizes)
+
+
+@pytest.mark.parametrize("lto", ["full", "thin"])
+def test_one_line_serves_both_steps_and_another_stage_is_named(cli, project, toolchain, lto):
+    def build(kind, flags):
+        argv = [toolchain.clang, "-Oz", "-Werror", f"-flto={kind}", *shlex.split(flags)]
+        steps = [["-Iinclude", "-c", "one.c", "count.c"], ["one.o", "count.o", "-fuse-ld=lld"]]
+        options = {"cwd": project.root, "capture_output": True, "text": True, "check": True}
+        return "".join(subprocess.run([*argv, *step], **options).stderr for step in steps)
+
+    flags = cli("flags", f"--lto={lto}").stdout
+    assert build(lto, flags) == ""
+    assert "this policy was made for" in build({"full": "thin", "thin": "full"}[lto], flags)
+    assert "made for a build without LTO" in build("full", cli("flags").stdout)
+
+
+@pytest.mark.parametrize(
+    ("own", "stages"),
+    [
+        ("-flto -ffat-lto-objects", FULL[:2]),
+        ("-flto -fsanitize=cfi-icall -fsanitize-trap=all -fno-sanitize-ignorelist", FULL[:1]),
+    ],
+)
+def test_fat_objects_native_objects_and_cfi(user, cli, context, toolchain, own, stages):
+    clang = f"{toolchain.clang} -Oz -Iinclude -fvisibility=hidden -fuse-ld=lld -w"
+    user.tree.write(
+        {"two.c": "int count(int), (*volatile f)(int) = count;\nint main(void) { return !f(2); }"}
+    )
+    user.record(
+        "sh",
+        "-c",
+        f"{clang} {own} -c two.c count.c && {clang} -c spare.c && {clang} {own} two.o count.o spare.o",
+    )
+    with kinds.opened(user.recording, None, context) as build:
+        assert build.stages(["a.out"]) == stages
+    report = cli.json("run", user.recording, "--out", user.out, "--rounds=1", "--check=./a.out")
+    assert report["policy_bytes"] <= report["baseline_bytes"] and report["decisions"]
+    assert store.load(user.out / "corpus").stage in stages
+    if "cfi" in own:
+        for_stage(Policy.shipped(), Stage.FULL_LINK_OZ).save(file := user.out / "other")
+        assert "CFI" in cli.refusal("evaluate", user.recording, "--out", user.out, "--policy", file)
