@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from mlinline.compile import channel
+from mlinline.support import process
 from mlinline.toolchain.llvm import Toolchain
 
 TARGETS = ("x86_64-linux-gnu", "thumbv7em-none-eabi", "aarch64-none-elf", "riscv32-none-elf")
@@ -113,16 +113,16 @@ def build(
     file: Path,
     target: str,
     flags: Sequence[str],
-    agent: channel.Agent | None = None,
+    rules: bool = True,
 ) -> set[str] | str:
-    """The reliances of the file's object, or Clang's error. An agent decides without the rules."""
+    """The reliances of the file's object, or Clang's error."""
     binary = file.with_suffix(".o")
     argv = [str(toolchain.clang), f"--target={target}", "-Oz", "-ffunction-sections", "-w", *flags]
-    argv += ["-c", str(file), "-o", str(binary)]
-    if agent:
-        done = channel.attempt(argv, agent, file.parent, timeout_s=60)
-    else:
-        done = subprocess.run(argv, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
+    # With -r, the link's result is an object too.
+    linked = any(flag.startswith("-flto") for flag in flags)
+    argv += ["-fuse-ld=lld", "-nostdlib", "-no-pie", "-r"] if linked else ["-c"]
+    argv += [str(file), "-o", str(binary)]
+    done = process.attempt(argv, env=None if rules else {"MLINLINE_WITHOUT_RULES": "1"})
     return done.stdout.strip() if done.returncode else reliances(toolchain, binary)
 
 

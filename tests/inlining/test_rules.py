@@ -1,36 +1,52 @@
 import subprocess
+from itertools import cycle
 
 import pytest
 from safety import fragile, policies
 
 from mlinline import Policy
-from mlinline.compile import channel, workers
-from mlinline.compile.flags import following
+from mlinline.compile import workers
+from mlinline.compile.flags import following, without_policy
 from mlinline.compile.rollout import Session
 from mlinline.corpus import store
 from mlinline.inlining import flips, risks
 from mlinline.linkmodel.link import Shares
+from mlinline.model import Stage
+from mlinline.model.policy import for_stage
+from mlinline.toolchain import plugin
 
 
-@pytest.mark.parametrize("kind", fragile.KINDS)
-def test_what_builds_at_oz_builds_with_any_policy(toolchain, tmp_path, kind):
-    """One program for each target, of those that a policy breaks where there are no rules."""
-    file, targets = tmp_path / "a.c", list(fragile.TARGETS)
+def cases():
+    """The kinds take turns with the targets and the stages. A benchmark tries them all."""
+    stages = [Stage.COMPILE, Stage.FULL_LINK_UNOPTIMISED, Stage.COMPILE]
+    return zip(fragile.KINDS, cycle(fragile.TARGETS), cycle(stages))
+
+
+@pytest.mark.parametrize(("kind", "target", "stage"), cases())
+def test_what_builds_at_oz_builds_with_any_policy(toolchain, tmp_path, kind, target, stage):
+    """On the first two programs that a policy breaks where there are no rules."""
+    file, fragile_seeds = tmp_path / "a.c", []
+    lto = [f"-flto={stage.lto}"] if stage.lto else []
+    heuristic = [*lto, *without_policy(toolchain, stage).line]
+    flags = {
+        name: [*lto, *following(toolchain, for_stage(policy, stage)).line]
+        for name, policy in policies.on_trial().items()
+    }
     for seed in range(60):
         file.write_text(fragile.source(kind, seed))
-        plain = fragile.build(toolchain, file, targets[-1], ())
+        plain = fragile.build(toolchain, file, target, heuristic)
         if isinstance(plain, str) or not any(
-            fragile.faults(plain, fragile.build(toolchain, file, targets[-1], (), agent))
-            for agent in map(channel.follow, (policies.NEVER, policies.ALWAYS))
+            fragile.faults(plain, fragile.build(toolchain, file, target, flags[name], rules=False))
+            for name in ("never", "always")
         ):
             continue
-        target = targets.pop()
-        for name, policy in policies.on_trial().items():
-            built = fragile.build(toolchain, file, target, following(toolchain, policy).line)
-            assert not fragile.faults(plain, built), (seed, target, name)
-        if not targets:
-            return
-    pytest.fail(f"the generator wrote no fragile program for {targets}")
+        for name, line in flags.items():
+            built = fragile.build(toolchain, file, target, line)
+            assert not fragile.faults(plain, built), (seed, name)
+        fragile_seeds.append(seed)
+        if len(fragile_seeds) == 2:
+            break
+    assert len(fragile_seeds) == 2
 
 
 STORES = "port[1] = n; port[5] = n + 2; port[3] = n + 7; port[9] = n ^ 3;"
@@ -134,8 +150,6 @@ LINKED = {
 
 @pytest.mark.parametrize("lto", ["full", "thin"])
 def test_the_rules_hold_inside_lld(toolchain, tree, lto):
-    from mlinline.toolchain import plugin
-
     def functions(*flags):
         argv = [toolchain.clang, "-Os", f"-flto={lto}", "-nostdlib", "-static", "-fuse-ld=lld"]
         tree.run(*argv, "-Wl,-estart,--gc-sections", *flags, *LINKED)

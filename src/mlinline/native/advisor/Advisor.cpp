@@ -17,6 +17,8 @@
 #include "llvm/Support/Path.h"
 #include "llvm/Support/xxhash.h"
 
+#include <cstdlib>
+
 using namespace llvm;
 using namespace mlinline;
 
@@ -45,6 +47,10 @@ auto featureBuffer(LLVMContext &Ctx) {
 #endif
 }
 
+/// In instructions. LLVM's growth limit is on the module, so it lets all code
+/// flow into one function, whose passes then take quadratic time or worse.
+constexpr int64_t MaxCalleeSize = 1000, MaxCallerSize = 5000;
+
 /// Inlines only what must be.
 class MandatoryAdvisor : public InlineAdvisor {
 public:
@@ -71,13 +77,24 @@ private:
     return Advice->isInliningRecommended();
   }
 
+  std::optional<Ruling> ruling(CallBase &CB, bool Heuristic) {
+    if (WithoutRules)
+      return std::nullopt;
+    if (std::optional<Ruling> R = Safety.judge(CB, Heuristic))
+      return R;
+    if (!Heuristic && (getIRSize(*CB.getCalledFunction()) > MaxCalleeSize ||
+                       getIRSize(*CB.getCaller()) > MaxCallerSize))
+      return Ruling{Rule::Growth, false};
+    return std::nullopt;
+  }
+
   /// LLVM says no, without asking a model, to a function that calls itself, to
   /// unreachable code, and to everything past the growth limit. The heuristic
   /// inlines some of those, and a program may depend on it.
   std::unique_ptr<InlineAdvice> getAdviceImpl(CallBase &CB) override {
     Asked = false;
     std::unique_ptr<InlineAdvice> Advice = MLInlineAdvisor::getAdviceImpl(CB);
-    if (Asked || Advice->isInliningRecommended())
+    if (Asked || Advice->isInliningRecommended() || WithoutRules)
       return Advice;
     bool Heuristic = askHeuristic(CB);
     if (!Heuristic && CB.getCaller() != CB.getCalledFunction())
@@ -109,7 +126,7 @@ private:
                    getCachedFPI(*CB.getCaller()).TotalInstructionCount, Past,
                    MutableArrayRef(Features).drop_front(llvmFeatureCount()));
     bool Inline;
-    if (std::optional<Ruling> R = Safety.judge(CB, Q.Heuristic)) {
+    if (std::optional<Ruling> R = ruling(CB, Q.Heuristic)) {
       D->witness(Q, *R);
       Inline = R->Inline;
     } else {
@@ -127,6 +144,8 @@ private:
   StringMap<History> Histories;
   Rules Safety;
   bool Asked = false;
+  /// For measuring: the decisions are then those of an unmodified LLVM.
+  const bool WithoutRules = getenv("MLINLINE_WITHOUT_RULES");
 };
 
 // LLVM calls the factory through a plain pointer, without the module analysis
@@ -161,6 +180,19 @@ AdvisorPtr mlinline::heuristicAdvisor(const Start &S) {
 
 AdvisorPtr mlinline::laterAdvisor(const Start &S) {
   return std::make_unique<MandatoryAdvisor>(S);
+}
+
+AdvisorPtr mlinline::enterReplacedPipeline(const Start &S) {
+  static bool Entered = false;
+  if (std::exchange(Entered, true))
+    return laterAdvisor(S);
+  if (any_of(S.M, [](const Function &F) {
+        return F.getName().starts_with("llvm.type.") && !F.use_empty();
+      }))
+    S.M.getContext().emitError(
+        "mlinline: this policy replaces lld's pipeline, which CFI and "
+        "whole-program devirtualisation need. Train one on this build");
+  return nullptr;
 }
 
 Link Start::link() const {

@@ -73,6 +73,9 @@ using AdvisorPtr = std::unique_ptr<llvm::InlineAdvisor>;
 AdvisorPtr heuristicAdvisor(const Start &S);
 /// For a pipeline's second inliner, which must not undo the first one's work.
 AdvisorPtr laterAdvisor(const Start &S);
+/// For each inliner of a pipeline that replaces lld's. The first gets nothing,
+/// since it is the policy's, or an error if \p S needs lld's own pipeline.
+AdvisorPtr enterReplacedPipeline(const Start &S);
 /// An advisor that asks \p D what LLVM would ask an embedded model.
 AdvisorPtr modelAdvisor(const Start &S, std::unique_ptr<Decider> D);
 

@@ -69,22 +69,10 @@ void noteOtherStage(const Start &S) {
   });
 }
 
-bool hasTypeChecks(const Module &M) {
-  return any_of(M, [](const Function &F) {
-    return F.getName().starts_with("llvm.type.") && !F.use_empty();
-  });
-}
-
 AdvisorPtr follow(const Start &S) {
-  if (Loaded && Loaded->replacesPipeline() && S.link() == Link::Full) {
-    static bool Followed = false;
-    if (std::exchange(Followed, true))
-      return laterAdvisor(S);
-    if (hasTypeChecks(S.M))
-      S.M.getContext().emitError(
-          "mlinline: this policy replaces lld's pipeline, which CFI and "
-          "whole-program devirtualisation need. Train one on this build");
-  }
+  if (Loaded && Loaded->replacesPipeline() && S.link() == Link::Full)
+    if (AdvisorPtr Later = enterReplacedPipeline(S))
+      return Later;
   if (Loaded) {
     noteOtherStage(S);
     return modelAdvisor(S, std::make_unique<AuditedDecider>(*Loaded, S.M));
