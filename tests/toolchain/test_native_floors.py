@@ -5,6 +5,7 @@ from mlinline.toolchain import plugin
 MAY_INCLUDE = {
     "policy": {"policy"},
     "advisor": {"policy", "advisor"},
+    "embedded": {"policy", "advisor", "embedded"},
     "objects": {"objects"},
     "server": {"policy", "advisor", "objects", "server"},
 }

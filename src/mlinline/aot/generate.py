@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from mlinline.aot import lowering, package, verify
+from mlinline.aot.needs import Needs
 from mlinline.aot.platforms import Platform
 from mlinline.aot.sources import Model
 from mlinline.support import process
@@ -92,7 +93,7 @@ def _build(
         root.mkdir()
         lowering.to_object(toolchain, platform, work, root / package.OBJECT)
         origin = {"model": model.provenance, "tools": tools}
-        package.complete(root, platform, lowered.outputs, reference, origin)
+        package.complete(root, platform, lowered.outputs, reference, origin, Needs(model.stage))
         return verify.verify(root, platform, toolchain, lld)
 
     progress.status(f"Compiling and verifying {len(targets)} packages")

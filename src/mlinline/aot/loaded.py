@@ -5,21 +5,15 @@ import tempfile
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from mlinline.aot import assets, package, platforms
+from mlinline.aot import assets, package
 from mlinline.support import process
-from mlinline.support.errors import MlinlineError
 from mlinline.toolchain.llvm import Toolchain
 
 
 class LoadedPackage:
     def __init__(self, root: Path, toolchain: Toolchain) -> None:
         """Raises MlinlineError unless `root` is a sound package for this machine."""
-        provenance = package.read_provenance(root)
-        self.digest: str = provenance["sha256"][package.OBJECT]
-        if (platform := provenance["platform"]) != (host := platforms.host_name()):
-            raise MlinlineError(
-                f"{root} is for {platform}, so it cannot run here. Give the package for {host}."
-            )
+        self.digest: str = package.runnable_here(root)["sha256"][package.OBJECT]
         root = root.absolute()
         with tempfile.TemporaryDirectory(prefix="mlinline-") as scratch:
             library = Path(scratch, "model.so")

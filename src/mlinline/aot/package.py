@@ -6,7 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from mlinline.aot import assets, lowering
-from mlinline.aot.platforms import Platform
+from mlinline.aot.needs import Needs
+from mlinline.aot.platforms import Platform, host_name
 from mlinline.model.features import FEATURES
 from mlinline.support import files, limits
 from mlinline.support.errors import MlinlineError
@@ -14,12 +15,17 @@ from mlinline.support.formats import Format
 
 _FORMAT = Format("package", "Copy or generate it again.", "mlinline_package_format")
 HEADER, OBJECT = "InlinerSizeModel.h", "InlinerSizeModel.o"
-PROVENANCE = "provenance.json"
+PROVENANCE, _CMAKE = "provenance.json", "InlinerSizeModel.cmake"
 TEST, REFERENCE = "test/model_test.cpp", "test/reference.npz"
 
 
 def complete(
-    root: Path, platform: Platform, outputs: int, reference: bytes, origin: Mapping[str, Any]
+    root: Path,
+    platform: Platform,
+    outputs: int,
+    reference: bytes,
+    origin: Mapping[str, Any],
+    needs: Needs,
 ) -> None:
     """Write all else around the OBJECT in `root`."""
     fixed = assets.FOLDER / "package"
@@ -36,6 +42,7 @@ def complete(
         OBJECT: (root / OBJECT).read_bytes(),
         REFERENCE: reference,
     }
+    contents[_CMAKE] += needs.for_cmake().encode()
     for name, data in contents.items():
         (root / name).parent.mkdir(parents=True, exist_ok=True)
         (root / name).write_bytes(data)
@@ -46,6 +53,7 @@ def complete(
             "platform": platform.name,
             "triple": platform.triple,
             "sha256": {name: hashlib.sha256(data).hexdigest() for name, data in contents.items()},
+            **needs.for_provenance(),
             **origin,
         },
     )
@@ -78,4 +86,21 @@ def read_provenance(root: Path) -> dict[str, Any]:
                 != provenance["sha256"][name]
             ):
                 raise ValueError(f"the checksum of {name} does not match")
+    return provenance
+
+
+def read_needs(root: Path) -> Needs:
+    """How the package's model must be run. Raises MlinlineError as `read_provenance` does."""
+    provenance = read_provenance(root)
+    with _FORMAT.reading(root):
+        return Needs.of_provenance(provenance)
+
+
+def runnable_here(root: Path) -> dict[str, Any]:
+    """The provenance of a sound package for this machine. Raises MlinlineError for any other."""
+    provenance = read_provenance(root)
+    if (platform := provenance["platform"]) != (host := host_name()):
+        raise MlinlineError(
+            f"{root} is for {platform}, so it cannot run here. Give the package for {host}."
+        )
     return provenance

@@ -1,4 +1,4 @@
-"""Commands that make a model ready for LLVM's own build."""
+"""Commands that make a model ready for LLVM's own build, or put it into a Clang."""
 
 from pathlib import Path
 from typing import Annotated
@@ -78,6 +78,25 @@ def generate(
     ]
     lines.append(f"The packages are in {out}" if passed else "FAILED: no package was written")
     return Result({"passed": passed, "packages": packages}, "\n".join(lines), passed)
+
+
+@command()
+def embed(
+    context: Context,
+    llvm_source: Annotated[
+        Path, typer.Option(metavar="DIR", help="The llvm-project of the LLVM's own release.")
+    ],
+    out: Out,
+    policy: Annotated[Path | None, _file("A policy.safetensors.")] = None,
+    package: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="This machine's package, from `generate`.")
+    ] = None,
+) -> Result:
+    """Make a Clang and an lld that have a model and the safety rules inside."""
+    from mlinline.aot import embed as embedding
+
+    made = embedding.embed(embedding.load(policy, package), llvm_source, out, context)
+    return Result(made, f"Compile and link with {made.clang} {made.flags}")
 
 
 @command()

@@ -1,0 +1,127 @@
+"""`mlinline embed`, with LLVM 19, whose source Debian serves. It makes one Clang for all tests."""
+
+import json
+import shlex
+import shutil
+import subprocess
+from dataclasses import replace
+
+import pytest
+from safety import debian, fragile, policies
+
+from mlinline import MlinlineError, Policy
+from mlinline.aot import hosts, package
+from mlinline.aot.needs import Needs
+from mlinline.compile import following
+from mlinline.model import Stage
+from mlinline.model.policy import for_stage
+from mlinline.toolchain import llvm
+
+SWITCH = ["-mllvm", "-enable-ml-inliner=release"]
+# At this stage both kinds of model run: a policy file in the compiles, and the package in the link.
+POLICY = for_stage(policies.NEVER, Stage.THIN_LINK_AFTER_SHIPPED)
+
+
+@pytest.fixture(scope="module")
+def source(llvm19):
+    if not all((llvm19 / part).exists() for part in hosts.INSTALLED):
+        pytest.skip("LLVM 19's static libraries are not installed")
+    return debian.source("llvm-toolchain-19", hosts.SOURCE_PARTS)
+
+
+@pytest.fixture(scope="module")
+def packaged(cli, host, tmp_path_factory):
+    out = tmp_path_factory.mktemp("packaged")
+    POLICY.save(out / "policy")
+    cli("generate", "--policy", out / "policy", "--platform", host, "--out", out, "--rows=1024")
+    return out / host
+
+
+@pytest.fixture(scope="module")
+def made(cli, llvm19, source, packaged):
+    options = ["--llvm", llvm19, "--llvm-source", source, "--package", packaged]
+    result = cli.json("embed", *options, "--out", packaged.with_name("first"))
+    assert result["stage"] == "thin-link-after-shipped" and result["flags"].split() == SWITCH
+    return packaged.with_name("first").rename(packaged.with_name("móved here"))
+
+
+def test_with_the_option_it_builds_what_the_plugin_builds(made, llvm19, tree):
+    tree.write(
+        {
+            "a.c": fragile.source("constant-p", 2) + "int other(int);\n"
+            "int main(int n) { return entry0(device0, n) + other(n); }",
+            "b.c": tree.calls + "int other(int n) { return f(n) * 3; }\nvoid absent(void) {}",
+            "flags": " ".join(SWITCH),
+        }
+    )
+
+    def built(prefix, *flags):
+        argv = [prefix / "bin/clang", "-Oz", "-flto=thin", "-Wno-main", "-Werror", *flags]
+        tree.run(*argv, "-c", "a.c", "b.c")
+        tree.run(*argv, "-fuse-ld=lld", "a.o", "b.o")
+        return (tree.root / "a.out").read_bytes()
+
+    plain, plugin = built(llvm19), built(llvm19, *following(llvm.find(llvm19), POLICY).line)
+    assert plain != plugin
+    assert built(made) == plain
+    assert built(made, *SWITCH) == built(made, "@flags") == plugin
+
+
+def test_the_rules_are_inside(made, toolchain, tree):
+    file, target = tree.root / "a.c", fragile.TARGETS[1]
+    ours, broken = replace(toolchain, prefix=made), 0
+    (made / "bin/llvm-readobj").symlink_to(toolchain.tool("llvm-readobj"))
+    for seed in range(8):
+        file.write_text(fragile.source("ram-caller", seed))
+        plain = fragile.build(ours, file, target, [])
+        broken += bool(fragile.faults(plain, fragile.build(ours, file, target, SWITCH, False)))
+        assert not fragile.faults(plain, fragile.build(ours, file, target, SWITCH))
+    assert broken
+
+
+def test_the_growth_limit_is_the_models_unless_one_is_given(made, tree):
+    doubling = [f"void f{i + 1}(void) {{ f{i}(); f{i}(); }}" for i in range(3)]
+    tree.write({"a.c": "\n".join(["void f0(void);", *doubling, tree.calls])})
+    argv = [made / "bin/clang", "-Oz", *SWITCH, "-c", "a.c", "-mllvm", "-print-options"]
+    option = "ml-advisor-size-increase-threshold"
+    for more, limit in ([], 20), (["-mllvm", f"-{option}=3"], 3):
+        (line,) = (line for line in tree.run(*argv, *more).splitlines() if option in line)
+        assert float(line.split()[2]) == limit
+
+
+def test_bad_input_is_refused_before_any_work(cli, llvm19, source, packaged, tree, tmp_path):
+    def refusal(*model, llvm=llvm19, source=source, out=tmp_path / "out"):
+        return cli.refusal("embed", *model, "--llvm", llvm, "--llvm-source", source, "--out", out)
+
+    model = ["--package", packaged]
+    assert "takes one model" in refusal()
+    assert "is not a package" in refusal("--policy", tree.root)
+    assert "top folder of llvm-project" in refusal(*model, source=tree.root)
+    assert "is the source of LLVM 19.1" in refusal(*model, llvm=llvm.find().prefix)
+    assert "is not from `mlinline embed`" in refusal(*model, out=tree.root)
+    assert not (tmp_path / "out").exists()
+    with pytest.raises(MlinlineError, match=r"lacks bin/llvm-config.*liblld-19-dev"):
+        hosts.require_parts(replace(llvm.find(llvm19), prefix=tree.root), source)
+
+
+def test_a_package_says_what_it_needs(packaged, program):
+    assert package.read_needs(packaged) == Needs(Stage.THIN_LINK_AFTER_SHIPPED, 20)
+    assert package.read_provenance(packaged)["llvm_flags"] is None
+    argv = [program("cmake"), "-P", packaged / "InlinerSizeModel.cmake"]
+    assert "mlinline embed" in " ".join(subprocess.getoutput(shlex.join(map(str, argv))).split())
+
+
+def test_an_earlier_package_has_its_stage_in_its_training_record(data, tmp_path):
+    root = shutil.copytree(data / "formats/package-1", tmp_path / "package")
+    assert package.read_needs(root) == Needs(Stage.COMPILE, 20)
+    stored = package.read_provenance(root)
+
+    def needs(change):
+        (root / package.PROVENANCE).write_text(json.dumps(stored | change))
+        return package.read_needs(root)
+
+    thin = Policy.load(data / "formats/policy-1-thinlto.safetensors")
+    assert needs({"model": {"training": thin.provenance}}).stage is thin.stage is not Stage.COMPILE
+    for change in {"stage": "later"}, {"stage": "compile", "growth_limit": -1}, {"stage": []}:
+        with pytest.raises(MlinlineError, match="damaged"):
+            needs(change)
