@@ -20,6 +20,7 @@ set(CMAKE_C_COMPILER "{compiler}")
 set(CMAKE_C_COMPILER_TARGET thumbv7em-none-eabi)
 set(CMAKE_C_FLAGS_INIT "-ffunction-sections -fdata-sections")
 set(CMAKE_TRY_COMPILE_TARGET_TYPE STATIC_LIBRARY)
+set(CMAKE_EXE_LINKER_FLAGS_INIT -fuse-ld=lld)
 """
 
 
@@ -155,7 +156,7 @@ def test_a_project_that_writes_into_its_sources_is_refused_unharmed(user, cmake,
 
 
 def test_multi_config_takes_the_configuration_that_was_built(user, cmake):
-    build = cmake("-GNinja Multi-Config", config=["--config", "RelWithDebInfo"])
+    build = cmake("-GNinja Multi-Config", "-DCMAKE_C_FLAGS_RELWITHDEBINFO=-g", config=["--config", "RelWithDebInfo"])
     report = user.judge(build)
     assert report["binaries"][0]["name"] == "RelWithDebInfo/one"
     user.agrees(report, "baseline_bytes", "build")

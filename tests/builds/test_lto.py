@@ -136,7 +136,7 @@ def test_fat_objects_native_objects_and_cfi(user, cli, context, toolchain, own, 
     user.record(
         "sh",
         "-c",
-        f"{clang} {own} -c two.c count.c && {clang} -c spare.c && {clang} {own} two.o count.o spare.o",
+        f"{clang} {own} -c two.c count.c && {clang} -c spare.c && {clang} {own} *.o",
     )
     with kinds.opened(user.recording, None, context) as build:
         assert build.stages(["a.out"]) == stages

@@ -2,16 +2,19 @@
 
 import json
 import os
+import shlex
 import shutil
 import subprocess
+from pathlib import Path
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from mlinline import MlinlineError
+from mlinline import MlinlineError, Policy
 from mlinline.builds import archives, recording
 from mlinline.corpus import store
+from mlinline.model.policy import heuristic
 from mlinline.toolchain import symbols
 
 
@@ -99,18 +102,9 @@ ld -r count.o stamp.o nop.o -o part.o
     user.agrees_by_hand(report, ".", build)
 
 
-def test_meson_with_the_documented_line(user, program, cli):
-    def setup(flags):
-        shutil.rmtree(user.tree.root / "build", ignore_errors=True)
-        line = " ".join(["-Oz", *flags])
-        options = ["--buildtype=plain", f"-Dc_args={line}", f"-Dc_link_args={line}"]
-        env = os.environ | {"CC": str(user.toolchain.clang)}
-        user.tree.run(program("meson"), "setup", "build", *options, env=env)
-
-    setup([])
-    user.record("meson", "compile", "-C", "build")
-    report = user.judge(user.recording)
-    user.agrees_by_hand(report, ".", lambda f: (setup(f), user.tree.run("ninja", "-C", "build")))
+def documented(language):
+    text = (Path(__file__).parents[2] / "docs/gate.md").read_text()
+    return text.partition(f"```{language}\n")[2].partition("```")[0]
 
 
 GN = """
@@ -129,16 +123,7 @@ toolchain("clang") {
     command = "touch {{output}}"
   }
 }
-declare_args() {
-  mlinline = ""
-}
-config("mlinline") {
-  if (mlinline != "") {
-    found = exec_script(mlinline, [ "flags", "--json" ], "json")
-    cflags = found.compile
-    ldflags = found.link
-  }
-}
+config("mlinline") {}
 executable("one") {
   sources = [ "one.c", "count.c" ]
   include_dirs = [ "include" ]
@@ -146,26 +131,42 @@ executable("one") {
   configs = [ ":mlinline" ]
 }
 """
+# The command that configures, the one that builds, the build's file, and where the lines go.
+SYSTEMS = {
+    "make": ("true", "make one", "Makefile", "\nall:"),
+    "meson": ("meson setup out --buildtype=plain", "ninja -C out", "meson.build", "\nlibrary ="),
+    "gn": ("gn gen out", "ninja -C out", "BUILD.gn", "\nexecutable("),
+}
 
 
-def test_gn_with_the_documented_lines(user, program, cli, tmp_path):
-    user.tree.write(
-        {
-            ".gn": 'buildconfig = "//CONFIG.gn"\nscript_executable = ""\n',
-            "CONFIG.gn": 'set_default_toolchain("//:clang")\n',
-            "BUILD.gn": GN.replace("CLANG", str(user.toolchain.clang)),
-        }
+@pytest.mark.parametrize("system", SYSTEMS)
+def test_the_documented_lines_follow_a_policy_as_it_changes(user, cli, program, tmp_path, system):
+    program(system)
+    configure, build, file, place = SYSTEMS[system]
+    (command := tmp_path / "mlinline").write_text(f'#!/bin/sh\nexec {shlex.join(cli.argv)} "$@"\n')
+    command.chmod(0o755)
+    clang, tree = str(user.toolchain.clang), user.tree
+    env = cli.env | {"CC": clang, "CFLAGS": "-Oz", "PATH": f"{tmp_path}:{os.environ['PATH']}"}
+    config = 'buildconfig = "//CONFIG.gn"\nscript_executable = ""\n'
+    tree.write({".gn": config, "CONFIG.gn": 'set_default_toolchain("//:clang")\n'})
+    tree.write({"BUILD.gn": GN.replace("CLANG", clang)})
+    tree.run(*configure.split(), env=env)
+    user.record(*build.split(), env=env)
+    report = user.judge(user.recording)
+    user.agrees(report, "baseline_bytes", ".")
+
+    lines = documented(system).replace("$(OBJECTS)", "one.o count.o spare.o")
+    text = (
+        (tree.root / file).read_text().replace('config("mlinline") {}', f'mlinline = "{command}"')
     )
-    (tmp_path / "mlinline").write_text(f'#!/bin/sh\nexec {" ".join(cli.argv)} "$@"\n')
-    (tmp_path / "mlinline").chmod(0o755)
-    user.tree.run(program("gn"), "gen", "out")
-    user.record("ninja", "-C", "out")
-
-    def build(_):
-        user.tree.run("gn", "gen", "out", f'--args=mlinline="{tmp_path}/mlinline"', env=cli.env)
-        user.tree.run("ninja", "-C", "out")
-
-    user.agrees_by_hand(user.judge(user.recording), ".", build)
+    tree.write({file: text.replace(place, f"\n{lines}{place}")})
+    for source, key in (
+        (Policy.shipped(plugin_features=True), "policy"),
+        (heuristic(), "baseline"),
+    ):
+        source.save(tree.root / "policy.safetensors")
+        tree.run(*build.split(), env=env)
+        user.agrees(report, f"{key}_bytes", ".")
 
 
 def test_it_says_what_it_could_not_see(user, make, program):

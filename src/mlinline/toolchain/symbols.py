@@ -60,7 +60,7 @@ def _table(toolchain: Toolchain, binary: Path, kind: str) -> list[Any]:
 def function_bytes(toolchain: Toolchain, binary: Path) -> Counter[str]:
     """Code at one address counts once. Local functions of one name count together."""
     at_address = {
-        row["Value"]: row
+        (row["Section"]["Value"], row["Value"]): row
         for row in sorted(_table(toolchain, binary, "Symbol"), key=lambda row: row["Name"]["Name"])
         if row["Type"]["Name"] == "Function" and row["Section"]["Value"] and row["Size"]
     }

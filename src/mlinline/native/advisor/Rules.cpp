@@ -108,6 +108,12 @@ void Rules::holdBody(const Function &Root, Rule Why) {
       const Function *Callee = Call ? Call->getCalledFunction() : nullptr;
       if (!Callee || !mayBeInlined(*Callee))
         continue;
+      // In a link, the way down from a build check's callers would take in the
+      // whole program. The check was written for a compile, which sees only
+      // what headers define.
+      if (AtLink && Why == Rule::BuildCheck &&
+          !Callee->hasFnAttribute(Attribute::InlineHint))
+        continue;
       // A function that is passed along may end in a direct call. Start-up
       // code calls main in order to leave its section.
       for (const Value *Operand : Call->operands())
