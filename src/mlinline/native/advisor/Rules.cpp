@@ -60,6 +60,11 @@ Rules::Rules(const Module &M, bool AtLink)
   for (const Function &F : M)
     if (!F.isDeclaration())
       survey(F);
+  // Last, since in a link this rule goes less far down than the others, and no
+  // function is gone through twice.
+  for (const Function &F : M)
+    if (holds(F, awaitsConstant))
+      holdCallers(F, Rule::BuildCheck);
   for (const Function *F : withBuildChecks(M))
     holdCallers(*F, Rule::BuildCheck);
 }
@@ -73,8 +78,6 @@ void Rules::survey(const Function &F) {
     holdBody(F, Rule::Interrupt);
   if (mayLackDefinition(F, AtLink))
     holdCallers(F, Rule::NoDefinition);
-  if (holds(F, awaitsConstant))
-    holdCallers(F, Rule::BuildCheck);
   if (F.callsFunctionThatReturnsTwice())
     From.try_emplace(F.getName(), Rule::Setjmp);
 
