@@ -84,7 +84,7 @@ def test_other_compilers_partial_links_headers_and_time_stamps(user, program):
             "build.sh": f"""set -e
 {clang} -Oz -x c-header include/tally.h -o tally.pch
 {clang} -Oz -Iinclude -include-pch tally.pch $MORE -c count.c
-env -i {clang} -Oz -Iinclude -fno-integrated-as $MORE -c one.c -o draft.o && mv draft.o one.o
+env -i PATH=/usr/bin {clang} -Oz -Iinclude -fno-integrated-as $MORE -c one.c -o draft.o && mv draft.o one.o
 {clang} -Oz -c stamp.c nop.S
 {gcc} -Os -Iinclude -c spare.c
 ld -r count.o stamp.o nop.o -o part.o
