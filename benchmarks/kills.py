@@ -1,9 +1,12 @@
 """Kills training at random moments, and checks that each run resumes to the unbroken run's policy.
 
-python benchmarks/kills.py CORPUS [KILLS]
+python benchmarks/kills.py INPUT [KILLS]
+
+INPUT is a corpus, on which it runs `train`, or a recording, on which it runs `run`.
 """
 
 import random
+import re
 import subprocess
 import sys
 import tempfile
@@ -12,11 +15,13 @@ from collections import Counter
 from pathlib import Path
 
 from mlinline import Policy
+from mlinline.builds import recording
 
 
 def main(corpus: str, kills: str = "30") -> None:
     def command(out: Path) -> list[str]:
-        return [sys.executable, "-m", "mlinline", "train", corpus, "--rounds=3", f"--out={out}"]
+        name = "run" if recording.is_recording(Path(corpus)) else "train"
+        return [sys.executable, "-m", "mlinline", name, corpus, "--rounds=3", f"--out={out}"]
 
     rng, starts, same = random.Random(0), Counter[str](), 0
     with tempfile.TemporaryDirectory() as scratch:
@@ -34,7 +39,9 @@ def main(corpus: str, kills: str = "30") -> None:
                 if not run.returncode:
                     continue  # It had finished.
                 said = subprocess.run(argv, capture_output=True, text=True, check=True).stderr
-                starts[said.partition(":")[0] if "Resuming" in said else "From the start"] += 1
+                starts[
+                    (re.findall(r"Resuming after round \d+", said) or ["From the start"])[0]
+                ] += 1
                 same += (out / "policy.safetensors").read_bytes() == expected
     print(f"{same} of {kills} gave the same file: {dict(sorted(starts.items()))}")
     sys.exit(same != int(kills))

@@ -156,7 +156,11 @@ def test_a_project_that_writes_into_its_sources_is_refused_unharmed(user, cmake,
 
 
 def test_multi_config_takes_the_configuration_that_was_built(user, cmake):
-    build = cmake("-GNinja Multi-Config", "-DCMAKE_C_FLAGS_RELWITHDEBINFO=-g", config=["--config", "RelWithDebInfo"])
+    build = cmake(
+        "-GNinja Multi-Config",
+        "-DCMAKE_C_FLAGS_RELWITHDEBINFO=-g",
+        config=["--config", "RelWithDebInfo"],
+    )
     report = user.judge(build)
     assert report["binaries"][0]["name"] == "RelWithDebInfo/one"
     user.agrees(report, "baseline_bytes", "build")

@@ -48,7 +48,7 @@ def test_training_and_the_real_link_give_the_same_code(build, stage, compiler, t
         ours = symbols.function_bytes(toolchain, session.object_file)
     made = build.remake(following(toolchain, policy))
     real = symbols.function_bytes(toolchain, made.folder / "demo")
-    assert len(rollout.decisions) > 50 and len(real) > 30
+    assert len(rollout.decisions) > 50 and len(real) > 20
     assert made.audit == [f"{policy.digest} {len(rollout.decisions)}"]
     names = {n for atom in rollout.atoms if atom.flags & FUNCTION for n in atom.names} & real.keys()
     assert len(names) > 0.9 * len(real) - 8

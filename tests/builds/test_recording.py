@@ -84,7 +84,8 @@ def test_other_compilers_partial_links_headers_and_time_stamps(user, program):
             "build.sh": f"""set -e
 {clang} -Oz -x c-header include/tally.h -o tally.pch
 {clang} -Oz -Iinclude -include-pch tally.pch $MORE -c count.c
-env -i PATH=/usr/bin {clang} -Oz -Iinclude -fno-integrated-as $MORE -c one.c -o draft.o && mv draft.o one.o
+env -i PATH=/usr/bin {clang} -Oz -Iinclude -fno-integrated-as $MORE -c one.c -o draft.o
+mv draft.o one.o
 {clang} -Oz -c stamp.c nop.S
 {gcc} -Os -Iinclude -c spare.c
 ld -r count.o stamp.o nop.o -o part.o
@@ -242,7 +243,7 @@ def test_advice_gives_the_sizes_of_builds_by_hand(user, make, cli):
     user.record(*make)
     advice = cli.json("advise", user.recording)
     rungs = {rung["name"]: rung for rung in advice["rungs"]}
-    assert rungs["-Oz"]["kept"] and rungs["full LTO"]["bytes"] < rungs["-Oz"]["bytes"]
+    assert rungs["full LTO"]["bytes"] < rungs["-Oz"]["bytes"] != rungs["as it is"]["bytes"]
     assert all(rung["bytes"] and rung["flags"] and rung["risk"] for rung in advice["rungs"][1:])
     for size, flags in (
         ("baseline", ""),

@@ -4,6 +4,7 @@ import http.server
 import json
 import os
 import random
+import re
 import shutil
 import signal
 import subprocess
@@ -222,6 +223,7 @@ def test_a_full_disk_is_named_and_the_old_policy_stays(cli, demo_corpus, program
     env = cli.env | {"TMPDIR": str(tmp_path / "scratch")}
     done = subprocess.run(argv, cwd=tmp_path, env=env, capture_output=True, text=True)
     assert done.stdout.split() == ["2", "policy", "old"], done.stderr
+    assert re.search(r"space left on device: '.*(scratch|out)/|the disk is full", done.stderr)
     assert "space" in done.stderr and "Set aside" not in done.stderr
 
 
@@ -244,12 +246,13 @@ def test_a_download_cut_short_is_not_kept(cli, tmp_path):
         finally:
             server.shutdown()
     assert "cannot download" in said and "IncompleteRead" in said
-    assert os.listdir(tmp_path) == ["locks"]
+    assert not os.listdir(tmp_path)
 
 
 def test_two_runs_share_a_cache_but_not_an_output(cli, small_corpus, tmp_path):
     with files.claimed(tmp_path / "out"):
-        said = cli.refusal("train", small_corpus, "--out", tmp_path / "out")
+        other = {"MLINLINE_CACHE": str(tmp_path / "other"), "TMPDIR": str(small_corpus)}
+        said = cli.refusal("train", small_corpus, "--out", tmp_path / "out", env=other)
     assert "another mlinline is writing" in said
 
     (tmp_path / "cache").mkdir()

@@ -9,7 +9,7 @@ from mlinline.aot import lowering, package, verify
 from mlinline.aot.needs import Needs
 from mlinline.aot.platforms import Platform
 from mlinline.aot.sources import Model
-from mlinline.support import process
+from mlinline.support import files, process
 from mlinline.support.errors import MlinlineError
 from mlinline.support.outputs import publish, require_replaceable
 from mlinline.support.progress import SILENT, Progress
@@ -77,7 +77,7 @@ def _build(
     progress: Progress,
 ) -> list[verify.Verdict]:
     work = scratch / INTERMEDIATES
-    (work / lowering.SOURCE).write_bytes(model.mlir)
+    files.put(work / lowering.SOURCE, model.mlir)
     lowered = lowering.to_llvm_ir(companions.mlir_folder(toolchain, progress), work, model.title)
     if lowered.outputs != (expected := model.reference.outputs.shape[1]):
         raise MlinlineError(

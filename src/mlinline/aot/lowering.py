@@ -7,7 +7,7 @@ from pathlib import Path
 
 from mlinline.aot.platforms import Platform
 from mlinline.model.features import FEATURES
-from mlinline.support import process
+from mlinline.support import files, process
 from mlinline.support.errors import MlinlineError
 from mlinline.toolchain.llvm import Toolchain
 
@@ -85,7 +85,7 @@ def to_llvm_ir(mlir: Path, work: Path, origin: str) -> Lowered:
         return (work / result).read_text()
 
     wrapped, outputs = _wrap(optimise(SOURCE, (), "1-entry.mlir"), origin)
-    (work / "1-entry.mlir").write_text(wrapped)
+    files.put(work / "1-entry.mlir", wrapped.encode())
     buffers = optimise("1-entry.mlir", _TO_LOOPS, "2-buffers.mlir")
     if heap := re.search(r"memref\.alloc\(.*: (memref<.*>)", buffers):
         raise MlinlineError(
@@ -95,12 +95,13 @@ def to_llvm_ir(mlir: Path, work: Path, origin: str) -> Lowered:
     # A strided memref.copy would become a call into MLIR's runtime library.
     copy = r"memref\.copy (\S+), (\S+) : (.*) to (.*)"
     buffers = re.sub(copy, r"linalg.copy ins(\1 : \3) outs(\2 : \4)", buffers)
-    (work / "2-buffers.mlir").write_text(buffers)
+    files.put(work / "2-buffers.mlir", buffers.encode())
     optimise("2-buffers.mlir", _TO_LLVM, "3-llvm.mlir")
     run("mlir-translate", "--mlir-to-llvmir", "3-llvm.mlir", "-o", LLVM_IR)
     code = (work / LLVM_IR).read_text()
-    (work / LLVM_IR).write_text(
-        code.replace(f"define void @{ENTRY}", f"define hidden void @{ENTRY}")
+    files.put(
+        work / LLVM_IR,
+        (code.replace(f"define void @{ENTRY}", f"define hidden void @{ENTRY}")).encode(),
     )
     version = re.search(r"version (\S+)", run("mlir-translate", "--version"))
     return Lowered(outputs, version[1] if version else "unknown")

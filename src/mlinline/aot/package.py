@@ -45,7 +45,7 @@ def complete(
     contents[_CMAKE] += needs.for_cmake().encode()
     for name, data in contents.items():
         (root / name).parent.mkdir(parents=True, exist_ok=True)
-        (root / name).write_bytes(data)
+        files.put(root / name, data)
     files.write_json(
         root / PROVENANCE,
         {

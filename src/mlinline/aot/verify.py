@@ -8,7 +8,7 @@ from pathlib import Path
 
 from mlinline.aot import assets, lowering, package, platforms
 from mlinline.aot.platforms import Platform
-from mlinline.support import process
+from mlinline.support import files, process
 from mlinline.toolchain.llvm import Toolchain
 
 _TEST_TIMEOUT_S = 600
@@ -108,12 +108,15 @@ def _build_for_host(root: Path, toolchain: Toolchain, scratch: Path) -> None:
 def _build_freestanding(
     root: Path, platform: Platform, stubs: list[str], toolchain: Toolchain, lld: Path, scratch: Path
 ) -> None:
-    (scratch / "stubs.h").write_text(
-        "".join(
-            f'void stub{number}() asm("{platform.symbol_prefix}{symbol}");'
-            f" void stub{number}() {{}}\n"
-            for number, symbol in enumerate(stubs)
-        )
+    files.put(
+        scratch / "stubs.h",
+        (
+            "".join(
+                f'void stub{number}() asm("{platform.symbol_prefix}{symbol}");'
+                f" void stub{number}() {{}}\n"
+                for number, symbol in enumerate(stubs)
+            )
+        ).encode(),
     )
     _step(
         [

@@ -1,5 +1,6 @@
 """What the rest of the toolkit asks of a build."""
 
+import os
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -7,8 +8,10 @@ from pathlib import Path
 from typing import Protocol
 
 from mlinline.compile import Flags
+from mlinline.corpus import command
 from mlinline.corpus.extract import Supply
 from mlinline.model import Stage
+from mlinline.support import MlinlineError
 from mlinline.toolchain import Context
 
 
@@ -19,6 +22,35 @@ class Remade:
     folder: Path  # Holds each program under its name.
     frames: Mapping[str, Counter[str]]  # For each program, its functions' bytes of stack.
     audit: list[str]  # What the plugin wrote to MLINLINE_AUDIT.
+
+
+@dataclass(frozen=True)
+class Needs:
+    """What a command asks of a build."""
+
+    binaries: Sequence[str] = ()  # None listed: all that it links, and at least one.
+    to_train: bool = False
+
+    def require(self, programs: Sequence[str], compiles: Sequence[Sequence[str]] = ()) -> list[str]:
+        """Return the programs to measure. `compiles` has the words of each, if they are known."""
+        names = list(dict.fromkeys(map(os.path.normpath, self.binaries)))
+        for name in names:
+            if name not in programs:
+                raise MlinlineError(
+                    f"the build makes no {name}. Give a path relative to the build folder; "
+                    f"it links: {', '.join(programs) or 'nothing'}."
+                )
+        if not programs:
+            raise MlinlineError(
+                "the build links no program or shared library, so there is no linked size to "
+                "compare. Record a command that links one, or turn one on with a CMake option "
+                "such as -DBUILD_SHARED_LIBS=ON."
+            )
+        if self.to_train and set(map(command.optimisation_level, compiles)) == {"-O0"}:
+            raise MlinlineError(
+                "the build is not optimised, and at -O0 nothing is inlined. Build with -Oz."
+            )
+        return names or list(programs)
 
 
 class Build(Protocol):

@@ -122,7 +122,10 @@ class Project:
         if is_ours(folder):
             with _FORMAT.reading(folder / _RECORD):
                 _FORMAT.check(record := limits.read_json(folder / _RECORD), folder)
-                lists = (tuple(record[key]) for key in ("options", "targets", "project_flags"))
+                lists = (
+                    tuple(map(os.fspath, list.copy(record[key])))
+                    for key in ("options", "targets", "project_flags")
+                )
                 return Project(Path(record["source"]), *lists)
         cache = Cache.of(folder)
         options = cache.options(None).items()
@@ -192,14 +195,15 @@ def build(project: Project, out: Path, context: Context) -> list[str]:
     # These give way to a compiler that an option or a toolchain file names.
     ours = {"CC": str(toolchain.clang), "CXX": str(toolchain.clangxx)}
     process.run(configure, f"CMake cannot configure {project.source}. Check its options.", env=ours)
-    names = artifacts(out)
+    clang_of(out)
+    names = [name for each in configurations(out).values() for name in each.programs]
     targets = ["--target", *project.targets] if project.targets else []
     process.run(
         [cmake, "--build", out, "--parallel", str(context.jobs), *targets],
         f"{project.source} does not build with Clang {toolchain.version}.",
     )
     _correct_database(out / database.FILE_NAME, project.flags)
-    return sorted(name for each in names.values() for name in each if (out / name).is_file())
+    return sorted(name for name in names if (out / name).is_file())
 
 
 def _correct_database(path: Path, flags: Sequence[str]) -> None:
@@ -217,24 +221,34 @@ def _correct_database(path: Path, flags: Sequence[str]) -> None:
         )
 
 
-def artifacts(out: Path) -> dict[str, list[str]]:
-    """For each configuration of a folder of ours, the programs that it would link.
-
-    Raises MlinlineError, before anything is built, if Clang is not its compiler or if building
-    it would write elsewhere.
-    """
-    for file in out.glob("CMakeFiles/*/CMakeC*Compiler.cmake"):
-        found = re.search(r'CMAKE_(?:C|CXX)_COMPILER_ID "(\w+)"', file.read_text(errors="replace"))
-        if found and "Clang" not in found[1]:
+def clang_of(out: Path) -> Path | None:
+    """A configured folder's compiler. Raises MlinlineError if that is not Clang."""
+    clang = None
+    for file in sorted(out.glob("CMakeFiles/*/CMakeC*Compiler.cmake")):
+        text = os.fsdecode(file.read_bytes())
+        facts = dict(re.findall(r'set\(CMAKE_(?:C|CXX)_(COMPILER(?:_ID)?) "(.+)"\)', text))
+        if "Clang" not in (kind := facts.get("COMPILER_ID", "Clang")):
             raise MlinlineError(
-                f"the project's compiler is {found[1]}, and a policy needs Clang. Configure it "
-                "with CC=clang CXX=clang++, or with a toolchain file that names Clang."
+                f"the project's compiler is {kind}, and a policy needs Clang. Configure it with "
+                "CC=clang CXX=clang++, or with a toolchain file that names Clang."
             )
+        clang = Path(facts["COMPILER"]) if "COMPILER" in facts else clang
+    return clang
+
+
+@dataclass(frozen=True)
+class Configuration:
+    programs: list[str]  # That it would link.
+    compiles: list[list[str]]  # The flags of each group of sources.
+
+
+def configurations(out: Path) -> dict[str, Configuration]:
+    """Those of a folder of ours. Raises MlinlineError if building it would write elsewhere."""
     reply = out / _API / "reply"
     model = limits.read_json(max(reply.glob("codemodel-v2-*.json"), key=os.path.getmtime))
-    names: dict[str, list[str]] = {}
+    names = {}
     for configuration in model["configurations"]:
-        own = names[configuration["name"]] = []
+        own = names[configuration["name"]] = Configuration([], [])
         for target in (limits.read_json(reply / t["jsonFile"]) for t in configuration["targets"]):
             if target.get("imported") or not (paths := target.get("artifacts")):
                 continue
@@ -244,7 +258,10 @@ def artifacts(out: Path) -> dict[str, list[str]]:
                     "second build would replace yours. Use `mlinline record` on your own build."
                 )
             if target["type"] in ("EXECUTABLE", "SHARED_LIBRARY", "MODULE_LIBRARY"):
-                own.append(paths[0]["path"])
+                own.programs.append(paths[0]["path"])
+            for group in target.get("compileGroups", ()):
+                parts = group.get("compileCommandFragments", ())
+                own.compiles.append([word for part in parts for word in part["fragment"].split()])
     return names
 
 

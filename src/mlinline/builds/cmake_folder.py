@@ -6,14 +6,15 @@ the binaries that the user's folder has.
 """
 
 import os
+import re
 import shutil
 import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
 from mlinline.builds import cmake, recorder
-from mlinline.builds.build import Remade
-from mlinline.builds.recorded import AFTER, RecordedBuild
+from mlinline.builds.build import Needs, Remade
+from mlinline.builds.recorded import AFTER, RecordedBuild, context_for
 from mlinline.builds.recording import Command
 from mlinline.builds.replay import Products
 from mlinline.support import MlinlineError, process
@@ -23,10 +24,17 @@ _PREFERRED = ("MinSizeRel", "Release", "RelWithDebInfo")
 
 
 class CMakeFolder(RecordedBuild):
-    def __init__(self, folder: Path, out: Path, scratch: Path, context: Context) -> None:
+    def __init__(
+        self, folder: Path, out: Path, scratch: Path, context: Context, needs: Needs | None
+    ) -> None:
         cmake.require_apart(out, folder)
         cache, self._folder, self._copy = cmake.Cache.of(folder), folder, out.resolve() / AFTER
         project = cmake.Project.of_build(folder)
+        # A wrapper or a cache in the compiler's place shows its Clang only when it runs.
+        if (clang := cmake.clang_of(folder)) and re.fullmatch(
+            r"clang(-\d+)?", clang.resolve().name
+        ):
+            context = context_for(clang, context)
         program = shutil.which(cache["CMAKE_COMMAND"]) or str(build_tools.ensure("cmake"))
         build = [program, "--build", str(self._copy), "--parallel", str(context.jobs)]
         build += ["--target", *project.targets] if project.targets else []
@@ -42,7 +50,11 @@ class CMakeFolder(RecordedBuild):
         ]
         failure = f"CMake cannot configure a copy of {folder}. Use `mlinline record` on the build."
         process.run([*configure, *cache.options(self._copy).values()], failure)
-        build += ["--config", self._configuration(cache, cmake.artifacts(self._copy))]
+        found = cmake.configurations(self._copy)
+        chosen = self._configuration(cache, {name: each.programs for name, each in found.items()})
+        if needs:
+            needs.require(found[chosen].programs, found[chosen].compiles)
+        build += ["--config", chosen]
         with tempfile.TemporaryFile() as log:
             try:
                 stored = recorder.record(build, scratch / "recording", self._copy, log)

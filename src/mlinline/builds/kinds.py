@@ -1,16 +1,15 @@
 """Chooses the kind of a build."""
 
 import contextlib
-import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
 from mlinline.builds import cmake, recording
-from mlinline.builds.build import Build
+from mlinline.builds.build import Build, Needs
 from mlinline.builds.cmake_folder import CMakeFolder
 from mlinline.builds.recorded import RecordedBuild
 from mlinline.corpus import objects
-from mlinline.support import require_outside
+from mlinline.support import process, require_outside
 from mlinline.toolchain import Context
 
 
@@ -23,15 +22,22 @@ def folder_of(path: Path) -> Path | None:
 
 
 @contextlib.contextmanager
-def opened(folder: Path, out: Path | None, context: Context) -> Iterator[Build]:
-    """Its programs are made again below `out`, or else in a scratch folder."""
-    with tempfile.TemporaryDirectory(prefix="mlinline-") as name:
-        scratch = Path(name).resolve()
+def opened(
+    folder: Path, out: Path | None, context: Context, needs: Needs | None = None
+) -> Iterator[Build]:
+    """Its programs are made again below `out`, or else in a scratch folder.
+
+    A build that cannot meet `needs` is refused, if possible before anything is compiled.
+    """
+    with process.scratch_folder() as scratch:
         out = out or scratch / "out"
         for side in ("before", "policy"):
             require_outside(out / side, folder)
         if recording.is_recording(folder):
             cmake.require_apart(out, folder)
-            yield RecordedBuild(recording.load(folder), out, scratch, context)
+            stored = recording.load(folder)
+            if needs:
+                needs.require(stored.programs, [each.argv for each in stored.compiles])
+            yield RecordedBuild(stored, out, scratch, context)
         else:
-            yield CMakeFolder(folder, out, scratch, context)
+            yield CMakeFolder(folder, out, scratch, context, needs)

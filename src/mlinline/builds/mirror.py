@@ -9,7 +9,7 @@ from pathlib import Path
 from mlinline.builds import recording
 from mlinline.builds.recording import Command
 from mlinline.corpus.command import PROFILE_FLAGS
-from mlinline.support import MlinlineError
+from mlinline.support import MlinlineError, files
 
 
 class Mirror:
@@ -39,7 +39,7 @@ class Mirror:
     def write(self, name: str, content: bytes) -> Path:
         """Replace a file, but not what it is a link to."""
         (path := self.place(name)).unlink(missing_ok=True)
-        path.write_bytes(content)
+        files.put(path, content)
         return path
 
     def inside(self, path: str) -> str:
@@ -68,7 +68,7 @@ class Mirror:
         text = json.dumps(
             {"version": 0, "use-external-names": False, "roots": rows}, ensure_ascii=False
         )
-        (file := self.root.with_name("overlay.json")).write_bytes(os.fsencode(text))
+        files.put(file := self.root.with_name("overlay.json"), os.fsencode(text))
         return file
 
     def with_profile_kept(self, word: str) -> str:

@@ -55,13 +55,18 @@ def _own_context(stored: Recording, context: Context) -> Context:
         )
     if any("-inliner-interactive-channel" in w for each in stored.compiles for w in each.argv):
         raise MlinlineError("the build runs through `mlinline launch`. Record it without that.")
-    prefix = Path(min(programs)).parents[1]
+    return context_for(Path(min(programs)), context)
+
+
+def context_for(clang: Path, context: Context) -> Context:
+    """The command's context, with the LLVM that a build's Clang belongs to."""
+    prefix, banner = clang.resolve().parents[1], llvm.banner_of(clang)
     if not context.llvm and not os.environ.get("MLINLINE_LLVM"):
-        llvm.require_usable(prefix, f"the build's compiler is {stored.compiler}")
+        llvm.require_usable(prefix, f"the build's compiler is {banner}")
         return replace(context, llvm=prefix)
-    if context.toolchain.banner != stored.compiler:
+    if context.toolchain.banner != banner:
         raise MlinlineError(
-            f"the build's compiler is {stored.compiler}, but the chosen LLVM is "
+            f"the build's compiler is {banner}, but the chosen LLVM is "
             f"{context.toolchain.banner}. Give --llvm {prefix}, or build with that one."
         )
     return context

@@ -85,7 +85,7 @@ class Recording:
     def keep(self, content: bytes) -> str:
         if not (file := self.file(digest := digest_of(content))).exists():
             file.parent.mkdir(exist_ok=True)
-            file.write_bytes(content)
+            files.put(file, content)
         return digest
 
     def magic(self, digest: str) -> bytes:

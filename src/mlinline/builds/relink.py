@@ -13,7 +13,7 @@ from mlinline.builds import archives, recording
 from mlinline.builds.mirror import Mirror
 from mlinline.builds.recording import Command, Recording
 from mlinline.corpus import Skip, driver
-from mlinline.support import MlinlineError, process
+from mlinline.support import MlinlineError, files, process
 from mlinline.toolchain import Toolchain
 
 Made = Callable[[str, str], Path | None]
@@ -72,7 +72,7 @@ def run(
         words += ["--opt-remarks-filename", str(remarks), "--opt-remarks-passes", "prologepilog"]
     # lld takes its flavour only from the command line itself.
     lead = 3 if words[1] == "-flavor" else 1
-    (scratch / "words").write_bytes(process.response_file(words[lead:]))
+    files.put(scratch / "words", process.response_file(words[lead:]))
     output = mirror.place(link.output)
     said = process.run(
         [*words[:lead], f"@{scratch}/words"],
@@ -133,18 +133,18 @@ def _refresh(
     tool, failure = toolchain.tool("llvm-ar"), f"cannot make the archive {name} again."
     if content.startswith(archives.REGULAR):
         old = archives.members(content)
-        files = [made(each.name, recording.digest_of(each.content)) for each in old]
-        if any(files):
+        remade = [made(each.name, recording.digest_of(each.content)) for each in old]
+        if any(remade):
             new = [
                 each._replace(content=file.read_bytes()) if file else each
-                for each, file in zip(old, files, strict=True)
+                for each, file in zip(old, remade, strict=True)
             ]
             process.run([tool, "s", mirror.write(name, archives.unindexed(new))], failure)
     elif content.startswith(archives.THIN):
         paths = recording.thin_members(name, content)
         places = [str(mirror.place(path)) if path in link.inputs else path for path in paths]
         (archive := mirror.place(name)).unlink()
-        (listing := mirror.root.with_name("members")).write_bytes(process.response_file(places))
+        files.put(listing := mirror.root.with_name("members"), process.response_file(places))
         process.run([tool, "qcs", "--thin", archive, f"@{listing}"], failure)
     elif b"\0" not in content:
         paths_in_script = r'(?<=")/[^"\n]+(?=")|(?<=[\s(,])/[\w.+-][^\s(),;"*]*'

@@ -1,5 +1,6 @@
 """The default code base, and pinned source distributions in general."""
 
+import hashlib
 import os
 import tarfile
 import tempfile
@@ -46,7 +47,7 @@ def unpack(sdist: Sdist, out: Path, progress: Progress = SILENT) -> Path:
                 member.name = str(inner.relative_to(sdist.folder))
                 archive.extraction_filter = getattr(tarfile, "data_filter", None)
                 archive.extract(member, draft)
-        (draft / _STAMP).write_text(sdist.sha256)
+        files.put(draft / _STAMP, sdist.sha256.encode())
     return out.resolve()
 
 
@@ -54,7 +55,7 @@ def _download(sdist: Sdist, progress: Progress) -> Path:
     import pypi_simple
 
     path = files.cache_root() / "downloads" / f"{sdist.sha256}.tar"
-    if path.exists():
+    if path.is_file() and hashlib.sha256(path.read_bytes()).hexdigest() == sdist.sha256:
         return path
     progress.note(f"Downloading {sdist.name} {sdist.version}")
     index = os.environ.get("PIP_INDEX_URL", pypi_simple.PYPI_SIMPLE_ENDPOINT)
@@ -63,7 +64,7 @@ def _download(sdist: Sdist, progress: Progress) -> Path:
             for package in client.get_project_page(sdist.name, timeout=60).packages:
                 if package.digests.get("sha256") == sdist.sha256:
                     client.download_package(package, Path(scratch, "sdist"), timeout=60)
-                    files.write_bytes(path, Path(scratch, "sdist").read_bytes())
+                    files.restore(path, Path(scratch, "sdist").read_bytes())
                     return path
         fault = f"the index has no file with SHA-256 {sdist.sha256}"
     except (OSError, ValueError, pypi_simple.NoSuchProjectError) as error:

@@ -13,5 +13,7 @@ __all__ = ["comparing", "embedding", "inspecting", "main", "profiling", "setup",
 
 def main() -> None:
     # Like Ctrl-C, so that workers and scratch folders are cleaned up on the way out.
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    for number in (signal.SIGTERM, signal.SIGHUP):
+        if signal.getsignal(number) is not signal.SIG_IGN:  # As under nohup.
+            signal.signal(number, signal.default_int_handler)
     app(prog_name="mlinline")

@@ -147,6 +147,7 @@ def command(
     def register(function: Callable[..., Result]) -> None:
         @functools.wraps(function)
         def invoke(as_json: bool, **given: Any) -> None:
+            process.hire_undertaker()
             try:
                 with files.claimed(given["out"]) if given.get("out") else contextlib.nullcontext():
                     result = _call(function, given)

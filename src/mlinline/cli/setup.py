@@ -1,5 +1,6 @@
 """Commands about the toolchain and the code base."""
 
+from mlinline.toolchain import companions
 import enum
 import shlex
 import sys
@@ -109,6 +110,8 @@ def doctor(
         return Result({"prefix": None, "reason": reason}, f"{reason} To do so now, add --install.")
     if install:
         plugin.server(toolchain, context.progress)
+        companions.lld(toolchain, context.progress)
+        companions.mlir_folder(toolchain, context.progress)
     tools = {
         name: build_tools.ensure(name, context.progress) if install else build_tools.locate(name)
         for name in ("cmake", "ninja")

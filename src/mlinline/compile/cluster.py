@@ -46,13 +46,14 @@ def _perform_remotely(
     module: Module,
     digest: str,
     order: Any,
+    sizes: dict[str, int],
     contents: dict[str, bytes],
 ) -> tuple[Any, float] | None:
     """Returns None to ask for the module's files, which it then keeps under their digests."""
     compiler = replace(_worker_compiler(*versions), limits=limits)
     root = files.cache_root() / "modules"
-    for name in (f"{digest}.bc", *module.profiles):
-        if not (root / name).exists():
+    for name, size in sizes.items():
+        if not (root / name).is_file() or (root / name).stat().st_size != size:
             if not contents:
                 return None
             files.write_bytes(root / name, contents[name])
@@ -97,6 +98,7 @@ class ClusterPool:
             module,
             module.digest,
             order,
+            {name: path.stat().st_size for name, path in paths.items()},
             {name: path.read_bytes() for name, path in paths.items() if again},
         )
 

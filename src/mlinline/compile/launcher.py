@@ -23,8 +23,7 @@ def command(policy: Policy) -> list[str]:
     """What goes before the compiler. It names a copy of the policy, so it changes with that."""
     _require_launchable(policy)
     copy = files.cache_root() / "policies" / f"{policy.digest[:16]}.safetensors"
-    if not copy.exists():
-        policy.save(copy)
+    files.restore(copy, policy.to_bytes())
     return [sys.executable, "-m", "mlinline", "launch", f"--policy={copy}", "--"]
 
 

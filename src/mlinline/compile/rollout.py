@@ -20,6 +20,7 @@ from mlinline.corpus.store import Module
 from mlinline.linkmodel.atoms import Atom
 from mlinline.model.features import ALL_FEATURES, padded
 from mlinline.model.policy import SCORE_UNIT, Policy
+from mlinline.support import files
 from mlinline.support.errors import MlinlineError
 
 DECISION = np.dtype(
@@ -163,7 +164,7 @@ class Session:
 
     def decide(self, policy: Policy, features: NDArray[np.int64]) -> NDArray[np.bool_]:
         """What the plugin's own inference answers for each row of `features`."""
-        padded(features).tofile(self.server.scratch / "rows")
+        files.put(self.server.scratch / "rows", padded(features).tobytes())
         reply = self.server.ask("decide", policy=self.server.stored(policy), rows="rows")
         return np.frombuffer(reply["actions"].encode(), np.uint8) == ord("1")
 

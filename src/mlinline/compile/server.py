@@ -99,7 +99,7 @@ class Server:
         """The name by which a request refers to the policy."""
         if policy not in self._policies:
             self._policies[policy] = f"policy{len(self._policies)}"
-            (self.scratch / self._policies[policy]).write_bytes(policy.to_bytes())
+            files.put(self.scratch / self._policies[policy], policy.to_bytes())
         return self._policies[policy]
 
     def ask(self, op: str, key: str | None = None, **arguments: object) -> Any:
@@ -167,7 +167,7 @@ class Server:
     def _failure(self, what: str) -> CompileError:
         self._failed = True
         # With the disk full, Clang could not even have said so.
-        (self.scratch / "probe").write_bytes(bytes(1 << 16))
+        files.put(self.scratch / "probe", bytes(1 << 16))
         said = (self.scratch / "stderr").read_text(errors="replace").partition("PLEASE submit")[0]
         lines = [
             f"Clang {self._compiler.limits.exhausted(said) or what} on {self._module.name}",
@@ -188,7 +188,8 @@ class Server:
             / "failures"
             / hashlib.sha256(b"".join(kept.values())).hexdigest()[:16]
         )
-        for name, content in kept.items():
-            files.write_bytes(folder / name, content)
+        with contextlib.suppress(OSError):  # A read-only cache must not end the run.
+            for name, content in kept.items():
+                files.write_bytes(folder / name, content)
         argv = ["env", f"{_PIPELINE}={pipeline}", *self._argv]
         return f"{process.command_line(argv, folder)} < requests"

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from mlinline.corpus import command, store
 from mlinline.corpus.store import Module
-from mlinline.support import process
+from mlinline.support import files, process
 from mlinline.toolchain import Context, companions
 
 MERGED = "merged"
@@ -35,7 +35,7 @@ def link(
 
         def prepare(number: int) -> None:
             module, file = modules[number], scratch / inputs[number]
-            file.write_bytes(module.bitcode.read_bytes())
+            files.put(file, module.bitcode.read_bytes())
             if unoptimised:
                 words = [*module.command(), "-flto=full", "-emit-llvm-bc", "-x", "ir"]
                 words.remove("-emit-obj")
@@ -43,7 +43,7 @@ def link(
                 process.run(argv, f"Clang cannot compile {module.name} for full LTO.")
 
         list(process.in_parallel(prepare, range(len(modules)), context.jobs))
-        (scratch / "inputs").write_text("\n".join(inputs))
+        files.put(scratch / "inputs", "\n".join(inputs).encode())
         # Whatever other code may call must not become local, as it would in a closed program.
         closed = count_mains(modules, context) and not partial
         options = (
@@ -68,5 +68,5 @@ def link(
             imported = (scratch / f"{file}.3.import.bc").read_bytes()
             arguments = command.at_link_time(module.arguments)
             linked.append(store.add_module(module.root, module.name, imported, arguments))
-            linked[-1].index.write_bytes((scratch / f"{file}.thinlto.bc").read_bytes())
+            files.put(linked[-1].index, (scratch / f"{file}.thinlto.bc").read_bytes())
         return linked

@@ -42,7 +42,7 @@ def record(
         for module, code in generator.each(corpus, jobs, progress):
             data = code.assembly.encode()
             digest = hashlib.sha256(data).hexdigest()
-            (draft / f"{digest}.s.gz").write_bytes(gzip.compress(data, 3, mtime=0))
+            files.put(draft / f"{digest}.s.gz", gzip.compress(data, 3, mtime=0))
             modules[module.name] = {
                 "assembly": digest,
                 "text_bytes": code.text_bytes,

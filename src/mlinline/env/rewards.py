@@ -11,7 +11,7 @@ from mlinline.corpus import Corpus, Module, Program
 from mlinline.env.episodes import Ending
 from mlinline.linkmodel.atoms import Atom
 from mlinline.linkmodel.link import Linked
-from mlinline.support import process, timing
+from mlinline.support import files, process, timing
 
 REWARDS = tuple(
     measure + suffix
@@ -77,7 +77,7 @@ class Judge:
                 binary = f"{scratch}/program{side}"
                 objects = [f"{binary}.{number}.o" for number in range(len(contents))]
                 for path, content in zip(objects, contents, strict=True):
-                    Path(path).write_bytes(content)
+                    files.put(Path(path), content)
                 words = [
                     each
                     for word in link

@@ -7,19 +7,20 @@ from functools import partial
 from pathlib import Path
 
 from mlinline.builds import cmake, kinds
-from mlinline.builds.build import Build
-from mlinline.compile import Flags, following, workers
+from mlinline.builds.build import Build, Needs
+from mlinline.compile import Flags, WorkerPool, following, workers
 from mlinline.corpus import Corpus, Skipped, extract
 from mlinline.flows import training
 from mlinline.gate import choice, ladder
 from mlinline.gate import evaluate as evaluation
 from mlinline.gate.evaluate import Gate
 from mlinline.gate.verdict import Size, Verdict
-from mlinline.model import POLICY_FILE, Policy
+from mlinline.inlining import risks
+from mlinline.model import FEATURES, POLICY_FILE, Policy
 from mlinline.model.policy import for_stage, heuristic, shipped_for
 from mlinline.report import departures, page
 from mlinline.support import MlinlineError, files
-from mlinline.toolchain import Context
+from mlinline.toolchain import Context, symbols
 from mlinline.train.summary import Summary
 
 _RECORD = "Record the build with `mlinline record --out DIR -- COMMAND`"
@@ -35,6 +36,23 @@ class Outcome:
     brief: dict[str, object]  # The stored report, without its long tables.
 
 
+def _with_risks(
+    verdict: Verdict, policy: Policy, corpus: Corpus, pool: WorkerPool, context: Context
+) -> Verdict:
+    """An embeddable policy may be used where the plugin's safety rules do not run."""
+    if policy.features != FEATURES or policy.sites:
+        return verdict
+    if not (found := risks.calls_at_risk(corpus, policy, pool, context.progress)):
+        return replace(verdict, calls_at_risk=[])
+    readable = symbols.demangled(context.toolchain, [found[0].caller, found[0].callee])
+    warning = (
+        f"a safety rule overrules the policy on {len(found):,} calls, such as from "
+        f"{readable[found[0].caller]:.80} to {readable[found[0].callee]:.80} ({found[0].rule}). "
+        "The launcher and an unmodified LLVM have no such rules: use the plugin or `mlinline embed`"
+    )
+    return replace(verdict, calls_at_risk=found, warnings=[*verdict.warnings, warning])
+
+
 def report(
     verdict: Verdict,
     model: Policy,
@@ -48,6 +66,7 @@ def report(
         unlinked, toolchain = verdict.functions is None, context.toolchain
         with workers.start(context) as pool:
             found = departures.survey(corpus, model, toolchain, pool, context.progress, unlinked)
+            verdict = _with_risks(verdict, model, corpus, pool, context)
         more["departures"], sizes = found
         if unlinked:
             verdict = replace(verdict, functions=evaluation.function_sizes(toolchain, "", *sizes))
@@ -92,7 +111,7 @@ def evaluate(
 ) -> Outcome:
     if file:
         Policy.load(file)  # A damaged one is refused before the build.
-    with kinds.opened(folder, out, context) as build:
+    with kinds.opened(folder, out, context, Needs(gate.binaries)) as build:
         lto = build.stages(evaluation.chosen(build, gate.binaries))[0].lto
         judge = partial(evaluation.evaluate, build, gate=gate)
         return given(judge, file, corpus, out, build.context, lto)
@@ -127,7 +146,7 @@ def run(
     For an input that cannot be linked again, the verdict is on training's estimate.
     """
     if folder := kinds.folder_of(source):
-        with kinds.opened(folder, out, context) as build:
+        with kinds.opened(folder, out, context, Needs(gate.binaries, to_train=True)) as build:
             build.baseline(names := evaluation.chosen(build, gate.binaries))
             start = Policy.shipped(plugin_features=plan.plugin_features)
             stage = choice.best_stage(build, names, start if choose else None)
@@ -157,5 +176,5 @@ def run(
 
 
 def advise(folder: Path, binaries: Sequence[str], context: Context) -> ladder.Ladder:
-    with kinds.opened(folder, None, context) as build:
+    with kinds.opened(folder, None, context, Needs(binaries)) as build:
         return ladder.measure(build, evaluation.chosen(build, binaries))

@@ -1,6 +1,5 @@
 """The gate: make a build's binaries again with a policy, compare sizes, and run its check."""
 
-import os
 import shlex
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -8,12 +7,12 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
 
-from mlinline.builds.build import Build, Remade
+from mlinline.builds.build import Build, Needs, Remade
 from mlinline.compile import Flags, following
 from mlinline.compile.flags import without_policy
 from mlinline.gate.verdict import Memory, Sites, Size, Verdict
 from mlinline.model import Policy
-from mlinline.support import MlinlineError, process
+from mlinline.support import process
 from mlinline.toolchain import Context, Toolchain, symbols
 
 CHECK_TIMEOUT_S = 3600
@@ -30,19 +29,7 @@ class Gate:
 
 def chosen(build: Build, wanted: Sequence[str]) -> list[str]:
     """The names of the programs to measure."""
-    names = [os.path.normpath(name) for name in wanted]
-    for name in names:
-        if name not in build.programs:
-            raise MlinlineError(
-                f"the build makes no {name}. Give a path relative to the build folder; "
-                f"it links: {', '.join(build.programs) or 'nothing'}."
-            )
-    if not build.programs:
-        raise MlinlineError(
-            "the build links no program or shared library, so there is no linked size to compare. "
-            "Record a command that links one, or with CMake turn one on, as -DBUILD_SHARED_LIBS=ON."
-        )
-    return list(dict.fromkeys(names)) or build.programs
+    return Needs(wanted).require(build.programs)
 
 
 def evaluate(build: Build, policy: Policy, gate: Gate, also: Sequence[str] = ()) -> Verdict:

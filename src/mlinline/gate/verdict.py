@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
+from mlinline.inlining.risks import Risk
 from mlinline.support import plain
 
 
@@ -79,6 +80,7 @@ class Verdict:
     stack_frames: list[Size] | None = None  # Those that grew, the most first.
     max_stack_growth_bytes: int | None = None
     sites: Sites | None = None
+    calls_at_risk: list[Risk] | None = None  # Where the policy runs without the safety rules.
     stage: str | None = None
     other_flags_bytes: int | None = None  # The total with all that is printed but the policy.
     decisions: int | None = None

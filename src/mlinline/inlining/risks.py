@@ -44,7 +44,7 @@ def calls_at_risk(
     """The calls for which a safety rule overrules `policy`, in the order of the corpus's modules.
 
     The launcher and an unmodified LLVM apply no rule, so they follow the policy there. With none,
-    the rules change none of its answers. Raises CompileError if Clang fails on a module.
+    the rules change none of its answers.
     """
     modules = corpus.modules
     found: list[Risk] = []
@@ -55,6 +55,7 @@ def calls_at_risk(
         lambda done: progress.status(f"Looking for calls at risk: {done} of {len(modules)}"),
     ):
         if isinstance(result, CompileError):
-            raise result
-        found += result
+            progress.note(f"Not searched for calls at risk: {result}")
+        else:
+            found += result
     return found

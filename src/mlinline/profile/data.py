@@ -46,7 +46,9 @@ def merge(inputs: Sequence[Path], out: Path, toolchain: Toolchain, *options: str
     with tempfile.TemporaryDirectory(prefix="mlinline-") as scratch:
         for number, path in enumerate(inputs):  # It would read a comma in a name as a weight.
             Path(scratch, f"input{number}").symlink_to(path.absolute())
-        Path(scratch, "list").write_text("\n".join(f"input{n}" for n in range(len(inputs))))
+        files.put(
+            Path(scratch, "list"), ("\n".join(f"input{n}" for n in range(len(inputs)))).encode()
+        )
         argv = ["merge", *_WHOLE, *options, "--input-files=list", "--output=merged"]
         done = process.attempt([toolchain.tool("llvm-profdata"), *argv], cwd=Path(scratch))
         if done.returncode:
@@ -87,7 +89,7 @@ def save(profile: Profile, out: Path, toolchain: Toolchain) -> None:
         files.write_bytes(out, content)
         return
     with tempfile.TemporaryDirectory(prefix="mlinline-") as scratch:
-        Path(scratch, "text").write_bytes(content)
+        files.put(Path(scratch, "text"), content)
         merge([Path(scratch, "text")], out, toolchain)
 
 
@@ -126,11 +128,11 @@ def flags(path: Path, percent: float, toolchain: Toolchain) -> list[str]:
         / "profiles"
         / f"{hashlib.sha256(content).hexdigest()[:16]}-{toolchain.major}.profdata"
     )
-    if not copy.exists():
-        if content.startswith(b"\xfflprofi\x81"):
-            files.write_bytes(copy, content)
-        else:
-            save(profile, copy, toolchain)
+    if not content.startswith(b"\xfflprofi\x81"):
+        with tempfile.TemporaryDirectory(prefix="mlinline-") as scratch:
+            save(profile, indexed := Path(scratch, "indexed"), toolchain)
+            content = indexed.read_bytes()
+    files.restore(copy, content)
     options = [
         "-pgo-cold-func-opt=minsize",
         f"-profile-summary-cutoff-cold={cold}",

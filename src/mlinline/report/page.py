@@ -14,7 +14,7 @@ JSON_FILE, HTML_FILE = "report.json", "report.html"
 _FORMAT = Format("report", "Give one that `run` or `evaluate` wrote.")
 
 # Too long for a terminal or a build's log.
-_DETAILS = ("sections", "functions", "departures")
+_DETAILS = ("sections", "functions", "departures", "calls_at_risk")
 
 
 def write(content: Mapping[str, object], out: Path) -> dict[str, object]:

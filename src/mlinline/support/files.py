@@ -1,17 +1,20 @@
 """Atomic writes, reading text, and the user's cache."""
 
 import contextlib
+import errno
 import hashlib
 import json
 import os
 import re
 import shutil
+import socket
+import sys
 import uuid
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock, Timeout
+from filelock import FileLock
 
 from mlinline.support.errors import MlinlineError
 from mlinline.support.formats import plain
@@ -35,17 +38,39 @@ def _sibling(path: Path) -> Path:
     return path.with_name(f".{path.name}.{uuid.uuid4().hex[:12]}.tmp")
 
 
+@contextlib.contextmanager
+def writing(path: Path) -> Iterator[None]:
+    """An OSError in the block names `path`. That of a failed write names no file by itself."""
+    try:
+        yield
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, str(path)) from error
+
+
+def put(path: Path, data: bytes) -> None:
+    """Write a file of a scratch folder or a draft, which nobody reads yet."""
+    with writing(path):
+        path.write_bytes(data)
+
+
 def write_bytes(path: Path, data: bytes) -> None:
     """Replace `path` so that a reader sees the old content or the new, never a part."""
     draft = _sibling(path)
     try:
-        with draft.open("wb") as stream:
+        with writing(path), draft.open("wb") as stream:
             stream.write(data)
             stream.flush()
             os.fsync(stream.fileno())
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
+
+
+def restore(path: Path, data: bytes) -> None:
+    """Make a file of the cache hold `data`. If it does already, the cache may be read-only."""
+    if not path.is_file() or path.read_bytes() != data:
+        with _in_cache():
+            write_bytes(path, data)
 
 
 def write_json(path: Path, value: Any) -> None:
@@ -71,20 +96,42 @@ def staged_folder(path: Path) -> Iterator[Path]:
         shutil.rmtree(draft, ignore_errors=True)
 
 
-def lock(path: Path) -> FileLock:
-    """A lock between processes on `path`, held in a file beside it."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    return FileLock(path.with_name(f".{path.name}.lock"))
+@contextlib.contextmanager
+def _in_cache() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        if error.errno not in (errno.EROFS, errno.EACCES):
+            raise
+        raise MlinlineError(
+            f"the cache lacks something that this needs, and is read-only: {error}. Run the "
+            "command once where it can be written, or set MLINLINE_CACHE to another folder."
+        ) from error
+
+
+@contextlib.contextmanager
+def lock(path: Path) -> Iterator[None]:
+    """A lock between processes on a part of the cache, held in a file beside it."""
+    with _in_cache():
+        path.parent.mkdir(parents=True, exist_ok=True)
+        held = FileLock(path.with_name(f".{path.name}.lock")).acquire()
+    with held:
+        yield
 
 
 @contextlib.contextmanager
 def claimed(path: Path) -> Iterator[None]:
     """Keep other runs from writing `path`, and clear away what a killed one left half done."""
-    # In the cache, so that a refused command has touched no folder of the user's.
-    held = lock(cache_root() / "locks" / hashlib.sha256(os.fsencode(path.resolve())).hexdigest())
+    name = f"mlinline-{hashlib.sha256(os.fsencode(path.resolve())).hexdigest()}"
+    held = contextlib.ExitStack()
     try:
-        held.acquire(blocking=False)
-    except Timeout:
+        if sys.platform == "linux":
+            # The name of an abstract socket: it needs no file, so no cache, and dies with us.
+            held.enter_context(socket.socket(socket.AF_UNIX)).bind(f"\0{name}")
+        else:
+            held.enter_context(FileLock(Path("/tmp", name)).acquire(blocking=False))
+    except OSError:
+        held.close()
         raise MlinlineError(
             f"another mlinline is writing {path}. Wait for it, or give another --out."
         ) from None
@@ -92,7 +139,7 @@ def claimed(path: Path) -> Iterator[None]:
         sweep(path.resolve())
         yield
     finally:
-        held.release()
+        held.close()
 
 
 def sweep(path: Path) -> None:
@@ -109,12 +156,31 @@ def remove_folder(path: Path) -> None:
         shutil.rmtree(path.rename(_sibling(path)), ignore_errors=True)
 
 
+def inventory(folder: Path, without: tuple[str, ...] = ()) -> bytes:
+    """Each file's name and size, which tells whether any has vanished or been cut short."""
+    rows = [
+        f"{os.path.relpath(file := os.path.join(parent, name), folder)} {os.lstat(file).st_size}\n"
+        for parent, _, names in os.walk(folder)
+        for name in names
+        if not name.endswith(without)
+    ]
+    return os.fsencode("".join(sorted(rows)))
+
+
 def cached_folder(path: Path, fill: Callable[[Path], None]) -> Path:
-    """Return `path`, first having `fill` make its content if no process has done so yet."""
-    if not path.is_dir():
+    """Return `path`, first having `fill` make its content unless it is there, and whole."""
+    record = path.with_name(f".{path.name}.files")
+
+    def is_whole() -> bool:
+        with contextlib.suppress(FileNotFoundError):
+            return path.is_dir() and record.read_bytes() == inventory(path) != b""
+        return False
+
+    if not is_whole():
         with lock(path):
-            if not path.is_dir():
+            if not is_whole():
                 sweep(path)
                 with staged_folder(path) as draft:
                     fill(draft)
+                    write_bytes(record, inventory(draft))
     return path

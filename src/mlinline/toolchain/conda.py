@@ -2,6 +2,7 @@
 
 import asyncio
 import hashlib
+import os
 import shutil
 import tempfile
 from collections.abc import Sequence
@@ -18,7 +19,14 @@ def prefix_for(name: str, specs: Sequence[str]) -> Path:
 
 
 def is_installed(prefix: Path) -> bool:
-    return (prefix / _COMPLETE).exists()
+    """Whether all that was installed is still there. Programs may add files, such as bytecode."""
+    try:
+        rows = [row.rpartition(b" ") for row in (prefix / _COMPLETE).read_bytes().splitlines()]
+        base = os.fsencode(prefix)
+        sizes = (os.lstat(b"%s/%s" % (base, name)).st_size == int(size) for name, _, size in rows)
+        return (prefix / "bin").is_dir() and all(sizes)
+    except (OSError, ValueError):
+        return False
 
 
 def ensure(name: str, specs: Sequence[str], progress: Progress) -> Path:
@@ -40,7 +48,7 @@ def ensure(name: str, specs: Sequence[str], progress: Progress) -> Path:
                     f"Check the network and the free space in {prefix.parent}, or install "
                     f"{name} yourself (see `mlinline doctor`)."
                 ) from error
-            (prefix / _COMPLETE).touch()
+            files.write_bytes(prefix / _COMPLETE, files.inventory(prefix, without=(".a", ".pyc")))
     return prefix
 
 

@@ -47,7 +47,7 @@ def _compile(toolchain: Toolchain, floors: Sequence[str], draft: Path, level: st
     """As one translation unit, since most of the time goes into LLVM's headers."""
     parts = [path for path in _sources(floors) if path.suffix == ".cpp" and path != _LOADER_SOURCE]
     lines = (f'#include "{path.relative_to(SOURCES)}"\n' for path in parts)
-    (draft / "all.cpp").write_text("".join(lines))
+    files.put(draft / "all.cpp", "".join(lines).encode())
     flags = [*compile_flags(toolchain), level, "-fvisibility-inlines-hidden"]
     _clang(toolchain, draft, *flags, "-c", "all.cpp")
 
