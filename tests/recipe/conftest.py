@@ -3,7 +3,6 @@
 import importlib.util
 import json
 import os
-import re
 import subprocess
 import sys
 from pathlib import Path
@@ -11,6 +10,7 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).resolve().parents[2]
+sys.path.append(str(ROOT / "tools"))
 
 
 @pytest.fixture(scope="session")
@@ -24,7 +24,7 @@ def run_recipe():
     upstream = os.environ.get("MLINLINE_UPSTREAM_ENGINE")
     engine = ["-O", f"recipe_engine={upstream}"] if upstream else []
 
-    def run(recipe, workdir, properties, *, fails=False, env=None, cwd=None):
+    def run(recipe, workdir, properties, *, fails=False, env=None, cwd=None, engine=engine):
         pairs = [f"{key}={json.dumps(value)}" for key, value in properties.items()]
         done = subprocess.run(
             [
@@ -55,10 +55,8 @@ def run_recipe():
 @pytest.fixture(scope="session")
 def clients():
     """The folder that tools/install_luci_clients.sh fills."""
-    script = (ROOT / "tools/install_luci_clients.sh").read_text()
-    user_cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
-    cache = Path(os.environ.get("MLINLINE_CACHE") or user_cache / "mlinline")
-    folder = cache / "luci-clients" / re.search(r"^version=(.*)", script, re.MULTILINE)[1]
+    where = [ROOT / "tools/install_luci_clients.sh", "--where"]
+    folder = Path(subprocess.check_output(where, text=True).strip())
     if not folder.is_dir():
         pytest.skip("LUCI's clients are not built: run tools/install_luci_clients.sh")
     return folder
@@ -86,6 +84,32 @@ def luci(clients, tmp_path_factory):
         )
         assert not check or done.returncode == 0, done.stdout
         return done.stdout
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def services(clients, tmp_path_factory):
+    """CIPD and CAS on loopback. The tests may write under `open`, and only read `locked`."""
+    from rehearsal import services
+
+    writers = {"open": services.ANONYMOUS, "locked": "user:other@example.com"}
+    with services.running(clients, tmp_path_factory.mktemp("services"), writers) as served:
+        yield served
+
+
+@pytest.fixture(scope="session")
+def run_on_prod(run_recipe, services, tmp_path_factory):
+    """Runs a recipe as a prod build against those services, in a new folder. Returns the output."""
+    builder = {"project": "p", "bucket": "prod", "builder": "b"}
+    prod = {"$recipe_engine/buildbucket": {"build": {"id": "1", "builder": builder}}}
+    path = {"PATH": os.pathsep.join([str(services.bin), *os.get_exec_path()])}
+
+    def run(recipe, properties, *, workdir=None, env=None, fails=False):
+        workdir = workdir or tmp_path_factory.mktemp("work")
+        # tools/rehearse.py does this on LUCI's engine, which needs more packages from CIPD.
+        env = path | {"MLINLINE_ENGINE": "lite"} | (env or {})
+        return run_recipe(recipe, workdir, prod | properties, env=env, fails=fails, engine=[])
 
     return run
 

@@ -1,0 +1,1 @@
+"""Runs the builders of infra/config on loopback. See docs/deploying.md."""
