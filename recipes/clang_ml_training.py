@@ -10,6 +10,7 @@ DEPS = [
     "infra",
     "jiri",
     "options",
+    "preflight",
     "release",
     "toolkit",
     "trainer",
@@ -24,6 +25,7 @@ def RunSteps(api, props):
     with api.infra.showing_failure():
         api.options.check(props)
         api.infra.clear_work_dir()
+        api.preflight.check(props)
 
         codebase = api.codebase.checkout(props)
         trainer = api.trainer.prepare(props, codebase)
@@ -58,6 +60,12 @@ def infra_steps_have_deadlines(check, steps):
             check(step.infra_step and step.timeout)
 
 
+def fetches_come_before_the_corpus(check, steps):
+    names = list(steps)
+    for name in names[names.index("corpus") : -1]:
+        check(not {"ensure", "fetch", "pull", "toolkit", "-vpython-spec"} & set(steps[name].cmd))
+
+
 def GenTests(api):
     fuchsia, prod = api.codebase.fuchsia, api.infra.builder("prod")
     digest = api.cas_util.digest
@@ -81,6 +89,7 @@ def GenTests(api):
         fuchsia("x64", "arm64"),
         ran(*STAGES, "publish"),
         api.post_check(infra_steps_have_deadlines),
+        api.post_check(fetches_come_before_the_corpus),
         api.post_check(
             expect.StepCommandContains,
             "publish.register fuchsia/model/inlining",
@@ -153,6 +162,7 @@ def GenTests(api):
         fuchsia(toolchain_cas=digest("clang"), corpus_cas=digest("corpus")),
         ran(*STAGES),
         api.post_check(expect.DoesNotRunRE, r"toolchain\.(cpuinfo|llvm).*", r"corpus\.x64.*"),
+        api.post_check(fetches_come_before_the_corpus),
         api.post_check(expect.PropertyEquals, "corpus_cas", digest("corpus")),
         drop,
     )

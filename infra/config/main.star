@@ -36,12 +36,10 @@ luci.recipe(
 )
 
 FUCHSIA = {
-    "manifest": "fuchsia",
-    "remote": "https://fuchsia.googlesource.com/fuchsia",
-    "fint_params_paths": {
-        arch: "specs/clang-ml-training-%s.fint.textproto" % arch
-        for arch in ["arm64", "x64"]
-    },
+    "manifest": "flower",
+    "project": "integration",
+    "remote": "https://fuchsia.googlesource.com/integration",
+    "architectures": ["arm64", "x64"],
 }
 
 def account(role):

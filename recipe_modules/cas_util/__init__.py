@@ -8,6 +8,7 @@ __all__ = ["API", "TEST_API"]
 DEPS = [
     "infra",
     "recipe_engine/cas",
+    "recipe_engine/file",
     "recipe_engine/json",
     "recipe_engine/step",
     "recipe_engine/time",

@@ -1,3 +1,4 @@
+import itertools
 from typing import Any
 
 from recipe_engine import recipe_api
@@ -27,8 +28,12 @@ class CasUtilApi(recipe_api.RecipeApi):
         Raises:
             InfraFailure: if the store does not hold it.
         """
+        attempts = itertools.count()
 
         def from_service() -> None:
+            if next(attempts):
+                # The client stops at a link or a copy that its last attempt has already made.
+                self.m.file.rmtree(f"clear the rest of {step_name}", directory)
             with self.m.time.timeout(_TIMEOUT_S):
                 self.m.cas.download(step_name, digest, directory)
 

@@ -6,6 +6,7 @@ from recipe_engine import recipe_api
 from recipe_engine.config_types import Path
 
 _TIMEOUT_S = 30 * 60
+_NO_SUCH_VERSION = "invalid_version_error"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -60,6 +61,29 @@ class CipdUtilApi(recipe_api.RecipeApi):
             )
         return Instance(package, pins[0]["instance_id"]) if pins else None
 
+    def may_write(self, prefix: str) -> bool:
+        """Whether the service lets this builder's account publish under `prefix`.
+
+        Raises:
+            InfraFailure: if the service does not answer.
+        """
+        return self._cipd(
+            f"check the right to write {prefix}", ["acl-check", prefix, "-writer"], True
+        )
+
+    def describe(self, package: str, ref: str) -> tuple[Instance, list[str]] | None:
+        """Returns the instance that `ref` names on a builder's service, and its tags, if any.
+
+        Raises:
+            InfraFailure: if the service does not answer.
+        """
+        args = ["describe", package, "-version", ref]
+        found = self._cipd(f"describe {ref} of {package}", args, None, absent_ok=True)
+        if not found:
+            return None
+        tags = [entry["tag"] for entry in found.get("tags", ())]
+        return Instance(package, found["pin"]["instance_id"]), tags
+
     def register(self, built: Built, tag: str, metadata: Mapping[str, str]) -> Instance:
         """Registers `built` under `tag`, unless that is taken. Returns the tag's instance."""
         package = built.instance.package
@@ -94,7 +118,7 @@ class CipdUtilApi(recipe_api.RecipeApi):
         args = [f"set-{kind}", instance.package, "-version", instance.id, f"-{kind}", value]
         self._cipd(name, args, None)
 
-    def _cipd(self, name: str, args: list[Any], test_result: Any) -> Any:
+    def _cipd(self, name: str, args: list[Any], test_result: Any, absent_ok: bool = False) -> Any:
         """Runs the client, or the local store, which takes the same arguments."""
 
         def run(*client: Any) -> Any:
@@ -106,8 +130,12 @@ class CipdUtilApi(recipe_api.RecipeApi):
                 timeout=_TIMEOUT_S,
                 step_test_data=lambda: self.test_api.result(test_result),
             )
-            if step.retcode and (step.json.output or {}).get("error"):
-                raise self.m.step.InfraFailure(f"{name}: {step.json.output['error']}")
+            answer = step.json.output or {}
+            if absent_ok and answer.get("error_code") == _NO_SUCH_VERSION:
+                step.presentation.status = self.m.step.SUCCESS
+                return None
+            if step.retcode and answer.get("error"):
+                raise self.m.step.InfraFailure(f"{name}: {answer['error']}")
             return self.m.step.raise_on_failure(step).json.output["result"]
 
         if self.m.infra.on_builder:

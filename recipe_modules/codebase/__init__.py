@@ -12,9 +12,9 @@ DEPS = [
     "infra",
     "jiri",
     "llvm",
-    "tensorflow",
     "toolkit",
     "recipe_engine/file",
+    "recipe_engine/path",
     "recipe_engine/properties",
     "recipe_engine/step",
 ]

@@ -8,10 +8,14 @@ from .fuchsia import Fuchsia
 
 
 class CodebaseApi(recipe_api.RecipeApi):
+    def kind(self, props: Any) -> type[Codebase]:
+        """The class of the code base that the recipe's properties select. It runs no step."""
+        return Fuchsia if props.manifest else CMakeProject
+
     def checkout(self, props: Any) -> Codebase:
         """The checkout stage: fetches the code base that the recipe's properties select."""
         with self.m.step.nest("checkout") as stage:
-            codebase = (Fuchsia if props.manifest else CMakeProject)(self.m, props)
+            codebase = self.kind(props)(self.m, props)
             stage.step_text = codebase.revision
             stage.properties["got_revision"] = codebase.revision
         return codebase

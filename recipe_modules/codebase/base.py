@@ -42,6 +42,8 @@ class Codebase(abc.ABC):
     default_prefix: str
     # The trainer, unless a property names another.
     default_trainer: str
+    # The disk space that a run needs, unless a property says otherwise.
+    default_free_gb: int
     # A commit if `in_git`. Otherwise a label, which may stand for different code on each run.
     revision: str
     in_git: bool
@@ -66,3 +68,10 @@ class Codebase(abc.ABC):
         self, clang: Path | str, policy_dir: Path, packages: Mapping[str, Path], corpus_dir: Path
     ) -> Verdict:
         """Links the code with and without the model, judges the difference, and reports it."""
+
+    @abc.abstractmethod
+    def measure_another(self, name: str, policy_dir: Path, packages: Mapping[str, Path]) -> Verdict:
+        """Judges a published model on the build that `measure` has used. It writes no report.
+
+        `name` keeps its files apart from those of other models.
+        """

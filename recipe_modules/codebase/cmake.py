@@ -13,6 +13,7 @@ from .base import Codebase, ExtractIr, NeedsOf, archive_report
 class CMakeProject(Codebase):
     default_prefix = "mlinline/model/inlining"
     default_trainer = "mlinline"
+    default_free_gb = 2
 
     def __init__(self, m: Any, props: Any) -> None:
         self._m, self._props = m, props
@@ -21,6 +22,7 @@ class CMakeProject(Codebase):
         self._check = list(props.check)
         self._build_dir = m.infra.work_dir / "build"
         self._database = ""
+        self._clang: Path | str = ""
         self.is_profiled = bool(props.workloads or props.profile)
         self.in_git = bool(props.git_url)
         self._source = m.infra.work_dir / "source"
@@ -46,7 +48,7 @@ class CMakeProject(Codebase):
 
     def build(self, clang: Path | str, extract_ir: ExtractIr | None = None) -> list[Path | str]:
         assert not extract_ir, "only Fuchsia's build embeds bitcode"
-        props = self._props
+        props, self._clang = self._props, clang
         options = {
             "out": self._build_dir,
             "cmake_option": self._options,
@@ -91,6 +93,24 @@ class CMakeProject(Codebase):
         # A run that started from an archived corpus has built nothing yet.
         self.build(clang)
         out, props = self._m.infra.work_dir / "evaluation", self._props
+        verdict = self._gate(policy_dir, out, corpus=corpus_dir)
+        verdict.report = archive_report(self._m, out)
+        if self._m.infra.on_builder:
+            # The flags name a file in the builder's cache, which no reader can reach.
+            options = " --profile profile.profdata" if self.is_profiled else ""
+            if props.cold_cutoff_percent:
+                options += f" --cold-cutoff {props.cold_cutoff_percent:g}"
+            verdict.flags = f"$(mlinline flags --policy policy.safetensors{options})"
+        return verdict
+
+    def measure_another(self, name: str, policy_dir: Path, packages: Mapping[str, Path]) -> Verdict:
+        # A program may hold the path of its build, so every model is built in the same place.
+        out = self._m.infra.work_dir / "evaluation"
+        self._m.file.rmtree("clear the last model's build", out)
+        return self._gate(policy_dir, out)
+
+    def _gate(self, policy_dir: Path, out: Path, **options: Any) -> Verdict:
+        props = self._props
         report = self._m.toolkit(
             "rebuild with the policy",
             "profile evaluate" if self.is_profiled else "evaluate",
@@ -102,17 +122,8 @@ class CMakeProject(Codebase):
             min_gain=props.min_gain_percent,
             max_slowdown=props.max_slowdown_percent,
             repeats=props.timing_repeats,
-            corpus=corpus_dir,
-            llvm=clang,
+            **options,
+            llvm=self._clang,
             jobs=props.jobs,
         )
-        verdict = json_format.ParseDict(report, Verdict(), ignore_unknown_fields=True)
-        verdict.report = archive_report(self._m, out)
-        if self._m.infra.on_builder:
-            # The flags name a file in the builder's cache, which no reader can reach.
-            options = " --profile profile.profdata" * self.is_profiled
-            options += f" --cold-cutoff {props.cold_cutoff_percent:g}" * bool(
-                props.cold_cutoff_percent
-            )
-            verdict.flags = f"$(mlinline flags --policy policy.safetensors{options})"
-        return verdict
+        return json_format.ParseDict(report, Verdict(), ignore_unknown_fields=True)

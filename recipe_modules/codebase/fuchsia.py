@@ -1,6 +1,5 @@
 """Fuchsia: a jiri checkout, built by fint for each architecture."""
 
-import functools
 from collections.abc import Mapping
 from typing import Any
 
@@ -11,10 +10,15 @@ from .base import Codebase, ExtractIr, NeedsOf, archive_report
 
 _DEFAULT_BRANCH = "refs/heads/releases/canary"
 _CLANG_PACKAGE = "fuchsia/third_party/clang/${platform}"
-# Fuchsia's builders, like the SDK that is installed, are of this platform.
 # What mlinline trains under. Clang reads it from beside itself, so no build rule has to change.
 _GROWTH_LIMIT = "-mllvm -ml-advisor-size-increase-threshold=20\n"
+# Fuchsia's builders, like the SDK that is installed, are of this platform.
 _HOST = "linux-amd64"
+# Under LTO an object is bitcode, and has no sections for mlgo-utils to read.
+_EXTRACTABLE = {
+    "clang_embed_bitcode": True,
+    "compilation_settings_overrides": '{ fuchsia_optimize = "size" }',
+}
 
 # For each binary, its text size.
 Sizes = Mapping[str, int]
@@ -23,30 +27,33 @@ Sizes = Mapping[str, int]
 class Fuchsia(Codebase):
     default_prefix = "fuchsia/model/inlining"
     default_trainer = "mlgo"
+    default_free_gb = 300
     in_git = True
 
     def __init__(self, m: Any, props: Any) -> None:
         self._m, self._props = m, props
         self._root = m.infra.work_dir / "fuchsia"
-        # A proto map's order differs from one process to the next.
-        self._architectures = sorted(props.fint_params_paths)
+        self._baselines: dict[str, Sizes] = {}
         remote = m.git.public_url(props.remote)
         wanted = props.revision or m.git.remote_head(remote, _DEFAULT_BRANCH)
         m.jiri.checkout(self._root, props.manifest, remote, props.project, wanted)
         self.revision = m.jiri.project_revision(self._root, "fuchsia")
         version = m.jiri.package_version(self._root, _CLANG_PACKAGE)
-        kind, _, self._clang_revision = version.partition(":")
+        kind, _, clang_revision = version.partition(":")
         if kind != "git_revision":
             raise m.step.StepFailure(
                 f"The manifest pins Clang to `{version}`, which names no commit to build. "
                 "Use a revision that pins it by git_revision."
             )
-        self.compiler = f"llvm-project {self._clang_revision}"
+        self.compiler = f"llvm-project {clang_revision}"
+        self._params = {name: m.fint.own_params(name) for name in props.architectures}
+        # A proto map's order differs from one process to the next.
+        for name, path in sorted(props.fint_params_paths.items()):
+            self._params[name] = m.fint.read_params(self._root, path)
         self._fint = m.fint.bootstrap(self._root)
-
-    @functools.cached_property
-    def _builder(self) -> Any:
-        return self._m.llvm.builder(self._root, self._clang_revision)
+        # A run that restores its toolchain needs these too, but not for hours.
+        self._builder = m.llvm.builder(self._root, clang_revision)
+        self.llvm_source = self._builder.llvm_source
 
     def provide_clang(self, needs_of: NeedsOf) -> Path:
         needs = needs_of(self._builder)
@@ -58,9 +65,11 @@ class Fuchsia(Codebase):
         return clang
 
     def build(self, clang: Path | str, extract_ir: ExtractIr | None = None) -> list[Path | str]:
-        gn_args = {"clang_embed_bitcode": bool(extract_ir), "clang_ml_inliner": False}
+        gn_args = {"clang_ml_inliner": False} | (
+            _EXTRACTABLE if extract_ir else {"clang_embed_bitcode": False}
+        )
         databases = []
-        for architecture in self._architectures:
+        for architecture in sorted(self._params):
             with self._m.step.nest(architecture):
                 build_dir = self._build(architecture, clang, gn_args)
                 self._m.fint.binary_sizes(build_dir, clang)
@@ -72,16 +81,10 @@ class Fuchsia(Codebase):
     def measure(
         self, clang: Path | str, policy_dir: Path, packages: Mapping[str, Path], corpus_dir: Path
     ) -> Verdict:
-        release_clang = self._embed(packages[_HOST])
-        sizes = {}
-        with self._m.step.nest("fuchsia"):
-            for architecture in self._architectures:
-                with self._m.step.nest(architecture):
-                    sizes[architecture] = (
-                        self._linked_sizes(architecture, release_clang, use_model=False),
-                        self._linked_sizes(architecture, release_clang, use_model=True),
-                    )
-        verdict = _judge(sizes, self._props.min_gain_percent)
+        with self._m.step.nest("llvm"):
+            clang = self._embed("release_clang", packages[_HOST], self._props.trainer == "mlinline")
+            self._m.cas_util.upload(clang, "archive clang", output_property="release_clang_cas")
+        verdict = self._gate(clang)
         folder = self._m.infra.work_dir / "evaluation"
         self._m.file.write_json(
             "write verdict", file := self._m.infra.work_dir / "verdict.json", _report(verdict)
@@ -90,7 +93,25 @@ class Fuchsia(Codebase):
         verdict.report = archive_report(self._m, folder)
         return verdict
 
-    def _embed(self, package: Path) -> Path:
+    def measure_another(self, name: str, policy_dir: Path, packages: Mapping[str, Path]) -> Verdict:
+        is_mlinline = self._m.path.exists(policy_dir / "policy.safetensors")
+        with self._m.step.nest("llvm"):
+            clang = self._embed(f"{name}_clang", packages[_HOST], is_mlinline)
+        return self._gate(clang)
+
+    def _gate(self, clang: Path) -> Verdict:
+        sizes = {}
+        with self._m.step.nest("fuchsia"):
+            for name in sorted(self._params):
+                with self._m.step.nest(name):
+                    # With its model off, every Clang that is built here makes the same code.
+                    if name not in self._baselines:
+                        self._baselines[name] = self._linked_sizes(name, clang, use_model=False)
+                    after = self._linked_sizes(name, clang, use_model=True)
+                    sizes[name] = self._baselines[name], after
+        return _judge(sizes, self._props.min_gain_percent)
+
+    def _embed(self, name: str, package: Path, is_mlinline: bool) -> Path:
         defines = {
             "TENSORFLOW_AOT_PATH": package / "tensorflow",
             "LLVM_OVERRIDE_MODEL_HEADER_INLINERSIZEMODEL": package / "InlinerSizeModel.h",
@@ -99,14 +120,11 @@ class Fuchsia(Codebase):
             "CMAKE_INSTALL_RPATH_USE_LINK_PATH": "ON",
             "CMAKE_SYSROOT": self._builder.sysroot,
         }
-        with self._m.step.nest("llvm"):
-            spec = self._m.tensorflow.vpython_spec
-            clang = self._builder.clang("release_clang", defines, vpython_spec=spec)
-            if self._props.trainer == "mlinline":
-                for driver in ("clang", "clang++"):
-                    config = clang.joinpath("bin", f"{driver}.cfg")
-                    self._m.file.write_text(f"write {driver}.cfg", config, _GROWTH_LIMIT)
-            self._m.cas_util.upload(clang, "archive clang", output_property="release_clang_cas")
+        clang = self._builder.clang(name, defines)
+        if is_mlinline:
+            for driver in ("clang", "clang++"):
+                config = clang.joinpath("bin", f"{driver}.cfg")
+                self._m.file.write_text(f"write {driver}.cfg", config, _GROWTH_LIMIT)
         return clang
 
     def _linked_sizes(self, architecture: str, clang: Path, *, use_model: bool) -> Sizes:
@@ -115,9 +133,9 @@ class Fuchsia(Codebase):
             example = {"zircon.elf": 960_000 if use_model else 1_000_000}
             return self._m.fint.binary_sizes(build_dir, clang, test_sizes=example)
 
-    def _build(self, architecture: str, clang: Path | str, gn_args: Mapping[str, bool]) -> Path:
+    def _build(self, architecture: str, clang: Path | str, gn_args: Mapping[str, Any]) -> Path:
         build_dir = self._root.joinpath("out", architecture)
-        params = self._props.fint_params_paths[architecture]
+        params = self._params[architecture]
         self._m.fint.build(self._fint, self._root, params, build_dir, clang, gn_args)
         return build_dir
 

@@ -18,6 +18,11 @@ class DockerApi(recipe_api.RecipeApi):
         self._credentials_env: dict[str, Path] = {}
         self._user = ""
 
+    @property
+    def program(self) -> str:
+        """The program that every step of this module starts."""
+        return self._command[0]
+
     def login(self, registry: str, username: str, password: str) -> None:
         """Logs in for the rest of the build, leaving the machine's own credentials alone."""
         config_dir = self.m.path.cleanup_dir / "docker"
@@ -104,7 +109,7 @@ class DockerApi(recipe_api.RecipeApi):
     def _user_options(self) -> list[str]:
         # Podman already maps the container's root to the caller. Docker's daemon does not, and
         # would leave files that the build cannot delete.
-        if "podman" in self.m.path.basename(self._command[0]):
+        if "podman" in self.m.path.basename(self.program):
             return []
         if not self._user:
             self._user = self.m.step(

@@ -9,6 +9,5 @@ DEPS = [
     "infra",
     "recipe_engine/file",
     "recipe_engine/json",
-    "recipe_engine/path",
     "recipe_engine/step",
 ]

@@ -20,33 +20,59 @@ class FintApi(recipe_api.RecipeApi):
         )
         return fint
 
+    def own_params(self, architecture: str) -> str:
+        """Parameters for a release build of the product `core`, without remote execution."""
+        return (
+            "compilation_mode: COMPILATION_MODE_RELEASE\n"
+            'product: "products/core.gni"\n'
+            f'board: "boards/{architecture}.gni"\n'
+            f"target_arch: {architecture.upper()}\n"
+            "include_default_ninja_target: true\n"
+        )
+
+    def read_params(self, checkout: Path, path: str) -> str:
+        """Returns the parameters in a file of the checkout.
+
+        Raises:
+            StepFailure: if there is no such file.
+        """
+        try:
+            return self.m.file.read_text(
+                "read fint params", checkout / path, test_data=self.test_api.PARAMS
+            )
+        except self.m.file.Error as error:
+            raise self.m.step.StepFailure(
+                f"Cannot read `{path}` in the checkout. Correct `fint_params_paths`, or set "
+                "`architectures` in its place to use the recipe's own parameters."
+            ) from error
+
     def build(
         self,
         fint: Path,
         checkout: Path,
-        params_path: str,
+        params: str,
         build_dir: Path,
         clang: Path,
-        gn_args: Mapping[str, bool],
+        gn_args: Mapping[str, bool | str],
     ) -> None:
-        """Builds with `clang`, and with `gn_args` in place of the parameters' own values.
+        """Builds with `clang`, and with `gn_args` in place of the values in the text `params`.
 
-        The parameters in the checkout are only read, so no build inherits from an earlier one.
+        A value that is text is written as it is, as an expression of GN.
 
         Raises:
             StepFailure: if GN or Ninja fails.
         """
-        params = self.m.file.read_text(
-            "read fint params", checkout / params_path, test_data=self.test_api.PARAMS
-        )
-        for name, value in gn_args.items():
+        for name in gn_args:
             # fint sorts the arguments, so a second assignment would not reliably win.
-            params = re.sub(rf'(?m)^[ \t]*gn_args:\s*"{name}\s*=[^"]*"', "", params).rstrip()
-            params += f'\ngn_args: "{name} = {json.dumps(value)}"\n'
+            params = re.sub(
+                rf'(?m)^[ \t]*gn_args:\s*"{name}\s*=(\\.|[^"\\])*"', "", params
+            ).rstrip()
+        for name, value in gn_args.items():
+            expression = value if isinstance(value, str) else json.dumps(value)
+            params += f"\ngn_args: {json.dumps(f'{name} = {expression}')}"
         folders = {
             "checkout_dir": checkout,
             "build_dir": build_dir,
-            "cache_dir": self.m.path.cache_dir / "fint",
             "clang_toolchain_dir": clang,
         }
         context = "".join(
@@ -54,7 +80,7 @@ class FintApi(recipe_api.RecipeApi):
         )
         static_file = self.m.infra.work_dir / "fint_static.textproto"
         context_file = self.m.infra.work_dir / "fint_context.textproto"
-        self.m.file.write_text("write fint params", static_file, params)
+        self.m.file.write_text("write fint params", static_file, f"{params}\n")
         self.m.file.write_text(
             "write fint context", context_file, f"{context}skip_ninja_noop_check: true\n"
         )

@@ -8,6 +8,16 @@ from recipe_engine.config_types import Path
 T = TypeVar("T")
 
 _ATTEMPTS = 3
+# Buildbucket refuses a longer summary.
+SUMMARY_BYTES = 4000
+
+
+def shorten(text: str, most_bytes: int) -> str:
+    """Returns `text`, or as much of its start as fits in `most_bytes` of UTF-8 with "..."."""
+    data = text.encode(errors="replace")
+    if len(data) <= most_bytes:
+        return text
+    return f"{data[: most_bytes - 3].decode(errors='ignore')}..."
 
 
 class InfraApi(recipe_api.RecipeApi):
@@ -37,7 +47,10 @@ class InfraApi(recipe_api.RecipeApi):
 
     @contextlib.contextmanager
     def showing_failure(self) -> Iterator[None]:
-        """Puts the reason for a failure in a step too: a local run on LUCI's engine omits it."""
+        """Puts the whole reason for a failure in a step, and cuts it to fit a builder's summary.
+
+        A local run on LUCI's engine shows only that step.
+        """
         try:
             yield
         except self.m.step.StepFailure as failure:
@@ -49,6 +62,8 @@ class InfraApi(recipe_api.RecipeApi):
                     log_name="summary",
                     raise_on_failure=False,
                 )
+            if self.on_builder:
+                failure.reason = shorten(failure.reason, SUMMARY_BYTES)
             raise
 
     def retry(self, action: Callable[[], T]) -> T:

@@ -9,15 +9,20 @@ _TIMEOUT_S = 2 * 60 * 60
 
 class JiriApi(recipe_api.RecipeApi):
     def checkout(self, root: Path, manifest: str, remote: str, project: str, revision: str) -> None:
-        """Fills `root` with what `manifest` lists, as of `revision` of its repository."""
+        """Fills `root` with what `manifest` lists, as of `revision` of its repository.
+
+        `project` is the name that the manifest gives that repository. If it is empty, the last
+        part of `remote` is taken.
+        """
         self.m.file.ensure_directory("make checkout folder", root)
         cache = self.m.path.cache_dir / "git"
         self.m.file.ensure_directory("make git cache", cache)
         self._jiri(
             root, "init", "-analytics-opt=false", "-rewrite-sso-to-https=true", "-cache", cache
         )
-        naming = ["-name", project] if project else []
-        self._jiri(root, "import", *naming, "-revision", revision, manifest, remote)
+        # Under jiri's own default name, the revision would pin a project that nothing reads.
+        name = project or remote.rstrip("/").rpartition("/")[2].removesuffix(".git")
+        self._jiri(root, "import", "-name", name, "-revision", revision, manifest, remote)
         # jiri does its own retries.
         self._jiri(root, "update", "-autoupdate=false", "-attempts=3", "-run-hooks=false")
         self._jiri(root, "run-hooks", "-attempts=3")

@@ -1,5 +1,4 @@
 import dataclasses
-import functools
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -18,21 +17,28 @@ class SourceBuilder:
 
     _m: Any
     _fuchsia: Path
-    _revision: str
     _tools: Path
+    llvm_source: Path
+
+    def source(self, pin_name: str) -> Path:
+        """Checks out a pinned repository, and returns its folder."""
+        folder = self._m.infra.work_dir / pin_name
+        self._m.git.checkout(*self._m.pins(pin_name), folder)
+        return folder
 
     def library(self, pin_name: str, defines: Defines, subdir: str = "") -> tuple[Path, Path]:
         """Builds and installs a pinned CMake project. Returns its source and its prefix."""
-        source, build, prefix = (
-            self._m.infra.work_dir / f"{pin_name}{suffix}" for suffix in ("", "_build", "_install")
+        build, prefix = (
+            self._m.infra.work_dir / f"{pin_name}_{suffix}" for suffix in ("build", "install")
         )
         common = {
             "CMAKE_FIND_PACKAGE_PREFER_CONFIG:BOOL": "ON",
+            "CMAKE_INSTALL_LIBDIR": "lib",
             "CMAKE_INSTALL_PREFIX:PATH": prefix,
             "CMAKE_POSITION_INDEPENDENT_CODE:BOOL": "ON",
         }
         with self._m.step.nest(pin_name):
-            self._m.git.checkout(*self._m.pins(pin_name), source)
+            source = self.source(pin_name)
             self._configure(source / subdir, build, {**common, **defines})
             self._ninja("build", build, "install")
         return source, prefix
@@ -43,7 +49,6 @@ class SourceBuilder:
         defines: Defines,
         *,
         install_targets: Sequence[str] = (),
-        vpython_spec: Path | None = None,
     ) -> Path:
         """Builds Fuchsia's Clang distribution into the folder `name`, and returns that folder."""
         prefix, build = self._m.infra.work_dir / name, self._m.infra.work_dir / f"{name}_build"
@@ -54,17 +59,16 @@ class SourceBuilder:
             "LINUX_aarch64-unknown-linux-gnu_SYSROOT": self.sysroot,
             "FUCHSIA_SDK": self._tools / "sdk",
         }
-        cache = self._source / "clang/cmake/caches/Fuchsia-stage2.cmake"
+        cache = self.llvm_source / "clang/cmake/caches/Fuchsia-stage2.cmake"
         # The cache file reads the defines, so it comes after them.
-        self._configure(self._source / "llvm", build, {**common, **defines}, "-C", cache)
-        self._ninja("build", build, "distribution")
+        self._configure(self.llvm_source / "llvm", build, {**common, **defines}, "-C", cache)
+        self._ninja("build", build, "toolchain-distribution")
         with self._m.context(env={"DESTDIR": prefix}):
-            self._ninja("install", build, "install-distribution", *install_targets)
+            self._ninja("install", build, "install-toolchain-distribution", *install_targets)
         self._m.step(
             "generate runtimes.json",
             [
                 "vpython3",
-                *(["-vpython-spec", vpython_spec] if vpython_spec else []),
                 self._fuchsia / "scripts/clang/generate_runtimes.py",
                 f"--clang-prefix={prefix}",
                 f"--sdk-dir={self._tools / 'sdk'}",
@@ -79,12 +83,6 @@ class SourceBuilder:
     @property
     def sysroot(self) -> Path:
         return self._tools / "linux"
-
-    @functools.cached_property
-    def _source(self) -> Path:
-        source = self._m.infra.work_dir / "llvm-project"
-        self._m.git.checkout(_REPOSITORY, self._revision, source)
-        return source
 
     def _configure(self, source: Path, build: Path, defines: Defines, *extra: Any) -> None:
         defines = {
@@ -104,7 +102,7 @@ class SourceBuilder:
 
 class LlvmApi(recipe_api.RecipeApi):
     def builder(self, fuchsia: Path, revision: str) -> SourceBuilder:
-        """Installs what it takes to build LLVM at `revision` for the checkout `fuchsia`."""
+        """Fetches LLVM at `revision`, and what it takes to build it for the checkout `fuchsia`."""
         tools, pin = self.m.infra.work_dir / "cipd", self.m.pins
         packages = {
             "": [pin("cmake"), pin("ninja")],
@@ -113,4 +111,6 @@ class LlvmApi(recipe_api.RecipeApi):
         }
         with self.m.step.nest("prerequisites"):
             self.m.cipd_util.install("install packages", tools, packages)
-        return SourceBuilder(self.m, fuchsia, revision, tools)
+            source = self.m.infra.work_dir / "llvm-project"
+            self.m.git.checkout(_REPOSITORY, revision, source)
+        return SourceBuilder(self.m, fuchsia, tools, source)

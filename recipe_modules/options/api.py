@@ -5,8 +5,17 @@ from typing import Any
 
 from recipe_engine import recipe_api
 
-_FUCHSIA_NEEDS = ("manifest", "remote", "fint_params_paths")
-_FUCHSIA = (*_FUCHSIA_NEEDS, "project", "revision", "num_iterations")
+_FUCHSIA_NEEDS = ("manifest", "remote")
+_FUCHSIA_BUILDS = ("architectures", "fint_params_paths")
+_ARCHITECTURES = ("arm64", "x64")
+_FUCHSIA = (
+    *_FUCHSIA_NEEDS,
+    *_FUCHSIA_BUILDS,
+    "project",
+    "revision",
+    "num_iterations",
+    "mlgo_image",
+)
 _NEED_PROFILE = ("cold_cutoff_percent", "supplement_workloads", "supplement_prefixes")
 _NEED_WORKLOADS = ("max_slowdown_percent", "timing_repeats")
 _CMAKE = (
@@ -25,9 +34,10 @@ _CMAKE = (
 )
 _ONLY_FOR = {
     "mlinline": ("budget_s", "rounds", "seed", "jobs", "cluster", "clone_heuristic"),
-    "mlgo": ("num_iterations",),
+    "mlgo": ("num_iterations", "mlgo_image"),
 }
-_EXCLUSIVE = (("source_dir", "git_url"), ("llvm", "toolchain_cas"))
+_ZERO_IS_DEFAULT = ("budget_s", "jobs", "num_iterations", "cold_cutoff_percent", *_NEED_WORKLOADS)
+_EXCLUSIVE = (("source_dir", "git_url"), ("llvm", "toolchain_cas"), _FUCHSIA_BUILDS)
 # Properties that LUCI adds by itself, besides those that start with "$".
 _FROM_LUCI = re.compile(r"recipe|repository|branch|buildername|buildnumber|bot_id|led_.*")
 _PACKAGE_PART = r"(?!\.+(/|$))[a-z0-9_.-]+"
@@ -49,6 +59,10 @@ class OptionsApi(recipe_api.RecipeApi):
         ):
             for problem in problems:
                 raise self.m.step.StepFailure(problem)
+        zeros = [name for name in _ZERO_IS_DEFAULT if name in self.m.properties.keys() - given]
+        if zeros:
+            text = f"0 means the default for {', '.join(zeros)}"
+            self.m.step.empty("properties", self.m.step.WARNING, text, raise_on_failure=False)
 
     def _unknown(self, props: Any) -> Iterator[str]:
         # The engine drops them in silence, and a run with a mistyped one can waste hours.
@@ -73,6 +87,14 @@ class OptionsApi(recipe_api.RecipeApi):
         for name in _FUCHSIA_NEEDS:
             if name not in given:
                 yield f"`{selector}` selects Fuchsia, which needs `{name}` too."
+        if not given & set(_FUCHSIA_BUILDS):
+            yield f"`{selector}` selects Fuchsia. Set `architectures` or `fint_params_paths` too."
+        for name in props.architectures:
+            if name not in _ARCHITECTURES:
+                yield (
+                    f"The recipe has fint parameters for {' and '.join(_ARCHITECTURES)}, not for "
+                    f"`{name}`. Name your own in `fint_params_paths`."
+                )
         for name in sorted(props.fint_params_paths):
             if not re.fullmatch(r"\w[\w-]*", name):
                 yield f"`{name}` in `fint_params_paths` names a folder. Use one such as x64."

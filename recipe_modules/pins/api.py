@@ -2,8 +2,7 @@ from typing import ClassVar, NamedTuple
 
 from recipe_engine import recipe_api
 
-_FUCHSIA = "https://fuchsia.googlesource.com/third_party"
-_GITHUB = f"{_FUCHSIA}/github.com"
+_GITHUB = "https://github.com"
 
 
 class Pin(NamedTuple):
@@ -15,30 +14,28 @@ class Pin(NamedTuple):
 
 class PinsApi(recipe_api.RecipeApi):
     TABLE: ClassVar[dict[str, Pin]] = {
-        # Repositories.
-        "cpuinfo": Pin(f"{_GITHUB}/pytorch/cpuinfo/", "e77879a708ba3cb7e6966a93fbbc0ec044300038"),
-        "ruy": Pin(f"{_GITHUB}/google/ruy", "3286a34cc8de6149ac6844107dfdffac91531e72"),
-        "absl": Pin(f"{_FUCHSIA}/abseil-cpp", "273292d1cfc0a94a65082ee350509af1d113344d"),
+        # TFLite, as buildbot/build_tflite.sh pins it at the commit of ml-compiler-opt below.
+        "cpuinfo": Pin(f"{_GITHUB}/pytorch/cpuinfo", "05332fd802d9109a2a151ec32154b107c1e5caf9"),
+        "ruy": Pin(f"{_GITHUB}/google/ruy", "c08ec529fc91722bde519628d9449258082eb847"),
+        "absl": Pin(f"{_GITHUB}/abseil/abseil-cpp", "1278ee9bd9bd4916181521fac96d6fa1100e38e6"),
         "eigen": Pin(
-            "https://third-party-mirror.googlesource.com/eigen",
-            "cefe4a0684b2d4165e775e1a4e8f0eaee8311cfe",
+            "https://gitlab.com/libeigen/eigen", "d791d48859c6fc7850c9fd5270d2b236c818068d"
         ),
         "neon2sse": Pin(
-            f"{_GITHUB}/intel/ARM_NEON_2_x86_SSE", "a15b489e1222b2087007546b4912e21293ea86ff"
+            f"{_GITHUB}/intel/ARM_NEON_2_x86_SSE", "6315d3c5007e6c209eb77abae4deece4978d8dbc"
         ),
-        "flatbuffers": Pin(f"{_FUCHSIA}/flatbuffers", "615616cb5549a34bdf288c04bc1b94bd7a65c396"),
+        "flatbuffers": Pin(
+            f"{_GITHUB}/google/flatbuffers", "fb9afbafc7dfe226b9db54d4923bfb8839635274"
+        ),
+        "gemmlowp": Pin(f"{_GITHUB}/google/gemmlowp", "16e8662c34917be0065110bfcd9cc27d30f52fdf"),
+        "ml_dtypes": Pin(f"{_GITHUB}/jax-ml/ml_dtypes", "f739b2f0256d543e68caf214cd54b367302fbf68"),
         "tensorflow": Pin(
-            f"{_GITHUB}/tensorflow/tensorflow", "d74d591e8f9e42be640dd93cfa0584914e25e98e"
+            f"{_GITHUB}/tensorflow/tensorflow", "bbed5f60cd2efbbc3f1032a4e7f9fe393a1760af"
         ),
-        "protobuf": Pin(f"{_FUCHSIA}/protobuf", "c9869dc7803eb0a21d7e589c40ff4f9288cd34ae"),
-        # Repositories that TFLite's own build fetches.
-        "gemmlowp": Pin(f"{_GITHUB}/google/gemmlowp", "08e4bb339e34017a0835269d4a37c4ea04d15a69"),
-        "fft2d": Pin(f"{_GITHUB}/petewarden/OouraFFT", "c6fd2dd6d21397baa6653139d31d84540d5449a2"),
-        "farmhash": Pin(f"{_GITHUB}/google/farmhash", "f5996d61e7d7352c06cc0598b7ae98b6e1adc75a"),
         # The container.
         "ml-compiler-opt": Pin(
             "us-central1-docker.pkg.dev/fuchsia-artifacts/fuchsia-clang-mlgo/ml-compiler-opt",
-            "4120b973b3843a2b604533a40a0febcfba8e85ee",
+            "d57d79b454523b79064ed2b807275a204906c823",
         ),
         # CIPD packages.
         "sdk": Pin("fuchsia/sdk/core/linux-amd64", "latest"),

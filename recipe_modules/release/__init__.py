@@ -7,7 +7,9 @@ __all__ = ["API"]
 DEPS = [
     "cipd_util",
     "infra",
+    "pins",
     "recipe_engine/buildbucket",
+    "recipe_engine/file",
     "recipe_engine/led",
     "recipe_engine/runtime",
     "recipe_engine/step",

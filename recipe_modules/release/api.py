@@ -8,7 +8,7 @@ from PB.recipe_engine.result import RawResult
 from recipe_engine import recipe_api
 from recipe_engine.config_types import Path
 
-from . import summary
+from . import latest, summary
 
 
 @dataclasses.dataclass(frozen=True)
@@ -18,9 +18,33 @@ class Release:
     tag: str
     # Whether it holds this run's model, and not that of an earlier run of the same revision.
     is_ours: bool
+    # What became of `latest`, if another model had it.
+    about_latest: str = ""
 
 
 class ReleaseApi(recipe_api.RecipeApi):
+    def check_right(self, props: Any, codebase: Any) -> None:
+        """Asks CIPD whether a build that is to publish there will be allowed to.
+
+        Args:
+            props: The recipe's properties.
+            codebase: The code base, or its class.
+
+        Raises:
+            InfraFailure: if it will not.
+        """
+        prefix = _prefix(props, codebase)
+        if (
+            self.m.infra.on_builder
+            and not self._refusal()
+            and not self.m.cipd_util.may_write(prefix)
+        ):
+            self.m.step.active_result.presentation.status = self.m.step.EXCEPTION
+            raise self.m.step.InfraFailure(
+                f"This builder's account may not publish to `{prefix}`. "
+                "Give it the WRITER role there with `cipd acl-edit`, or set `cipd_prefix`."
+            )
+
     def conclude(
         self, props: Any, codebase: Any, policy: Any, packages: Mapping[str, Path], verdict: Verdict
     ) -> RawResult:
@@ -33,17 +57,17 @@ class ReleaseApi(recipe_api.RecipeApi):
             "flags": verdict.flags,
             "packages": {},
         }
-        refusal = self._refusal(verdict)
+        refusal = self._refusal() if verdict.passed else "the gate failed"
         if refusal:
-            outcome = f"Not published: {refusal}."
+            outcome = [f"Not published: {refusal}."]
         else:
-            prefix = props.cipd_prefix or codebase.default_prefix
+            prefix = _prefix(props, codebase)
             folders = {prefix: policy.dir} | {
                 f"{prefix}/{p}": packages[p] for p in sorted(packages)
             }
             with self.m.step.nest("publish") as stage:
                 tag = self._tag(codebase, policy)
-                release = self._publish(folders, tag, _metadata(policy.provenance, verdict))
+                release = self._publish(folders, tag, codebase, policy.provenance, verdict)
                 for instance in release.instances:
                     outputs["packages"][instance.package] = instance.id
                     if self.m.infra.on_builder:
@@ -63,10 +87,8 @@ class ReleaseApi(recipe_api.RecipeApi):
             status=common.SUCCESS if verdict.passed else common.FAILURE, summary_markdown=text
         )
 
-    def _refusal(self, verdict: Verdict) -> str:
-        """Why this build must not publish, or ""."""
-        if not verdict.passed:
-            return "the gate failed"
+    def _refusal(self) -> str:
+        """Why this build must not publish even a good model, or ""."""
         # led's copy of a prod build can be in a bucket of that name too.
         if self.m.led.launched_by_led:
             return "led launched this build"
@@ -83,7 +105,12 @@ class ReleaseApi(recipe_api.RecipeApi):
         return f"version:{codebase.revision}-{policy.digest[:12]}"
 
     def _publish(
-        self, folders: Mapping[str, Path], tag: str, metadata: Mapping[str, str]
+        self,
+        folders: Mapping[str, Path],
+        tag: str,
+        codebase: Any,
+        provenance: Any,
+        verdict: Verdict,
     ) -> Release:
         """Publishes the first of `folders` as the policy, and the rest as its platforms.
 
@@ -93,6 +120,7 @@ class ReleaseApi(recipe_api.RecipeApi):
         """
         cipd = self.m.cipd_util
         prefix, *platforms = folders
+        metadata = _metadata(provenance, verdict)
         version = tag.partition(":")[2]
         built = cipd.build(prefix, folders[prefix])
         policy = cipd.search(prefix, tag)
@@ -114,10 +142,16 @@ class ReleaseApi(recipe_api.RecipeApi):
             )
         for instance in untagged:
             cipd.set_tag(instance, tag)
-        for instance in (*instances, policy):
-            cipd.set_ref(instance, "latest")
+        is_ours, choice = policy == built.instance, latest.Choice()
+        # A user who runs the recipe wants the model that it has just made.
+        if self.m.infra.on_builder:
+            choice = latest.choose(
+                self.m, codebase, [*instances, policy], verdict if is_ours else None
+            )
+        for instance in choice.keepers or (*instances, policy):
+            cipd.set_ref(instance, latest.REF)
         cipd.set_tag(policy, f"released:{version}")
-        return Release([policy, *instances], tag, policy == built.instance)
+        return Release([policy, *instances], tag, is_ours, choice.reason)
 
     def _registered(self, package: str, link: str, tag: str) -> Any:
         instance = self.m.cipd_util.search(package, link)
@@ -136,6 +170,10 @@ class ReleaseApi(recipe_api.RecipeApi):
                 "Take the tag off it, or train on another revision."
             )
         return not holder
+
+
+def _prefix(props: Any, codebase: Any) -> str:
+    return props.cipd_prefix or codebase.default_prefix
 
 
 def _metadata(provenance: Any, verdict: Verdict) -> dict[str, str]:

@@ -4,10 +4,10 @@ import re
 from typing import Any
 
 from PB.mlinline.training import Verdict
+from RECIPE_MODULES.mlinline.infra.api import SUMMARY_BYTES, shorten
 
-# Buildbucket rejects a summary of more than 4,000 bytes.
 _MOST_ROWS = 5
-_MOST_CHARACTERS = 200
+_MOST_ROW_BYTES = 200
 
 
 def code(value: Any) -> str:
@@ -17,22 +17,44 @@ def code(value: Any) -> str:
     return f"{fence} {text} {fence}" if "`" in text else f"`{text}`"
 
 
-def outcome(release: Any, store: str) -> str:
+def outcome(release: Any, store: str) -> list[str]:
+    """The lines that say what became of a release."""
     tag = code(release.tag)
     if not release.instances:
         whose = "this" if release.is_ours else "an earlier"
-        return f"Not published again: {store} already has {whose} model as {tag}."
-    if not release.is_ours:
-        return f"Completed an earlier run's release of {tag}. This run's model is not in it."
-    return f"Published {len(release.instances)} packages to {store} as {tag}."
+        return [f"Not published again: {store} already has {whose} model as {tag}."]
+    if release.is_ours:
+        line = f"Published {len(release.instances)} packages to {store} as {tag}."
+    else:
+        line = f"Completed an earlier run's release of {tag}. This run's model is not in it."
+    return [line, release.about_latest] if release.about_latest else [line]
 
 
-def render(verdict: Verdict, model: Any, last_line: str) -> str:
+def brief(text: str) -> str:
+    """Quotes the start of a text of any length."""
+    return code(shorten(text, _MOST_ROW_BYTES))
+
+
+def render(verdict: Verdict, model: Any, last_lines: list[str]) -> str:
+    """The summary, with as many rows in each list as Buildbucket has room for."""
+    for most_rows in range(_MOST_ROWS, -1, -1):
+        text = _render(verdict, model, last_lines, most_rows)
+        if len(text.encode()) <= SUMMARY_BYTES:
+            break
+    return text
+
+
+def _render(verdict: Verdict, model: Any, last_lines: list[str], most_rows: int) -> str:
     lines = [f"Linked size: {_change(verdict)}.", ""]
-    if len(verdict.binaries) > 1:
-        lines += _rows([f"{code(_cut(size.name))}: {_change(size)}" for size in verdict.binaries])
-    lines += _rows([f"Failed: {code(_cut(failure))}" for failure in verdict.failures])
-    lines += _rows([f"Note: {code(_cut(warning))}" for warning in verdict.warnings])
+    binaries = verdict.binaries if len(verdict.binaries) > 1 else []
+    for rows in (
+        [f"{brief(size.name)}: {_change(size)}" for size in binaries],
+        [f"Failed: {brief(failure)}" for failure in verdict.failures],
+        [f"Note: {brief(warning)}" for warning in verdict.warnings],
+    ):
+        lines += [f"- {row}" for row in rows[:most_rows]]
+        if len(rows) > most_rows:
+            lines.append(f"- and {len(rows) - most_rows} more")
     if verdict.check != "none":
         lines.append(f"- The project's check {verdict.check}.")
     if verdict.report:
@@ -43,7 +65,7 @@ def render(verdict: Verdict, model: Any, last_line: str) -> str:
     lines.append(f"- Model: {code(model)}")
     if verdict.passed:
         lines.append(f"- Flags: {code(verdict.flags)}")
-    return "\n".join([*lines, f"- {last_line}"])
+    return "\n".join([*lines, *(f"- {line}" for line in last_lines)])
 
 
 def _change(size: Any) -> str:
@@ -51,12 +73,3 @@ def _change(size: Any) -> str:
     percent = 100 * abs(before - after) / max(before, 1)
     direction = "larger" if after > before else "smaller"
     return f"{before:,} -> {after:,} bytes, {percent:.2f}% {direction}"
-
-
-def _cut(text: str) -> str:
-    return text if len(text) <= _MOST_CHARACTERS else f"{text[:_MOST_CHARACTERS]}..."
-
-
-def _rows(rows: list[str]) -> list[str]:
-    more = [f"and {len(rows) - _MOST_ROWS} more"] if len(rows) > _MOST_ROWS else []
-    return [f"- {row}" for row in (*rows[:_MOST_ROWS], *more)]

@@ -10,7 +10,6 @@ __all__ = ["API", "TEST_API"]
 DEPS = [
     "docker",
     "infra",
-    "pins",
     "recipe_engine/file",
     "recipe_engine/raw_io",
     "recipe_engine/properties",

@@ -30,13 +30,9 @@ class TensorflowApi(recipe_api.RecipeApi):
             defines: dict[str, Any] = dict(found[name] for name in library.needs)
             defines |= {f"{option}:BOOL": "ON" for option in library.on}
             defines |= {f"{option}:BOOL": "OFF" for option in library.off}
-            for name in library.fetches:
-                url, commit = self.m.pins(name)
-                defines |= {
-                    "OVERRIDABLE_FETCH_CONTENT_USE_GIT": "ON",
-                    f"OVERRIDABLE_FETCH_CONTENT_{name}_GIT_REPOSITORY": url,
-                    f"OVERRIDABLE_FETCH_CONTENT_{name}_GIT_TAG": commit,
-                }
+            for name in library.sources:
+                with self.m.step.nest(name):
+                    defines[f"{name.upper()}_SOURCE_DIR:PATH"] = builder.source(name)
             sources[library.name], prefix = builder.library(library.name, defines, library.subdir)
             found[library.name] = f"{library.package}_DIR:PATH", prefix / library.config_dir
         return dict(found.values()) | {

@@ -12,9 +12,10 @@ class Library(NamedTuple):
     # Boolean CMake options.
     on: tuple[str, ...] = ()
     off: tuple[str, ...] = ()
-    # Libraries above it in the table that it finds, and pins that its own build fetches.
+    # Libraries above it in the table that it finds.
     needs: tuple[str, ...] = ()
-    fetches: tuple[str, ...] = ()
+    # Pins that it takes as source, each in the option <NAME>_SOURCE_DIR.
+    sources: tuple[str, ...] = ()
     # The folder of its CMakeLists.txt.
     subdir: str = ""
 
@@ -41,19 +42,17 @@ LIBRARIES = (
     ),
     Library("neon2sse", "NEON_2_SSE", "lib/cmake/NEON_2_SSE"),
     Library(
-        "flatbuffers", "Flatbuffers", "lib/cmake/flatbuffers", off=("FLATBUFFERS_BUILD_TESTS",)
+        "flatbuffers", "FlatBuffers", "lib/cmake/flatbuffers", off=("FLATBUFFERS_BUILD_TESTS",)
     ),
+    Library("gemmlowp", "gemmlowp", "lib/cmake/gemmlowp", subdir="contrib"),
     Library(
         "tensorflow",
         "tensorflow-lite",
         "lib/cmake/tensorflow-lite",
         on=("TFLITE_ENABLE_INSTALL",),
         off=("TFLITE_ENABLE_XNNPACK",),
-        needs=("cpuinfo", "ruy", "absl", "eigen", "neon2sse", "flatbuffers"),
-        fetches=("gemmlowp", "fft2d", "farmhash"),
+        needs=("cpuinfo", "ruy", "absl", "eigen", "neon2sse", "flatbuffers", "gemmlowp"),
+        sources=("ml_dtypes",),
         subdir="tensorflow/lite",
-    ),
-    Library(
-        "protobuf", "protobuf", "lib/cmake/protobuf", off=("protobuf_BUILD_TESTS",), subdir="cmake"
     ),
 )

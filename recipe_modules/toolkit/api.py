@@ -1,4 +1,3 @@
-import functools
 from collections.abc import Mapping
 from typing import Any
 
@@ -9,6 +8,8 @@ _GATE_FAILED = 1
 
 
 class ToolkitApi(recipe_api.RecipeApi):
+    _python = ""
+
     def __call__(self, name: str, command: str, *inputs: Any, **options: Any) -> dict[str, Any]:
         """Runs `mlinline COMMAND INPUTS --OPTIONS` as the step `name`, and returns its JSON.
 
@@ -19,7 +20,7 @@ class ToolkitApi(recipe_api.RecipeApi):
             StepFailure: with the toolkit's own message, on bad input.
         """
         cmd = [
-            self._python,
+            self.install(),
             "-m",
             "mlinline",
             *command.split(),
@@ -42,6 +43,15 @@ class ToolkitApi(recipe_api.RecipeApi):
             self.m.step.raise_on_failure(step)
         return answer
 
+    def install(self) -> str:
+        """Makes the toolkit's environment, unless this run already has. Returns its Python.
+
+        Raises:
+            InfraFailure: if uv or the pinned packages cannot be had.
+        """
+        self._python = self._python or self._install()
+        return self._python
+
     @property
     def _env(self) -> dict[str, Any]:
         # A builder keeps a named cache between builds. A user has a cache of their own.
@@ -49,8 +59,7 @@ class ToolkitApi(recipe_api.RecipeApi):
             return {"MLINLINE_CACHE": self.m.path.cache_dir / "mlinline"}
         return {}
 
-    @functools.cached_property
-    def _python(self) -> str:
+    def _install(self) -> str:
         cmd = ["vpython3", self.repo_resource("tools", "bootstrap.py"), "toolkit"]
         if self.m.infra.on_builder:
             folder = self.m.infra.work_dir / "uv"

@@ -42,6 +42,15 @@ class Trainer(abc.ABC):
         else:
             self.clang = codebase.provide_clang(self._clang_needs)
 
+    @staticmethod
+    def programs(m: Any) -> list[str]:
+        """The programs that it expects on the machine."""
+        return []
+
+    @staticmethod  # noqa: B027 - a trainer may need nothing
+    def fetch(m: Any, props: Any) -> None:
+        """Downloads what it needs besides the toolkit."""
+
     def extract_corpus(self) -> Corpus:
         folder = self._work_dir / "corpus"
         with self._m.step.nest("corpus"):

@@ -11,6 +11,7 @@ _HOME = "/ml-compiler-opt"
 _INLINING = f"{_HOME}/compiler_opt/rl/inlining"
 _SAMPLING = "--sampling_rate=0.2"
 _QUIET = {"TF_CPP_MIN_LOG_LEVEL": "2"}
+_GOOGLE_REGISTRIES = (".pkg.dev", ".gcr.io")
 _TOKEN_TIMEOUT_S = 5 * 60
 
 
@@ -27,23 +28,40 @@ class Mlgo(Trainer):
     name = "mlgo"
     _policy_folder = "saved_policy"
 
-    def __init__(self, m: Any, *args: Any) -> None:
-        # The image comes first: it fails in seconds, and Clang takes hours.
-        self._image = ":".join(m.pins("ml-compiler-opt"))
-        if m.infra.on_builder:
-            m.docker.login(self._image.partition("/")[0], "oauth2accesstoken", _access_token(m))
-        m.docker.pull(self._image)
-        super().__init__(m, *args)
+    def __init__(self, m: Any, props: Any, codebase: Any) -> None:
+        super().__init__(m, props, codebase)
+        self._image = _image(m, props)
         self._vocab_dir = self._new_folder("vocab")
+
+    @staticmethod
+    def programs(m: Any) -> list[str]:
+        return [m.docker.program, "luci-auth"] if m.infra.on_builder else [m.docker.program]
+
+    @staticmethod
+    def fetch(m: Any, props: Any) -> None:
+        image = _image(m, props)
+        registry = image.partition("/")[0]
+        # The token is the account's own, so only Google's registries get to see it.
+        if m.infra.on_builder and f".{registry}".endswith(_GOOGLE_REGISTRIES):
+            m.docker.login(registry, "oauth2accesstoken", _access_token(m))
+        try:
+            m.docker.pull(image)
+        except m.step.InfraFailure as failure:
+            if not failure.was_cancelled:
+                failure.reason = (
+                    f"Cannot pull `{image}`. Check that the container engine runs, or set "
+                    "`mlgo_image` to an image of ml-compiler-opt that this machine may read."
+                )
+            raise
 
     def _clang_needs(self, builder: Any) -> ClangNeeds:
         return ClangNeeds(self._m.tensorflow.build_tflite(builder))
 
     def _extract_corpus(self, folder: Path) -> None:
         def extract(architecture: str, database: Path) -> None:
-            self._run(
+            self._run_utility(
                 "extract ir",
-                "tools/extract_ir.py",
+                "extract_ir",
                 "--cmd_filter=^-O2|-Os|-Oz$",
                 f"--input={database}",
                 "--input_type=json",
@@ -52,8 +70,8 @@ class Mlgo(Trainer):
             )
 
         self._codebase.build(self.clang, extract)
-        self._run(
-            "combine training corpus", "tools/combine_training_corpus.py", f"--root_dir={folder}"
+        self._run_utility(
+            "combine training corpus", "combine_training_corpus", f"--root_dir={folder}"
         )
 
     def _trace(self, corpus: Corpus, folder: Path) -> Path:
@@ -61,7 +79,7 @@ class Mlgo(Trainer):
         self._compile_sample("generate default trace", corpus, f"--output_path={file}")
         self._run(
             "generate default vocab",
-            "tools/sparse_bucket_generator.py",
+            "tools/generate_vocab.py",
             _gin("common"),
             f"--input={file}",
             f"--output_dir={self._vocab_dir}",
@@ -127,14 +145,28 @@ class Mlgo(Trainer):
         self._run(name, "tools/generate_default_trace.py", *args, **kwargs)
 
     def _run(self, name: str, script: str, *args: str, env: dict[str, str] | None = None) -> None:
+        self._python(
+            name, [f"{_HOME}/compiler_opt/{script}", *args], {"PYTHONPATH": _HOME, **(env or {})}
+        )
+
+    def _run_utility(self, name: str, module: str, *args: str) -> None:
+        """Runs a tool of mlgo-utils, which is part of the source that Clang was built from."""
+        folder = self._codebase.llvm_source / "llvm/utils/mlgo-utils"
+        self._python(name, ["-m", f"mlgo.corpus.{module}", *args], {"PYTHONPATH": str(folder)})
+
+    def _python(self, name: str, args: list[str], env: dict[str, str]) -> None:
         self._m.docker.run(
             name,
             self._image,
-            ["python3", f"{_HOME}/compiler_opt/{script}", *args],
+            ["python3", *args],
             mounts=[(self._work_dir, self._work_dir), (self._vocab_dir, f"{_INLINING}/vocab")],
-            env={"PYTHONPATH": _HOME, **(env or {})},
+            env=env,
             cwd=_HOME,
         )
+
+
+def _image(m: Any, props: Any) -> str:
+    return props.mlgo_image or ":".join(m.pins("ml-compiler-opt"))
 
 
 def _access_token(m: Any) -> str:

@@ -9,6 +9,20 @@ from .base import Corpus, Policy, Trainer
 
 _POLICY_FILE = "policy.safetensors"
 
+# The programs of LLVM that the toolkit calls. Fuchsia's distribution has only some of them.
+_LLVM_TOOLS = (
+    "llvm-ar",
+    "llvm-cxxfilt",
+    "llvm-dis",
+    "llvm-nm",
+    "llvm-objcopy",
+    "llvm-objdump",
+    "llvm-profdata",
+    "llvm-readelf",
+    "llvm-readobj",
+    "llvm-size",
+)
+
 # Fuchsia's distribution is one static binary without plugins or headers. A stock Clang has both.
 _STOCK_CLANG = ClangNeeds(
     defines={
@@ -18,7 +32,7 @@ _STOCK_CLANG = ClangNeeds(
         "LLVM_ENABLE_PLUGINS": "ON",
         "LLVM_INSTALL_TOOLCHAIN_ONLY": "OFF",
     },
-    install_targets=("install-llvm-headers",),
+    install_targets=("install-llvm-headers", *(f"install-{tool}" for tool in _LLVM_TOOLS)),
 )
 
 
@@ -62,7 +76,8 @@ class Mlinline(Trainer):
             # Outside the work folder, so that the same command resumes a run that was cut off.
             checkpoint=self._m.infra.store_dir / "checkpoint.npz",
             budget=self._props.budget_s,
-            rounds=self._props.rounds,
+            # As text, since an option that is zero is left out.
+            rounds=str(self._props.rounds) if self._props.HasField("rounds") else "",
             cluster=self._props.cluster,
         )
         self._say(f"kept round {result['best_round']} of {result['rounds']}")

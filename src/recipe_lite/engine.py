@@ -7,7 +7,6 @@ from collections.abc import Callable, Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from recipe_lite.errors import Unsupported
 from recipe_lite.protos import pb
 from recipe_lite.public.engine_types import StepPresentation
 from recipe_lite.public.recipe_api import CancelledBuild, InfraFailure, StepFailure
@@ -111,10 +110,6 @@ class Engine(abc.ABC):
             return Result("FAILURE", f"RunSteps must return a RawResult or None, not {returned!r}")
         statuses = pb("go.chromium.org.luci.buildbucket.proto.common").Status
         return Result(statuses.Name(returned.status), returned.summary_markdown)
-
-    def require_simulation(self, what: str) -> None:
-        if not self.test:
-            raise Unsupported(what)
 
     @contextlib.contextmanager
     def within(self, context: Context) -> Iterator[None]:

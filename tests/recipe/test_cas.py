@@ -5,12 +5,12 @@ import json
 import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from rehearsal.services import CUT_DOWNLOAD
 
 NAMES = st.text("aB.- é字", min_size=1, max_size=4).filter(lambda name: name.strip("."))
 FILES = st.tuples(st.binary(max_size=300), st.booleans())
@@ -21,19 +21,13 @@ TREES = st.dictionaries(
 
 
 @pytest.fixture(scope="module")
-def cas(luci, clients, tmp_path_factory):
-    folder = tmp_path_factory.mktemp("fakecas")
-    address = folder / "address"
-    with subprocess.Popen([clients / "fakecas", "-addr-file", address], env={}) as server:
-        try:
-            for _ in range(600):
-                if address.exists() and address.read_text():
-                    break
-                time.sleep(0.05)
-            assert address.read_text().startswith(("127.0.0.1:", "[::1]:"))
-            yield lambda verb, *args: luci("cas", verb, "-cas-addr", address.read_text(), *args)
-        finally:
-            server.terminate()
+def cas(services):
+    def run(*args):
+        return subprocess.check_output(
+            [services.bin / "cas", *args], stderr=subprocess.STDOUT, text=True
+        )
+
+    return run
 
 
 @pytest.fixture
@@ -99,6 +93,17 @@ def test_any_tree_has_the_real_digest_and_comes_back(cas, resource, contents, en
         assert str(digest) == real_digest(cas, root)
         store.download(digest, copy)
         assert contents(copy) == contents(root)
+
+
+def test_a_builder_repeats_a_download_that_was_cut_off(run_on_prod, tmp_path, contents):
+    work = tmp_path / "clang_ml_training"
+    work.mkdir()
+    # The client fetches equal files once, and makes the copy only where there is no file yet.
+    grow(work / "in", {"one": (b"same", False), "two": (b"same", False)})
+    cut = {CUT_DOWNLOAD: str(tmp_path / "cut")}
+    output = run_on_prod("cas_util:tests/round_trip", {}, workdir=tmp_path, env=cut)
+    assert "down (2)" in output
+    assert contents(work / "out") == contents(work / "in")
 
 
 def test_a_tree_with_a_link_to_the_outside_is_refused(local, resource, tmp_path):

@@ -5,6 +5,8 @@ import re
 import shutil
 import subprocess
 
+from rehearsal import scenes
+
 
 def test_lucicfg_regenerates_the_same_files(luci, repo, tmp_path, contents):
     config = shutil.copytree(repo / "infra/config", tmp_path / "config")
@@ -43,3 +45,22 @@ def test_a_bundle_carries_the_toolkit(repo):
         "requirements/toolkit.txt",
     }
     assert needed <= tracked(":(attr:recipes)")
+
+
+def test_the_rehearsal_runs_every_builder(repo):
+    config = (repo / "infra/config/generated/cr-buildbucket.cfg").read_text()
+    builders = {
+        f"{bucket}/{name}"
+        for bucket, body in re.findall(r'(?ms)^buckets {\s+name: "(.*?)"(.*?)^}', config)
+        for name in re.findall(r'builders {\s+name: "(.*)"', body)
+    }
+    assert builders == set(scenes.BUILDERS)
+
+
+def test_fuchsias_clang_gets_every_llvm_tool_that_the_toolkit_names(repo):
+    def tools(*files):
+        return {name for file in files for name in re.findall(r'"(llvm-[a-z]+)"', file.read_text())}
+
+    called = tools(*(repo / "src/mlinline").rglob("*.py"))
+    assert "llvm-size" in called
+    assert called <= tools(repo / "recipe_modules/trainer/mlinline.py")

@@ -43,6 +43,8 @@ def unknown_flags(luci, commands):
         (
             emitted,
             {
+                "acl-check",
+                "describe",
                 "ensure",
                 "pkg-build",
                 "search",

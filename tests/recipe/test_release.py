@@ -1,90 +1,88 @@
-"""A prod build that stops after any write to CIPD, and the rerun that follows it."""
+"""Prod builds' releases, with the real `cipd` against CIPD's own service on loopback."""
 
-import json
-import os
-import shutil
-import sys
-import zipfile
+import uuid
 
 import pytest
+from rehearsal.services import KILL_AT, RehearsalError
 
-PACKAGES = ("m", "m/linux", "m/mac")
-# Three registrations, two tags, three refs, and the mark of completion.
-WRITES = 9
-PROD = {
-    "$recipe_engine/buildbucket": {
-        "build": {"id": "1", "builder": {"project": "p", "bucket": "prod", "builder": "b"}}
-    }
-}
+# A release's writes, in their order, as patterns of the client's arguments.
+WRITES = (
+    "pkg-register *+linux.cipd *",
+    "pkg-register *+mac.cipd *",
+    "pkg-register * git_revision:*",
+    "set-tag */linux *",
+    "set-tag */mac *",
+    "set-ref */linux *",
+    "set-ref */mac *",
+    "set-ref */model *",
+    "set-tag * released:*",
+)
+COMMIT = 2
 
-# Stands in for the service: the local store, copied after each write.
-CIPD = """#!/bin/sh
-"$PYTHON" "$LOCAL_CIPD" "$STORE" "$@" || exit
-case $1 in pkg-register | set-*) cp -R "$STORE" "$COPIES/$(($(ls "$COPIES" | wc -l) + 1))" ;; esac
-"""
+
+@pytest.fixture
+def prefix():
+    return f"open/{uuid.uuid4().hex}/model"
 
 
-@pytest.fixture(scope="module")
-def publish(run_recipe, repo, tmp_path_factory):
-    """Publishes a model into a store. Returns the output, and the folder of the store's states."""
-    tools = tmp_path_factory.mktemp("bin")
-    (tools / "cipd").write_text(CIPD)
-    (tools / "cipd").chmod(0o755)
-
-    def run(store, model, revision="r"):
-        copies = tmp_path_factory.mktemp("copies")
-        env = {
-            "PATH": f"{tools}{os.pathsep}{os.environ['PATH']}",
-            "PYTHON": sys.executable,
-            "LOCAL_CIPD": str(repo / "recipe_modules/cipd_util/resources/local_cipd.py"),
-            "STORE": str(store),
-            "COPIES": str(copies),
-        }
-        properties = PROD | {"model": model, "revision": revision}
-        workdir = tmp_path_factory.mktemp("work")
-        return run_recipe("release:examples/publish", workdir, properties, env=env), copies
+@pytest.fixture
+def publish(run_on_prod, prefix):
+    def run(model, revision="r", *, killed_at="", **sizes):
+        properties = {"model": model, "revision": revision, "prefix": prefix, "sizes": sizes}
+        env = {KILL_AT: killed_at}
+        return run_on_prod("release:examples/publish", properties, env=env, fails=bool(killed_at))
 
     return run
 
 
-@pytest.fixture(scope="module")
-def states(publish, tmp_path_factory):
-    _, copies = publish(tmp_path_factory.mktemp("store"), "first")
-    assert len(list(copies.iterdir())) == WRITES
-    return copies
+@pytest.fixture
+def models(services, prefix, tmp_path):
+    """What the three packages hold at a tag or ref. A tag on two instances does not install."""
+
+    def install(package, version):
+        try:
+            services.install(package, version, tmp_path / "site")
+        except RehearsalError as error:
+            assert "no such" in str(error)
+            return None
+        return (tmp_path / "site/model").read_text()
+
+    return lambda version: [install(f"{prefix}{end}", version) for end in ("/linux", "/mac", "")]
 
 
-def models(store, version):
-    """What each package's instances of that tag or ref hold."""
-    found = []
-    for package in PACKAGES:
-        folder = store / package / "+"
-        if not (folder / "index.json").exists():
-            continue
-        index = json.loads((folder / "index.json").read_text())
-        for name, entry in index["instances"].items():
-            if version in entry["tags"] or index["refs"].get(version) == name:
-                with zipfile.ZipFile(folder / f"{name}.cipd") as archive:
-                    found.append(archive.read("model").decode())
-    return found
+@pytest.mark.parametrize("done", range(1, len(WRITES)))
+def test_a_rerun_after_a_kill_leaves_one_whole_release(publish, models, done):
+    publish("first", killed_at=WRITES[done])
+    moved = sum(write.startswith("set-ref") for write in WRITES[:done])
+    assert models("latest") == ["first"] * moved + [None] * (3 - moved)
+    winner = "first" if done > COMMIT else "second"
 
+    output = publish("second")
 
-@pytest.mark.parametrize("writes", range(1, WRITES + 1))
-def test_a_rerun_leaves_one_whole_release(publish, states, tmp_path, writes):
-    store = shutil.copytree(states / str(writes), tmp_path / "store")
-    if models(store, "latest"):
-        assert models(store, "git_revision:r") == ["first"] * 3
-    winner = "first" if models(store, "git_revision:r") else "second"
-
-    output, _ = publish(store, "second")
-
-    assert models(store, "git_revision:r") == models(store, "latest") == [winner] * 3
+    assert models("git_revision:r") == models("latest") == [winner] * 3
     assert ("Published 3 packages" in output) == (winner == "second")
 
 
-def test_a_rerun_of_an_old_revision_does_not_take_latest_back(publish, states, tmp_path):
-    store = shutil.copytree(states / str(WRITES), tmp_path / "store")
-    publish(store, "newer", revision="s")
-    _, copies = publish(store, "first")
-    assert not list(copies.iterdir())
-    assert models(store, "latest") == ["newer"] * 3
+def test_a_rerun_of_an_old_revision_does_not_take_latest_back(publish, models):
+    publish("first")
+    assert "`latest` moved" in publish("newer", "s")
+    assert "already has this model" in publish("first")
+    assert models("latest") == ["newer"] * 3
+
+
+def test_a_better_latest_stays_and_gets_its_platforms_back(publish, models):
+    publish("best")
+    publish("cut off", "s", killed_at="set-ref */mac *")
+    assert models("latest") == ["cut off", "best", "best"]
+
+    output = publish("worse", "t", best=800)
+
+    assert "`latest` stays: its model gives 800 bytes on this build, against 900" in output
+    assert models("latest") == ["best"] * 3
+    assert models("git_revision:t") == ["worse"] * 3
+
+
+def test_a_build_without_the_right_stops_before_its_checkout(run_on_prod):
+    output = run_on_prod("clang_ml_training", {"cipd_prefix": "locked/model"}, fails=True)
+    assert "may not publish to `locked/model`" in output
+    assert "checkout" not in output

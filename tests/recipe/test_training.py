@@ -146,3 +146,12 @@ def test_bad_properties_cost_nothing(run_recipe, tmp_path, properties, message):
     assert message in output
     assert "Traceback" not in output
     assert kept.is_dir()
+
+
+def test_a_poor_machine_is_told_before_any_work(run_recipe, tmp_path):
+    properties = {"manifest": "flower", "remote": "absent", "architectures": ["x64"]}
+    properties |= {"min_free_gb": 10**9, "$mlinline/docker": {"command": ["no-such-engine"]}}
+    output = run_recipe(RECIPE, tmp_path, properties, fails=True)
+    assert "`no-such-engine` is not on this machine's PATH" in output
+    assert "the run asks for 1,000,000,000" in output
+    assert "checkout" not in output

@@ -9,6 +9,9 @@ def RunSteps(api):
     instance = api.cipd_util.register(built, "key:value", {"seed": "1"})
     api.cipd_util.set_tag(instance, "other:value")
     api.cipd_util.set_ref(instance, "latest")
+    if api.infra.on_builder:
+        answers = api.cipd_util.may_write("a"), api.cipd_util.describe("a/b", "stable")
+        api.step.empty("answers", step_text=str(answers))
     api.step.empty("where", step_text=api.cipd_util.location(instance))
 
 
@@ -29,6 +32,20 @@ def GenTests(api):
         ),
         latest_is("new-b"),
         api.post_check(expect.StepTextContains, "where", ["https://", "/a/b/+/new-b"]),
+    )
+    describe = "describe stable of a/b"
+    yield case(
+        "ref_exists",
+        builder,
+        api.step_data(describe, api.cipd_util.described("old", "key:value")),
+        api.post_check(expect.StepTextContains, "answers", ["(True, ", "'old'), ['key:value']"]),
+    )
+    yield case(
+        "a_missing_ref_is_an_answer",
+        builder,
+        api.step_data(describe, api.cipd_util.no_such_version()),
+        api.post_check(expect.StepSuccess, describe),
+        api.post_check(expect.StepTextEquals, "answers", "(True, None)"),
     )
     yield case(
         "local",

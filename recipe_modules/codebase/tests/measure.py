@@ -2,7 +2,15 @@ from PB.recipes.mlinline.clang_ml_training import InputProperties
 from recipe_engine import post_process as expect
 from RECIPE_MODULES.mlinline.codebase.base import ClangNeeds
 
-DEPS = ["codebase", "git", "infra", "jiri", "recipe_engine/properties", "recipe_engine/step"]
+DEPS = [
+    "codebase",
+    "git",
+    "infra",
+    "jiri",
+    "recipe_engine/path",
+    "recipe_engine/properties",
+    "recipe_engine/step",
+]
 
 PROPERTIES = InputProperties
 
@@ -22,6 +30,11 @@ def RunSteps(api, props):
         api.infra.work_dir / "corpus",
     )
     api.step.empty("verdict", step_text=f"{verdict.passed} {verdict.flags} {verdict.failures}")
+    with api.step.nest("another"):
+        other = codebase.measure_another(
+            "old", api.infra.work_dir / "old", {"linux-amd64": package}
+        )
+    api.step.empty("other verdict", step_text=str(other.policy_bytes))
 
 
 def only_the_last_build_uses_the_model(check, steps):
@@ -34,6 +47,7 @@ def only_the_last_build_uses_the_model(check, steps):
         check(params.count("clang_ml_inliner") == 1)
         check(f"clang_ml_inliner = {use_model}" in params)
         check(("clang_embed_bitcode = true" in params) == embed_bitcode)
+        check(("fuchsia_optimize" in params) == embed_bitcode)
 
 
 def architectures_are_sorted(check, steps):
@@ -51,6 +65,7 @@ def GenTests(api):
     def verdict(*words):
         return api.post_check(expect.StepTextContains, "verdict", list(words))
 
+    work_dir = "[START_DIR]/clang_ml_training"
     yield case(
         "sample",
         api.properties(cmake_options=["-DX=1"]),
@@ -59,15 +74,22 @@ def GenTests(api):
         runs("rebuild with the policy", "--binary=app", "--check-arg={build}/app"),
         api.post_check(expect.DoesNotRun, "build at -Oz (2)"),
         verdict("True", "-fpass-plugin="),
+        runs("another.rebuild with the policy", f"--policy={work_dir}/old/policy.safetensors"),
     )
     yield case(
         "given_profile",
+        api.infra.builder("ci"),
+        verdict("--profile profile.profdata --cold-cutoff 95"),
         api.properties(
-            profile="/app.profdata", supplement_workloads=["./app x"], supplement_prefixes=["x"]
+            cold_cutoff_percent=95,
+            profile="/app.profdata",
+            supplement_workloads=["./app x"],
+            supplement_prefixes=["x"],
         ),
         runs(
             "build with a profile",
             "--profile=/app.profdata",
+            "--cold-cutoff=95.0",
             "--supplement-workload=./app x",
             "--prefix=x",
         ),
@@ -85,6 +107,16 @@ def GenTests(api):
         "our_model_gets_its_growth_limit",
         api.codebase.fuchsia(trainer="mlinline"),
         runs("llvm (2).write clang.cfg", "-mllvm -ml-advisor-size-increase-threshold=20\n"),
+        api.post_check(expect.DoesNotRun, "another.llvm.write clang.cfg"),
+    )
+    yield case(
+        "a_published_model_of_ours_gets_it_too",
+        api.codebase.fuchsia(),
+        api.path.exists(api.path.start_dir / "clang_ml_training/old/policy.safetensors"),
+        api.codebase.model_sizes("x64", {"zircon.elf": 900_000}, "another."),
+        api.post_check(expect.MustRun, "another.llvm.write clang.cfg"),
+        api.post_check(expect.DoesNotRunRE, r"another.*(baseline|archive).*"),
+        api.post_check(expect.StepTextEquals, "other verdict", "900000"),
     )
     yield case(
         "git_on_a_builder",
@@ -98,7 +130,7 @@ def GenTests(api):
     fuchsia = api.codebase.fuchsia
     yield case(
         "fuchsia",
-        fuchsia("x64", "riscv64", "arm64"),
+        api.codebase.fuchsia_with_params("x64", "riscv64", "arm64"),
         runs("checkout.jiri import", "-revision", api.git.HEAD),
         runs("llvm.configure", "-DNEEDED=ON"),
         runs("llvm (2).configure", "-DLLVM_RAEVICT_MODEL_PATH=none"),
@@ -110,7 +142,7 @@ def GenTests(api):
         "fuchsia_at_a_revision",
         fuchsia(revision="abc", remote="sso://fuchsia/integration"),
         runs(
-            "checkout.jiri import", "abc", "fuchsia", "https://fuchsia.googlesource.com/integration"
+            "checkout.jiri import", "abc", "flower", "https://fuchsia.googlesource.com/integration"
         ),
     )
     yield case(

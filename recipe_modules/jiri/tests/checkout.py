@@ -5,7 +5,7 @@ DEPS = ["infra", "jiri", "recipe_engine/assertions"]
 
 def RunSteps(api):
     root = api.infra.work_dir / "root"
-    api.jiri.checkout(root, "flower", "https://host/integration", "integration", "abc")
+    api.jiri.checkout(root, "flower", "https://host/integration", "", "abc")
     api.assertions.assertEqual(api.jiri.project_revision(root, "fuchsia"), "f" * 40)
     api.assertions.assertIn("git_revision:", api.jiri.package_version(root, "clang"))
 

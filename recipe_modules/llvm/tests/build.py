@@ -16,10 +16,14 @@ def GenTests(api):
     yield api.test(
         "two_clangs_from_one_checkout",
         api.post_check(expect.StepCommandContains, "ruy.configure", ["-DOPTION:BOOL=ON"]),
-        api.post_check(expect.StepCommandContains, "first.git fetch", ["abc"]),
+        api.post_check(expect.StepCommandContains, "prerequisites.git fetch", ["abc"]),
         api.post_check(expect.DoesNotRun, "second.git fetch"),
         api.post_check(expect.StepCommandContains, "second.configure", ["-DNAME=second", "-C"]),
-        api.post_check(expect.StepCommandContains, "second.install", ["install-more"]),
+        api.post_check(
+            expect.StepCommandContains,
+            "second.install",
+            ["install-toolchain-distribution", "install-more"],
+        ),
         api.post_check(expect.StepEnvContains, "second.install", {"DESTDIR": f"{work_dir}/second"}),
         api.post_process(expect.DropExpectation),
     )

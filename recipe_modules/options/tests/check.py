@@ -23,12 +23,22 @@ def GenTests(api):
     }.items():
         yield api.test(f"accepts_{name}", data, drop)
 
+    yield api.test(
+        "a_zero_that_means_the_default_is_pointed_out",
+        given(budget_s=0, rounds=0, jobs=1),
+        api.post_check(expect.StepTextEquals, "properties", "0 means the default for budget_s"),
+        drop,
+    )
+
     for name, (data, message) in {
         "typo": (given(binary="app"), "Did you mean `binaries`"),
-        "unknown": (given(zzz=1), "Unknown property `zzz`. Known: binaries, "),
+        "unknown": (given(zzz=1), "Unknown property `zzz`. Known: .*binaries, "),
         "mixed": (given(git_url="a:b", revision="v1"), "`revision` selects Fuchsia, but `git_url`"),
         "incomplete": (given(manifest="flower"), "needs `remote` too"),
-        "architecture": (fuchsia("../x"), "names a folder"),
+        "architecture": (fuchsia("mips"), "not for `mips`"),
+        "folder_name": (api.codebase.fuchsia_with_params("../x"), "names a folder"),
+        "nothing_to_build": (given(manifest="flower", remote="a:b"), "Set `architectures` or"),
+        "two_kinds_of_params": (fuchsia(fint_params_paths={"x64": "a"}), "not both"),
         "mlgo_on_cmake": (given(trainer="mlgo"), "works only on Fuchsia"),
         "revision_alone": (given(git_revision="v1"), "needs `git_url`"),
         "source_in_work_dir": (
@@ -38,6 +48,7 @@ def GenTests(api):
         "not_cmake": (given(source_dir="/code"), "`/code` has no CMakeLists.txt"),
         "trainer": (given(trainer="ppo"), "Use mlinline or mlgo"),
         "other_trainers_option": (fuchsia(seed=1), "`seed` is for the mlinline trainer"),
+        "other_trainers_zero": (fuchsia(rounds=0), "`rounds` is for the mlinline trainer"),
         "two_toolchains": (given(llvm="/llvm", toolchain_cas=digest), "not both"),
         "digest": (given(corpus_cas="abc"), "`corpus_cas` must be a digest"),
         "untimed": (given(profile="/p", timing_repeats=9), "`timing_repeats` needs `workloads`"),

@@ -16,6 +16,7 @@ DEPS = [
     "recipe_engine/file",
     "recipe_engine/properties",
     "recipe_engine/runtime",
+    "recipe_engine/step",
 ]
 
 
@@ -23,10 +24,29 @@ DEPS = [
 class Inputs:
     """What the module reads from the recipe's properties and from its code base."""
 
+    api: object
     revision: str
-    cipd_prefix: str = ""
+    cipd_prefix: str
     default_prefix: str = "m"
     in_git: bool = True
+
+    def measure_another(self, name, policy_dir, packages):
+        model = self.api.file.read_text("read model", packages["mac"] / "model", test_data=name)
+        self.api.step("build", ["true"])
+        return verdict_on(self.api, model)
+
+
+def verdict_on(api, model):
+    """The property `sizes` says what each model makes of 1,000 bytes."""
+    size = api.properties.get("sizes", {}).get(model, 900)
+    return Verdict(
+        passed=size <= 1000,
+        failures=[] if size <= 1000 else ["it grew"],
+        baseline_bytes=1000,
+        policy_bytes=size,
+        gain_percent=(1000 - size) / 10,
+        check="none",
+    )
 
 
 def RunSteps(api):
@@ -40,17 +60,20 @@ def RunSteps(api):
     policy = Policy(
         folders.pop("policy"), digest, Provenance(compiler="clang", corpus_digest="c/1")
     )
-    verdict = Verdict(
-        passed=True, baseline_bytes=1000, policy_bytes=900, gain_percent=10, check="none"
-    )
+    verdict = verdict_on(api, model)
     json_format.Parse(api.properties.get("verdict", "{}"), verdict)
-    inputs = Inputs(api.properties.get("revision", "r"))
+    inputs = Inputs(api, api.properties.get("revision", "r"), api.properties.get("prefix", ""))
+    api.release.check_right(inputs, inputs)
     return api.release.conclude(inputs, inputs, policy, folders, verdict)
 
 
 def writes_are(check, steps, expected):
     verbs = ("publish.register ", "publish.tag ", "publish.move ")
     check([name[len("publish.") :] for name in steps if name.startswith(verbs)] == expected)
+
+
+def summary_fits(check, steps):
+    check(len(steps["summary"].logs["summary"].encode()) <= 4000)
 
 
 MOVES = [
@@ -128,6 +151,77 @@ def GenTests(api):
         says="`bin4`: 10 -> 11 bytes, 10.00% larger\n- and 2 more\n- Failed: `` `a` <b>",
         status="FAILURE",
     )
+
+    wide = Verdict(failures=["`" * 999] * 99, warnings=["字" * 999] * 99)
+    for _ in range(999):
+        wide.binaries.add(name="字" * 999)
+    yield case(
+        "long_summary",
+        api.properties(
+            verdict=json_format.MessageToJson(wide, always_print_fields_with_no_presence=True)
+        ),
+        api.post_check(summary_fits),
+        writes=[],
+        says="and 99. more.*Failed: .*Note: .*Not published: the gate failed",
+        status="FAILURE",
+    )
+    yield case(
+        "no_right",
+        prod,
+        api.step_data("check the right to write m", api.cipd_util.result(False)),
+        writes=[],
+        says="may not publish to `m`",
+        status="INFRA_FAILURE",
+    )
+
+    def latest_is(*tags):
+        described = api.cipd_util.described("held", *tags)
+        return prod + api.step_data("publish.describe latest of m", described)
+
+    held = latest_is("released:q", "git_revision:q")
+    for platform in ("linux", "mac"):
+        held += found(f"m/{platform} by git_revision (2)", f"held-{platform}")
+    broken = api.step_data("publish.measure latest.build", retcode=1)
+    for name, data, winner, says in (
+        ("is_better", api.properties(sizes={"latest": 899}), "held", "stays: .* 899 .* 900"),
+        ("is_as_good", api.properties(), "new", "moved: .* 900 bytes"),
+        ("fails_the_gate", api.properties(sizes={"latest": 1001}), "new", "moved: .*it grew"),
+        ("does_not_build", broken, "new", "moved: .*fails on this build"),
+    ):
+        yield case(
+            f"latest_{name}",
+            held,
+            data,
+            runs("move latest of m/mac", f"{winner}-mac"),
+            api.post_check(expect.StepSuccess, "publish"),
+            writes=everything,
+            says=f"Published 3 packages.*`latest` {says}",
+        )
+    yield case(
+        "latest_is_not_whole",
+        latest_is("git_revision:q"),
+        writes=everything,
+        says="lacks a platform",
+    )
+    yield case(
+        "latest_cannot_be_read",
+        held,
+        api.step_data("publish.measure latest.read model", api.file.errno("EIO")),
+        writes=everything[: -len(MOVES)],
+        says="read model",
+        status="FAILURE",
+    )
+    for name, size, says in (("is_worse", 950, "900 .* 950"), ("fails", 1001, "that release's")):
+        yield case(
+            f"unfinished_release_{name}",
+            held,
+            found("m by git_revision", "old"),
+            *(found(f"m/{platform} by policy", "old") for platform in ("linux", "mac")),
+            api.properties(sizes={"new": 1, "unfinished": size}),
+            runs("move latest of m", "held"),
+            writes=everything[len(registers) :],
+            says=f"`latest` stays: .*{says}",
+        )
 
     committed = prod + found("m by git_revision", "old")
     yield case(

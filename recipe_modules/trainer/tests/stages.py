@@ -16,6 +16,8 @@ PROPERTIES = InputProperties
 
 
 def RunSteps(api, props):
+    api.step("programs", ["echo", *api.trainer.programs(props)])
+    api.trainer.fetch(props)
     trainer = api.trainer.prepare(props, api.codebase.checkout(props))
     corpus = trainer.extract_corpus()
     if props.policy_cas:
@@ -42,10 +44,12 @@ def GenTests(api):
         runs("generate.compare compiled model", f"--package={work_dir}/inliner_model/linux-amd64"),
         runs("made", "6", "clang version 22.1.8"),
     )
+    yield case("no_rounds", api.properties(rounds=0), runs("train.train", "--rounds=0"))
     yield case(
         "mlinline_on_fuchsia",
         api.codebase.fuchsia(trainer="mlinline"),
         runs("toolchain.llvm.configure", "-DLLVM_ENABLE_PLUGINS=ON"),
+        runs("toolchain.llvm.install", "install-llvm-dis"),
         runs("toolchain.prepare LLVM", f"--llvm={work_dir}/clang"),
         runs("corpus.extract ir", f"{work_dir}/fuchsia/out/x64/compile_commands.json"),
     )
@@ -72,7 +76,9 @@ def GenTests(api):
         "mlgo",
         api.infra.builder("ci"),
         api.codebase.fuchsia(num_iterations=9),
-        runs("toolchain.docker login", "us-central1-docker.pkg.dev"),
+        runs("programs", "docker", "luci-auth"),
+        runs("docker login", "us-central1-docker.pkg.dev"),
+        runs("corpus.x64.extract ir", "python3", "-m", "mlgo.corpus.extract_ir"),
         runs("toolchain.llvm.configure", "-DLLVM_HAVE_TFLITE:BOOL=ON"),
         runs("train.train locally", f"--gin_bindings=clang_path='{work_dir}/clang/bin/clang'"),
         runs("train.train locally", "--gin_bindings=train_eval.num_policy_iterations=9"),
@@ -81,6 +87,20 @@ def GenTests(api):
         ),
         runs("evaluate trained policy", f"--policy_path={work_dir}/model/saved_policy"),
         runs("made", "6", f"llvm-project {'c' * 40}"),
+    )
+    yield case(
+        "another_registry_gets_no_token",
+        api.infra.builder("ci"),
+        api.codebase.fuchsia(mlgo_image="registry.example.com/mlgo:1"),
+        api.post_check(expect.DoesNotRun, "get registry token"),
+        runs("train.train locally", "registry.example.com/mlgo:1"),
+    )
+    yield case(
+        "no_such_image",
+        api.codebase.fuchsia(),
+        api.infra.outage("docker pull"),
+        api.post_check(expect.SummaryMarkdownRE, "Cannot pull .* set `mlgo_image`"),
+        status="INFRA_FAILURE",
     )
     yield case(
         "everything_restored",

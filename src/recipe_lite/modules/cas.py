@@ -46,13 +46,13 @@ class API(BuiltinApi):
         return self._cas(step_name, ["download", *options])
 
     def _cas(self, name: str, arguments: list[Any], **options: Any) -> StepData:
-        self._engine.require_simulation("the CAS service (api.cas) outside of simulation")
         client = self.m.cipd.ensure_tool(_CLIENT, self._client_version)
         return self.m.step(name, [client, *arguments], **{"infra_step": True} | options)
 
     @functools.cached_property
     def _client_version(self) -> str:
-        if self.m.runtime.is_experimental:
+        # The real pin is a file of LUCI's engine, so here only a simulation can read it.
+        if self.m.runtime.is_experimental or not self._engine.test:
             return "latest"
         pin, fake = self.resource("infra.sha1"), "git_revision:mock_infra_git_revision"
         return self.m.file.read_text("read infra revision", pin, test_data=fake).strip()
