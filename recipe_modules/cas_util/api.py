@@ -37,10 +37,14 @@ class CasUtilApi(recipe_api.RecipeApi):
             with self.m.time.timeout(_TIMEOUT_S):
                 self.m.cas.download(step_name, digest, directory)
 
-        if self.m.infra.on_builder:
-            self.m.infra.retry(from_service)
-        else:
+        if not self.m.infra.on_builder:
             self._local(step_name, "download", digest, directory)
+            return
+        advice = (
+            f"Cannot download `{digest}` from CAS. Check that an earlier build on this instance "
+            f"made it, and that it has not expired. The step `{step_name}` has the client's words."
+        )
+        self.m.infra.retry(from_service, advice)
 
     def location(self, digest: str) -> str:
         """The address at which a browser shows a tree that a builder has archived."""

@@ -36,17 +36,11 @@ class GitApi(recipe_api.RecipeApi):
         self._git("git init", ["init", "--quiet", path])
         with self.m.context(cwd=path):
             self._git("git remote", ["remote", "add", "--", "origin", url])
-            try:
-                self.m.infra.retry(
-                    lambda: self._git("git fetch", ["fetch", "--depth=1", "--", "origin", revision])
-                )
-            except self.m.step.InfraFailure as failure:
-                if not failure.was_cancelled:
-                    failure.reason = (
-                        f"Cannot fetch `{revision}` from `{url}`. Check the address, and that the "
-                        "revision is a branch, a tag or a full commit hash."
-                    )
-                raise
+            self.m.infra.retry(
+                lambda: self._git("git fetch", ["fetch", "--depth=1", "--", "origin", revision]),
+                f"Cannot fetch `{revision}` from `{url}`. Check the address, and that the "
+                "revision is a branch, a tag or a full commit hash.",
+            )
             self._git("git checkout", ["checkout", "--quiet", "--detach", "FETCH_HEAD"])
             if submodules:
                 update = ["submodule", "update", "--init", "--recursive"]

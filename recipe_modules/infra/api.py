@@ -66,24 +66,27 @@ class InfraApi(recipe_api.RecipeApi):
                 failure.reason = shorten(failure.reason, SUMMARY_BYTES)
             raise
 
-    def retry(self, action: Callable[[], T]) -> T:
+    def retry(self, action: Callable[[], T], advice: str = "") -> T:
         """Runs `action`'s steps as infrastructure steps, at most three times, with backoff.
 
         Raises:
-            InfraFailure: from the last attempt, or at once if the build was cancelled.
+            InfraFailure: from the last attempt, with `advice` as its reason if there is any; or at
+                once if the build was cancelled.
         """
-        pause_s = 15 if self.on_builder else 1
+        attempt, pause_s = 1, 15 if self.on_builder else 1
         with self.m.context(infra_steps=True):
-            for _ in range(_ATTEMPTS - 1):
+            while True:
                 try:
                     return action()
                 except self.m.step.InfraFailure as failure:
                     if failure.was_cancelled:
                         raise
+                    if attempt == _ATTEMPTS:
+                        failure.reason = advice or failure.reason
+                        raise
                     self._forgive_last_step()
                 self.m.time.sleep(pause_s)
-                pause_s *= 2
-            return action()
+                attempt, pause_s = attempt + 1, pause_s * 2
 
     def _forgive_last_step(self) -> None:
         """Keeps an attempt that will be repeated from turning its stage purple."""

@@ -134,7 +134,7 @@ class Scenes:
 
     def _unknown_digest(self) -> str:
         build = self._without_writing(PROD, self._demo() | {"corpus_cas": f"{'0' * 64}/80"})
-        return ended(build, "INFRA_FAILURE", "download corpus")
+        return ended(build, "INFRA_FAILURE", "Cannot download")
 
     def _cancelled(self) -> str:
         step = "corpus|build at -Oz"

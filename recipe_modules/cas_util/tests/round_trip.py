@@ -29,6 +29,14 @@ def GenTests(api):
         status="INFRA_FAILURE",
     )
     yield api.test(
+        "service_lacks_it",
+        api.infra.builder("ci"),
+        api.infra.outage("down"),
+        api.post_check(expect.SummaryMarkdownRE, "Cannot download `[0-9a-f/]+` from CAS"),
+        drop,
+        status="INFRA_FAILURE",
+    )
+    yield api.test(
         "service_is_retried",
         api.infra.builder("ci"),
         api.step_data("up", retcode=1),
