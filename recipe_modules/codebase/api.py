@@ -8,7 +8,7 @@ from .fuchsia import Fuchsia
 
 
 class CodebaseApi(recipe_api.RecipeApi):
-    def kind(self, props: Any) -> type[Codebase]:
+    def kind(self, props: Any) -> type[Fuchsia | CMakeProject]:
         """The class of the code base that the recipe's properties select. It runs no step."""
         return Fuchsia if props.manifest else CMakeProject
 

@@ -102,7 +102,7 @@ def test_ml_compiler_opt_trains_and_compiles_a_policy(step, corpus, work, repo, 
     step(python, "warmstart.train bc", *shorter(num_iterations=100))
     few = shorter(num_policy_iterations=1, num_modules=4, num_iterations=2, batch_size=4)
     step(python, "train.train locally", *few)
-    assert list((work / "model").glob("ckpt-*.index"))
+    assert (work / "model/saved_policy/model.tflite").is_file()
 
     for platform in ("linux", "mac", "windows"):
         for package in (work / "inliner_model" / f"{platform}-{cpu}" for cpu in ("amd64", "arm64")):

@@ -72,7 +72,7 @@ class Bot:
         (folder / "cache").mkdir()
         (folder / "cache/mlinline").symlink_to(bootstrap.cache_root())
         self._run(services.bin / "vpython3", bootstrap.ROOT / "tools/bootstrap.py", "toolkit")
-        recipes = [bootstrap.ROOT / "recipes.py", "-O", f"recipe_engine={engine.checkout}"]
+        recipes = [str(bootstrap.ROOT / "recipes.py"), "-O", f"recipe_engine={engine.checkout}"]
         self._run(Path(sys.executable), *recipes, "bundle", "--destination", folder / "bundle")
 
     def build(
