@@ -109,7 +109,7 @@ def test_ml_compiler_opt_trains_and_compiles_a_policy(step, corpus, work, repo, 
             package.mkdir(parents=True)
             step(python, f"generate.{package.name}.aot compile model")
             assert (package / "InlinerSizeModel.o").stat().st_size
-            assert "feed_action_callee_users" in (package / "InlinerSizeModel.h").read_text()
+            assert "feed_callee_users" in (package / "InlinerSizeModel.h").read_text()
 
     step(python, "evaluate.evaluate trained policy")
     rows = list(csv.reader((work / "report/performance_report").read_text().splitlines()))
