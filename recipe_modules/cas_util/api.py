@@ -1,3 +1,4 @@
+import itertools
 from typing import Any
 
 from recipe_engine import recipe_api
@@ -27,15 +28,23 @@ class CasUtilApi(recipe_api.RecipeApi):
         Raises:
             InfraFailure: if the store does not hold it.
         """
+        attempts = itertools.count()
 
         def from_service() -> None:
+            if next(attempts):
+                # The client stops at a link or a copy that its last attempt has already made.
+                self.m.file.rmtree(f"clear the rest of {step_name}", directory)
             with self.m.time.timeout(_TIMEOUT_S):
                 self.m.cas.download(step_name, digest, directory)
 
-        if self.m.infra.on_builder:
-            self.m.infra.retry(from_service)
-        else:
+        if not self.m.infra.on_builder:
             self._local(step_name, "download", digest, directory)
+            return
+        advice = (
+            f"Cannot download `{digest}` from CAS. Check that an earlier build on this instance "
+            f"made it, and that it has not expired. The step `{step_name}` has the client's words."
+        )
+        self.m.infra.retry(from_service, advice)
 
     def location(self, digest: str) -> str:
         """The address at which a browser shows a tree that a builder has archived."""

@@ -8,6 +8,16 @@ from recipe_engine.config_types import Path
 T = TypeVar("T")
 
 _ATTEMPTS = 3
+# Buildbucket refuses a longer summary.
+SUMMARY_BYTES = 4000
+
+
+def shorten(text: str, most_bytes: int) -> str:
+    """Returns `text`, or as much of its start as fits in `most_bytes` of UTF-8 with "..."."""
+    data = text.encode(errors="replace")
+    if len(data) <= most_bytes:
+        return text
+    return f"{data[: most_bytes - 3].decode(errors='ignore')}..."
 
 
 class InfraApi(recipe_api.RecipeApi):
@@ -37,7 +47,10 @@ class InfraApi(recipe_api.RecipeApi):
 
     @contextlib.contextmanager
     def showing_failure(self) -> Iterator[None]:
-        """Puts the reason for a failure in a step too: a local run on LUCI's engine omits it."""
+        """Puts the whole reason for a failure in a step, and cuts it to fit a builder's summary.
+
+        A local run on LUCI's engine shows only that step.
+        """
         try:
             yield
         except self.m.step.StepFailure as failure:
@@ -49,26 +62,31 @@ class InfraApi(recipe_api.RecipeApi):
                     log_name="summary",
                     raise_on_failure=False,
                 )
+            if self.on_builder:
+                failure.reason = shorten(failure.reason, SUMMARY_BYTES)
             raise
 
-    def retry(self, action: Callable[[], T]) -> T:
+    def retry(self, action: Callable[[], T], advice: str = "") -> T:
         """Runs `action`'s steps as infrastructure steps, at most three times, with backoff.
 
         Raises:
-            InfraFailure: from the last attempt, or at once if the build was cancelled.
+            InfraFailure: from the last attempt, with `advice` as its reason if there is any; or at
+                once if the build was cancelled.
         """
-        pause_s = 15 if self.on_builder else 1
+        attempt, pause_s = 1, 15 if self.on_builder else 1
         with self.m.context(infra_steps=True):
-            for _ in range(_ATTEMPTS - 1):
+            while True:
                 try:
                     return action()
                 except self.m.step.InfraFailure as failure:
                     if failure.was_cancelled:
                         raise
+                    if attempt == _ATTEMPTS:
+                        failure.reason = advice or failure.reason
+                        raise
                     self._forgive_last_step()
                 self.m.time.sleep(pause_s)
-                pause_s *= 2
-            return action()
+                attempt, pause_s = attempt + 1, pause_s * 2
 
     def _forgive_last_step(self) -> None:
         """Keeps an attempt that will be repeated from turning its stage purple."""
