@@ -1,4 +1,4 @@
-"""Times Clang on deep and wide call graphs, by itself and under a policy that always inlines.
+"""Times Clang on deep and wide call graphs, under a policy that always inlines.
 
     PYTHONPATH=src "$(python3 tools/bootstrap.py toolkit)" benchmarks/deep_graphs.py
 
@@ -40,11 +40,11 @@ def mutual(count: int, calls: int) -> Iterator[str]:
 
 
 GRAPHS = {
-    "A chain of 10,000 static functions": layered("static", 10_000, 1),
-    "A chain of 10,000 external functions": layered("", 10_000, 1),
     "A doubling tree of depth 30": layered("static", 30, 2),
     "A ring of 1,000 functions that each call the next two": mutual(1000, 2),
     "20 functions that all call each other": mutual(20, 19),
+    "A chain of 10,000 external functions": layered("", 10_000, 1),
+    "A chain of 10,000 static functions": layered("static", 10_000, 1),
 }
 
 
@@ -62,14 +62,14 @@ def cost(argv: list[str]) -> tuple[str, bool]:
 def main() -> None:
     toolchain, passed = llvm.find(), True
     always = following(toolchain, policies.ALWAYS).line
-    print('| Graph | `-Oz` | "Always" |\n|---|--:|--:|')
+    print("| Graph | CPU time, memory |\n|---|--:|")
     with tempfile.TemporaryDirectory() as scratch:
         file = Path(scratch, "graph.c")
         for title, lines in GRAPHS.items():
             file.write_text("\n".join(["void sink(int);", *lines]))
             argv = [str(toolchain.clang), "-Oz", "-c", str(file), "-o", os.devnull]
-            (plain, _), (ours, bounded) = cost(argv), cost(argv + always)
-            print(f"| {title} | {plain} | {ours} |", flush=True)
+            taken, bounded = cost(argv + always)
+            print(f"| {title} | {taken} |", flush=True)
             passed &= bounded
     sys.exit(0 if passed else 1)
 

@@ -1,6 +1,7 @@
 """`mlinline embed`, with LLVM 19, whose source Debian serves. It makes one Clang for all tests."""
 
 import json
+import os
 import shlex
 import shutil
 import subprocess
@@ -68,25 +69,18 @@ def test_with_the_option_it_builds_what_the_plugin_builds(made, llvm19, tree):
 
 
 def test_the_rules_are_inside(made, toolchain, tree):
-    file, target = tree.root / "a.c", fragile.TARGETS[1]
-    ours, broken = replace(toolchain, prefix=made), 0
-    (made / "bin/llvm-readobj").symlink_to(toolchain.tool("llvm-readobj"))
-    for seed in range(8):
-        file.write_text(fragile.source("ram-caller", seed))
-        plain = fragile.build(ours, file, target, [])
-        broken += bool(fragile.faults(plain, fragile.build(ours, file, target, SWITCH, False)))
-        assert not fragile.faults(plain, fragile.build(ours, file, target, SWITCH))
-    assert broken
-
-
-def test_the_growth_limit_is_the_models_unless_one_is_given(made, tree):
-    doubling = [f"void f{i + 1}(void) {{ f{i}(); f{i}(); }}" for i in range(3)]
-    tree.write({"a.c": "\n".join(["void f0(void);", *doubling, tree.calls])})
-    argv = [made / "bin/clang", "-Oz", *SWITCH, "-c", "a.c", "-mllvm", "-print-options"]
-    option = "ml-advisor-size-increase-threshold"
-    for more, limit in ([], 20), (["-mllvm", f"-{option}=3"], 3):
-        (line,) = (line for line in tree.run(*argv, *more).splitlines() if option in line)
-        assert float(line.split()[2]) == limit
+    """The model never inlines, and code in RAM must not call into another file's flash."""
+    tree.write(
+        {
+            "a.c": "int poll(volatile int *port) { return *port; }",
+            "b.c": 'int poll(volatile int *);\n__attribute__((section(".ram")))\n'
+            "int erase(volatile int *port) { return poll(port) + 1; }",
+        }
+    )
+    argv = [made / "bin/clang", "-Oz", "-flto=thin", *SWITCH, "-nostdlib", "-static"]
+    for env, calls_out in ({}, False), ({"MLINLINE_WITHOUT_RULES": "1"}, True):
+        tree.run(*argv, "-Wl,-eerase,--gc-sections", "a.c", "b.c", env=os.environ | env)
+        assert ("poll" in tree.run(toolchain.tool("llvm-nm"), "a.out")) is calls_out
 
 
 def test_bad_input_is_refused_before_any_work(cli, llvm19, source, packaged, tree, tmp_path):

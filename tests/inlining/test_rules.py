@@ -19,7 +19,7 @@ from mlinline.toolchain import plugin
 def cases():
     """The kinds take turns with the targets and the stages. A benchmark tries them all."""
     stages = [Stage.COMPILE, Stage.FULL_LINK_UNOPTIMISED, Stage.COMPILE]
-    return zip(fragile.KINDS, cycle(fragile.TARGETS), cycle(stages))
+    return list(zip(fragile.KINDS, cycle(fragile.TARGETS), cycle(stages)))
 
 
 @pytest.mark.parametrize(("kind", "target", "stage"), cases())
