@@ -1,6 +1,6 @@
 """Checks the gate against builds by hand, on real projects with five build systems.
 
-    python benchmarks/by_hand.py --out out/by-hand [--only NAME...]
+    PYTHONPATH=src "$(python3 tools/bootstrap.py toolkit)" benchmarks/by_hand.py --out out/by-hand
 
 Each project is built by hand, then under `mlinline record`, and then by hand with the printed
 flags. It needs Debian's make, meson, generate-ninja, gcc-arm-none-eabi, libnewlib-arm-none-eabi

@@ -1,6 +1,7 @@
 """Chooses the kind of a build."""
 
 import contextlib
+import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -9,7 +10,7 @@ from mlinline.builds.build import Build, Needs
 from mlinline.builds.cmake_folder import CMakeFolder
 from mlinline.builds.recorded import RecordedBuild
 from mlinline.corpus import objects
-from mlinline.support import process, require_outside
+from mlinline.support import require_outside
 from mlinline.toolchain import Context
 
 
@@ -29,7 +30,8 @@ def opened(
 
     A build that cannot meet `needs` is refused, if possible before anything is compiled.
     """
-    with process.scratch_folder() as scratch:
+    with tempfile.TemporaryDirectory(prefix="mlinline-") as name:
+        scratch = Path(name).resolve()
         out = out or scratch / "out"
         for side in ("before", "policy"):
             require_outside(out / side, folder)

@@ -20,6 +20,7 @@ _SYSTEM = re.compile(
 )
 
 
+@functools.cache
 def is_installed(path: str, program: str) -> bool:
     """Whether an absolute path is the system's or the tool's own, which a recording leaves out."""
     normal, prefix = os.path.normpath(path), _prefix(program)

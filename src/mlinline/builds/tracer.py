@@ -25,7 +25,8 @@ _ALL_OF_THIS_THREAD = 0x40000000 | 0x20000000  # __WALL and __WNOTHREAD.
 # Each machine's audit number, and for each call that opens a file, which argument names it.
 _OPENS = {"x86_64": (0xC000003E, {2: 0, 257: 1}), "aarch64": (0xC00000B7, {56: 1})}
 
-_libc = ctypes.CDLL(None, use_errno=True)
+_libc = ctypes.CDLL(None)
+_libc.ptrace.argtypes = ctypes.c_int, ctypes.c_int, ctypes.c_void_p, ctypes.c_void_p
 
 
 class Watcher(Protocol):
@@ -44,16 +45,19 @@ class Watcher(Protocol):
 
 
 def _ptrace(request: int, pid: int, address: int = 0, data: object = 0) -> int:
-    argument = ctypes.c_long(data) if isinstance(data, int) else data
-    return int(_libc.ptrace(request, pid, ctypes.c_long(address), argument))
+    return int(_libc.ptrace(request, pid, address, data))
 
 
 def _filter() -> bytes:
-    load, equal, answer, allow, trace = 0x20, 0x15, 0x06, 0x7FFF0000, 0x7FF00000
+    """Stops where a file is opened for reading, and says which argument names it."""
+    load, equal, any_of, answer, allow, trace = 0x20, 0x15, 0x45, 0x06, 0x7FFF0000, 0x7FF00000
     machine, calls = _OPENS[platform.machine()]
     program = [(load, 0, 0, 4), (equal, 1, 0, machine), (answer, 0, 0, allow), (load, 0, 0, 0)]
     for number, argument in calls.items():
-        program += [(equal, 0, 1, number), (answer, 0, 0, trace | argument)]
+        flags_at = 16 + 8 * (argument + 1)
+        program += [(equal, 0, 4, number), (load, 0, 0, flags_at)]
+        program += [(any_of, 1, 0, os.O_ACCMODE | os.O_DIRECTORY)]
+        program += [(answer, 0, 0, trace | argument), (answer, 0, 0, allow)]
     return b"".join(struct.pack("HBBI", *row) for row in [*program, (answer, 0, 0, allow)])
 
 
@@ -92,6 +96,7 @@ class _Family:
         self.tools: dict[int, int | None] = {}  # For each one, the followed process that it serves.
         self._early: set[int] = set()  # Seen before their parents reported them.
         self._started: set[int] = set()
+        self._memories: dict[int, int] = {}
         self._number = ctypes.c_ulong()
         self._call = ctypes.create_string_buffer(88)
 
@@ -104,6 +109,7 @@ class _Family:
     def ended(self, pid: int) -> None:
         self.tools.pop(pid, None)
         self._started.discard(pid)
+        self._forget_memory(pid)
 
     def stopped(self, pid: int, event: int, number: int) -> None:
         if pid not in self._started:  # Each starts with a stop that is meant for us.
@@ -120,8 +126,10 @@ class _Family:
             if child in self._early:
                 self._early.remove(child)
                 _ptrace(_CONT, child)
-        elif event == _EXEC and self._watcher.executes(pid, tool):
-            self.tools[pid] = pid
+        elif event == _EXEC:
+            self._forget_memory(pid)
+            if self._watcher.executes(pid, tool):
+                self.tools[pid] = pid
         elif event == _EXIT and tool == pid:
             self._watcher.exits(pid, not self._message(pid))
         _ptrace(_CONT, pid, data=0 if event else number)
@@ -134,10 +142,20 @@ class _Family:
         if _ptrace(_GET_SYSCALL_INFO, pid, len(self._call), self._call) < 0:
             return
         *arguments, which = struct.unpack_from("6QI", self._call, 32)
-        if not arguments[which + 1] & (os.O_ACCMODE | os.O_DIRECTORY):
-            with contextlib.suppress(OSError), open(f"/proc/{pid}/mem", "rb", 0) as memory:
-                name = os.pread(memory.fileno(), 4096, arguments[which]).partition(b"\0")[0]
-                self._watcher.reads(tool, os.fsdecode(name))
+        if pid not in self._memories:
+            try:
+                self._memories[pid] = os.open(f"/proc/{pid}/mem", os.O_RDONLY)
+            except OSError:
+                return  # It has been killed.
+        with contextlib.suppress(OSError):
+            name = os.pread(self._memories[pid], 512, arguments[which])
+            if b"\0" not in name:
+                name = os.pread(self._memories[pid], 4096, arguments[which])
+            self._watcher.reads(tool, os.fsdecode(name.partition(b"\0")[0]))
+
+    def _forget_memory(self, pid: int) -> None:
+        if pid in self._memories:
+            os.close(self._memories.pop(pid))
 
 
 def run(

@@ -3,6 +3,7 @@
 Commands import what they need when they run, so that `--help` and `flags` never load JAX.
 """
 
+import gc
 import signal
 
 from mlinline.cli import comparing, embedding, inspecting, profiling, setup, stages
@@ -16,4 +17,5 @@ def main() -> None:
     for number in (signal.SIGTERM, signal.SIGHUP):
         if signal.getsignal(number) is not signal.SIG_IGN:  # As under nohup.
             signal.signal(number, signal.default_int_handler)
+    gc.freeze()  # The imports' objects stay, and sweeping them takes longer than many commands.
     app(prog_name="mlinline")

@@ -18,7 +18,7 @@ from rich.live import Live
 from rich.text import Text
 
 from mlinline.model import Policy
-from mlinline.support import MlinlineError, Progress, files, plain, process
+from mlinline.support import MlinlineError, Progress, files, plain, process, undertaker
 from mlinline.toolchain import Context
 
 app = typer.Typer(
@@ -147,7 +147,7 @@ def command(
     def register(function: Callable[..., Result]) -> None:
         @functools.wraps(function)
         def invoke(as_json: bool, **given: Any) -> None:
-            process.hire_undertaker()
+            undertaker.hire()
             try:
                 with files.claimed(given["out"]) if given.get("out") else contextlib.nullcontext():
                     result = _call(function, given)

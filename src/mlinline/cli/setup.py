@@ -1,6 +1,5 @@
 """Commands about the toolchain and the code base."""
 
-from mlinline.toolchain import companions
 import enum
 import shlex
 import sys
@@ -27,7 +26,7 @@ from mlinline.compile import launcher as launchers
 from mlinline.model.policy import shipped_for
 from mlinline.profile import data as profiles
 from mlinline.support import MlinlineError, files
-from mlinline.toolchain import Context, build_tools, llvm, plugin
+from mlinline.toolchain import Context, build_tools, companions, llvm, plugin
 
 
 class Lto(enum.StrEnum):

@@ -1,6 +1,7 @@
 """Gets a corpus out of whatever a command was given."""
 
 import contextlib
+import tempfile
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -10,7 +11,7 @@ from mlinline.corpus import Corpus, Skipped, extract, store
 from mlinline.corpus.extract import Supply
 from mlinline.gate import choice, evaluate
 from mlinline.model import Policy
-from mlinline.support import MlinlineError, process, require_outside, require_replaceable
+from mlinline.support import MlinlineError, require_outside, require_replaceable
 from mlinline.toolchain import Context
 
 
@@ -68,6 +69,6 @@ def opened(path: Path, context: Context, start: Policy | None) -> Iterator[tuple
     if not recording.is_recording(path):
         yield extract.load(path, context.toolchain), context
         return
-    with process.scratch_folder() as scratch:
-        corpus, _, context = extracted([path], scratch / "corpus", context, start=start)
+    with tempfile.TemporaryDirectory(prefix="mlinline-") as scratch:
+        corpus, _, context = extracted([path], Path(scratch, "corpus"), context, start=start)
         yield corpus, context

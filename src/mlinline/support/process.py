@@ -6,7 +6,6 @@ import shlex
 import signal
 import subprocess
 import sys
-import tempfile
 import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -24,40 +23,6 @@ _Item = TypeVar("_Item")
 _Result = TypeVar("_Result")
 
 _running: dict[int, "subprocess.Popen[str]"] = {}  # By the thread that waits for each.
-
-
-_undertaker: "list[subprocess.Popen[bytes]]" = []
-
-
-def hire_undertaker() -> None:
-    """From now on, what is `entrusted` does not outlive this process, even after SIGKILL."""
-    argv = [sys.executable, "-P", str(Path(__file__).with_name("undertaker.py"))]
-    silent, pipe = subprocess.DEVNULL, subprocess.PIPE
-    _undertaker.append(
-        subprocess.Popen(argv, 0, stdin=pipe, stdout=silent, stderr=silent, start_new_session=True)
-    )
-
-
-@contextlib.contextmanager
-def entrusted(child_or_folder: int | str) -> Iterator[None]:
-    def tell(sign: str) -> None:
-        for each in _undertaker:
-            with contextlib.suppress(OSError):
-                assert each.stdin
-                each.stdin.write(os.fsencode(f"{sign}{child_or_folder}\n"))
-
-    tell("+")
-    try:
-        yield
-    finally:
-        tell("-")
-
-
-@contextlib.contextmanager
-def scratch_folder() -> Iterator[Path]:
-    """For much data: it is removed even after SIGKILL."""
-    with tempfile.TemporaryDirectory(prefix="mlinline-") as name, entrusted(name):
-        yield Path(name).resolve()
 
 
 def default_jobs() -> int:
@@ -115,8 +80,7 @@ def attempt(
     try:
         if limits:
             limits.confine(child.pid)
-        with entrusted(child.pid):
-            said, errors = child.communicate(timeout=timeout_s)
+        said, errors = child.communicate(timeout=timeout_s)
         code = child.returncode
         return subprocess.CompletedProcess(argv, code, errors if quiet and code else said)
     except subprocess.TimeoutExpired:
