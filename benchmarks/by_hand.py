@@ -52,8 +52,8 @@ def lua(source: Path, flags: list[str]) -> Steps:
 
 
 def pkgconf(source: Path, flags: list[str]) -> Steps:
-    own = [f"-D{kind}={shlex.join(['-Oz', *flags])}" for kind in ("c_args", "c_link_args")]
-    return ["meson", "setup", "out", "--buildtype=plain", *own], ["ninja", JOBS, "-C", "out"]
+    own = f"-Dc_args={shlex.join(['-Oz', *flags])}"
+    return ["meson", "setup", "out", "--buildtype=plain", own], ["ninja", JOBS, "-C", "out"]
 
 
 def skia(source: Path, flags: list[str]) -> Steps:

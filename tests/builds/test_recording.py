@@ -170,6 +170,20 @@ def test_the_documented_lines_follow_a_policy_as_it_changes(user, cli, program, 
         user.agrees(report, f"{key}_bytes", ".")
 
 
+def test_meson_takes_the_line_for_lto_without_a_warning(user, cli, program, toolchain):
+    flags = ", ".join(f"'{word}'" for word in shlex.split(cli("flags", "--lto=thin").stdout))
+    lines = [f"add_project_{kind}arguments({flags}, language: 'c')" for kind in ("", "link_")]
+    text = (user.tree.root / "meson.build").read_text()
+    user.tree.write(
+        {"meson.build": text.replace("\nlibrary =", "\n".join(["", *lines, "library ="]))}
+    )
+    env = os.environ | {"CC": str(toolchain.clang), "MLINLINE_AUDIT": str(user.out)}
+    options = ["--werror", "--buildtype=minsize", "-Db_lto=true", "-Db_lto_mode=thin"]
+    user.tree.run(program("meson"), "setup", "out", *options, env=env | {"CC_LD": "lld"})
+    user.tree.run("ninja", "-C", "out", env=env)
+    assert len({line.split()[0] for line in user.out.read_text().splitlines()}) == 2
+
+
 def test_it_says_what_it_could_not_see(user, make, program):
     assert "exited with 3" in user.record("sh", "-c", "exit 3", code=2).stderr
     assert "cannot run" in user.record("no-such-build", code=2).stderr

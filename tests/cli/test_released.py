@@ -48,7 +48,7 @@ def test_a_released_thinlto_policy_keeps_its_digest_and_its_meaning(cli, data, t
     assert policy.digest == RELEASED["thinlto_policy_digest"]
     assert policy.to_bytes() == file.read_bytes()
     printed = cli.json("flags", "--policy", file)
-    assert Policy.shipped().digest[:16] in printed["flags"].split()[0]
+    assert Policy.shipped().digest[:16] in printed["compile"][0]
     assert policy.digest[:16] in printed["link_flags"]
 
 

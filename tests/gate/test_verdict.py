@@ -25,6 +25,28 @@ def test_flash_that_grows_fails_though_the_code_shrank():
     assert grown.as_json()["passed"] is False
 
 
+def test_the_gate_names_the_calls_at_risk(cli, tree, toolchain, tmp_path):
+    source = """static int twice(int x) { return 2 * x; }
+    __attribute__((section(".ram"))) int main(int n, char **v) { return twice(n) + twice(n * n); }"""
+    tree.write({"a.c": source})
+    cli("record", "--out", tmp_path / "r", toolchain.clang, "-Oz", "a.c", cwd=tree.root)
+    cli("corpus", tmp_path / "r", "--out", tmp_path / "corpus")
+    flips.NEVER.save(tmp_path / "never")
+    options = [
+        "--policy",
+        tmp_path / "never",
+        "--corpus",
+        tmp_path / "corpus",
+        "--out",
+        tmp_path / "out",
+    ]
+    assert (
+        "from main to twice (section)"
+        in cli("evaluate", tmp_path / "r", *options, code=None).stdout
+    )
+    assert len(json.loads((tmp_path / "out/report.json").read_text())["calls_at_risk"]) == 2
+
+
 @pytest.mark.parametrize("lto", [[], ["-flto=thin", "-fuse-ld=lld"]])
 def test_a_stack_frame_that_grows_is_named_and_can_fail(cli, tree, toolchain, tmp_path, lto):
     tree.write({"a.c": DEEP})

@@ -7,6 +7,9 @@ from mlinline.model import Policy, Stage
 from mlinline.support import SILENT, Progress
 from mlinline.toolchain import Toolchain, plugin
 
+# Unlike -Wl it keeps commas, and unlike -Xlinker it is one word, which Meson cannot part.
+_TO_LINKER = "--for-linker="
+
 
 def quietly(words: list[str]) -> list[str]:
     """The flags, in a form that draws no warning from a step that has no use for them."""
@@ -23,15 +26,17 @@ class Flags:
     @property
     def line(self) -> list[str]:
         """One list that serves for compiling and for linking."""
-        return [*self.compile, *(quietly([*self.link]) if self.link else ())]
+        return quietly([*self.compile, *self.link]) if self.link else [*self.compile]
 
     @property
     def for_linker(self) -> list[str]:
         """`link` as the driver hands it on. A gate makes sure that lld is the linker already."""
         words = []
         for word in self.link:
-            if word not in ("-fuse-ld=lld", "-Xlinker"):
-                words += word.split(",")[1:] if word.startswith("-Wl,") else [word]
+            if word.startswith("-Wl,"):
+                words += word.split(",")[1:]
+            elif word != "-fuse-ld=lld":
+                words.append(word.removeprefix(_TO_LINKER))
         return words
 
     def __add__(self, more: "Flags") -> "Flags":
@@ -43,7 +48,7 @@ def without_ours(argv: list[str]) -> list[str]:
     if not any(word.endswith(f"/{plugin.LOADER}") for word in argv):
         return argv
     ours = rf"(-Xlinker\0)?[^\0]*/{plugin.LOADER}|(-Wl,-mllvm,|-mllvm\0)-rng-seed=\d+"
-    ours += r"|(-Xlinker\0)?--lto-newpm-passes=[^\0]*|-Xclang\0-disable-llvm-passes"
+    ours += r"|(--for-linker=)?--lto-newpm-passes=[^\0]*|-Xclang\0-disable-llvm-passes"
     return re.sub(rf"\0({ours})(?=\0|$)", "", "\0".join(argv)).split("\0")
 
 
@@ -58,7 +63,7 @@ def without_policy(toolchain: Toolchain, stage: Stage) -> Flags:
     """What a stage changes in a build, apart from who decides."""
     if not stage.replaces_pipeline:
         return Flags()
-    pipeline = Flags(link=("-Xlinker", f"--lto-newpm-passes={stage.pipeline()}"))
+    pipeline = Flags(link=(f"{_TO_LINKER}--lto-newpm-passes={stage.pipeline()}",))
     return before_link(toolchain, stage) + pipeline
 
 
@@ -67,7 +72,7 @@ def following(toolchain: Toolchain, policy: Policy, progress: Progress = SILENT)
     loader = plugin.loader(toolchain, policy, progress)
     if not policy.stage.is_at_link:
         return Flags((f"-fpass-plugin={loader}",))
-    stage, link = policy.stage, ["-fuse-ld=lld", "-Xlinker", f"--load-pass-plugin={loader}"]
+    stage, link = policy.stage, ["-fuse-ld=lld", f"{_TO_LINKER}--load-pass-plugin={loader}"]
     if stage.lto == "full":
         return without_policy(toolchain, stage) + Flags(link=tuple(link))
     # The key of lld's ThinLTO cache ignores plugins, but holds LLVM's options.
