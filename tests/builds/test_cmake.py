@@ -122,11 +122,15 @@ def test_our_folder_is_judged_as_it_now_is(user, cli, toolchain, tmp_path):
     plain = symbols.text_bytes(toolchain, build / "one")
     cli("build", user.tree.root, "--out", build, env={"CFLAGS": "-fstack-protector-all"})
     assert symbols.text_bytes(toolchain, build / "one") > plain
-    user.agrees(user.judge(build), "baseline_bytes", build)
     user.tree.run(build_tools.ensure("cmake"), build, "-DCMAKE_EXE_LINKER_FLAGS=-static")
+    report = user.judge(build)
+    user.agrees(report, "baseline_bytes", build)
+    assert report["baseline_bytes"] > 100 * plain
+
+
+def test_a_stale_folder_gets_no_verdict(user, cmake, cli):
+    user.tree.run(build_tools.ensure("cmake"), build := cmake(), "-DCMAKE_C_FLAGS=-O1")
     assert "cmake --build" in cli.refusal("evaluate", build, "--out", user.out)
-    user.tree.run(build_tools.ensure("cmake"), "--build", build)
-    user.agrees(user.judge(build), "baseline_bytes", build)
 
 
 def test_fetched_content_behind_a_symbolic_link_is_left_alone(user, cmake):

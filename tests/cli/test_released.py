@@ -31,7 +31,9 @@ def test_every_released_command_and_option_is_there():
 
 def test_every_released_property_keeps_its_type_and_number():
     text = (ROOT / "recipes/clang_ml_training.proto").read_text()
-    assert set(RELEASED["properties"]) <= set(re.findall(r"(?m)^  (\w.* = \d+);", text))
+    assert set(RELEASED["properties"]) <= set(
+        re.findall(r"(?m)^  (?:optional )?(\w.* = \d+);", text)
+    )
 
 
 def test_every_released_name_is_there():

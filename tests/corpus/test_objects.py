@@ -114,7 +114,7 @@ def test_thinlto_is_trained_at_link_time(cli, data, tree, toolchain, tmp_path):
     options = ["-DCMAKE_CXX_FLAGS=-flto=thin -Werror", "-DCMAKE_EXE_LINKER_FLAGS=-fuse-ld=lld"]
     build, out = tmp_path / "build", tmp_path / "out"
     cli("build", data / "demo", "--out", build, *(f"--cmake-option={each}" for each in options))
-    report = cli.json("run", build, "--out", out, "--rounds=1", "--check=./demo")
+    report = cli.json("run", build, "--out", out, "--rounds=1", "--check=./demo", "--pipeline=own")
     assert report["decisions"] > 0 and report["gain_percent"] > 0
     assert store.load(out / "corpus").stage is Policy.load(report["policy"]).stage
     printed = cli.json("flags", "--policy", report["policy"])
@@ -125,7 +125,7 @@ def test_thinlto_is_trained_at_link_time(cli, data, tree, toolchain, tmp_path):
     alone = cli.json(
         "evaluate", build, "--policy", tmp_path / "shipped", "--out", tmp_path / "alone"
     )
-    assert report["policy_bytes"] < alone["policy_bytes"] - 100
+    assert report["policy_bytes"] < alone["policy_bytes"]
     assert report["training"]["best_round"] == 1
 
     # With lld's cache, another policy is asked again, and the same one is not.

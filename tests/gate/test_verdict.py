@@ -27,7 +27,8 @@ def test_flash_that_grows_fails_though_the_code_shrank():
 
 def test_the_gate_names_the_calls_at_risk(cli, tree, toolchain, tmp_path):
     source = """static int twice(int x) { return 2 * x; }
-    __attribute__((section(".ram"))) int main(int n, char **v) { return twice(n) + twice(n * n); }"""
+    __attribute__((section(".ram")))
+    int main(int n, char **v) { return twice(n) + twice(n * n); }"""
     tree.write({"a.c": source})
     cli("record", "--out", tmp_path / "r", toolchain.clang, "-Oz", "a.c", cwd=tree.root)
     cli("corpus", tmp_path / "r", "--out", tmp_path / "corpus")

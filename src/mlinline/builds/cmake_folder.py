@@ -36,7 +36,7 @@ class CMakeFolder(RecordedBuild):
         ):
             context = context_for(clang, context)
         program = shutil.which(cache["CMAKE_COMMAND"]) or str(build_tools.ensure("cmake"))
-        build = [program, "--build", str(self._copy), "--parallel", str(context.jobs)]
+        build = ["--parallel", str(context.jobs)]
         build += ["--target", *project.targets] if project.targets else []
 
         context.progress.note(f"Recording a copy of {folder} in {self._copy}")
@@ -54,7 +54,9 @@ class CMakeFolder(RecordedBuild):
         chosen = self._configuration(cache, {name: each.programs for name, each in found.items()})
         if needs:
             needs.require(found[chosen].programs, found[chosen].compiles)
-        build += ["--config", chosen]
+        if cmake.is_ours(folder):  # Not the user's tree, so it may be brought up to date.
+            process.run([program, "--build", folder, *build], f"{cache.source} does not build.")
+        build = [program, "--build", str(self._copy), *build, "--config", chosen]
         with tempfile.TemporaryFile() as log:
             try:
                 stored = recorder.record(build, scratch / "recording", self._copy, log)

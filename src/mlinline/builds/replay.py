@@ -68,8 +68,9 @@ class Replay:
 
     def job(self, command: Command, more: Sequence[str], made: Products, scratch: Path) -> Job:
         """Raises Skip."""
+        headers = {each.digest: made.files.get(each) for each in self._headers}
         contents = {
-            name: self._made(made)(name, digest) or self.stored.file(digest)
+            name: headers.get(digest) or self.stored.file(digest)
             for name, digest in command.inputs.items()
         }
         return Job.of(command, contents, more, scratch)
