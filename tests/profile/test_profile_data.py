@@ -187,4 +187,4 @@ def test_bad_profiles(cli, tmp_path, content, cause):
 def test_the_speed_verdict(factor, noise, tail, verdicts):
     before, after = np.random.default_rng(1).normal(1, noise, (2, 40))
     after[::4] *= tail
-    assert [row["verdict"] for row in speed.compare("w", before, factor * after, 3)] == verdicts
+    assert [row.verdict for row in speed.compare("w", before, factor * after, 3)] == verdicts
