@@ -1,6 +1,6 @@
 """Checks the gate against builds by hand, on real projects with five build systems.
 
-    python benchmarks/by_hand.py --out out/by-hand [--only NAME...]
+    PYTHONPATH=src "$(python3 tools/bootstrap.py toolkit)" benchmarks/by_hand.py --out out/by-hand
 
 Each project is built by hand, then under `mlinline record`, and then by hand with the printed
 flags. It needs Debian's make, meson, generate-ninja, gcc-arm-none-eabi, libnewlib-arm-none-eabi
@@ -52,8 +52,8 @@ def lua(source: Path, flags: list[str]) -> Steps:
 
 
 def pkgconf(source: Path, flags: list[str]) -> Steps:
-    own = [f"-D{kind}={shlex.join(['-Oz', *flags])}" for kind in ("c_args", "c_link_args")]
-    return ["meson", "setup", "out", "--buildtype=plain", *own], ["ninja", JOBS, "-C", "out"]
+    own = f"-Dc_args={shlex.join(['-Oz', *flags])}"
+    return ["meson", "setup", "out", "--buildtype=plain", own], ["ninja", JOBS, "-C", "out"]
 
 
 def skia(source: Path, flags: list[str]) -> Steps:

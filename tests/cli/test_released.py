@@ -31,7 +31,9 @@ def test_every_released_command_and_option_is_there():
 
 def test_every_released_property_keeps_its_type_and_number():
     text = (ROOT / "recipes/clang_ml_training.proto").read_text()
-    assert set(RELEASED["properties"]) <= set(re.findall(r"(?m)^  (\w.* = \d+);", text))
+    assert set(RELEASED["properties"]) <= set(
+        re.findall(r"(?m)^  (?:optional )?(\w.* = \d+);", text)
+    )
 
 
 def test_every_released_name_is_there():
@@ -48,7 +50,7 @@ def test_a_released_thinlto_policy_keeps_its_digest_and_its_meaning(cli, data, t
     assert policy.digest == RELEASED["thinlto_policy_digest"]
     assert policy.to_bytes() == file.read_bytes()
     printed = cli.json("flags", "--policy", file)
-    assert Policy.shipped().digest[:16] in printed["flags"].split()[0]
+    assert Policy.shipped().digest[:16] in printed["compile"][0]
     assert policy.digest[:16] in printed["link_flags"]
 
 
