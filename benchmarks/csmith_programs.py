@@ -18,7 +18,7 @@ from mlinline.compile import following
 from mlinline.support import process
 from mlinline.toolchain import llvm
 
-PLAIN_TIMEOUT_S, TIMEOUT_S = 0.5, 60
+PLAIN_CPU_S, POLICY_CPU_S = 1, 30
 OUTCOMES = ("print the same from other code", "have the same code", "differ", "left out")
 OTHER_CODE, SAME_CODE, WRONG, LEFT_OUT = OUTCOMES
 
@@ -28,17 +28,17 @@ def compare(toolchain: llvm.Toolchain, turns: list[list[str]], seed: int) -> str
     with tempfile.TemporaryDirectory() as name:
         scratch = Path(name)
 
-        def run(flags: list[str], timeout_s: float) -> tuple[int, str, bytes]:
+        def run(flags: list[str], cpu_s: int) -> tuple[int, str, bytes]:
             argv = [str(toolchain.clang), "-Oz", "-w", "-I/usr/include/csmith", "-fuse-ld=lld"]
             process.run([*argv, *flags, "a.c"], f"seed {seed} does not build.", cwd=scratch)
-            done = process.attempt([scratch / "a.out"], timeout_s=timeout_s)
+            done = process.attempt(["prlimit", f"--cpu={cpu_s}", scratch / "a.out"])
             return done.returncode, done.stdout, (scratch / "a.out").read_bytes()
 
         process.run(["csmith", "--seed", str(seed), "-o", "a.c"], "install csmith.", cwd=scratch)
-        plain = run([], PLAIN_TIMEOUT_S)
+        plain = run([], PLAIN_CPU_S)
         if plain[0]:
             return LEFT_OUT
-        ours = run(turns[seed % len(turns)], TIMEOUT_S)
+        ours = run(turns[seed % len(turns)], POLICY_CPU_S)
     if ours[:2] != plain[:2]:
         print(f"Seed {seed}: {ours[:2]} with a policy, and {plain[:2]} without", flush=True)
         return WRONG
