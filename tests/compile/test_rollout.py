@@ -5,12 +5,12 @@ import subprocess
 import pytest
 
 from mlinline import Policy
-from mlinline.compile import rollout
 from mlinline.compile.flags import following
 from mlinline.compile.rollout import Session
 from mlinline.compile.server import CompileError
 from mlinline.corpus import store
 from mlinline.inlining import flips
+from mlinline.linkmodel.atoms import FUNCTION
 from mlinline.linkmodel.link import Linked, Shares
 from mlinline.toolchain import symbols
 
@@ -54,7 +54,7 @@ def test_slices_predict_whole_compiles(compiler, demo_corpus):
     """Measured many at a time on slices, each flip gives what a whole compile of it alone does."""
 
     def size(compiled):
-        return sum(atom.size for atom in compiled.atoms if atom.flags & rollout.FUNCTION)
+        return sum(atom.size for atom in compiled.atoms if atom.flags & FUNCTION)
 
     with Session.open(compiler, store.load(demo_corpus).modules[1]) as session:
         base = session.compile(None)
@@ -136,7 +136,7 @@ def test_on_arm_callers_pay_for_outlined_code(cli, compiler, tmp_path, target):
     cli("corpus", tmp_path / "db", "--out", tmp_path / "corpus")
     with Session.open(compiler, store.load(tmp_path / "corpus").modules[0]) as session:
         atoms = session.baseline().atoms
-    functions = {atom.names[0]: atom.size for atom in atoms if atom.flags & rollout.FUNCTION}
+    functions = {atom.names[0]: atom.size for atom in atoms if atom.flags & FUNCTION}
     paid = flips.sizes_after_outlining(atoms)
     assert "OUTLINED_FUNCTION_0" in functions
     assert sum(paid[f"f{n}"] for n in range(6)) == pytest.approx(sum(functions.values()))
