@@ -116,6 +116,19 @@ def GenTests(api):
         ),
         drop,
     )
+    yield api.test(
+        "build_command",
+        api.properties(git_url="https://host/repo", build_command=["make"], binaries=["app"]),
+        ran(*STAGES, "publish"),
+        api.post_check(
+            expect.StepCommandContains,
+            "corpus.extract ir",
+            ["corpus", "[START_DIR]/clang_ml_training/recording"],
+        ),
+        api.post_check(expect.StepCommandContains, "corpus.extract ir", ["--binary=app"]),
+        says("10,000 by the policy.*Flash: 201,000 -> 191,000"),
+        drop,
+    )
     noisy = api.toolkit.answer("evaluate", warnings=["noise leaves it undecided"])
     yield api.test(
         "hot_code",

@@ -1,4 +1,4 @@
-"""The code that a model is trained on and proved on: Fuchsia, or a CMake project."""
+"""The code that a model is trained on and proved on: Fuchsia, or a project with any build."""
 
 from .api import CodebaseApi as API
 from .test_api import CodebaseTestApi as TEST_API
@@ -13,7 +13,9 @@ DEPS = [
     "jiri",
     "llvm",
     "toolkit",
+    "recipe_engine/context",
     "recipe_engine/file",
+    "recipe_engine/json",
     "recipe_engine/path",
     "recipe_engine/properties",
     "recipe_engine/step",

@@ -5,12 +5,15 @@ from recipe_engine import recipe_api
 from .base import Codebase
 from .cmake import CMakeProject
 from .fuchsia import Fuchsia
+from .recorded import RecordedProject
 
 
 class CodebaseApi(recipe_api.RecipeApi):
-    def kind(self, props: Any) -> type[Fuchsia | CMakeProject]:
+    def kind(self, props: Any) -> type[Fuchsia | CMakeProject | RecordedProject]:
         """The class of the code base that the recipe's properties select. It runs no step."""
-        return Fuchsia if props.manifest else CMakeProject
+        if props.manifest:
+            return Fuchsia
+        return RecordedProject if props.build_command else CMakeProject
 
     def checkout(self, props: Any) -> Codebase:
         """The checkout stage: fetches the code base that the recipe's properties select."""

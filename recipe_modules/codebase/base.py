@@ -52,13 +52,18 @@ class Codebase(abc.ABC):
     # Whether a profile keeps the policy out of hot code.
     is_profiled = False
 
+    @property
+    def programs(self) -> list[str]:
+        """Which of the programs that `build` links to train for. Empty for all."""
+        return []
+
     @abc.abstractmethod
     def provide_clang(self, needs_of: NeedsOf) -> Path | str:
         """Returns the prefix of the Clang to train with, or "" to leave it to the toolkit."""
 
     @abc.abstractmethod
     def build(self, clang: Path | str, extract_ir: ExtractIr | None = None) -> list[Path | str]:
-        """Builds without a model, and returns the compilation databases.
+        """Builds without a model, and returns build folders, recordings or compilation databases.
 
         With `extract_ir`, objects embed their bitcode, and it is called after each build.
         """

@@ -23,14 +23,20 @@ _CMAKE = (
     "profile",
     *_NEED_PROFILE,
     *_NEED_WORKLOADS,
+    "cmake_options",
+    "targets",
+    "lto",
+)
+_PROJECT = (
+    *_CMAKE,
     "source_dir",
     "git_url",
     "git_revision",
-    "cmake_options",
-    "targets",
+    "build_command",
     "binaries",
     "check",
     "llvm",
+    "max_stack_growth_bytes",
 )
 _ONLY_FOR = {
     "mlinline": ("budget_s", "rounds", "seed", "jobs", "cluster", "clone_heuristic"),
@@ -51,7 +57,7 @@ class OptionsApi(recipe_api.RecipeApi):
             StepFailure: naming the first problem and its cure.
         """
         given = {field.name for field, _ in props.ListFields()}
-        codebase_problems = self._fuchsia if given & set(_FUCHSIA) else self._cmake
+        codebase_problems = self._fuchsia if given & set(_FUCHSIA) else self._project
         for problems in (
             self._unknown(props),
             codebase_problems(props, given),
@@ -78,11 +84,11 @@ class OptionsApi(recipe_api.RecipeApi):
 
     def _fuchsia(self, props: Any, given: set[str]) -> Iterator[str]:
         selector = next(name for name in _FUCHSIA if name in given)
-        for name in _CMAKE:
+        for name in _PROJECT:
             if name in given:
                 yield (
-                    f"`{selector}` selects Fuchsia, but `{name}` is for a CMake project. "
-                    "Remove one. (A CMake project takes `git_revision` and `rounds`.)"
+                    f"`{selector}` selects Fuchsia, but `{name}` is for a project of your own. "
+                    "Remove one. (Such a project takes `git_revision` and `rounds`.)"
                 )
         for name in _FUCHSIA_NEEDS:
             if name not in given:
@@ -99,7 +105,7 @@ class OptionsApi(recipe_api.RecipeApi):
             if not re.fullmatch(r"\w[\w-]*", name):
                 yield f"`{name}` in `fint_params_paths` names a folder. Use one such as x64."
 
-    def _cmake(self, props: Any, given: set[str]) -> Iterator[str]:
+    def _project(self, props: Any, given: set[str]) -> Iterator[str]:
         if props.trainer == "mlgo":
             yield "The mlgo trainer works only on Fuchsia. Remove `trainer`, or set `manifest`."
         if props.git_revision and not props.git_url:
@@ -112,10 +118,43 @@ class OptionsApi(recipe_api.RecipeApi):
             path = self.m.infra.user_path(getattr(props, name))
             if name in given and f"{path}/".startswith(f"{work_dir}/"):
                 yield f"`{name}` is in `{work_dir}`, which each run empties. Use another --workdir."
+        yield from _build_command(props, given) if props.build_command else _lto(props)
         if props.source_dir:
             source = self.m.infra.user_path(props.source_dir)
-            if not self.m.path.exists(f"{source}/CMakeLists.txt"):
-                yield f"`{source}` has no CMakeLists.txt. Set `source_dir` to a CMake project."
+            if props.build_command and not self.m.path.exists(source):
+                yield f"`{source}` does not exist. Set `source_dir` to the project's folder."
+            if not (props.build_command or self.m.path.exists(f"{source}/CMakeLists.txt")):
+                yield (
+                    f"`{source}` has no CMakeLists.txt. Set `source_dir` to a CMake project, "
+                    "or set `build_command`."
+                )
+
+
+def _build_command(props: Any, given: set[str]) -> Iterator[str]:
+    if not (props.source_dir or props.git_url):
+        yield "`build_command` needs `source_dir` or `git_url`."
+    if not props.build_command[0]:
+        yield '`build_command` must start with a program, as in ["make", "-j8"].'
+    for name in _CMAKE:
+        if name in given:
+            yield (
+                f"`{name}` is for a project that the recipe builds with CMake, and "
+                "`build_command` chooses its own flags and targets. Remove one."
+            )
+
+
+def _lto(props: Any) -> Iterator[str]:
+    if not props.lto:
+        return
+    if props.lto not in ("full", "thin"):
+        yield f"`lto` is `{props.lto}`. Use full or thin."
+    if props.workloads or props.profile:
+        yield "A build with a profile cannot use `lto`. Remove it, or `workloads` and `profile`."
+    if any(re.match(r"(-D)?CMAKE_PROJECT_INCLUDE[:=]", word) for word in props.cmake_options):
+        yield (
+            "`lto` sets CMAKE_PROJECT_INCLUDE, and so does `cmake_options`. "
+            "Name your file in CMAKE_PROJECT_INCLUDE_BEFORE or CMAKE_PROJECT_<name>_INCLUDE."
+        )
 
 
 def _values(props: Any, given: set[str]) -> Iterator[str]:

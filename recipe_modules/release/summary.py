@@ -1,6 +1,7 @@
 """The build's summary: Markdown that also reads well in a terminal."""
 
 import re
+from collections.abc import Iterator
 from typing import Any
 
 from PB.mlinline.training import Verdict
@@ -46,6 +47,7 @@ def render(verdict: Verdict, model: Any, last_lines: list[str]) -> str:
 
 def _render(verdict: Verdict, model: Any, last_lines: list[str], most_rows: int) -> str:
     lines = [f"Linked size: {_change(verdict)}.", ""]
+    lines += [f"- {row}" for row in _breakdown(verdict)]
     binaries = verdict.binaries if len(verdict.binaries) > 1 else []
     for rows in (
         [f"{brief(size.name)}: {_change(size)}" for size in binaries],
@@ -65,7 +67,29 @@ def _render(verdict: Verdict, model: Any, last_lines: list[str], most_rows: int)
     lines.append(f"- Model: {code(model)}")
     if verdict.passed:
         lines.append(f"- Flags: {code(verdict.flags)}")
+        if verdict.stage not in ("", "compile"):
+            lines.append(
+                f"- The policy decides at the stage {code(verdict.stage)}. Add its flags to both "
+                "the compiles and the link of a build with that kind of LTO."
+            )
     return "\n".join([*lines, *(f"- {line}" for line in last_lines)])
+
+
+def _breakdown(verdict: Verdict) -> Iterator[str]:
+    """Totals, so that their length does not depend on the number of binaries."""
+    if verdict.HasField("split"):
+        saved = verdict.split
+        yield (
+            f"Bytes saved: {saved.by_policy:,} by the policy and {saved.by_other_flags:,} by other "
+            f"flags; {saved.in_code:,} in code and {saved.in_tables:,} in tables."
+        )
+    if rows := verdict.memory:
+        yield (
+            f"Flash: {sum(row.baseline_flash_bytes for row in rows):,} -> "
+            f"{sum(row.policy_flash_bytes for row in rows):,} bytes. "
+            f"RAM: {sum(row.baseline_ram_bytes for row in rows):,} -> "
+            f"{sum(row.policy_ram_bytes for row in rows):,} bytes."
+        )
 
 
 def _change(size: Any) -> str:

@@ -1,4 +1,4 @@
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from recipe_engine import recipe_api
@@ -10,25 +10,33 @@ _GATE_FAILED = 1
 class ToolkitApi(recipe_api.RecipeApi):
     _python = ""
 
-    def __call__(self, name: str, command: str, *inputs: Any, **options: Any) -> dict[str, Any]:
+    def __call__(
+        self, name: str, command: str, *inputs: Any, wraps: Sequence[str] = (), **options: Any
+    ) -> dict[str, Any]:
         """Runs `mlinline COMMAND INPUTS --OPTIONS` as the step `name`, and returns its JSON.
 
         An option is left out if it is empty or zero, repeated if it is a list, and bare if it is
         True. A failed gate or a difference turns the step red, but is an answer like any other.
+        `wraps` is a command for the toolkit to run. It goes last, after `--`.
 
         Raises:
             StepFailure: with the toolkit's own message, on bad input.
         """
+        source = self.repo_resource("src")
+        if wraps:
+            start, env = ["-I", self.resource("isolated.py"), source], self._env
+        else:
+            start, env = ["-m", "mlinline"], {**self._env, "PYTHONPATH": source}
         cmd = [
             self.install(),
-            "-m",
-            "mlinline",
+            *start,
             *command.split(),
             *inputs,
             *_flags(options),
             "--json",
+            *(["--", *wraps] if wraps else []),
         ]
-        with self.m.context(env={**self._env, "PYTHONPATH": self.repo_resource("src")}):
+        with self.m.context(env=env):
             step = self.m.step(
                 name,
                 cmd,

@@ -16,7 +16,8 @@ class ToolkitTestApi(recipe_test_api.RecipeTestApi):
             "binaries": ["app"],
             "check": ["{build}/app", "--self-test"],
         },
-        "build": {"database": "/build/compile_commands.json"},
+        "build": {"build": "/build"},
+        "record": {"compiles": 30, "binaries": ["app"]},
         "profile build": {
             "database": "/build/guided/compile_commands.json",
             "profile": "/build/profile.profdata",
@@ -25,7 +26,7 @@ class ToolkitTestApi(recipe_test_api.RecipeTestApi):
             "left_out": [],
         },
         "report": {"report": "/report.html"},
-        "corpus": {"modules": 30},
+        "corpus": {"modules": 30, "stage": "compile"},
         "trace": {"decisions": 20_000},
         "warmstart": {"policy": "/warmstart.safetensors"},
         "train": {"rounds": 8, "best_round": 6, "seed": 0, "compiler": "clang version 22.1.8"},
@@ -41,6 +42,22 @@ class ToolkitTestApi(recipe_test_api.RecipeTestApi):
             "gain_percent": 5.0,
             "check": "passed",
             "flags": "-fpass-plugin=/plugin.so",
+            "stage": "compile",
+            "split": {
+                "by_policy": 10_000,
+                "by_other_flags": 0,
+                "in_code": 10_500,
+                "in_tables": -500,
+            },
+            "memory": [
+                {
+                    "binary": "app",
+                    "baseline_flash_bytes": 201_000,
+                    "policy_flash_bytes": 191_000,
+                    "baseline_ram_bytes": 3000,
+                    "policy_ram_bytes": 3008,
+                }
+            ],
         },
     }
     ANSWERS["profile evaluate"] = ANSWERS["evaluate"]

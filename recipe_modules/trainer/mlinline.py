@@ -12,6 +12,7 @@ _POLICY_FILE = "policy.safetensors"
 # The programs of LLVM that the toolkit calls. Fuchsia's distribution has only some of them.
 _LLVM_TOOLS = (
     "llvm-ar",
+    "llvm-config",
     "llvm-cxxfilt",
     "llvm-dis",
     "llvm-nm",
@@ -51,8 +52,11 @@ class Mlinline(Trainer):
         return _STOCK_CLANG
 
     def _extract_corpus(self, folder: Path) -> None:
-        databases = self._codebase.build(self.clang)
-        self._say(f"{self._run('extract ir', 'corpus', *databases, out=folder)['modules']} modules")
+        builds = self._codebase.build(self.clang)
+        made = self._run(
+            "extract ir", "corpus", *builds, out=folder, binary=self._codebase.programs
+        )
+        self._say(f"{made['modules']} modules, for the stage {made['stage']}")
 
     def _trace(self, corpus: Corpus, folder: Path) -> Path:
         file = folder / "default_trace.npz"

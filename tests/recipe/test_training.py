@@ -1,9 +1,11 @@
 """The whole recipe, for real, on a small C++ project."""
 
 import json
+import os
 import re
 import shutil
 import subprocess
+import sys
 
 import pytest
 
@@ -118,6 +120,59 @@ def test_the_checkpoint_outlives_the_work_folder(trained):
     assert (trained[0] / "store/checkpoint.npz").is_file()
 
 
+def report_of(workdir):
+    return json.loads((workdir / "clang_ml_training/report/report.json").read_text())
+
+
+def test_a_build_command_runs_in_a_copy(run_recipe, repo, tmp_path, contents):
+    source = shutil.copytree(repo / "tests/data/tally", tmp_path / "my tally")
+    # The toolkit starts in this folder, and imports a module of that name.
+    (source / "typer.py").write_text("raise SystemExit('this is the project, not the library')")
+    original, workdir = contents(source), source / "work"
+    properties = {
+        "source_dir": str(source),
+        "build_command": ["make", "one", "MORE=-DA='b c' -g0"],
+        "check": ["{build}/one"],
+        "max_stack_growth_bytes": 4096,
+        "rounds": 0,
+    }
+    output = run_recipe(RECIPE, workdir, properties)
+
+    report = report_of(workdir)
+    (memory,), split = report["memory"], report["split"]
+    assert memory["binary"] == "one" and report["max_stack_growth_bytes"] == 4096
+    assert report["decisions"] > 0 and report["check"] == "passed"
+    assert (
+        f"Flash: {memory['baseline_flash_bytes']:,} -> {memory['policy_flash_bytes']:,}" in output
+    )
+    assert f"{split['in_code']:,} in code and {split['in_tables']:,} in tables" in output
+    assert "Published 7 packages" in output
+    shutil.rmtree(workdir)
+    assert contents(source) == original
+
+
+@pytest.mark.parametrize(
+    ("lto", "stage"), [("thin", "thin-link-after-shipped"), ("full", "full-link")]
+)
+def test_lto_trains_for_the_link(run_recipe, repo, tmp_path, lto, stage):
+    properties = {"source_dir": str(repo / "tests/data/demo"), "lto": lto, "rounds": 0}
+    output = run_recipe(RECIPE, tmp_path, DEMO | properties)
+
+    report, work = report_of(tmp_path), tmp_path / "clang_ml_training"
+    assert report["stage"] == stage and report["decisions"] > 0 and report["check"] == "passed"
+    assert "identical code for" in output and "Published 7 packages" in output
+    manifest = (work / "build/build.ninja").read_text()
+    assert all(flag in manifest for flag in ("-fdata-sections", "--gc-sections", "--icf=all"))
+    # A builder's summary gives this command in place of the flags.
+    printed = subprocess.check_output(
+        [sys.executable, "-m", "mlinline", "flags", "--policy", "policy.safetensors"],
+        cwd=work / "model/policy",
+        env=os.environ | {"PYTHONPATH": str(repo / "src")},
+        text=True,
+    )
+    assert printed.strip() == report["flags"]
+
+
 def test_hot_code_stays_fast(run_recipe, repo, tmp_path):
     properties = {
         "source_dir": str(repo / "tests/data/hot"),
@@ -131,7 +186,7 @@ def test_hot_code_stays_fast(run_recipe, repo, tmp_path):
     output = run_recipe(RECIPE, tmp_path, properties)
     before, after = sizes(output)
     assert after < before and "-fprofile-use=" in output and "2 supplemented" in output
-    report = json.loads((tmp_path / "clang_ml_training/report/report.json").read_text())
+    report = report_of(tmp_path)
     assert len(report["variants"]) == 4 and report["decisions"] > 0
 
 

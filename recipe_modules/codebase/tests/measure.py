@@ -7,6 +7,7 @@ DEPS = [
     "git",
     "infra",
     "jiri",
+    "recipe_engine/json",
     "recipe_engine/path",
     "recipe_engine/properties",
     "recipe_engine/step",
@@ -21,7 +22,8 @@ def RunSteps(api, props):
 
     codebase = api.codebase.checkout(props)
     clang = codebase.provide_clang(lambda builder: ClangNeeds({"NEEDED": "ON"}))
-    codebase.build(clang, extract_ir if props.manifest else None)
+    builds = codebase.build(clang, extract_ir if props.manifest else None)
+    api.step("built", ["echo", *builds, "for", *codebase.programs, "."])
     package = api.infra.work_dir / "package"
     verdict = codebase.measure(
         clang,
@@ -55,6 +57,20 @@ def architectures_are_sorted(check, steps):
     check([name for name in steps if name in names] == names)
 
 
+def lacks(check, steps, step, *words):
+    for word in words:
+        check(word not in " ".join(steps[step].cmd))
+
+
+def records_with_the_toolchain(check, steps, llvm):
+    step = steps["record the build"]
+    check(step.cwd == "[START_DIR]/clang_ml_training/source")
+    check(step.env["CC"] == f"{llvm}/bin/clang")
+    check(step.env["CXX"] == f"{llvm}/bin/clang++")
+    check("PYTHONPATH" not in step.env)
+    check(step.env_prefixes["PATH"] == [f"{llvm}/bin"])
+
+
 def GenTests(api):
     def case(name, *data, **kwargs):
         return api.test(name, *data, api.post_process(expect.DropExpectation), **kwargs)
@@ -73,6 +89,9 @@ def GenTests(api):
         runs("build at -Oz", "--cmake-option=-DBUILD_TESTING=OFF", "--cmake-option=-DX=1"),
         runs("rebuild with the policy", "--binary=app", "--check-arg={build}/app"),
         api.post_check(expect.DoesNotRun, "build at -Oz (2)"),
+        runs("built", f"{work_dir}/build", "for", "app", "."),
+        api.post_check(lacks, "build at -Oz", "LTO", "hidden"),
+        api.post_check(lacks, "rebuild with the policy", "--max-stack-growth"),
         verdict("True", "-fpass-plugin="),
         runs("another.rebuild with the policy", f"--policy={work_dir}/old/policy.safetensors"),
     )
@@ -93,6 +112,7 @@ def GenTests(api):
             "--supplement-workload=./app x",
             "--prefix=x",
         ),
+        runs("built", "/build/guided/compile_commands.json", "for", "."),
         runs("rebuild with the policy", "profile", "evaluate"),
         api.post_check(expect.MustRun, "archive profile", "archive report"),
     )
@@ -102,6 +122,51 @@ def GenTests(api):
         runs("build at -Oz", "build", "/code"),
         runs("build at -Oz", "--target=t", "--llvm=/llvm"),
         runs("rebuild with the policy", "--min-gain=2.5"),
+    )
+    yield case(
+        "sample_under_lto",
+        api.properties(lto="full"),
+        runs("build at -Oz", "--cmake-option=-DCMAKE_CXX_VISIBILITY_PRESET=hidden"),
+        runs("build at -Oz", "--cmake-option=-DMLINLINE_LTO=full"),
+    )
+    yield case(
+        "lto_leaves_a_projects_symbols_visible",
+        api.properties(source_dir="/code", lto="thin"),
+        runs("build at -Oz", "--cmake-option=-DMLINLINE_LTO=thin"),
+        api.post_check(lacks, "build at -Oz", "hidden"),
+    )
+    yield case(
+        "no_stack_growth",
+        api.properties(max_stack_growth_bytes=0),
+        runs("rebuild with the policy", "--max-stack-growth=0"),
+        runs("another.rebuild with the policy", "--max-stack-growth=0"),
+    )
+    make = api.properties(build_command=["make", "A=b c", "--json"], llvm="/llvm")
+    yield case(
+        "build_command",
+        make,
+        api.properties(source_dir="/code", binaries=["app"]),
+        runs("checkout.copy source", "/code", f"{work_dir}/source"),
+        runs("record the build", "--json", "--", "make", "A=b c", "--json"),
+        api.post_check(records_with_the_toolchain, "/llvm"),
+        api.post_check(expect.DoesNotRun, "record the build (2)"),
+        runs("built", f"{work_dir}/recording", "for", "app"),
+        runs("rebuild with the policy", "evaluate", f"{work_dir}/recording"),
+    )
+    yield case(
+        "build_command_in_a_checkout",
+        make,
+        api.properties(git_url="https://host/repo"),
+        api.post_check(expect.DoesNotRun, "checkout.copy source"),
+        api.post_check(records_with_the_toolchain, "/llvm"),
+    )
+    yield case(
+        "source_cannot_be_copied",
+        make,
+        api.properties(source_dir="/code"),
+        api.step_data("checkout.copy source", api.json.output_stream({"error": "no room"})),
+        api.post_check(expect.SummaryMarkdown, "Cannot copy `source_dir`: no room"),
+        status="FAILURE",
     )
     yield case(
         "our_model_gets_its_growth_limit",

@@ -18,6 +18,9 @@ def GenTests(api):
         "nothing": given(),
         "fuchsia": fuchsia(num_iterations=3, branch="main", led_edited_properties=["revision"]),
         "git": given(git_url="https://host/a", git_revision="v1", cipd_prefix="a.b/c-d", rounds=2),
+        "lto": given(lto="thin", max_stack_growth_bytes=0),
+        "build_command": given(source_dir="/code", build_command=["make"])
+        + api.path.exists(api.path.cast_to_path("/code")),
         "folder": given(source_dir="/code")
         + api.path.exists(api.path.cast_to_path("/code/CMakeLists.txt")),
     }.items():
@@ -46,6 +49,20 @@ def GenTests(api):
             "each run empties",
         ),
         "not_cmake": (given(source_dir="/code"), "`/code` has no CMakeLists.txt"),
+        "nothing_to_make": (given(build_command=["make"]), "needs `source_dir` or `git_url`"),
+        "no_folder": (given(source_dir="/code", build_command=["make"]), "`/code` does not exist"),
+        "no_program": (given(git_url="a:b", build_command=[""]), "must start with a program"),
+        "lto_with_a_command": (
+            given(git_url="a:b", build_command=["make"], lto="full"),
+            "`lto` is for a project that the recipe builds with CMake",
+        ),
+        "kind_of_lto": (given(lto="fat"), "Use full or thin"),
+        "lto_with_a_profile": (given(lto="full", profile="/p"), "cannot use `lto`"),
+        "lto_with_an_include": (
+            given(lto="full", cmake_options=["-DCMAKE_PROJECT_INCLUDE:FILEPATH=/a"]),
+            "and so does `cmake_options`",
+        ),
+        "stack_limit_on_fuchsia": (fuchsia(max_stack_growth_bytes=0), "but `max_stack_growth"),
         "trainer": (given(trainer="ppo"), "Use mlinline or mlgo"),
         "other_trainers_option": (fuchsia(seed=1), "`seed` is for the mlinline trainer"),
         "other_trainers_zero": (fuchsia(rounds=0), "`rounds` is for the mlinline trainer"),

@@ -2,6 +2,7 @@
 
 import dataclasses
 import hashlib
+import json
 
 from google.protobuf import json_format
 from PB.mlinline.training import Provenance, Verdict
@@ -132,6 +133,23 @@ def GenTests(api):
     ):
         yield case(name, data, writes=[], says=f"Not published: {reason}")
 
+    at_link = {
+        "stage": "full-link",
+        "split": {"by_policy": 70, "by_other_flags": 30, "in_code": 110, "in_tables": -10},
+        "memory": [
+            {"baseline_flash_bytes": 600, "policy_flash_bytes": 550, "baseline_ram_bytes": 8},
+            {"baseline_flash_bytes": 500, "policy_flash_bytes": 450, "policy_ram_bytes": 16},
+        ],
+    }
+    yield case(
+        "breakdown",
+        api.infra.builder("ci"),
+        api.properties(verdict=json.dumps(at_link)),
+        writes=[],
+        says="70 by the policy and 30 by other flags; 110 in code and -10 in tables.*"
+        "Flash: 1,100 -> 1,000 bytes. RAM: 8 -> 16 bytes.*stage `full-link`",
+    )
+
     failed = Verdict(
         report="/report.html",
         passed=False,
@@ -155,6 +173,8 @@ def GenTests(api):
     wide = Verdict(failures=["`" * 999] * 99, warnings=["字" * 999] * 99)
     for _ in range(999):
         wide.binaries.add(name="字" * 999)
+        wide.memory.add(binary="字" * 999, baseline_flash_bytes=2**40, policy_ram_bytes=2**40)
+    wide.split.by_policy = -(2**40)
     yield case(
         "long_summary",
         api.properties(
@@ -162,7 +182,7 @@ def GenTests(api):
         ),
         api.post_check(summary_fits),
         writes=[],
-        says="and 99. more.*Failed: .*Note: .*Not published: the gate failed",
+        says="Bytes saved: .*RAM: .*and 99. more.*Failed: .*Note: .*Not published: the gate failed",
         status="FAILURE",
     )
     yield case(
