@@ -22,10 +22,14 @@ def _existing(text: str) -> Path:
     return path
 
 
-def _play(scenes: Scenes) -> int:
+def _play(scenes: Scenes, only: str) -> int:
     """Prints each scene's result and evidence, and returns the exit code."""
+    chosen = [(claim, scene) for claim, scene in scenes if only in claim]
+    if not chosen:
+        titles = "".join(f"\n  {claim}" for claim, _ in scenes)
+        raise RehearsalError(f"no scene's title has {only!r}. Give --only a part of one:{titles}")
     results = []
-    for claim, scene in scenes:
+    for claim, scene in chosen:
         start = time.monotonic()
         try:
             result, evidence = "ok", scene()
@@ -39,7 +43,7 @@ def _play(scenes: Scenes) -> int:
     return int("FAILED" in results)
 
 
-def _rehearse(engine: Engine, out: Path) -> int:
+def _rehearse(engine: Engine, out: Path, only: str) -> int:
     if out.exists() and (out.is_file() or any(out.iterdir())):
         raise RehearsalError(f"{out} is not an empty folder. Delete it, or choose another --out")
     out.mkdir(parents=True, exist_ok=True)
@@ -47,7 +51,7 @@ def _rehearse(engine: Engine, out: Path) -> int:
     clients = Path(subprocess.check_output([install], text=True).strip())
     account = find(r'(?s)name: "prod".*?service_account: "(.*?)"', CONFIG)
     with services.running(clients, out, {WRITABLE: f"user:{account}"}) as served:
-        return _play(Scenes(Bot(engine, clients, served, out), served, out))
+        return _play(Scenes(Bot(engine, clients, served, out), served, out), only)
 
 
 def main() -> int:
@@ -59,9 +63,14 @@ def main() -> int:
     ):
         parser.add_argument(flag, type=_existing, required=True, metavar="PATH", help=meaning)
     parser.add_argument("--out", type=Path, required=True, help="a new folder for builds and logs")
+    parser.add_argument(
+        "--only", default="", metavar="TEXT", help="play only the scenes with this in their title"
+    )
     args = parser.parse_args()
     try:
-        return _rehearse(Engine(args.engine, args.python, args.protoc), args.out.absolute())
+        return _rehearse(
+            Engine(args.engine, args.python, args.protoc), args.out.absolute(), args.only
+        )
     except (RehearsalError, bootstrap.BootstrapError, subprocess.CalledProcessError) as error:
         print(f"error: {error}", file=sys.stderr)
         return 2

@@ -1,5 +1,5 @@
 #!/usr/bin/env lucicfg
-"""One builder in each of prod, ci and try, and a shadow of each bucket for led."""
+"""Two builders in each of prod, ci and try, and a shadow of each bucket for led."""
 
 load("//settings.star", "settings")
 
@@ -42,6 +42,9 @@ FUCHSIA = {
     "architectures": ["arm64", "x64"],
 }
 
+# A model for full LTO's link is of no use to other builds, so it has a package of its own.
+SAMPLE_LTO = {"lto": "full", "cipd_prefix": "mlinline/model/inlining-full-lto"}
+
 def account(role):
     return "%s@%s" % (role, settings.account_domain)
 
@@ -51,17 +54,19 @@ def pool(role):
 def developers_are(*roles):
     return [luci.binding(roles = ["role/buildbucket." + r for r in roles], groups = settings.developers)]
 
-def training(bucket, hours, properties, **kwargs):
-    """Defines a bucket, its shadow and its builder."""
-    luci.bucket(name = bucket, bindings = [] if bucket == "prod" else developers_are("triggerer"))
+def bucket_with_shadow(name):
+    luci.bucket(name = name, bindings = [] if name == "prod" else developers_are("triggerer"))
     luci.bucket(
-        name = bucket + ".shadow",
-        shadows = bucket,
+        name = name + ".shadow",
+        shadows = name,
         dynamic = True,
         bindings = developers_are("creator", "triggerer"),
     )
+
+def training(bucket, hours, properties, name = "clang-ml-training", **kwargs):
+    """Defines a builder of the recipe."""
     luci.builder(
-        name = "clang-ml-training",
+        name = name,
         bucket = bucket,
         executable = "clang_ml_training",
         properties = properties,
@@ -75,9 +80,19 @@ def training(bucket, hours, properties, **kwargs):
         **kwargs
     )
 
+bucket_with_shadow("prod")
+bucket_with_shadow("ci")
+bucket_with_shadow("try")
+
 # CIPD cannot search and tag in one step, so two builds must not publish at once.
 training("prod", 48, FUCHSIA, schedule = "0 0 * * 6", max_concurrent_builds = 1)
 training("ci", 24, dict(FUCHSIA, num_iterations = 100), schedule = "0 0 * * 3")
 
 # The sample, so that a change to the recipe can be tried in minutes.
 training("try", 1, {"rounds": 2})
+
+# These need neither Fuchsia nor a container, so a new project can publish a model at once.
+LTO = "clang-ml-training-lto"
+training("prod", 2, dict(SAMPLE_LTO, budget_s = 900), LTO, schedule = "0 0 * * 6", max_concurrent_builds = 1)
+training("ci", 1, dict(SAMPLE_LTO, budget_s = 300), LTO, schedule = "0 0 * * *")
+training("try", 1, dict(SAMPLE_LTO, rounds = 2), LTO)

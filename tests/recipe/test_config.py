@@ -21,7 +21,7 @@ def test_builders_set_only_the_recipes_properties(repo):
     proto = (repo / "recipes/clang_ml_training.proto").read_text()
     fields = {"recipe", *re.findall(r"(\w+) = \d+;", proto)}
     blocks = re.findall(r"properties:\n((?: +'.*'\n)+)", config)
-    assert len(blocks) == 3
+    assert len(blocks) == 6
     for block in blocks:
         assert set(json.loads("".join(re.findall("'(.*)'", block)))) <= fields
 
@@ -29,7 +29,7 @@ def test_builders_set_only_the_recipes_properties(repo):
 def test_led_never_gets_the_prod_account(repo):
     config = (repo / "infra/config/generated/cr-buildbucket.cfg").read_text()
     accounts = re.findall(r'shadow_builder_adjustments {\s+service_account: "(\w+)@', config)
-    assert accounts == ["shadow"] * 3
+    assert accounts == ["shadow"] * 6
 
 
 def test_a_bundle_carries_the_toolkit(repo):

@@ -22,6 +22,9 @@ BUILDERS: dict[str, dict[str, Any]] = {
     PROD: DEMO | {"rounds": 0},
     CI: DEMO | {"rounds": 2},
     "try/clang-ml-training": DEMO,
+    "prod/clang-ml-training-lto": {"rounds": 0},
+    "ci/clang-ml-training-lto": DEMO | {"rounds": 2},
+    "try/clang-ml-training-lto": DEMO,
 }
 
 # The prod account may write under this prefix, and nowhere else.
