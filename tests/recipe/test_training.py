@@ -155,8 +155,8 @@ def test_a_build_command_runs_in_a_copy(run_recipe, repo, tmp_path, contents):
     ("lto", "stage"), [("thin", "thin-link-after-shipped"), ("full", "full-link")]
 )
 def test_lto_trains_for_the_link(run_recipe, repo, tmp_path, lto, stage):
-    properties = {"source_dir": str(repo / "tests/data/demo"), "lto": lto, "rounds": 0}
-    output = run_recipe(RECIPE, tmp_path, DEMO | properties)
+    properties = {"source_dir": str(repo / "tests/data/tally"), "lto": lto, "rounds": 0}
+    output = run_recipe(RECIPE, tmp_path, properties | {"check": ["{build}/one"]})
 
     report, work = report_of(tmp_path), tmp_path / "clang_ml_training"
     assert report["stage"] == stage and report["decisions"] > 0 and report["check"] == "passed"
