@@ -8,6 +8,7 @@ def RunSteps(api):
         "call", "diff check", "in", jobs=0, force=True, check_arg=["-v", ""], seed=3
     )
     api.step.empty("answer", step_text=str(answer["identical"]))
+    api.toolkit("wrap", "record", wraps=["make", "--out=x"], out="recording")
 
 
 def GenTests(api):
@@ -27,6 +28,11 @@ def GenTests(api):
     yield case(
         "local",
         api.post_check(expect.StepCommandContains, "call", args),
+        api.post_check(
+            expect.StepCommandContains,
+            "wrap",
+            ["record", "--out=recording", "--json", "--", "make", "--out=x"],
+        ),
         api.post_check(expect.DoesNotRun, "install uv"),
     )
     yield case(
