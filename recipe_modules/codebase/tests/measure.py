@@ -68,7 +68,7 @@ def records_with_the_toolchain(check, steps, llvm):
     check(step.env["CC"] == f"{llvm}/bin/clang")
     check(step.env["CXX"] == f"{llvm}/bin/clang++")
     check("PYTHONPATH" not in step.env)
-    check(step.env_prefixes["PATH"] == [f"{llvm}/bin"])
+    check(list(step.env_prefixes["PATH"]) == [f"{llvm}/bin"])
 
 
 def GenTests(api):
