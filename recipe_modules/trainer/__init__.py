@@ -14,6 +14,7 @@ DEPS = [
     "tensorflow",
     "toolkit",
     "recipe_engine/cipd",
+    "recipe_engine/context",
     "recipe_engine/file",
     "recipe_engine/properties",
     "recipe_engine/raw_io",

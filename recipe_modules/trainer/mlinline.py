@@ -114,14 +114,16 @@ class Mlinline(Trainer):
         baseline = self._work_dir / "trained_code"
         # Only the plugin keeps a policy out of hot code, so then both sides do without it.
         clang = self._codebase.is_profiled and f"{self.clang}/bin/clang"
-        self._run(
-            "record trained code",
-            "diff baseline",
-            corpus.dir,
-            out=baseline,
-            policy=file,
-            clang=clang,
-        )
+        # A package holds the model alone, so the plugin must not overrule it with a safety rule.
+        with self._m.context(env={"MLINLINE_WITHOUT_RULES": "1"}):
+            self._run(
+                "record trained code",
+                "diff baseline",
+                corpus.dir,
+                out=baseline,
+                policy=file,
+                clang=clang,
+            )
         comparison = self._run(
             "compare compiled model",
             "diff check",

@@ -22,7 +22,7 @@ BUILDERS: dict[str, dict[str, Any]] = {
     PROD: DEMO | {"rounds": 0},
     CI: DEMO | {"rounds": 2},
     "try/clang-ml-training": DEMO,
-    "prod/clang-ml-training-lto": {"rounds": 0},
+    "prod/clang-ml-training-lto": DEMO | {"rounds": 0},
     "ci/clang-ml-training-lto": DEMO | {"rounds": 2},
     "try/clang-ml-training-lto": DEMO,
 }

@@ -42,6 +42,9 @@ def GenTests(api):
         api.properties(budget_s=60, rounds=2, seed=5),
         runs("train.train", "--budget=60", "--rounds=2", "--llvm=/llvm", "--seed=5"),
         runs("generate.compare compiled model", f"--package={work_dir}/inliner_model/linux-amd64"),
+        api.post_check(
+            expect.StepEnvContains, "generate.record trained code", {"MLINLINE_WITHOUT_RULES": "1"}
+        ),
         runs("made", "6", "clang version 22.1.8"),
     )
     yield case("no_rounds", api.properties(rounds=0), runs("train.train", "--rounds=0"))
