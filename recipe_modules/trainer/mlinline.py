@@ -12,6 +12,7 @@ _POLICY_FILE = "policy.safetensors"
 # The programs of LLVM that the toolkit calls. Fuchsia's distribution has only some of them.
 _LLVM_TOOLS = (
     "llvm-ar",
+    "llvm-config",
     "llvm-cxxfilt",
     "llvm-dis",
     "llvm-nm",
@@ -51,8 +52,11 @@ class Mlinline(Trainer):
         return _STOCK_CLANG
 
     def _extract_corpus(self, folder: Path) -> None:
-        databases = self._codebase.build(self.clang)
-        self._say(f"{self._run('extract ir', 'corpus', *databases, out=folder)['modules']} modules")
+        builds = self._codebase.build(self.clang)
+        made = self._run(
+            "extract ir", "corpus", *builds, out=folder, binary=self._codebase.programs
+        )
+        self._say(f"{made['modules']} modules, for the stage {made['stage']}")
 
     def _trace(self, corpus: Corpus, folder: Path) -> Path:
         file = folder / "default_trace.npz"
@@ -110,14 +114,16 @@ class Mlinline(Trainer):
         baseline = self._work_dir / "trained_code"
         # Only the plugin keeps a policy out of hot code, so then both sides do without it.
         clang = self._codebase.is_profiled and f"{self.clang}/bin/clang"
-        self._run(
-            "record trained code",
-            "diff baseline",
-            corpus.dir,
-            out=baseline,
-            policy=file,
-            clang=clang,
-        )
+        # A package holds the model alone, so the plugin must not overrule it with a safety rule.
+        with self._m.context(env={"MLINLINE_WITHOUT_RULES": "1"}):
+            self._run(
+                "record trained code",
+                "diff baseline",
+                corpus.dir,
+                out=baseline,
+                policy=file,
+                clang=clang,
+            )
         comparison = self._run(
             "compare compiled model",
             "diff check",
