@@ -6,7 +6,7 @@ from mlinline.corpus import extract
 
 
 @pytest.fixture
-def corpus_of(toolchain, tmp_path):
+def corpus_of(context, tmp_path):
     """Makes a corpus of the given sources, in a folder of the given name."""
 
     def make(folder, sources, *flags):
@@ -23,6 +23,6 @@ def corpus_of(toolchain, tmp_path):
             for name in sources
         ]
         (root / "compile_commands.json").write_text(json.dumps(database))
-        return extract.extract([root], root / "corpus", toolchain, jobs=2)[0]
+        return extract.extract([root], root / "corpus", context)[0]
 
     return make

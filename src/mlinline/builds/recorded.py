@@ -24,7 +24,9 @@ _NEED_LLDS_PIPELINE = (
     *("-fsanitize=", "-fwhole-program-vtables", "-fvirtual-function-elimination", "-fprofile-"),
     *("-fcs-profile-", "--lto-newpm-passes", "-fopenmp", "-funified-lto"),
 )
+# Code that a script places can depend on the compile's inlining without failing to link.
 _NEED_PASSES = (
+    *("-T", "--script"),
     "-ffat-lto-objects",
     "-fsanitize",
     "--coverage",

@@ -1,5 +1,6 @@
 """Chooses the stage to train for, by measuring each in real links."""
 
+from mlinline.support import MlinlineError
 from collections.abc import Sequence
 
 from mlinline.builds.build import Build
@@ -17,6 +18,12 @@ def best_stage(build: Build, names: Sequence[str], start: Policy | None) -> Stag
         return start.stage  # Its call sites exist only there.
     sizes = {}
     for stage in stages:
-        sizes[stage] = build.size(names, following(context.toolchain, for_stage(start, stage)))
-        context.progress.note(f"Untrained, {stage.title} gives {sizes[stage]:,} bytes")
-    return min(stages, key=sizes.__getitem__)
+        try:
+            sizes[stage] = build.size(names, following(context.toolchain, for_stage(start, stage)))
+        except MlinlineError:
+            if stage is stages[0]:
+                raise
+            context.progress.note(f"The program does not build as {stage.title}")
+        else:
+            context.progress.note(f"Untrained, {stage.title} gives {sizes[stage]:,} bytes")
+    return min(sizes, key=sizes.__getitem__)
