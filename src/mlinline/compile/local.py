@@ -3,6 +3,7 @@
 import contextlib
 import multiprocessing
 import os
+import pickle
 import queue
 import shutil
 import tempfile
@@ -35,9 +36,9 @@ def _serve(pipe: Connection, scratch: str) -> None:
     watcher.start()
     with contextlib.suppress(EOFError, OSError):
         while True:
-            arguments = pipe.recv()
+            request = pipe.recv_bytes()
             try:
-                answer: Any = perform(*arguments)
+                answer: Any = perform(*pickle.loads(request))
             except Exception as error:
                 answer = error
             pipe.send(answer)

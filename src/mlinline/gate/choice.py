@@ -1,12 +1,12 @@
 """Chooses the stage to train for, by measuring each in real links."""
 
-from mlinline.support import MlinlineError
 from collections.abc import Sequence
 
 from mlinline.builds.build import Build
 from mlinline.compile import following
 from mlinline.model import Policy, Stage
 from mlinline.model.policy import for_stage
+from mlinline.support import MlinlineError
 
 
 def best_stage(build: Build, names: Sequence[str], start: Policy | None) -> Stage:

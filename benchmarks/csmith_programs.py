@@ -1,0 +1,63 @@
+"""Checks that random programs print the same with a policy as without. The policies take turns.
+
+    PYTHONPATH=src "$(python3 tools/bootstrap.py toolkit)" benchmarks/csmith_programs.py
+
+Needs Debian's csmith and libcsmith-dev. A program that runs too long at -Oz is left out.
+"""
+
+import argparse
+import sys
+import tempfile
+from collections import Counter
+from functools import partial
+from pathlib import Path
+
+from safety import policies
+
+from mlinline.compile import following
+from mlinline.support import process
+from mlinline.toolchain import llvm
+
+PLAIN_CPU_S, POLICY_CPU_S = 1, 30
+OUTCOMES = ("print the same from other code", "have the same code", "differ", "left out")
+OTHER_CODE, SAME_CODE, WRONG, LEFT_OUT = OUTCOMES
+
+
+def compare(toolchain: llvm.Toolchain, turns: list[list[str]], seed: int) -> str:
+    """One of OUTCOMES."""
+    with tempfile.TemporaryDirectory() as name:
+        scratch = Path(name)
+
+        def run(flags: list[str], cpu_s: int) -> tuple[int, str, bytes]:
+            argv = [str(toolchain.clang), "-Oz", "-w", "-I/usr/include/csmith", "-fuse-ld=lld"]
+            process.run([*argv, *flags, "a.c"], f"seed {seed} does not build.", cwd=scratch)
+            done = process.attempt(["prlimit", f"--cpu={cpu_s}", scratch / "a.out"])
+            return done.returncode, done.stdout, (scratch / "a.out").read_bytes()
+
+        process.run(["csmith", "--seed", str(seed), "-o", "a.c"], "install csmith.", cwd=scratch)
+        plain = run([], PLAIN_CPU_S)
+        if plain[0]:
+            return LEFT_OUT
+        ours = run(turns[seed % len(turns)], POLICY_CPU_S)
+    if ours[:2] != plain[:2]:
+        print(f"Seed {seed}: {ours[:2]} with a policy, and {plain[:2]} without", flush=True)
+        return WRONG
+    return SAME_CODE if ours == plain else OTHER_CODE
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
+    parser.add_argument("--seeds", type=int, default=500, help="programs to compare")
+    wanted, toolchain = parser.parse_args().seeds, llvm.find()
+    turns = [following(toolchain, policy).line for policy in policies.on_trial().values()]
+    counts: Counter[str] = Counter()
+    while missing := wanted - (counts.total() - counts[LEFT_OUT]):
+        seeds = range(counts.total() + 1, counts.total() + 1 + missing)
+        work = partial(compare, toolchain, turns)
+        counts.update(process.in_parallel(work, seeds, process.default_jobs()))
+    print(", ".join(f"{counts[outcome]} {outcome}" for outcome in OUTCOMES))
+    sys.exit(1 if counts[WRONG] or not counts[OTHER_CODE] else 0)
+
+
+if __name__ == "__main__":
+    main()
