@@ -2,7 +2,7 @@
 
     PYTHONPATH=src "$(python3 tools/bootstrap.py toolkit)" benchmarks/by_hand.py --out out/by-hand
 
-Each project is built by hand, then under `mlinline record`, and then by hand with the printed
+Each project is built under `mlinline record`, judged, and built again by hand with the printed
 flags. It needs Debian's make, meson, generate-ninja, gcc-arm-none-eabi, libnewlib-arm-none-eabi
 and libstdc++-arm-none-eabi-newlib.
 """
@@ -10,7 +10,6 @@ and libstdc++-arm-none-eabi-newlib.
 import argparse
 import json
 import os
-import resource
 import shlex
 import shutil
 import sys
@@ -116,19 +115,18 @@ PROJECTS = {
 }
 
 
-def timed(argv: Sequence[str | Path], source: Path) -> tuple[float, float]:
-    """Seconds on the clock, and of the CPU."""
-    before, began = resource.getrusage(resource.RUSAGE_CHILDREN), time.monotonic()
+def timed(argv: Sequence[str | Path], source: Path) -> float:
+    began = time.monotonic()
     process.run(argv, "the build failed.", cwd=source)
-    after = resource.getrusage(resource.RUSAGE_CHILDREN)
-    return time.monotonic() - began, sum(after[:2]) - sum(before[:2])
+    return time.monotonic() - began
 
 
 def measure(name: str, project: Project, out: Path, repeats: int) -> str:
+    """A row of the table of times, or with no `repeats` of that of sizes."""
     source = sample.unpack(project.sdist, out / name / "source", LOG)
     recording = out / name / "recording"
 
-    def build(flags: list[str], *wrapper: str | Path) -> tuple[float, float]:
+    def build(flags: list[str], *wrapper: str | Path) -> float:
         configure, command = project.steps(source, flags)
         shutil.rmtree(source / "out", ignore_errors=True)
         process.run(configure, "cannot configure.", cwd=source)
@@ -148,13 +146,17 @@ def measure(name: str, project: Project, out: Path, repeats: int) -> str:
         return [symbols.text_bytes(CONTEXT.toolchain, path) for path in paths]
 
     recorded, plain = [], []
-    for _ in range(repeats):
+    for _ in range(repeats or 1):
         recorded.append(build([], *MLINLINE, "record", "--out", recording, "--"))
-        plain.append(build([]))
+        plain += [build([])] if repeats else []
+    if repeats:
+        ours, theirs = min(recorded), min(plain)
+        return f"| {name} | {theirs:.1f} | {ours:.1f} | {ours / theirs - 1:+.0%} |"
     stamps = {path: path.lstat().st_mtime_ns for path in source.rglob("*")}
     policy.heuristic().save(out / "heuristic")
     rows, same = judge(), judge("--policy", out / "heuristic")
     untouched = stamps == {path: path.lstat().st_mtime_ns for path in source.rglob("*")}
+    build([])
     before = sizes(rows)
     build(shlex.split(str(rows[0]["flags"])))
     after = sizes(rows)
@@ -164,10 +166,8 @@ def measure(name: str, project: Project, out: Path, repeats: int) -> str:
         all(r["baseline_bytes"] == r["policy_bytes"] for r in same),
         untouched,
     ]
-    slower = [min(row[i] for row in recorded) / min(row[i] for row in plain) - 1 for i in (0, 1)]
     cells = [name, project.system, str(len(rows)), f"{sum(before):,}", f"{sum(after):,}"]
     cells += ["yes" if each else "**NO**" for each in checks]
-    cells += [f"{min(plain)[0]:.1f}", *(f"{each:+.0%}" for each in slower)]
     return f"| {' | '.join(cells)} |"
 
 
@@ -175,12 +175,14 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("--out", type=Path, required=True)
     parser.add_argument("--only", nargs="+", choices=PROJECTS, default=PROJECTS)
-    parser.add_argument("--repeats", type=int, default=3, help="of the timed builds")
+    parser.add_argument(
+        "--time", type=int, default=0, metavar="N", help="only time N builds of each"
+    )
     options = parser.parse_args()
     os.environ.update(CC=str(CONTEXT.toolchain.clang), CXX=str(CONTEXT.toolchain.clangxx))
     rows = []
     for name in options.only:
-        rows.append(measure(name, PROJECTS[name], options.out.resolve(), options.repeats))
+        rows.append(measure(name, PROJECTS[name], options.out.resolve(), options.time))
         print(rows[-1], flush=True)
     sys.exit(any("**NO**" in row for row in rows))
 

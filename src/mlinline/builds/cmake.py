@@ -49,7 +49,9 @@ class Cache:
                 "`mlinline record --out DIR -- COMMAND`, with CMake, or with `mlinline build`."
             )
         text = os.fsdecode(files.as_utf8(limits.read_bytes(folder / _CACHE)))
-        rows = re.findall(r'(?m)^"?([^#/\s"][^:="\n]*)"?:(\w+)=(.*?)\r?$', text)
+        rows = re.findall(
+            r'(?m)^"?([^#/\s"][^:="\n]*)"?:(\w+)=(.*?)[ \t]*$', "\n".join(text.splitlines())
+        )
         cache = Cache(folder, {name: (kind, value) for name, kind, value in rows})
         if not cache["CMAKE_HOME_DIRECTORY"] or not (cache.source / "CMakeLists.txt").is_file():
             raise MlinlineError(

@@ -202,7 +202,7 @@ def load(root: Path) -> Recording:
 def _text(value: object) -> str:
     if not isinstance(value, str) or "\0" in value:
         raise ValueError(f"{value!r:.40} is not text")
-    return value
+    return os.fsdecode(value.encode(errors="surrogateescape"))  # The same bytes in any locale.
 
 
 def _texts(values: Any) -> list[str]:

@@ -29,7 +29,9 @@ class Format:
         return {self.key: self.version}
 
     def check(self, stored: Mapping[str, Any], place: Path) -> None:
-        if (version := stored[self.key]) not in range(1, self.version + 1):
+        if isinstance(version := stored[self.key], str):
+            raise ValueError(f"its {self.key} is text, and not a number")
+        if version not in range(1, self.version + 1):
             raise MlinlineError(
                 f"{place} has {self.name} format {version}, and this mlinline reads up to format "
                 f"{self.version}. Upgrade mlinline."
