@@ -10,6 +10,7 @@ and libstdc++-arm-none-eabi-newlib.
 import argparse
 import json
 import os
+import re
 import shlex
 import shutil
 import sys
@@ -51,7 +52,12 @@ def lua(source: Path, flags: list[str]) -> Steps:
 
 
 def pkgconf(source: Path, flags: list[str]) -> Steps:
-    own = f"-Dc_args={shlex.join(['-Oz', *flags])}"
+    """The flags go into the project's file, as docs/gate.md says."""
+    start = re.compile(r"(?m)^(add_project_arguments.*# Ours\n)?(?=cc = )")
+    line = f"add_project_arguments({flags}, language: 'c') # Ours\n"
+    file = source / "meson.build"
+    file.write_text(start.sub(lambda _: line, file.read_text(), count=1))
+    own = "-Dc_args=-Oz"
     return ["meson", "setup", "out", "--buildtype=plain", own], ["ninja", JOBS, "-C", "out"]
 
 
