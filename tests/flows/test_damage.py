@@ -64,8 +64,10 @@ def test_each_damaged_file_gives_one_clear_message(data, tmp_path, sample, name,
     for file in sorted(filter(Path.is_file, path.glob(pattern))) if pattern else [path]:
         good = file.read_bytes()
         damages = [b"", good[:3], rng.randbytes(len(good)), b"[]", b"{}", b"null"]
-        # Only Clang can tell that bitcode or a command is cut short, and that sets it aside.
-        if file.suffix not in (".bc", ".cmd"):
+        # Only Clang can tell that bitcode is damaged or a command cut short, and that sets it aside.
+        if file.suffix == ".bc":
+            damages = [b""]
+        elif file.suffix != ".cmd":
             damages += [good[: rng.randrange(len(good) - 2)] for _ in range(5)]
         for content in damages:
             file.write_bytes(content)

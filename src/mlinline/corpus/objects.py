@@ -10,7 +10,6 @@ from pathlib import Path
 
 from mlinline.corpus import command, driver
 from mlinline.corpus.skips import Skip, first_error
-from mlinline.corpus.store import BITCODE_MAGIC
 from mlinline.corpus.units import Unit, unique_names
 from mlinline.support import Limits, MlinlineError, files, limits, process
 from mlinline.toolchain import Toolchain
@@ -19,6 +18,7 @@ _ARCHIVES = (".a", ".lib")
 SUFFIXES = (".o", ".obj", ".bc", *_ARCHIVES)
 TOO_NEW = "bitcode from a newer LLVM"
 
+_BITCODE_MAGIC = (b"BC\xc0\xde", b"\xde\xc0\x17\x0b")  # The second is Apple's wrapper.
 _MACH_O_MAGIC = (b"\xcf\xfa\xed\xfe", b"\xce\xfa\xed\xfe")
 
 
@@ -85,7 +85,7 @@ def _read(path: Path, toolchain: Toolchain) -> Unit:
         return _unreadable("it is empty")
     with tempfile.TemporaryDirectory(prefix="mlinline-") as scratch:
         bitcode = Path(scratch, "module.bc")
-        if data[:4] in BITCODE_MAGIC:
+        if data[:4] in _BITCODE_MAGIC:
             files.put(bitcode, data)
         else:
             line = _dump_sections(path, data[:4] in _MACH_O_MAGIC, bitcode, toolchain)
@@ -111,7 +111,7 @@ def _dump_sections(path: Path, mach_o: bool, bitcode: Path, toolchain: Toolchain
         if done.returncode and "not found" not in done.stdout:
             limits.require_space(done.stdout)
             _unreadable(first_error(done.stdout))
-    if not bitcode.exists() or bitcode.read_bytes()[:4] not in BITCODE_MAGIC:
+    if not bitcode.exists() or bitcode.read_bytes()[:4] not in _BITCODE_MAGIC:
         raise Skip("no embedded bitcode", "build with -Xclang -fembed-bitcode=all")
     return line.read_bytes() if line.exists() else b""
 

@@ -20,7 +20,6 @@ _FORMAT = Format("corpus", "Extract it again with `mlinline corpus`.", version=2
 # MLGO's tools refuse to combine corpora whose descriptions differ, so our facts stand apart.
 _OURS = "mlinline.json"
 _LINK_OPTIONS = ("gc_sections", "icf", "dynamic")
-BITCODE_MAGIC = (b"BC\xc0\xde", b"\xde\xc0\x17\x0b")  # The second is Apple's wrapper.
 _PROFILE = re.compile(r"profiles/[0-9a-f]{64}")
 
 Completer = Callable[[Path, Sequence[str]], Sequence[str]]
@@ -231,9 +230,8 @@ def _programs(root: Path, complete: Completer | None) -> tuple[Program, ...]:
 
 def _module(root: Path, name: str, override: Any, complete: Completer | None) -> Module:
     bitcode = limits.member(root, f"{name}.bc")
-    with bitcode.open("rb") as stream:
-        if stream.read(4) not in BITCODE_MAGIC:
-            raise ValueError(f"{name}.bc is empty or is not bitcode")
+    if not bitcode.stat().st_size:  # Clang would take it for a module with no code.
+        raise ValueError(f"{name}.bc is empty")
     if override is None:
         line = limits.member(root, f"{name}.cmd").read_bytes()
         words = os.fsdecode(line).rstrip("\0").split("\0")
