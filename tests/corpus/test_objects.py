@@ -126,7 +126,8 @@ def test_thinlto_is_trained_at_link_time(cli, data, tree, toolchain, tmp_path):
         "evaluate", build, "--policy", tmp_path / "shipped", "--out", tmp_path / "alone"
     )
     assert report["policy_bytes"] < alone["policy_bytes"]
-    assert report["training"]["best_round"] == 1
+    start, fitted = (point["estimate"]["policy_bytes"] for point in report["training"]["curve"])
+    assert report["training"]["labels"] > 100 and fitted != start
 
     # With lld's cache, another policy is asked again, and the same one is not.
     Policy.load(report["policy"]).save(tmp_path / "first")

@@ -64,7 +64,7 @@ def test_each_damaged_file_gives_one_clear_message(data, tmp_path, sample, name,
     for file in sorted(filter(Path.is_file, path.glob(pattern))) if pattern else [path]:
         good = file.read_bytes()
         damages = [b"", good[:3], rng.randbytes(len(good)), b"[]", b"{}", b"null"]
-        # Only Clang can tell that bitcode is damaged or a command cut short, and that sets it aside.
+        # Only Clang can tell damaged bitcode or a short command, and the module is set aside.
         if file.suffix == ".bc":
             damages = [b""]
         elif file.suffix != ".cmd":

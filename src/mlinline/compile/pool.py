@@ -8,8 +8,6 @@ from collections.abc import Callable, Sequence
 from concurrent import futures
 from typing import Any, NamedTuple, Protocol, TypeVar
 
-import threadpoolctl
-
 from mlinline.compile.rollout import Session
 from mlinline.compile.server import CompileError, Compiler
 from mlinline.corpus import Module
@@ -89,6 +87,8 @@ _HELD = _Held()
 
 def perform(task: Task, compiler: Compiler, module: Module, order: Any) -> tuple[Any, float]:
     """Return the task's result or Clang's failure, and the CPU seconds that it took."""
+    import threadpoolctl  # Late: only workers need it.
+
     started_s, keep = _HELD.cpu_s, False
     try:
         # Idle BLAS threads spin, on cores that Clang needs.
