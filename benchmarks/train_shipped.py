@@ -44,11 +44,13 @@ def combined(programs: Sequence[Program], out: Path, name: str) -> store.Corpus:
     return extract.extract(corpora, out / name, CONTEXT)[0]
 
 
-def stamp(file: Path, programs: Sequence[Program], summary: Summary) -> None:
+def stamp(
+    file: Path, programs: Sequence[Program], summary: Summary, script: str = "train_shipped.py"
+) -> None:
     policy = Policy.load(file)
     origin = {
         "stage": "shipped",
-        "command": "python benchmarks/train_shipped.py --out DIR",
+        "command": f"python benchmarks/{script} --out DIR",
         "programs": {each.name: f"{each.sdist.name} {each.sdist.version}" for each in programs},
     }
     replace(policy, provenance={**policy.provenance, **origin}).save(file)

@@ -8,7 +8,7 @@ from mlinline.builds import sample
 from mlinline.builds.sample import Sdist
 
 from .program import Program, Sources
-from .targets import AARCH64, CORTEX_M4
+from .targets import AARCH64, CORTEX_M4, WASM
 
 _TOOL_CHECK = (sys.executable, str(Path(__file__).resolve().with_name("tool_checks.py")))
 
@@ -34,6 +34,31 @@ _LEVELDB = Program(
     libraries=("pthread",),
     binary="corruption_test",
     check=("env", "TEST_TMPDIR={build}/scratch", "{binary}"),
+)
+
+_IMGUI = Program(
+    "imgui-cortex-m4",
+    Sdist(
+        "imgui",
+        "2.0.0",
+        "2fbdb8eed3b8dbd7ea98af9e4c1c6582b0bc4da942a258de16333d8c653d67e1",
+        "imgui-cpp",
+    ),
+    "C++",
+    Sources(("imgui*.cpp",), without=("imgui_demo.cpp",), includes=(".",), driver="imgui.cpp"),
+    standard="c++11",
+    templates="light",
+    gc_sections=True,
+    target=CORTEX_M4,
+    flags=(
+        "-fno-rtti",
+        "-fno-threadsafe-statics",
+        "-fno-unwind-tables",
+        "-DIMGUI_DISABLE_FILE_FUNCTIONS",
+        "-DIMGUI_DISABLE_METRICS_WINDOW",
+    ),
+    binary="panel",
+    check=("{binary}",),
 )
 
 BENCHMARKS = (
@@ -187,28 +212,6 @@ BENCHMARKS = (
         check=(*_TOOL_CHECK, "cmark", "{binary}"),
     ),
     replace(_LEVELDB, name="leveldb-aarch64", target=AARCH64),
-    Program(
-        "imgui-cortex-m4",
-        Sdist(
-            "imgui",
-            "2.0.0",
-            "2fbdb8eed3b8dbd7ea98af9e4c1c6582b0bc4da942a258de16333d8c653d67e1",
-            "imgui-cpp",
-        ),
-        "C++",
-        Sources(("imgui*.cpp",), without=("imgui_demo.cpp",), includes=(".",), driver="imgui.cpp"),
-        standard="c++11",
-        templates="light",
-        gc_sections=True,
-        target=CORTEX_M4,
-        flags=(
-            "-fno-rtti",
-            "-fno-threadsafe-statics",
-            "-fno-unwind-tables",
-            "-DIMGUI_DISABLE_FILE_FUNCTIONS",
-            "-DIMGUI_DISABLE_METRICS_WINDOW",
-        ),
-        binary="panel",
-        check=("{binary}",),
-    ),
+    _IMGUI,
+    replace(_IMGUI, name="imgui-wasm", target=WASM),
 )

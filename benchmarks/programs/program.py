@@ -2,7 +2,7 @@
 
 import shlex
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
 
@@ -49,6 +49,7 @@ class Program:
     templates: Literal["", "light", "STL", "heavy"] = ""
     gc_sections: bool = False
     icf: bool = False
+    lto: str = ""  # The value of -flto=.
     level: Literal["-Oz", "-Os", "-O2"] = "-Oz"
     target: Target = HOST
     conda: bool = False  # Meant for conda-forge's toolchain, whose libstdc++ is newer.
@@ -70,13 +71,18 @@ class Program:
         folding = ["-fuse-ld=lld", "-Wl,--icf=all"]
         return ["-Wl,--gc-sections"] * self.gc_sections + folding * self.icf
 
+    def tight(self, lto: str) -> "Program":
+        """As size-minded teams build it."""
+        flags = (*self.flags, "-fvisibility=hidden")
+        return replace(self, gc_sections=True, icf=self.target.folds, lto=lto, flags=flags)
+
     def prepare(self, source: Path, progress: Progress = SILENT) -> Project:
         """Unpack the source at `source`."""
         source = sample.unpack(self.sdist, source, progress)
         target = self.target.flags()
         # __FILE__ would otherwise make the size depend on where the sources are.
         common = [f"-ffile-prefix-map={source}/=", f"-ffile-prefix-map={DRIVERS}/=", "-w"]
-        common += [*target.compile, *self.flags]
+        common += [*target.compile, *self.flags, *[f"-flto={self.lto}"] * bool(self.lto)]
         link = [*target.link, *self.link_flags]
         if self.gc_sections or self.icf:
             common.append("-ffunction-sections")

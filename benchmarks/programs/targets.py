@@ -26,6 +26,7 @@ class Target:
     flags: Callable[[], Flags]  # Called late: it may ask the cross toolchain for its folders.
     runner: tuple[str, ...] = ()  # Goes before a binary's path to run it.
     debian_packages: tuple[str, ...] = ()
+    folds: bool = True  # Its linker has --icf.
 
 
 def _cross(system: str, processor: str, triple: str) -> tuple[str, ...]:
@@ -72,6 +73,20 @@ def _cortex_m4() -> Flags:
     )
 
 
+def _wasm() -> Flags:
+    return Flags(cmake=_cross("Generic", "wasm32", "wasm32-wasi"), link=("--no-wasm-opt",))
+
+
+WASM = Target(
+    "WebAssembly",
+    _wasm,
+    runner=("node", "--no-warnings", str(DRIVERS / "wasi.mjs")),
+    debian_packages=(
+        *("wasi-libc", "libclang-rt-22-dev-wasm32", "libc++-22-dev-wasm32"),
+        *("libc++abi-22-dev-wasm32", "lld-22", "nodejs"),
+    ),
+    folds=False,
+)
 HOST = Target("x86-64", Flags)
 AARCH64 = Target(
     "aarch64",

@@ -49,7 +49,7 @@ class Project(Codebase):
         self.build(clang)
         self._clang = clang
         out, props = self._m.infra.work_dir / "evaluation", self._props
-        verdict = self._gate(policy_dir, out, corpus=corpus_dir)
+        verdict = self._gate(policy_dir, out, corpus=corpus_dir, as_package=not self.is_profiled)
         verdict.report = archive_report(self._m, out)
         if self._m.infra.on_builder:
             # The flags name a file in the builder's cache, which no reader can reach.

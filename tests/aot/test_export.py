@@ -1,6 +1,7 @@
 """The SavedModel and TFLite, and the recipe's XLA step on that SavedModel."""
 
 import json
+import re
 import shutil
 import subprocess
 import sys
@@ -9,7 +10,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from mlinline import Policy
+from mlinline import FEATURES, Policy
 from mlinline.aot import package
 from mlinline.aot.reference import Reference
 from mlinline.toolchain import plugin
@@ -58,6 +59,14 @@ def test_the_recipes_xla_step_gives_a_model_that_decides_the_same(
     features = Reference.load(generated[0] / host / package.REFERENCE).features
     expected = Policy.load(demo_policy).decide(features)
     assert np.array_equal(decisions_of(tmp_path / "decide", features), expected)
+
+
+def test_tosa_decides_as_the_policy_through_emitc(cli, demo_policy, demo_trace, tmp_path):
+    options = ["--policy", demo_policy, "--trace", demo_trace, "--rows=50000", "--format=tosa"]
+    report = cli.json("export", *options, "--out", tmp_path / "out")
+    assert (report["rows"], report["mismatches"]) == (50_000, {"tosa": 0})
+    text = (tmp_path / "out/model.mlir").read_text()
+    assert re.findall(r'index_path = \["(\w+)', text) == [*FEATURES, "inlining_decision"]
 
 
 def test_a_python_without_tensorflow_is_refused(cli, demo_policy, tmp_path):

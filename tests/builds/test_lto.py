@@ -13,7 +13,7 @@ from mlinline.compile.local import LocalPool
 from mlinline.corpus import extract, store
 from mlinline.linkmodel.atoms import FUNCTION
 from mlinline.model import Stage
-from mlinline.model.policy import for_stage
+from mlinline.model.policy import for_stage, never
 from mlinline.support import SILENT
 from mlinline.toolchain import symbols
 from mlinline.train import counterfactual, scoreboard, tune
@@ -146,3 +146,28 @@ def test_fat_objects_native_objects_and_cfi(user, cli, context, toolchain, own, 
     if "cfi" in own:
         for_stage(Policy.shipped(), Stage.FULL_LINK_OZ).save(file := user.out / "other")
         assert "CFI" in cli.refusal("evaluate", user.recording, "--out", user.out, "--policy", file)
+
+
+def test_the_link_knows_which_functions_are_twins(
+    cli, tree, toolchain, context, compiler, tmp_path
+):
+    shapes = {"a": 7, "b": 7, "c": 9}
+    lines = ["volatile int v;"]
+    for name, n in shapes.items():
+        lines.append(f"int leaf_{name}(int x) {{ v = x; v = {n}; return v * x; }}")
+        top = f"int leaf_{name}(int); int top_{name}(int x) {{ return leaf_{name}(x) + 1; }}"
+        tree.write({f"{name}.c": top})
+    calls = " + ".join(f"top_{name}(n) + top_{name}(n + 1)" for name in shapes)
+    main = (
+        f"int top_a(int), top_b(int), top_c(int); int main(int n, char **v) {{ return {calls}; }}"
+    )
+    tree.write({"leaves.c": "\n".join(lines), "main.c": main})
+    argv = [toolchain.clang, *TIGHT, "-flto", "a.c", "b.c", "c.c", "leaves.c", "main.c"]
+    cli("record", "--out", tmp_path / "recording", *argv, cwd=tree.root)
+    cli("corpus", tmp_path / "recording", "--out", tmp_path / "corpus")
+    with Session.open(compiler, store.load(tmp_path / "corpus").modules[0]) as session:
+        rows = session.compile(never()).decisions
+        found = {session.labels[row["callee"]]: tuple(row["features"][-3:]) for row in rows}
+    # The callee's twins, its uses after folding, and the caller's twins.
+    assert found["leaf_a"] == found["leaf_b"] == (1, 1, 1) and found["leaf_c"] == (0, 1, 0)
+    assert found["top_a"] == (1, 4, 0) and found["top_c"] == (0, 2, 0)

@@ -1,5 +1,7 @@
 """Builds of every kind, recorded and replayed."""
 
+import contextlib
+import itertools
 import json
 import os
 import shlex
@@ -12,7 +14,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from mlinline import MlinlineError, Policy
-from mlinline.builds import archives, recording
+from mlinline.builds import archives, recording, tracer
 from mlinline.corpus import store
 from mlinline.model.policy import heuristic
 from mlinline.toolchain import symbols
@@ -266,3 +268,28 @@ def test_advice_gives_the_sizes_of_builds_by_hand(user, make, cli):
     ):
         user.tree.run(*make, f"MORE={flags}")
         assert symbols.text_bytes(user.toolchain, user.tree.root / "one") == advice[f"{size}_bytes"]
+
+
+def test_an_interruption_at_any_event_ends_the_trace(monkeypatch):
+    class Quiet:
+        def executes(self, pid, parent):
+            return True
+
+        reads = exits = lambda *arguments: None
+
+    def interrupting(pid, options):
+        found = waitpid(pid, options)
+        if next(events) == at:
+            raise KeyboardInterrupt
+        return found
+
+    waitpid = os.waitpid
+    monkeypatch.setattr(tracer.os, "waitpid", interrupting)
+    # With another child, a wait for what has already been told would never return.
+    with subprocess.Popen(["cat"], stdin=subprocess.PIPE):
+        for at in itertools.count(1):
+            events = itertools.count()
+            with contextlib.suppress(KeyboardInterrupt):
+                assert tracer.run(["sh", "-c", "/bin/true; exit 3"], {}, 2, Quiet()) == 3
+                break
+    assert at > 6

@@ -10,7 +10,7 @@ import typer
 
 from mlinline import Policy
 from mlinline.builds.cmake import Project
-from mlinline.cli.common import app
+from mlinline.cli import loaded
 from mlinline.corpus import store
 from mlinline.model.stage import Stage
 from mlinline.profile import supplement
@@ -21,7 +21,7 @@ RELEASED = json.loads((ROOT / "tests/data/formats/interface-1.json").read_text()
 
 def test_every_released_command_and_option_is_there():
     for name, released in RELEASED["commands"].items():
-        command = typer.main.get_command(app)
+        command = typer.main.get_command(loaded())
         for word in name.split():
             command = command.commands[word]
         assert set(released["options"]) <= {o for each in command.params for o in each.opts}, name

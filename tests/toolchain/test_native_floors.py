@@ -15,3 +15,8 @@ def test_native_code_includes_only_from_the_floors_below():
     for path in plugin.SOURCES.rglob("*.[ch]*"):
         included = set(re.findall(r'#include "([^/"]+)', path.read_text())) - {"llvm"}
         assert included <= MAY_INCLUDE[path.parent.name], path
+
+
+def test_one_file_holds_the_differences_between_releases():
+    asking = [p.name for p in plugin.SOURCES.rglob("*.[ch]*") if "#if LLVM_" in p.read_text()]
+    assert asking == ["Versions.h"]

@@ -1,14 +1,17 @@
+import os
 import shlex
 import shutil
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
 from mlinline import Policy
 from mlinline.builds import sample
-from mlinline.compile.flags import following
+from mlinline.compile.flags import following, without_policy
+from mlinline.model import Stage
 from mlinline.toolchain import build_tools
 
 ROOT = Path(__file__).parents[2]
@@ -32,6 +35,43 @@ def test_an_unsuitable_llvm_is_refused_or_passed_over(cli, tmp_path_factory, tmp
     said = cli("doctor", env=bare).stdout
     assert "it is LLVM 14" in said and "--install" in said
     assert not any(tmp_path.iterdir())
+
+
+def newer_llvm(prefix, toolchain, script):
+    """Ours, behind a script that calls itself release 99."""
+    (prefix / "bin").mkdir(parents=True)
+    (prefix / "include").symlink_to(toolchain.prefix / "include")
+    for name in ("llvm-dis", "llvm-size"):
+        (prefix / "bin" / name).symlink_to(toolchain.tool(name))
+    for name in ("clang", "clang++"):
+        banner = '[ "$1" = --version ] && echo clang version 99.0.0 && exit'
+        (prefix / "bin" / name).write_text(
+            f"#!/bin/bash\n{banner}\nCC={toolchain.tool(name)}\n{script}"
+        )
+        (prefix / "bin" / name).chmod(0o755)
+    return prefix
+
+
+def test_a_newer_llvm_is_tried_and_its_fault_is_named(cli, toolchain, tmp_path):
+    broken = newer_llvm(tmp_path / "broken", toolchain, 'exec $CC -include absent.h "$@"')
+    said = cli.refusal("flags", "--llvm", broken)
+    assert "LLVM 99.0.0: the plugin cannot be built" in said and "absent.h" in said
+    env = {"PATH": f"{broken}/bin:{os.environ['PATH']}", "MLINLINE_LLVM": ""}
+    first, second = cli("flags", env=env), cli("flags", env=env)
+    assert "Passing over" in first.stderr and not second.stderr
+    assert first.stdout == second.stdout and "/99.0.0-" not in first.stdout
+
+    script = '[ -n "$DEAF" ] && set -- "${@/-fpass-plugin=*/-w}"\nexec $CC "$@"'
+    working = newer_llvm(tmp_path / "working", toolchain, script)
+    assert "does not ask it" in cli.refusal("flags", "--llvm", working, env={"DEAF": "1"})
+    assert "/99.0.0-" in cli("flags", "--llvm", working).stdout
+
+
+def test_no_pipeline_for_size_is_named_to_llvm_23(toolchain):
+    newer = replace(toolchain, banner="clang version 23.1.0")
+    for stage in filter(lambda each: each.replaces_pipeline, Stage):
+        assert "<Oz>" in without_policy(toolchain, stage).link[0]
+        assert "<Oz>" not in without_policy(newer, stage).link[0]
 
 
 def test_the_plugin_refuses_another_llvm(toolchain, program, tmp_path):

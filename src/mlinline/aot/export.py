@@ -1,17 +1,20 @@
-"""Exports a policy for LLVM's two TensorFlow routes: a SavedModel, and TFLite beside it."""
+"""Exports a policy for the routes by which LLVM's build takes a model that is not compiled."""
 
 import tempfile
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from mlinline.aot import foreign, reference
+from mlinline.aot import foreign, reference, tosa
 from mlinline.model.features import FEATURES
 from mlinline.model.policy import MAX_ACTIVATION, Policy, require_embeddable
 from mlinline.support import files
 from mlinline.support.outputs import publish, require_replaceable
+from mlinline.toolchain import Context
 from mlinline.train.trace import Trace
 
 FORMAT_VERSION = 1
@@ -26,14 +29,23 @@ class Exported:
     mismatches: dict[str, int]
 
 
-def export(
-    policy: Policy, out: Path, python: str | None, trace: Path | None, rows: int | None, seed: int
-) -> Exported:
-    """Write `out`, unless a model read back from its files decides otherwise than the policy."""
-    require_embeddable(policy)
-    require_replaceable(out, lambda old: (old / PROVENANCE).is_file(), "an earlier export")
-    traced = Trace.load(trace).features if trace else None
-    features = reference.inputs(rows or reference.DEFAULT_ROWS, seed, traced, policy)
+Writer = Callable[[Policy, NDArray[np.int64], Path], dict[str, NDArray[np.bool_]]]
+"""Fills the folder "model" in a scratch one. Returns what each form of it decides for the rows."""
+
+
+def as_tosa(
+    context: Context, policy: Policy, features: NDArray[np.int64], scratch: Path
+) -> dict[str, NDArray[np.bool_]]:
+    text = tosa.module(policy).encode()
+    for folder in (scratch, scratch / "model"):
+        files.write_bytes(folder / tosa.FILE, text)
+    return {"tosa": tosa.decisions(scratch / tosa.FILE, features, context)}
+
+
+def as_tensorflow(
+    python: str | None, policy: Policy, features: NDArray[np.int64], scratch: Path
+) -> dict[str, NDArray[np.bool_]]:
+    """A SavedModel, and TFLite beside it."""
     arrays: dict[str, Any] = {
         "names": FEATURES,
         "features": features,
@@ -44,14 +56,23 @@ def export(
     }
     for index, layer in enumerate(policy.layers):
         arrays |= {f"weight{index}": layer.weight, f"bias{index}": layer.bias}
+    np.savez(scratch / "policy.npz", **arrays)
+    foreign.TENSORFLOW.run(python, [scratch], "TensorFlow cannot export the policy.")
+    with np.load(scratch / "decisions.npz") as decided:
+        return dict(decided)
 
+
+def export(
+    policy: Policy, out: Path, write: Writer, trace: Path | None, rows: int, seed: int
+) -> Exported:
+    """Write `out`, unless a model read back from its files decides otherwise than the policy."""
+    require_embeddable(policy)
+    require_replaceable(out, lambda old: (old / PROVENANCE).is_file(), "an earlier export")
+    traced = Trace.load(trace).features if trace else None
+    features = reference.inputs(rows, seed, traced, policy)
     with tempfile.TemporaryDirectory(prefix="mlinline-") as name:
-        scratch = Path(name)
-        np.savez(scratch / "policy.npz", **arrays)
-        foreign.TENSORFLOW.run(python, [scratch], "TensorFlow cannot export the policy.")
-        expected = policy.decide(features)
-        with np.load(scratch / "decisions.npz") as decided:
-            mismatches = {kind: int((decided[kind] != expected).sum()) for kind in decided.files}
+        decided, expected = write(policy, features, scratch := Path(name)), policy.decide(features)
+        mismatches = {kind: int((found != expected).sum()) for kind, found in decided.items()}
         if passed := not any(mismatches.values()):
             origin = {"digest": policy.digest, "training": dict(policy.provenance)}
             files.write_json(

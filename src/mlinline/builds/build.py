@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
 
+from mlinline.builds.host import Host
 from mlinline.compile import Flags
 from mlinline.corpus import command
 from mlinline.corpus.extract import Supply
@@ -58,7 +59,10 @@ class Build(Protocol):
 
     @property
     def context(self) -> Context:
-        """The command's own, with the LLVM that the build's Clang belongs to."""
+        """The command's own, with the LLVM that trains for it."""
+
+    @property
+    def host(self) -> Host: ...
 
     @property
     def programs(self) -> list[str]:

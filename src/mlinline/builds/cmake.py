@@ -168,8 +168,8 @@ def claim(out: Path, project: Project, toolchain: Toolchain, afresh: bool = Fals
         files.write_bytes(draft / _API / "query/codemodel-v2", b"")
 
 
-def build(project: Project, out: Path, context: Context) -> list[str]:
-    """Build in `out`, and return the executables and shared libraries that came of it."""
+def configured(project: Project, out: Path, context: Context) -> list[str | Path]:
+    """Configure the project in `out`, and return the command that builds it."""
     out, toolchain, progress = out.resolve(), context.toolchain, context.progress
     claim(out, project, toolchain)
     launchers = []
@@ -198,12 +198,15 @@ def build(project: Project, out: Path, context: Context) -> list[str]:
     ours = {"CC": str(toolchain.clang), "CXX": str(toolchain.clangxx)}
     process.run(configure, f"CMake cannot configure {project.source}. Check its options.", env=ours)
     clang_of(out)
-    names = [name for each in configurations(out).values() for name in each.programs]
     targets = ["--target", *project.targets] if project.targets else []
-    process.run(
-        [cmake, "--build", out, "--parallel", str(context.jobs), *targets],
-        f"{project.source} does not build with Clang {toolchain.version}.",
-    )
+    return [cmake, "--build", out, "--parallel", str(context.jobs), *targets]
+
+
+def build(project: Project, out: Path, context: Context) -> list[str]:
+    """Build in `out`, and return the executables and shared libraries that came of it."""
+    argv = configured(project, out := out.resolve(), context)
+    names = [name for each in configurations(out).values() for name in each.programs]
+    process.run(argv, f"{project.source} does not build with Clang {context.toolchain.version}.")
     _correct_database(out / database.FILE_NAME, project.flags)
     return sorted(name for name in names if (out / name).is_file())
 

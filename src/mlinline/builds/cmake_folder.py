@@ -14,7 +14,8 @@ from pathlib import Path
 
 from mlinline.builds import cmake, recorder
 from mlinline.builds.build import Needs, Remade
-from mlinline.builds.recorded import AFTER, RecordedBuild, context_for
+from mlinline.builds.host import Host
+from mlinline.builds.recorded import AFTER, RecordedBuild
 from mlinline.builds.recording import Command
 from mlinline.builds.replay import Products
 from mlinline.support import MlinlineError, process
@@ -34,7 +35,7 @@ class CMakeFolder(RecordedBuild):
         if (clang := cmake.clang_of(folder)) and re.fullmatch(
             r"clang(-\d+)?", clang.resolve().name
         ):
-            context = context_for(clang, context)
+            context = Host.of(clang, context).context
         program = shutil.which(cache["CMAKE_COMMAND"]) or str(build_tools.ensure("cmake"))
         build = ["--parallel", str(context.jobs)]
         build += ["--target", *project.targets] if project.targets else []

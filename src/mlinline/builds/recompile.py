@@ -9,9 +9,12 @@ from pathlib import Path
 
 from mlinline.builds.mirror import Mirror
 from mlinline.builds.recording import Command
+from mlinline.compile import channel
 from mlinline.compile.flags import quietly
 from mlinline.corpus import Skip, command, driver
+from mlinline.corpus.skips import first_error
 from mlinline.corpus.units import run_clang
+from mlinline.support import Limits
 
 _INPUT = re.compile(r"(--config=|-f[\w-]+=(?:[^/=]+=)?|)(/[^=]*)")
 
@@ -46,19 +49,30 @@ class Job:
                 return Job(recorded, mirror, command.without_side_files(job[1:]), assembler)
         raise Skip("not C or C++")
 
-    def run(self, arguments: Sequence[str], env: Mapping[str, str] | None = None) -> None:
+    def run(
+        self,
+        arguments: Sequence[str],
+        env: Mapping[str, str] | None = None,
+        agent: channel.Agent | None = None,
+    ) -> None:
         """Run `clang -cc1` where it sees the kept files. Raises Skip."""
         # The copies of a precompiled header's sources have other times.
         own = ["-ivfsoverlay", str(self.mirror.overlay()), "-fno-validate-pch", "-w"]
         if "-fmodules" in arguments:
             own.append(f"-fmodules-cache-path={self.mirror.root.with_name('modules')}")
         argv = [self.recorded.argv[0], *arguments, *own]
-        run_clang(argv, self.mirror.directory, self.recorded.env | dict(env or {}))
+        folder, env = self.mirror.directory, self.recorded.env | dict(env or {})
+        if not agent:
+            run_clang(argv, folder, env)
+        elif (
+            done := channel.attempt(argv, agent, folder, Limits.chosen().seconds, env)
+        ).returncode:
+            raise Skip("does not compile", first_error(done.stdout))
 
-    def make(self, out: Path, env: Mapping[str, str]) -> Counter[str]:
+    def make(self, out: Path, env: Mapping[str, str], agent: channel.Agent | None) -> Counter[str]:
         """Write the object, and return the bytes of each function's stack frame. Raises Skip."""
         frames, first = out.with_suffix(".su"), out.with_suffix(".s") if self.assembler else out
-        self.run([*self.arguments, "-stack-usage-file", str(frames), "-o", str(first)], env)
+        self.run([*self.arguments, "-stack-usage-file", str(frames), "-o", str(first)], env, agent)
         if self.assembler:
             at = self.assembler.index("-o")
             run_clang([*self.assembler[:at], "-o", out, first], self.mirror.directory)

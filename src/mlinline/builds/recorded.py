@@ -9,12 +9,13 @@ from pathlib import Path
 
 from mlinline.builds import proof, recorder, recording, relink, supply
 from mlinline.builds.build import Remade
+from mlinline.builds.host import Host
 from mlinline.builds.recording import Command, Recording
 from mlinline.builds.replay import Products, Replay
 from mlinline.compile import Flags
 from mlinline.corpus import command
 from mlinline.corpus.extract import Supply
-from mlinline.model import Stage
+from mlinline.model import Policy, Stage
 from mlinline.support import MlinlineError, files, require_replaceable
 from mlinline.toolchain import Context, llvm, symbols
 
@@ -44,8 +45,8 @@ def _is_ours(folder: Path) -> bool:
     return any((folder / name).is_file() for name in (_MARK, "mlinline-build.json"))
 
 
-def _own_context(stored: Recording, context: Context) -> Context:
-    """A plugin fits one LLVM, and the build's compiler is never exchanged for ours."""
+def _host(stored: Recording, context: Context) -> Host:
+    """The build's compiler is never exchanged for ours."""
     programs = {os.path.realpath(each.argv[0]) for each in stored.compiles}
     for program in sorted(programs | {each.argv[0] for each in stored.links}):
         if not os.path.isfile(program):
@@ -57,26 +58,14 @@ def _own_context(stored: Recording, context: Context) -> Context:
         )
     if any("-inliner-interactive-channel" in w for each in stored.compiles for w in each.argv):
         raise MlinlineError("the build runs through `mlinline launch`. Record it without that.")
-    return context_for(Path(min(programs)), context)
-
-
-def context_for(clang: Path, context: Context) -> Context:
-    """The command's context, with the LLVM that a build's Clang belongs to."""
-    prefix, banner = clang.resolve().parents[1], llvm.banner_of(clang)
-    if not context.llvm and not os.environ.get("MLINLINE_LLVM"):
-        llvm.require_usable(prefix, f"the build's compiler is {banner}")
-        return replace(context, llvm=prefix)
-    if context.toolchain.banner != banner:
-        raise MlinlineError(
-            f"the build's compiler is {banner}, but the chosen LLVM is "
-            f"{context.toolchain.banner}. Give --llvm {prefix}, or build with that one."
-        )
-    return context
+    is_wasm = any(relink.is_wasm(stored, link) for link in stored.links)
+    return replace(Host.of(Path(min(programs)), context), is_wasm=is_wasm)
 
 
 class RecordedBuild:
     def __init__(self, stored: Recording, out: Path, scratch: Path, context: Context) -> None:
-        self.context, self._out = _own_context(stored, context), out.resolve()
+        self.host, self._out = _host(stored, context), out.resolve()
+        self.context = self.host.context
         self._as_recorded = Replay(stored, scratch, self.context)
         self._replay = self._as_recorded.without_ours() or self._as_recorded
         self._links = {
@@ -87,6 +76,11 @@ class RecordedBuild:
         self.programs, self.warnings = stored.programs, recorder.gaps(stored)
         if self._replay is not self._as_recorded:
             self.warnings.append("the build already uses a policy, which the baseline leaves out")
+        if self.host.lacks:
+            self.warnings.append(
+                f"the build's Clang can have no plugin ({self.host.lacks}), so it follows the "
+                "policy through the launcher"
+            )
         self._baselines: dict[tuple[str, ...], Remade] = {}
 
     def _own_binary(self, link: Command) -> Path | None:
@@ -145,9 +139,10 @@ class RecordedBuild:
         return Remade(folder, frames, made.audit)
 
     def remake(self, flags: Flags) -> Remade:
-        if flags.link and (others := self._not_by_our_lld(self.programs)):
+        at_link = flags.link or (flags.launched and Policy.load(flags.launched).stage.is_at_link)
+        if at_link and (others := self._not_by_our_lld(self.programs)):
             raise MlinlineError(
-                f"this policy decides in the link, so needs lld {self.context.toolchain.major}, "
+                f"this policy decides in the link, so needs lld {llvm.major_in(self.host.banner)}, "
                 f"but {others[0].name} is linked by {others[0].argv[0]}. Switch the build to "
                 "-fuse-ld=lld, or train a policy for it as it is."
             )
@@ -162,7 +157,10 @@ class RecordedBuild:
         toolchain, folder = self.context.toolchain, self._out / AFTER
         if any(symbols.has_rpath(toolchain, folder / name) for name in self._links):
             # That would win over any variable. A RUNPATH is of the same size, and does not.
-            self._place(self._replay.make(flags + Flags(link=("-Wl,--enable-new-dtags",))), folder)
+            self._place(
+                self._replay.make(replace(flags, link=(*flags.link, "-Wl,--enable-new-dtags"))),
+                folder,
+            )
         folders = [*dict.fromkeys(str(path.parent) for path in shared)]
         inherited = os.environ.get("LD_LIBRARY_PATH")
         return {"LD_LIBRARY_PATH": os.pathsep.join([*folders, *([inherited] if inherited else [])])}
@@ -170,12 +168,15 @@ class RecordedBuild:
     def _not_by_our_lld(self, names: Sequence[str]) -> list[Command]:
         links = [self._links[name] for name in names]
         fit = {
-            program: f"LLD {self.context.toolchain.version}" in llvm.version_text(Path(program))
+            program: f"LLD {llvm.version_in(self.host.banner)}" in llvm.version_text(Path(program))
             for program in {link.argv[0] for link in links if relink.is_lld(link.argv[0])}
         }
         return [link for link in links if not fit.get(link.argv[0])]
 
     def stages(self, names: Sequence[str]) -> list[Stage]:
+        return list(filter(self.host.serves, self._stages(names))) or [Stage.COMPILE]
+
+    def _stages(self, names: Sequence[str]) -> list[Stage]:
         stored = self._replay.stored
         links = [self._links[name] for name in names]
         kinds = Counter(
@@ -218,4 +219,4 @@ class RecordedBuild:
         return sum(symbols.text_bytes(self.context.toolchain, file) for file in files)
 
     def supply(self, names: Sequence[str], stage: Stage) -> Supply:
-        return supply.of(self._replay, [self._links[name] for name in names], stage)
+        return supply.of(self._replay, self.host, [self._links[name] for name in names], stage)

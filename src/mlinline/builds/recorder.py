@@ -274,6 +274,8 @@ def record(
         if not made.compiles:
             raise _nothing_seen(watcher.programs)
         made = replace(made, compiler=llvm.banner_of(Path(made.compiles[-1].argv[0])))
+        if "wasm-opt" in watcher.programs:
+            made = replace(made, rewritten=made.programs)
         made.save()
     return replace(made, root=out.resolve())
 
@@ -291,6 +293,11 @@ def gaps(made: Recording) -> list[str]:
             "compiled while recording, so no policy reaches them. If they are this build's own, "
             "it was partly up to date, a cache or a server made them, or a tool edited them: "
             "clean it, turn that off, and record it again"
+        )
+    if made.rewritten:
+        found.append(
+            "the build runs wasm-opt after the link, and these sizes are from before that. To have "
+            "Clang leave it out, give it --no-wasm-opt"
         )
     if not made.links:
         found.append(

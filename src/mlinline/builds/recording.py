@@ -5,12 +5,13 @@ import hashlib
 import os
 import re
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from mlinline.builds import archives
 from mlinline.support import Format, MlinlineError, files, limits
+from mlinline.toolchain import symbols
 
 INDEX = "mlinline-recording.json"
 FORMAT = Format("recording", "Record the build again with `mlinline record`.")
@@ -79,6 +80,7 @@ class Recording:
     compiles: list[Command]
     links: list[Command]  # In the order in which they ended.
     unseen: list[str]  # Objects by Clang that were linked, but not compiled while recording.
+    rewritten: list[str] = field(default_factory=list)  # Programs that wasm-opt then changed.
 
     def file(self, digest: str) -> Path:
         return self.root / "files" / digest
@@ -160,7 +162,7 @@ class Recording:
             return vars(command) | {"inputs": list(command.inputs.items())}
 
         commands = {"compiles": list(map(row, self.compiles)), "links": list(map(row, self.links))}
-        facts = {"compiler": self.compiler, "unseen": self.unseen}
+        facts = {"compiler": self.compiler, "unseen": self.unseen, "rewritten": self.rewritten}
         files.write_json(self.root / INDEX, {**FORMAT.stamp, **facts, **commands})
 
 
@@ -170,6 +172,8 @@ def thin_members(name: str, content: bytes) -> list[str]:
 
 def _by_clang(content: bytes) -> bool:
     is_object = content.startswith(b"\x7fELF") and content[16:18] in (b"\1\0", b"\0\1")
+    if content.startswith(symbols.WASM):
+        return b"clang" in content.rpartition(b"\x0cprocessed-by")[2][:64]
     return content.startswith(b"BC\xc0\xde") or (is_object and b"clang version" in content)
 
 
@@ -190,7 +194,8 @@ def load(root: Path) -> Recording:
     with FORMAT.reading(root):
         FORMAT.check(index := limits.read_json(limits.member(root, INDEX)), root)
         compiles, links = (list(map(_command, index[key])) for key in ("compiles", "links"))
-        found = Recording(root, _text(index["compiler"]), compiles, links, _texts(index["unseen"]))
+        gaps = _texts(index["unseen"]), _texts(index.get("rewritten", []))
+        found = Recording(root, _text(index["compiler"]), compiles, links, *gaps)
         if not compiles:
             raise ValueError("it has no compile")
         for digest in sorted(found.digests):

@@ -12,9 +12,10 @@ from pathlib import Path
 from mlinline.builds import archives, recording
 from mlinline.builds.mirror import Mirror
 from mlinline.builds.recording import Command, Recording
+from mlinline.compile import channel
 from mlinline.corpus import Skip, driver
 from mlinline.support import MlinlineError, files, process
-from mlinline.toolchain import Toolchain
+from mlinline.toolchain import Toolchain, symbols
 
 Made = Callable[[str, str], Path | None]
 """Gives the new form of a file, from its name and its recorded digest, if there is one."""
@@ -30,6 +31,10 @@ _FRAME = re.compile(r"Name: +StackSize\n(?:.*\n)*?Function: +'?([^'\n]+).*\n.*\n
 
 def is_lld(program: str) -> bool:
     return any("lld" in os.path.basename(each) for each in (program, os.path.realpath(program)))
+
+
+def is_wasm(stored: Recording, link: Command) -> bool:
+    return stored.magic(link.digest).startswith(symbols.WASM)
 
 
 def is_shared(magic: bytes) -> bool:
@@ -52,6 +57,7 @@ def run(
     scratch: Path,
     toolchain: Toolchain,
     env: Mapping[str, str],
+    agent: channel.Agent | None,
 ) -> Linked:
     """Run `argv`, which is the link's own or a variant. It reads and writes only in `scratch`."""
     contents = {name: made(name, each) or stored.file(each) for name, each in link.inputs.items()}
@@ -68,18 +74,20 @@ def run(
     folders = dict.fromkeys(mirror.place(name).parent for name in libraries)
     words += [f"-rpath-link={folder}" for folder in folders]
     remarks = scratch / "remarks"
-    if is_lld(argv[0]) and not any(word.startswith("--opt-remarks") for word in words):
+    has_remarks = is_lld(argv[0]) and not is_wasm(stored, link)
+    if has_remarks and not any(word.startswith("--opt-remarks") for word in words):
         words += ["--opt-remarks-filename", str(remarks), "--opt-remarks-passes", "prologepilog"]
     # lld takes its flavour only from the command line itself.
     lead = 3 if words[1] == "-flavor" else 1
     files.put(scratch / "words", process.response_file(words[lead:]))
     output = mirror.place(link.output)
-    said = process.run(
-        [*words[:lead], f"@{scratch}/words"],
-        f"cannot link {link.name or link.output} again, as: {shlex.join(argv)[:2000]}",
-        cwd=mirror.directory,
-        env={**link.env, **env},
-    )
+    command, how = [*words[:lead], f"@{scratch}/words"], {**link.env, **env}
+    if agent:
+        done = channel.attempt(command, agent, mirror.directory, env=how)
+    else:
+        done = process.attempt(command, cwd=mirror.directory, env=how)
+    failure = f"cannot link {link.name or link.output} again, as: {shlex.join(argv)[:2000]}"
+    said = process.checked(done, failure)
     text = "".join(path.read_text(errors="replace") for path in scratch.glob("remarks*"))
     return Linked(output, mirror, said, Counter({n: int(size) for n, size in _FRAME.findall(text)}))
 

@@ -12,10 +12,19 @@ from pathlib import Path
 from mlinline.builds import relink
 from mlinline.builds.recompile import Job
 from mlinline.builds.recording import Command, Recording
-from mlinline.compile import Flags, flags
+from mlinline.compile import Flags, channel, flags
 from mlinline.corpus import Skip
+from mlinline.model import Policy
 from mlinline.support import MlinlineError, process
 from mlinline.toolchain import Context
+
+_NONE = Flags()
+
+
+def _launched(more: Flags, at_link: bool) -> Policy | None:
+    """The launcher's policy, if it decides in this step."""
+    policy = Policy.load(more.launched) if more.launched else None
+    return policy if policy and policy.stage.is_at_link == at_link else None
 
 
 @dataclass
@@ -35,7 +44,7 @@ class Replay:
         self.stored, self.context = stored, context
         self._scratch, self._numbers = scratch, itertools.count()
         self._linked: dict[Flags, Products] = {}
-        self._compiled: dict[tuple[str, ...], Products] = {}
+        self._compiled: dict[Flags, Products] = {}
 
     def folder(self) -> Path:
         (folder := self._scratch / str(next(self._numbers))).mkdir()
@@ -81,19 +90,26 @@ class Replay:
 
         return find
 
-    def compile(self, more: tuple[str, ...] = ()) -> Products:
-        """Run every compile with `more` flags, once."""
-        if more in self._compiled:
-            return self._compiled[more]
+    def compile(self, given: Flags = _NONE) -> Products:
+        """Run every compile with these flags too, once."""
+        policy, more = _launched(given, at_link=False), given.compile
+        key = replace(given, link=()) if more or policy else _NONE
+        if key in self._compiled:
+            return self._compiled[key]
         made, audit, compiles = Products(), self.folder() / "audit", self.stored.compiles
         audit.touch()
 
         def one(command: Command) -> None:
-            scratch = self.folder()
+            scratch, agent = self.folder(), channel.Follower(policy) if policy else None
             try:
                 job = self.job(command, more, made, scratch)
-                made.frames[command] = job.make(scratch / "out.o", {"MLINLINE_AUDIT": str(audit)})
-                made.files[command] = scratch / "out.o"
+                out = scratch / "out.o"
+                made.frames[command] = job.make(
+                    out, {"MLINLINE_AUDIT": str(audit), **key.env}, agent
+                )
+                made.files[command] = out
+                if agent:
+                    made.audit.append(agent.audit)
             except Skip as skip:
                 if skip.cause != "not C or C++":
                     how = f"with {process.command_line(more)}" if more else "as it was recorded"
@@ -109,10 +125,12 @@ class Replay:
         rest = [each for each in compiles if each not in self._headers]
         for done, _ in enumerate(process.in_parallel(one, rest, self.context.jobs), 1):
             self.context.progress.status(f"Compiling again: {done} of {len(rest)}")
-        made.audit = audit.read_text().splitlines()
-        return self._compiled.setdefault(more, made)
+        made.audit += audit.read_text().splitlines()
+        return self._compiled.setdefault(key, made)
 
-    def link(self, link: Command, argv: Sequence[str], made: Products) -> relink.Linked:
+    def link(
+        self, link: Command, argv: Sequence[str], made: Products, more: Flags = _NONE
+    ) -> relink.Linked:
         """Run `argv` in the link's place, and add what it gives to `made`."""
         scratch, plain = self.folder(), self._made(made)
         named = {}
@@ -123,6 +141,7 @@ class Replay:
                     library, [*library.argv, "-soname", name], made.copy()
                 ).output
         (audit := scratch / "audit").touch()
+        agent = channel.Follower(policy) if (policy := _launched(more, at_link=True)) else None
         linked = relink.run(
             self.stored,
             link,
@@ -130,26 +149,27 @@ class Replay:
             lambda name, digest: named.get(name) or plain(name, digest),
             scratch,
             self.context.toolchain,
-            {"MLINLINE_AUDIT": str(audit)},
+            {"MLINLINE_AUDIT": str(audit), **more.env},
+            agent,
         )
         frames = Counter(linked.frames)
         for part in self.stored.parts(link):
             if (maker := self.maker(part.name, part.digest)) and "-shared" not in maker.argv:
                 frames |= made.frames.get(maker, Counter())
         made.files[link], made.frames[link] = linked.output, frames
-        made.audit += audit.read_text().splitlines()
+        made.audit += [agent.audit] if agent else audit.read_text().splitlines()
         return linked
 
     def make(self, more: Flags) -> Products:
         """Run the whole build with `more` flags, once."""
         if more in self._linked:
             return self._linked[more]
-        made, links = self.compile(more.compile).copy(), self.stored.links
+        made, links = self.compile(more).copy(), self.stored.links
         for done, link in enumerate(links):
             self.context.progress.status(f"Linking again: {done} of {len(links)}")
             argv = [*link.argv, *more.for_linker]
             other_linker = "-fuse-ld=lld" in more.link and not relink.is_lld(link.argv[0])
             if other_linker or any(word.startswith("-flto") for word in more.compile):
                 argv = relink.through_driver(self.stored, link, more.line, self.folder())
-            self.link(link, argv, made)
+            self.link(link, argv, made, more)
         return self._linked.setdefault(more, made)

@@ -1,5 +1,6 @@
 """Gives a corpus the modules of a recording, and what each real link keeps of them."""
 
+import contextlib
 import os
 import re
 import shutil
@@ -8,12 +9,14 @@ from functools import partial
 from pathlib import Path
 
 from mlinline.builds import relink
+from mlinline.builds.host import Host
+from mlinline.builds.recompile import Job
 from mlinline.builds.recording import Command
 from mlinline.builds.replay import Products, Replay
 from mlinline.compile import flags
-from mlinline.corpus import Link, command, sources
+from mlinline.corpus import Link, Skip, command, objects, sources
 from mlinline.corpus.extract import Supply, Work
-from mlinline.corpus.units import Unit, unique_names
+from mlinline.corpus.units import Unit, run_clang, unique_names
 from mlinline.model import Stage
 from mlinline.toolchain import symbols
 
@@ -22,30 +25,31 @@ _SAVED = {"thin": ("import", ".3.import.bc"), "full": ("internalize", ".0.2.inte
 _STRIPS = ("-s", "--strip-all", "-x", "--discard-all")
 
 
-def of(replay: Replay, links: Sequence[Command], stage: Stage) -> Supply:
+def of(replay: Replay, host: Host, links: Sequence[Command], stage: Stage) -> Supply:
     """With no link, all compiles are taken for one program."""
     if not links:
-        return Supply([(_compile_units(replay, replay.stored.compiles), Link())])
+        return Supply([(_compile_units(replay, host, replay.stored.compiles), Link())])
     toolchain = replay.context.toolchain
     made = replay.make(flags.before_link(toolchain, stage))
     surveys = []
     for link in links:
         argv = [*(word for word in link.argv if word not in _STRIPS), "-t", "-t"]
+        argv += ["--no-demangle"] * host.is_wasm  # Its names of functions are then the symbols.
         if stage.is_at_link:
-            argv += [f"--save-temps={_SAVED[stage.lto][0]}"]
+            argv += ["--save-temps" if host.is_wasm else f"--save-temps={_SAVED[stage.lto][0]}"]
             argv += flags.without_policy(toolchain, stage).for_linker
         linked = replay.link(link, argv, made.copy())
         surveys.append((link, linked, _taken(replay, link, linked.said)))
     every = list(dict.fromkeys(each for _, _, taken in surveys for each in taken))
-    shared = dict(zip(every, _compile_units(replay, every), strict=True))
+    shared = dict(zip(every, _compile_units(replay, host, every), strict=True))
     programs = []
     for link, linked, taken in surveys:
         work = [shared[each] for each in taken]
         if stage.is_at_link:
-            work = _link_units(replay, link, linked, made, taken, stage)
+            work = _link_units(replay, host, link, linked, made, taken, stage)
         kept, exported = symbols.defined(toolchain, linked.output)
         options = [word.lstrip("-") for word in link.argv if word.startswith("-")]
-        collects = [
+        collects = ["gc-sections"] * host.is_wasm + [
             word for word in options if word.endswith("gc-sections") and "print" not in word
         ]
         facts = Link(
@@ -84,17 +88,37 @@ def _source(compile_: Command) -> Path:
     return Path(compile_.directory, compile_.source or source)
 
 
-def _compile_units(replay: Replay, compiles: Sequence[Command]) -> list[Work]:
+def _ours(host: Host, arguments: list[str]) -> list[str]:
+    """The arguments of the build's Clang, as the one that trains takes them."""
+    return objects.known_to(host.context.toolchain, arguments) if host.lacks else arguments
+
+
+def _write_bitcode(job: Job, host: Host, frontend: list[str], out: Path) -> None:
+    """Raises Skip."""
+    toolchain, output = host.context.toolchain, [*sources.UNOPTIMISED, "-o", str(out)]
+    if host.gives_bitcode:
+        job.run([*frontend, *output])
+        with contextlib.suppress(Skip):
+            if not host.lacks or objects.disassembly(out, toolchain):
+                return
+    # The build's own Clang finds the headers and sets the macros, and ours does the rest.
+    *options, _, language, _ = frontend
+    job.run([*frontend, "-E", "-o", str(text := out.with_suffix(".i"))])
+    options = _ours(host, command.for_preprocessed(options))
+    run_clang([toolchain.clang, *options, "-w", "-x", language, text, *output], out.parent)
+
+
+def _compile_units(replay: Replay, host: Host, compiles: Sequence[Command]) -> list[Work]:
     def unit(compile_: Command) -> Unit:
         scratch = replay.folder()
         job = replay.job(compile_, (), replay.compile(), scratch)
         command.require_optimised(job.arguments)
         frontend = command.without_outputs(job.arguments)
-        job.run([*frontend, *sources.UNOPTIMISED, "-o", str(scratch / "module.bc")])
+        _write_bitcode(job, host, frontend, scratch / "module.bc")
         backend = [job.mirror.with_profile_kept(word) for word in command.backend(frontend[:-1])]
         bitcode = (scratch / "module.bc").read_bytes()
         shutil.rmtree(scratch)
-        return Unit(bitcode, backend, Path(compile_.directory))
+        return Unit(bitcode, _ours(host, backend), Path(compile_.directory))
 
     replay.compile()
     names = unique_names(list(map(_source, compiles)))
@@ -103,6 +127,7 @@ def _compile_units(replay: Replay, compiles: Sequence[Command]) -> list[Work]:
 
 def _link_units(
     replay: Replay,
+    host: Host,
     link: Command,
     linked: relink.Linked,
     made: Products,
@@ -115,7 +140,7 @@ def _link_units(
     job = replay.job(first, (), made, replay.folder())
     levels = re.findall(r"(?m)^(?:--?plugin-opt=|--lto-)(O[123])$", "\n".join(link.argv))
     is_pic = not {"-pie", "-shared"}.isdisjoint(link.argv)
-    backend = command.backend(job.arguments[:-1])
+    backend = _ours(host, command.backend(job.arguments[:-1]))
     arguments = command.at_link_time(backend, f"-{(levels or ['O2'])[-1]}", is_pic)
     root, ending = linked.mirror.root, _SAVED[stage.lto][1]
     saved = sorted(root.rglob(f"*{ending}"))

@@ -176,9 +176,14 @@ def run(
                 root.returncode = os.waitstatus_to_exitcode(status)
         return root.returncode
     finally:
-        for pid in family.tools:
-            with contextlib.suppress(ProcessLookupError):
+        # A signal may have come between a wait and its handling, and no wait tells a thing twice.
+        for pid in list(family.tools):
+            try:
+                os.waitid(os.P_PID, pid, os.WEXITED | os.WNOHANG | os.WNOWAIT | _ALL_OF_THIS_THREAD)
                 os.kill(pid, signal.SIGKILL)
+                _ptrace(_CONT, pid)
+            except (ChildProcessError, ProcessLookupError):
+                family.ended(pid)
         with contextlib.suppress(ChildProcessError):
             while family.tools:
                 pid, status = os.waitpid(-1, _ALL_OF_THIS_THREAD)

@@ -4,12 +4,26 @@ Commands import what they need when they run, so that `--help` and `flags` never
 """
 
 import gc
+import importlib
 import signal
+import sys
 
-from mlinline.cli import comparing, embedding, inspecting, profiling, setup, stages
+import typer
+
 from mlinline.cli.common import app
 
-__all__ = ["comparing", "embedding", "inspecting", "main", "profiling", "setup", "stages"]
+# Those that a build runs come first, since the rest is then never imported.
+_MODULES = ("setup", "stages", "embedding", "inspecting", "comparing", "profiling")
+
+
+def loaded(wanted: str = "") -> typer.Typer:
+    """The program, with the command `wanted`, or if there is no such one with all of them."""
+    for name in _MODULES:
+        importlib.import_module(f"{__name__}.{name}")
+        commands = app.registered_commands
+        if any(each.callback and each.callback.__name__ == wanted for each in commands):
+            break
+    return app
 
 
 def main() -> None:
@@ -17,5 +31,9 @@ def main() -> None:
     for number in (signal.SIGTERM, signal.SIGHUP):
         if signal.getsignal(number) is not signal.SIG_IGN:  # As under nohup.
             signal.signal(number, signal.default_int_handler)
-    gc.freeze()  # The imports' objects stay, and sweeping them takes longer than many commands.
-    app(prog_name="mlinline")
+    # The imports' objects stay, and sweeping them takes longer than many commands.
+    gc.disable()
+    program = loaded("".join(sys.argv[1:2]))
+    gc.freeze()
+    gc.enable()
+    program(prog_name="mlinline")

@@ -10,16 +10,16 @@ import time
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any, TypeVar, get_args
+from typing import TYPE_CHECKING, Annotated, Any, TypeVar, get_args
 
 import typer
-from rich.console import Console
-from rich.live import Live
-from rich.text import Text
 
 from mlinline.model import Policy
 from mlinline.support import MlinlineError, Progress, files, plain, process, undertaker
 from mlinline.toolchain import Context
+
+if TYPE_CHECKING:
+    from rich.live import Live
 
 app = typer.Typer(
     help="Train an inlining-for-size model for a stock Clang, and prove it on the linked program.",
@@ -72,7 +72,7 @@ class _Terminal(Progress):
     """Progress on standard error: a live line on a terminal, an occasional one in a log."""
 
     def __init__(self) -> None:
-        self._live = Live(console=Console(stderr=True), transient=True, redirect_stdout=False)
+        self._live: Live | None = None
         self._printed_at = time.monotonic()
 
     def note(self, text: str) -> None:
@@ -82,13 +82,21 @@ class _Terminal(Progress):
 
     def status(self, text: str) -> None:
         if sys.stderr.isatty():
-            self._live.update(Text(text))
+            from rich import console, live  # Late: a build's log never needs them.
+
+            self._live = self._live or live.Live(
+                console=console.Console(stderr=True, markup=False, highlight=False),
+                transient=True,
+                redirect_stdout=False,
+            )
+            self._live.update(text)
             self._live.start()
         elif time.monotonic() - self._printed_at > _QUIET_S:
             self.note(text)
 
     def clear(self) -> None:
-        self._live.stop()
+        if self._live:
+            self._live.stop()
 
 
 _TERMINAL = _Terminal()

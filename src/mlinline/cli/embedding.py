@@ -1,5 +1,7 @@
 """Commands that make a model ready for LLVM's own build, or put it into a Clang."""
 
+import enum
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -10,6 +12,11 @@ from mlinline.cli.common import Out, PolicyFile, Result, command
 from mlinline.model.policy import Policy
 from mlinline.support.outputs import require_outside
 from mlinline.toolchain.context import Context
+
+
+class Route(enum.StrEnum):
+    TENSORFLOW = "tensorflow"
+    TOSA = "tosa"
 
 
 def _file(explanation: str) -> typer.models.OptionInfo:
@@ -107,15 +114,25 @@ def export(
     trace: TraceFile = None,
     rows: Rows = None,
     python: Python = None,
+    route: Annotated[
+        Route, typer.Option("--format", help="tosa needs no TensorFlow.")
+    ] = Route.TENSORFLOW,
 ) -> Result:
-    """Write a policy as a SavedModel and as TFLite, and verify both. Needs TensorFlow."""
+    """Write a policy as a SavedModel and TFLite, or as TOSA for LLVM_MLGO_MODELS, and verify it."""
     from mlinline.aot import export as exporting
+    from mlinline.aot import tosa
 
     require_outside(out, policy, trace)
-    report = exporting.export(Policy.load(policy), out, python, trace, rows, context.seed)
+    is_tosa, rows = route is Route.TOSA, rows or reference.DEFAULT_ROWS
+    write = (
+        partial(exporting.as_tosa, context) if is_tosa else partial(exporting.as_tensorflow, python)
+    )
+    report = exporting.export(Policy.load(policy), out, write, trace, rows, context.seed)
     lines = [
         f"{name}: {count} mismatches in {report.rows} rows"
         for name, count in report.mismatches.items()
     ]
+    if is_tosa:
+        lines.append(f"The check leaves out these passes of LLVM's: {', '.join(tosa.NOT_RUN)}")
     lines.append(f"The model is in {out}" if report.passed else "FAILED: nothing was written")
     return Result(report, "\n".join(lines), report.passed)

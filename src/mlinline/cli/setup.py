@@ -3,6 +3,7 @@
 import enum
 import shlex
 import sys
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -69,7 +70,7 @@ def flags(
             "only the plugin can keep a policy out of hot code. Leave out --launcher."
         )
     if launcher:
-        words = launchers.command(loaded)
+        words = launchers.command(launchers.kept(loaded))
         return Result({"launcher": words}, shlex.join(words))
     guided = profiles.flags(profile, cold_cutoff, context.toolchain) if profile else []
     found = following(context.toolchain, loaded, context.progress)
@@ -103,7 +104,8 @@ def doctor(
 ) -> Result:
     """Say which toolchain is used, why, and what it can do."""
     try:
-        toolchain = llvm.find(context.llvm, install=install, progress=context.progress)
+        trial = partial(plugin.try_once, progress=context.progress)
+        toolchain = llvm.find(context.llvm, install=install, progress=context.progress, trial=trial)
     except llvm.NoToolchainError as error:
         reason = f"{error}\nThe first command that needs LLVM installs it from conda-forge."
         return Result({"prefix": None, "reason": reason}, f"{reason} To do so now, add --install.")

@@ -15,7 +15,6 @@ from mlinline.cli.common import (
     PolicyOrShipped,
     Result,
     command,
-    policy_or_shipped,
     split,
 )
 from mlinline.compile import workers
@@ -23,9 +22,11 @@ from mlinline.corpus import extract
 from mlinline.flows import corpora, training
 from mlinline.flows import run as running
 from mlinline.flows.training import DEFAULT_BUDGET_S, Plan
+from mlinline.gate import choice
 from mlinline.gate.evaluate import Gate
 from mlinline.gate.verdict import Size, gain_percent
 from mlinline.model import POLICY_FILE, Policy
+from mlinline.model.policy import shipped_network
 from mlinline.toolchain import Context
 from mlinline.train import trace as tracing
 from mlinline.train.summary import Estimate, Summary
@@ -88,6 +89,10 @@ class Algorithm(enum.StrEnum):
     PPO = "ppo"
 
 
+def _start(given: Policy | None) -> choice.Start:
+    return lambda lto: given or shipped_network(lto, plugin_features=True)
+
+
 def _searched(summary: Summary) -> Result:
     text = f"{_change(summary.estimate)} (an estimate of the link)\nPolicy: {summary.policy}"
     if summary.set_aside:
@@ -142,6 +147,8 @@ def judged(outcome: running.Outcome) -> Result:
             f"Saved: {saved.by_policy:,} by the policy and {saved.by_other_flags:,} by other "
             f"flags; {saved.in_code:,} in code and {saved.in_tables:,} in tables"
         )
+    if verdict.package_bytes is not None:
+        lines.append(f"In an unmodified LLVM: {verdict.package_bytes:,} bytes")
     if sites := verdict.sites:
         lines.append(f"{sites.matched:,} of {sites.total:,} tuned call sites still match the code")
     lines += [
@@ -150,9 +157,10 @@ def judged(outcome: running.Outcome) -> Result:
     ]
     lines += [f"Note: {warning}" for warning in verdict.warnings]
     lines += [f"FAILED: {failure}" for failure in verdict.failures]
-    lines += [
-        f"{name.title() + ':':<8}{brief[name]}" for name in ("check", "policy", "report", "flags")
-    ]
+    if verdict.training_compiler:
+        lines += [f"Built with {verdict.compiler}", f"Trained with {verdict.training_compiler}"]
+    shown = ("check", "policy", "report", "launcher" if verdict.launcher else "flags")
+    lines += [f"{name.title() + ':':<7} {brief[name]}" for name in shown]
     return Result(brief, "\n".join(lines), verdict.passed)
 
 
@@ -190,7 +198,7 @@ def corpus(
     pipeline: Pipelines = Pipeline.OWN,
 ) -> Result:
     """Extract a corpus from builds, or combine corpora. A database is one program."""
-    start = Policy.shipped(plugin_features=True) if pipeline is Pipeline.BEST else None
+    start = _start(None) if pipeline is Pipeline.BEST else None
     made, skipped, _ = corpora.extracted(inputs, out, context, link_flags, binary or (), start)
     data = {
         "corpus": str(made.root),
@@ -255,7 +263,7 @@ def train(
     start = Policy.load(warmstart) if warmstart else None
     ppo = algorithm is Algorithm.PPO
     plan = replace(plan, plugin_features=plugin_features, ppo=ppo, checkpoint=checkpoint)
-    with corpora.opened(corpus, context, start) as (loaded, context):
+    with corpora.opened(corpus, context, _start(start) if start else None) as (loaded, context):
         return _searched(training.train(loaded, out / POLICY_FILE, plan, context, start))
 
 
@@ -268,8 +276,8 @@ def tune(
     policy: PolicyOrShipped = None,
 ) -> Result:
     """Search this code base's own call sites for decisions that beat a policy's."""
-    start = policy_or_shipped(policy)
-    with corpora.opened(corpus, context, start) as (loaded, context):
+    start = Policy.load(policy) if policy else None
+    with corpora.opened(corpus, context, _start(start)) as (loaded, context):
         return _searched(training.tune(loaded, out, plan, context, start))
 
 
@@ -281,8 +289,12 @@ def evaluate(
     gate: GateOptions,
     policy: PolicyOrShipped = None,
     corpus: Surveyed = None,
+    as_package: Annotated[
+        bool, typer.Option("--as-package", help="Also judge it as an unmodified LLVM will run it.")
+    ] = False,
 ) -> Result:
     """Rebuild and link a project with a policy, compare sizes, and run its check."""
+    gate = replace(gate, as_package=as_package)
     return judged(running.evaluate(build, policy, corpus, gate, out, context))
 
 
@@ -301,4 +313,6 @@ def advise(context: Context, build: BuildFolder, binary: Binaries = None) -> Res
     lines.append(
         f"Stock flags save {stock:.2f}%. The shipped policy saves {ours:.2f}% more, untrained."
     )
-    return Result(found, "\n".join([*lines, f"Flags: {found.flags or 'none'}"]))
+    lines.append(f"Flags: {found.flags or 'none'}")
+    lines += [f"Launcher: {found.launcher}"] if found.launcher else []
+    return Result(found, "\n".join(lines))

@@ -25,31 +25,51 @@ Agent = Callable[[Sequence[str]], Decide]
 """Takes the names of Clang's features, and returns what decides from their raw values."""
 
 
-def follow(policy: Policy) -> Agent:
-    def bind(names: Sequence[str]) -> Decide:
-        order = [names.index(name) for name in FEATURES]
-        return lambda values: bool(policy.decide(np.frombuffer(values, np.int64)[order])[0])
+class Follower:
+    """The agent that answers as a policy does."""
 
-    return bind
+    def __init__(self, policy: Policy) -> None:
+        self._policy, self._decisions = policy, 0
+
+    def __call__(self, names: Sequence[str]) -> Decide:
+        order = np.array([names.index(name) for name in FEATURES])
+
+        def decide(values: bytes) -> bool:
+            self._decisions += 1
+            return bool(self._policy.decide(np.frombuffer(values, np.int64)[order])[0])
+
+        return decide
+
+    @property
+    def audit(self) -> str:
+        """The line that the plugin would have written to MLINLINE_AUDIT."""
+        return f"{self._policy.digest} {self._decisions}"
 
 
 def attempt(
-    argv: Sequence[str], agent: Agent, cwd: Path, timeout_s: float
+    argv: Sequence[str],
+    agent: Agent,
+    cwd: Path,
+    timeout_s: float = threading.TIMEOUT_MAX,
+    env: Mapping[str, str] | None = None,
 ) -> subprocess.CompletedProcess[str]:
-    """Run the Clang command `argv`, with `agent` answering. Its messages are in `stdout`."""
+    """Run a command of Clang or lld, with `agent` answering. Its messages are in `stdout`."""
     with tempfile.TemporaryFile("w+", errors="replace") as messages:
         streams = {"stdin": subprocess.DEVNULL, "stdout": messages, "stderr": messages}
-        code = _run(argv, agent, timeout_s, cwd=cwd, **streams)
+        code = _run(
+            argv, agent, timeout_s, False, cwd=cwd, env={**os.environ, **(env or {})}, **streams
+        )
         messages.seek(0)
         return subprocess.CompletedProcess(argv, code, messages.read())
 
 
-def run(argv: Sequence[str], agent: Agent, env: Mapping[str, str]) -> int:
+def run(argv: Sequence[str], agent: Agent, env: Mapping[str, str], at_link: bool) -> int:
     """Run it on our own standard streams, for as long as it takes, and return its exit code."""
-    return _run(argv, agent, threading.TIMEOUT_MAX, env={**os.environ, **env})
+    return _run(argv, agent, threading.TIMEOUT_MAX, at_link, env={**os.environ, **env})
 
 
-def _run(argv: Sequence[str], agent: Agent, timeout_s: float, **how: Any) -> int:
+def _run(argv: Sequence[str], agent: Agent, timeout_s: float, at_link: bool, **how: Any) -> int:
+    """With `at_link`, Clang's driver hands the options on to the linker."""
     with tempfile.TemporaryDirectory(prefix="mlinline-") as scratch:
         base = Path(scratch, "channel")
         for end in ("in", "out"):
@@ -57,7 +77,8 @@ def _run(argv: Sequence[str], agent: Agent, timeout_s: float, **how: Any) -> int
         options = ["-enable-ml-inliner=release", f"-inliner-interactive-channel-base={base}"]
         if not any(GROWTH_LIMIT.partition("=")[0] in word for word in argv):
             options.append(GROWTH_LIMIT)
-        argv = [*argv, *(word for option in options for word in ("-mllvm", option))]
+        lead = "--for-linker=" * at_link
+        argv = [*argv, *(lead + word for option in options for word in ("-mllvm", option))]
         # Opened both ways, so that neither side waits for the other to open it.
         with (
             open(f"{base}.in", "r+b", buffering=0) as answers,

@@ -2,10 +2,11 @@
 
 import re
 from dataclasses import dataclass
+from pathlib import Path
 
 from mlinline.model import Policy, Stage
 from mlinline.support import SILENT, Progress
-from mlinline.toolchain import Toolchain, plugin
+from mlinline.toolchain import Toolchain, llvm, plugin
 
 # Unlike -Wl it keeps commas, and unlike -Xlinker it is one word, which Meson cannot part.
 _TO_LINKER = "--for-linker="
@@ -22,6 +23,8 @@ class Flags:
 
     compile: tuple[str, ...] = ()
     link: tuple[str, ...] = ()
+    launched: Path | None = None  # A policy that the launcher applies, in front of the commands.
+    without_rules: bool = False  # The plugin then decides as an unmodified LLVM does.
 
     @property
     def line(self) -> list[str]:
@@ -40,7 +43,12 @@ class Flags:
         return words
 
     def __add__(self, more: "Flags") -> "Flags":
-        return Flags(self.compile + more.compile, self.link + more.link)
+        launched = self.launched or more.launched
+        return Flags(self.compile + more.compile, self.link + more.link, launched)
+
+    @property
+    def env(self) -> dict[str, str]:
+        return {"MLINLINE_WITHOUT_RULES": "1"} if self.without_rules else {}
 
 
 def without_ours(argv: list[str]) -> list[str]:
@@ -63,8 +71,8 @@ def without_policy(toolchain: Toolchain, stage: Stage) -> Flags:
     """What a stage changes in a build, apart from who decides."""
     if not stage.replaces_pipeline:
         return Flags()
-    pipeline = Flags(link=(f"{_TO_LINKER}--lto-newpm-passes={stage.pipeline()}",))
-    return before_link(toolchain, stage) + pipeline
+    passes = f"{_TO_LINKER}--lto-newpm-passes={llvm.spelled(stage.pipeline(), toolchain.banner)}"
+    return before_link(toolchain, stage) + Flags(link=(passes,))
 
 
 def following(toolchain: Toolchain, policy: Policy, progress: Progress = SILENT) -> Flags:

@@ -6,25 +6,34 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from mlinline.compile import channel
+from mlinline.model import Stage
 from mlinline.model.policy import Policy, require_embeddable
 from mlinline.support import MlinlineError, files
+
+# ThinLTO would ask from several threads at once, through the one channel.
+STAGES = (Stage.COMPILE, Stage.FULL_LINK)
 
 
 def _require_launchable(policy: Policy) -> None:
     require_embeddable(policy)
-    if policy.stage.is_at_link:
+    if policy.stage not in STAGES:
         raise MlinlineError(
-            "a policy for LTO needs the plugin, since a link has no launcher. "
-            "Give a policy that `train` made without LTO."
+            f"a policy for the stage {policy.stage.title} needs the plugin. Give one that was "
+            "trained without LTO, or under full LTO with --pipeline own."
         )
 
 
-def command(policy: Policy) -> list[str]:
-    """What goes before the compiler. It names a copy of the policy, so it changes with that."""
+def kept(policy: Policy) -> Path:
+    """A copy that is named after the policy, so that a command which names it changes with it."""
     _require_launchable(policy)
     copy = files.cache_root() / "policies" / f"{policy.digest[:16]}.safetensors"
     files.restore(copy, policy.to_bytes())
-    return [sys.executable, "-m", "mlinline", "launch", f"--policy={copy}", "--"]
+    return copy
+
+
+def command(file: Path) -> list[str]:
+    """What goes before the compiler."""
+    return [sys.executable, "-m", "mlinline", "launch", f"--policy={file}", "--"]
 
 
 def launch(argv: Sequence[str], policy: Policy, file: Path | None) -> int:
@@ -34,20 +43,9 @@ def launch(argv: Sequence[str], policy: Policy, file: Path | None) -> int:
     depends = ["-Xclang", f"-fdepfile-entry={file.absolute()}"] if file else []
     # Links and preprocessing pass through here too.
     argv = [*argv, "--start-no-unused-arguments", *depends]
-    decisions = 0
-
-    def bind(names: Sequence[str]) -> channel.Decide:
-        decide = channel.follow(policy)(names)
-
-        def counted(values: bytes) -> bool:
-            nonlocal decisions
-            decisions += 1
-            return decide(values)
-
-        return counted
-
-    code = channel.run(argv, bind, {"CCACHE_DISABLE": "1"})
+    agent = channel.Follower(policy)
+    code = channel.run(argv, agent, {"CCACHE_DISABLE": "1"}, policy.stage.is_at_link)
     if audit := os.environ.get("MLINLINE_AUDIT"):
         with open(audit, "a") as log:
-            log.write(f"{policy.digest} {decisions}\n")
+            log.write(f"{agent.audit}\n")
     return code if code >= 0 else 128 - code

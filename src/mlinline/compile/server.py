@@ -18,7 +18,7 @@ import psutil
 from mlinline.corpus import Module
 from mlinline.model import Policy
 from mlinline.support import SILENT, Limits, MlinlineError, Progress, files, process
-from mlinline.toolchain import Toolchain, plugin
+from mlinline.toolchain import Toolchain, llvm, plugin
 
 _PIPELINE = "MLINLINE_PIPELINE"  # What the server runs in place of Clang's, if it is not empty.
 
@@ -43,6 +43,9 @@ class Compiler:
         library = plugin.server(toolchain, progress)
         return Compiler(toolchain.clang, library, toolchain.banner, limits or Limits.chosen())
 
+    def pipeline(self, module: Module) -> str:
+        return llvm.spelled(module.pipeline, self.banner)
+
     def command(self, module: Module) -> list[str]:
         """What compiles the module, less `-o FILE`."""
         return [str(self.clang), *module.command(), "-x", "ir", str(module.bitcode)]
@@ -55,6 +58,7 @@ class Server:
     @contextlib.contextmanager
     def start(compiler: Compiler, module: Module) -> Iterator["Server"]:
         argv = [*compiler.command(module), f"-fpass-plugin={compiler.library}", "-o", "-"]
+        own = {"LLVM_DISABLE_SYMBOLIZATION": "1", _PIPELINE: compiler.pipeline(module)}
         with (
             tempfile.TemporaryDirectory(prefix="mlinline-") as scratch,
             Path(scratch, "stderr").open("wb") as errors,
@@ -65,7 +69,7 @@ class Server:
                 stdout=subprocess.PIPE,
                 stderr=errors,
                 cwd=scratch,
-                env={**os.environ, "LLVM_DISABLE_SYMBOLIZATION": "1", _PIPELINE: module.pipeline},
+                env=os.environ | own,
                 process_group=0,
             )
             try:
@@ -178,7 +182,7 @@ class Server:
 
     def _reproducer(self) -> str:
         """Clang alone if no decision of ours had a part. Else the requests, kept in the cache."""
-        pipeline = self._module.pipeline
+        pipeline = self._compiler.pipeline(self._module)
         if not pipeline and all(each["op"] in ("baseline", "end") for each in self._context):
             return shlex.join([*self._compiler.command(self._module), "-o", "/dev/null"])
         kept = {name: policy.to_bytes() for policy, name in self._policies.items()}

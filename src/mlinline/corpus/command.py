@@ -88,6 +88,11 @@ def backend(arguments: Sequence[str]) -> list[str]:
     return ["-cc1", "-emit-obj", *(word for word in kept if word not in ("-cc1", "-S"))]
 
 
+def for_preprocessed(arguments: Sequence[str]) -> list[str]:
+    """Front-end arguments, for source that has been through the preprocessor."""
+    return [*_without(without_profile(arguments), _INPUTS), "-undef"]
+
+
 def at_link_time(
     arguments: Sequence[str], level: str = "", is_pic: bool | None = None
 ) -> list[str]:

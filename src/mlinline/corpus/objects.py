@@ -96,7 +96,7 @@ def _read(path: Path, toolchain: Toolchain) -> Unit:
         lto = "full" if '!"ThinLTO", i32 0' in text else "thin" if summarised else ""
         command.require_optimised(words)
         arguments = command.backend(words)
-        known = _known_to(toolchain, arguments)
+        known = known_to(toolchain, arguments)
         dropped = [word for word in arguments if word not in known]
         return Unit(bitcode.read_bytes(), known, path.parent, lto, dropped)
 
@@ -158,7 +158,7 @@ def completer(toolchain: Toolchain) -> Callable[[Path, Sequence[str]], list[str]
     return complete
 
 
-def _known_to(toolchain: Toolchain, arguments: list[str]) -> list[str]:
+def known_to(toolchain: Toolchain, arguments: list[str]) -> list[str]:
     """Another release of Clang may have written the command."""
     argv = [str(toolchain.clang), *arguments, "-fsyntax-only", "-x", "c", os.devnull]
     said = process.attempt(argv, timeout_s=60).stdout

@@ -10,7 +10,6 @@ from mlinline.builds.build import Build
 from mlinline.corpus import Corpus, Skipped, extract, store
 from mlinline.corpus.extract import Supply
 from mlinline.gate import choice, evaluate
-from mlinline.model import Policy
 from mlinline.support import MlinlineError, require_outside, require_replaceable
 from mlinline.toolchain import Context
 
@@ -36,7 +35,7 @@ def extracted(
     context: Context,
     link_flags: str | None = None,
     binaries: Sequence[str] = (),
-    start: Policy | None = None,
+    start: choice.Start | None = None,
 ) -> tuple[Corpus, Skipped, Context]:
     """Write a corpus to `out`. A build brings its own links, and its own LLVM.
 
@@ -64,7 +63,9 @@ def extracted(
 
 
 @contextlib.contextmanager
-def opened(path: Path, context: Context, start: Policy | None) -> Iterator[tuple[Corpus, Context]]:
+def opened(
+    path: Path, context: Context, start: choice.Start | None
+) -> Iterator[tuple[Corpus, Context]]:
     """The corpus at `path`, or that of the recording there."""
     if not recording.is_recording(path):
         yield extract.load(path, context.toolchain), context

@@ -35,7 +35,7 @@ def choose(
         inliner = f"policy {followed.digest[:16]}"
         if clang:
             require_embeddable(followed)
-            agent = channel.follow(followed)
+            agent = channel.Follower(followed)
         else:
             # It is compared in Clang's own pipeline, like a package, whatever its stage.
             loader = plugin.loader(toolchain, for_stage(followed, Stage.COMPILE), progress)

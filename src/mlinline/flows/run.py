@@ -17,7 +17,7 @@ from mlinline.gate.evaluate import Gate
 from mlinline.gate.verdict import Size, Verdict
 from mlinline.inlining import risks
 from mlinline.model import FEATURES, POLICY_FILE, Policy
-from mlinline.model.policy import for_stage, heuristic, shipped_for
+from mlinline.model.policy import for_stage, heuristic, shipped_network
 from mlinline.report import departures, page
 from mlinline.support import MlinlineError, files
 from mlinline.toolchain import Context, symbols
@@ -80,10 +80,10 @@ def given(
     corpus: Path | None,
     out: Path,
     context: Context,
-    lto: str = "",
+    shipped: Policy | None = None,
 ) -> Outcome:
-    """Judge the policy in `file`, or the shipped one for this kind of LTO, and report."""
-    policy = Policy.load(file) if file else shipped_for(lto, plugin_features=True)
+    """Judge the policy in `file`, or else a shipped one, and report."""
+    policy = Policy.load(file) if file else shipped or Policy.shipped(plugin_features=True)
     surveyed = extract.load(corpus, context.toolchain) if corpus else None
     name = file.absolute() if file else "shipped"
     return report(judge(policy), policy, surveyed, out, context, policy=name)
@@ -112,23 +112,19 @@ def evaluate(
     if file:
         Policy.load(file)  # A damaged one is refused before the build.
     with kinds.opened(folder, out, context, Needs(gate.binaries)) as build:
-        lto = build.stages(evaluation.chosen(build, gate.binaries))[0].lto
+        shipped = choice.shipped(build, evaluation.chosen(build, gate.binaries))
         judge = partial(evaluation.evaluate, build, gate=gate)
-        return given(judge, file, corpus, out, build.context, lto)
+        return given(judge, file, corpus, out, build.context, shipped)
 
 
 def _never_larger(build: Build, policy: Policy, start: Policy, gate: Gate, file: Path) -> Verdict:
     """Training goes by an estimate. If the real link disagrees, put a safer policy in `file`."""
-    names, toolchain = evaluation.chosen(build, gate.binaries), build.context.toolchain
+    names, host = evaluation.chosen(build, gate.binaries), build.host
     own = build.size(names, Flags())
-    fallbacks = {
-        "": policy,
-        "the one that training started from": for_stage(start, policy.stage),
-        "Clang's own heuristic: keep your build as it is": heuristic(),
-    }
-    safe = (
-        row for row in fallbacks.items() if build.size(names, following(toolchain, row[1])) <= own
-    )
+    fallbacks = {"": policy, "the one that training started from": for_stage(start, policy.stage)}
+    if not host.lacks:
+        fallbacks["Clang's own heuristic: keep your build as it is"] = heuristic()
+    safe = (row for row in fallbacks.items() if build.size(names, host.following(row[1])) <= own)
     what, policy = next(safe, ("", policy))
     verdict = evaluation.evaluate(build, policy, gate)
     if not what:
@@ -148,8 +144,12 @@ def run(
     if folder := kinds.folder_of(source):
         with kinds.opened(folder, out, context, Needs(gate.binaries, to_train=True)) as build:
             build.baseline(names := evaluation.chosen(build, gate.binaries))
-            start = Policy.shipped(plugin_features=plan.plugin_features)
-            stage = choice.best_stage(build, names, start if choose else None)
+            own = build.stages(names)[0]
+            if plan.plugin_features and not build.host.loads_plugin(own):
+                context.progress.note("Leaving out --plugin-features: this build has no plugin")
+                plan = replace(plan, plugin_features=False)
+            start = shipped_network(own.lto, plan.plugin_features)
+            stage = choice.best_stage(build, names, (lambda _: start) if choose else None)
             supply = build.supply(names, stage)
             return trained(
                 lambda root: extract.extract([supply], root, build.context),

@@ -1,25 +1,28 @@
 """Chooses the stage to train for, by measuring each in real links."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from mlinline.builds.build import Build
-from mlinline.compile import following
 from mlinline.model import Policy, Stage
 from mlinline.model.policy import for_stage
 from mlinline.support import MlinlineError
 
+Start = Callable[[str], Policy]
+"""Gives the untrained policy for a build with this value of -flto=, or ""."""
 
-def best_stage(build: Build, names: Sequence[str], start: Policy | None) -> Stage:
-    """The one at which `start` gives the least bytes. Without it, the linker's own pipeline."""
+
+def best_stage(build: Build, names: Sequence[str], start_for: Start | None) -> Stage:
+    """The one at which the start gives the least bytes. Without it, the linker's own pipeline."""
     stages, context = build.stages(names), build.context
-    if not start or not stages[1:]:
+    if not start_for or not stages[1:]:
         return stages[0]
+    start = start_for(stages[0].lto)
     if start.stage in stages and start.sites:
         return start.stage  # Its call sites exist only there.
     sizes = {}
     for stage in stages:
         try:
-            sizes[stage] = build.size(names, following(context.toolchain, for_stage(start, stage)))
+            sizes[stage] = build.size(names, build.host.following(for_stage(start, stage)))
         except MlinlineError:
             if stage is stages[0]:
                 raise
@@ -27,3 +30,10 @@ def best_stage(build: Build, names: Sequence[str], start: Policy | None) -> Stag
         else:
             context.progress.note(f"Untrained, {stage.title} gives {sizes[stage]:,} bytes")
     return min(sizes, key=sizes.__getitem__)
+
+
+def shipped(build: Build, names: Sequence[str], plugin_features: bool = True) -> Policy:
+    """The shipped policy that suits the build, in a pipeline that the build allows."""
+    stages = build.stages(names)
+    policy = build.host.shipped(stages[0].lto, plugin_features)
+    return policy if policy.stage in stages else for_stage(policy, stages[0])

@@ -8,11 +8,12 @@ from pathlib import Path
 from typing import NamedTuple
 
 from mlinline.builds.build import Build, Needs, Remade
-from mlinline.compile import Flags, following
+from mlinline.compile import Flags, launcher
 from mlinline.compile.flags import without_policy
-from mlinline.gate.verdict import Memory, Sites, Size, Verdict
+from mlinline.corpus.skips import first_error
+from mlinline.gate.verdict import Memory, Sites, Size, Verdict, gain_percent
 from mlinline.model import Policy
-from mlinline.support import process
+from mlinline.support import MlinlineError, process
 from mlinline.toolchain import Context, Toolchain, symbols
 
 CHECK_TIMEOUT_S = 3600
@@ -25,6 +26,7 @@ class Gate:
     check: Sequence[str] = ()  # `{build}` stands for the rebuilt folder, where the command runs.
     min_gain_percent: float = 0.0
     max_stack_growth_bytes: int | None = None  # Of any one function's frame.
+    as_package: bool = False  # It must also pass in an unmodified LLVM, which has no safety rules.
 
 
 def chosen(build: Build, wanted: Sequence[str]) -> list[str]:
@@ -36,7 +38,11 @@ def evaluate(build: Build, policy: Policy, gate: Gate, also: Sequence[str] = ())
     """Judge the build with the policy, and `also` these compile flags, against the build alone."""
     context, toolchain = build.context, build.context.toolchain
     before = build.baseline(names := chosen(build, gate.binaries))
-    flags = Flags(tuple(also)) + following(toolchain, policy, context.progress)
+    flags = Flags(tuple(also)) + build.host.following(policy)
+    # First, so that the programs which stay in the output folder are those of the printed flags.
+    package_bytes, in_package = (
+        _as_package(build, names, flags, gate) if gate.as_package else (None, [])
+    )
     context.progress.note("Replaying the build with the policy")
     after = build.remake(flags)
     audit = [line.split() for line in after.audit]
@@ -57,7 +63,8 @@ def evaluate(build: Build, policy: Policy, gate: Gate, also: Sequence[str] = ())
         [row.size for row in rows],
         gate.min_gain_percent,
         shlex.join(flags.line),
-        faults=[] if decisions else [silent],
+        faults=[*([] if decisions else [silent]), *in_package],
+        package_bytes=package_bytes,
         warnings=warnings,
         other_flags_bytes=unaided,
         stage=policy.stage.title,
@@ -70,13 +77,38 @@ def evaluate(build: Build, policy: Policy, gate: Gate, also: Sequence[str] = ())
         sites=Sites(len(policy.sites), len(matched)) if policy.sites else None,
         decisions=decisions,
         policy_digest=policy.digest,
-        compiler=toolchain.banner,
+        compiler=build.host.banner,
+        training_compiler=toolchain.banner if build.host.lacks else None,
+        launcher=shlex.join(launcher.command(flags.launched)) if flags.launched else None,
         sections=[section for row in rows for section in row.sections],
         functions=[function for row in rows for function in row.functions],
     )
     if not gate.check:
         return verdict
-    return _checked(verdict, gate.check, after.folder, build.runnable(flags), context)
+    if fault := _check_fault(gate.check, after.folder, build.runnable(flags), context):
+        return replace(verdict, check="failed", faults=[*verdict.faults, fault])
+    return replace(verdict, check="passed")
+
+
+def _as_package(
+    build: Build, names: Sequence[str], flags: Flags, gate: Gate
+) -> tuple[int | None, list[str]]:
+    """The linked bytes without the safety rules, and what fails there."""
+    where, bare = (
+        "in an unmodified LLVM, which has no safety rules,",
+        replace(flags, without_rules=True),
+    )
+    build.context.progress.note("Replaying the build as an unmodified LLVM would run the policy")
+    try:
+        size = build.size(names, bare)
+    except MlinlineError as error:
+        return None, [f"{where} the program does not build: {first_error(str(error)).strip():.200}"]
+    gain = gain_percent(own := build.size(names, Flags()), size)
+    if size > own or gain < gate.min_gain_percent:
+        return size, [f"{where} the gain is {gain}%, below the pass mark"]
+    folder = build.remake(bare).folder
+    fault = gate.check and _check_fault(gate.check, folder, build.runnable(bare), build.context)
+    return size, [f"{where} {fault}"] if fault else []
 
 
 class _Comparison(NamedTuple):
@@ -121,13 +153,11 @@ def function_sizes(
     return [Size(name, before[symbol], after[symbol], binary) for symbol, name in readable.items()]
 
 
-def _checked(
-    verdict: Verdict, check: Sequence[str], folder: Path, env: Mapping[str, str], context: Context
-) -> Verdict:
+def _check_fault(
+    check: Sequence[str], folder: Path, env: Mapping[str, str], context: Context
+) -> str:
     argv = [word.replace("{build}", str(folder)) for word in check]
     context.progress.note(f"Checking: {shlex.join(argv)}")
     done = process.attempt(argv, cwd=folder, env=env, timeout_s=CHECK_TIMEOUT_S)
-    if not done.returncode:
-        return replace(verdict, check="passed")
     fault = f"the check exited with {done.returncode}\n{process.tail(done.stdout)}".rstrip()
-    return replace(verdict, check="failed", faults=[*verdict.faults, fault])
+    return fault if done.returncode else ""

@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from mlinline.builds.build import Build
-from mlinline.compile import Flags, following
-from mlinline.model.policy import shipped_for
+from mlinline.compile import Flags, launcher
+from mlinline.gate import choice
 from mlinline.support import MlinlineError
 
 _LTO = "longer links; assembly and linker scripts that name symbols or objects can break"
@@ -58,6 +58,7 @@ class Ladder:
     stock_flags: str
     policy_bytes: int  # The least of all.
     flags: str
+    launcher: str  # What goes before the compiler too, if anything.
 
 
 class _Climb:
@@ -95,9 +96,13 @@ def measure(build: Build, names: Sequence[str]) -> Ladder:
         climb.attempt(*rung)
     stock_bytes, stock = climb.bytes, climb.flags
     added = [word.partition("=")[2] or "full" for word in stock.compile if word.startswith("-flto")]
-    policy = shipped_for(added[-1] if added else build.stages(names)[0].lto, plugin_features=True)
-    risk = "needs the plugin; slower code, and larger stack frames"
-    climb.attempt("the shipped policy", following(build.context.toolchain, policy), risk)
+    ours = build.host.following(
+        build.host.shipped(added[-1]) if added else choice.shipped(build, names)
+    )
+    risk = (
+        f"needs the {'launcher' if ours.launched else 'plugin'}; slower code, larger stack frames"
+    )
+    climb.attempt("the shipped policy", ours, risk)
     return Ladder(
         names,
         climb.rungs,
@@ -106,4 +111,5 @@ def measure(build: Build, names: Sequence[str]) -> Ladder:
         shlex.join(stock.line),
         climb.bytes,
         shlex.join(climb.flags.line),
+        shlex.join(launcher.command(climb.flags.launched)) if climb.flags.launched else "",
     )

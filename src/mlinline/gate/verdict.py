@@ -83,9 +83,12 @@ class Verdict:
     calls_at_risk: list[Risk] | None = None  # Where the policy runs without the safety rules.
     stage: str | None = None
     other_flags_bytes: int | None = None  # The total with all that is printed but the policy.
+    package_bytes: int | None = None  # The total in an unmodified LLVM that embeds the policy.
     decisions: int | None = None
     policy_digest: str | None = None
-    compiler: str | None = None
+    compiler: str | None = None  # The build's own, which made both sides.
+    training_compiler: str | None = None  # If that is another.
+    launcher: str | None = None  # What goes before the compiler, where it can have no plugin.
     sections: list[Size] | None = None
     functions: list[Size] | None = None
     variants: list[Variant] | None = None

@@ -20,18 +20,14 @@ from mlinline.compile.pool import Shard
 from mlinline.compile.rollout import Pair, Rollout, Session
 from mlinline.linkmodel.atoms import FUNCTION, IMPORT, Atom
 from mlinline.linkmodel.link import Shares
-from mlinline.model.policy import Layer, Policy
+from mlinline.model.policy import never
 
 _OUTLINED = "OUTLINED_FUNCTION_"
 # Compile time is counted in bytes of code, so that plans do not depend on the machine.
 _FUNCTION_WORK = 100
 SLICE_WORK = 1200
 
-NEVER = Policy(
-    np.zeros(1, np.int32),
-    np.zeros(1, np.int64),
-    (Layer(np.zeros((1, 1), np.int16), np.zeros(1, np.int32), 0),),
-)
+NEVER = never()
 """Behind a script, makes a whole compile decide as a slice does."""
 
 

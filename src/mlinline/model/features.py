@@ -80,7 +80,14 @@ PLUGIN_FEATURES = {
 }
 """What only the plugin can tell, each with the value up to which a network tells values apart."""
 
-ALL_FEATURES = (*FEATURES, *PLUGIN_FEATURES)
+PROGRAM_FEATURES = {
+    "callee_twins": 8,  # Other functions with the same code, which the link can fold with it.
+    "callee_uses_after_folding": 32,  # Of it and its twins, where twins count as one user.
+    "caller_twins": 8,
+}
+"""The same, for what it can tell only of a whole program. Outside full LTO's link they are 0."""
+
+ALL_FEATURES = (*FEATURES, *PLUGIN_FEATURES, *PROGRAM_FEATURES)
 
 GROWTH_LIMIT = "-ml-advisor-size-increase-threshold=20"
 """The -mllvm option that policies are trained under. The plugin sets it by itself."""

@@ -1,5 +1,6 @@
 """The policy file and its reference inference. `native/policy/Policy.cpp` is the same in C++."""
 
+import functools
 import hashlib
 import json
 from collections.abc import Mapping
@@ -37,6 +38,11 @@ class Layer:
     bias: NDArray[np.int32]  # [outputs]
     shift: int
 
+    @functools.cached_property
+    def _exact_weight(self) -> NDArray[np.float64]:
+        """Every partial sum is an integer below 2**45, so float64 is exact in any order."""
+        return self.weight.astype(np.float64)
+
 
 @dataclass(frozen=True, eq=False)
 class Policy:
@@ -65,7 +71,7 @@ class Policy:
         """Where in a build it decides."""
         return self._stage or Stage.of_traits({**self.provenance, "full_lto": None})
 
-    @property
+    @functools.cached_property
     def features(self) -> tuple[str, ...]:
         """What it reads of a call: FEATURES, and after them any that only the plugin gives."""
         return ALL_FEATURES[: max(len(FEATURES), 1 + self.input_feature.max(initial=0))]
@@ -84,8 +90,7 @@ class Policy:
     def _scores(self, rows: NDArray[np.int64]) -> NDArray[np.int64]:
         values = result = (rows[:, self.input_feature] > self.input_threshold).astype(np.int64)
         for layer in self.layers:
-            # Every partial sum is an integer below 2**45, so float64 is exact in any order.
-            sums = values.astype(np.float64) @ layer.weight.astype(np.float64)
+            sums = values.astype(np.float64) @ layer._exact_weight
             result = (sums.astype(np.int64) + layer.bias) >> layer.shift
             values = result.clip(0, MAX_ACTIVATION)
         return result[:, 0]
@@ -163,9 +168,20 @@ def heuristic() -> Policy:
     return Policy(feature, np.zeros(1, np.int64), (layer,), {"stage": "heuristic"})
 
 
+def never() -> Policy:
+    """The policy that inlines nothing."""
+    layer = Layer(np.zeros((1, 1), np.int16), np.zeros(1, np.int32), 0)
+    return Policy(np.zeros(1, np.int32), np.zeros(1, np.int64), (layer,))
+
+
+def shipped_network(lto: str, plugin_features: bool) -> Policy:
+    """The shipped policy that suits a build with this value of -flto=, or "", as it is stored."""
+    return Policy.shipped(plugin_features=plugin_features)
+
+
 def shipped_for(lto: str, plugin_features: bool) -> Policy:
     """The shipped policy, at the stage that suits a build with this value of -flto=, or ""."""
-    policy = Policy.shipped(plugin_features=plugin_features)
+    policy = shipped_network(lto, plugin_features)
     stages = {"full": Stage.FULL_LINK, "thin": Stage.THIN_LINK_AFTER_SHIPPED}
     return for_stage(policy, stages[lto]) if lto else policy
 

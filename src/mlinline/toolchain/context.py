@@ -6,6 +6,7 @@ from pathlib import Path
 
 from mlinline.support import SILENT, Progress, process
 from mlinline.toolchain import llvm as toolchains
+from mlinline.toolchain import plugin
 
 
 @dataclass(frozen=True)
@@ -19,4 +20,5 @@ class Context:
 
     @functools.cached_property
     def toolchain(self) -> toolchains.Toolchain:
-        return toolchains.find(self.llvm, progress=self.progress)
+        trial = functools.partial(plugin.try_once, progress=self.progress)
+        return toolchains.find(self.llvm, progress=self.progress, trial=trial)

@@ -3,14 +3,14 @@
 import os
 import re
 import shutil
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from mlinline.support import SILENT, MlinlineError, Progress, process
 from mlinline.toolchain import conda
 
-MAJORS = (22, 21, 20, 19)
+MAJORS = (22, 21, 20, 19)  # A newer one is used if it passes the plugin's self-test.
 _PACKAGES = tuple(
     f"{name} 22.1.*" for name in ("clang", "clangxx", "llvmdev", "lld", "compiler-rt")
 )
@@ -22,8 +22,11 @@ _PARTS = (
     "include/llvm/Analysis/MLInlineAdvisor.h",
 )
 _NEEDS = (
-    f"mlinline needs Clang {MAJORS[-1]} to {MAJORS[0]} with LLVM's tools and headers "
+    f"mlinline needs Clang {MAJORS[-1]} or later with LLVM's tools and headers "
     f"(on Debian: clang-{MAJORS[0]} llvm-{MAJORS[0]}-dev)"
+)
+WITHOUT_PLUGIN = (
+    "A Clang that can have no plugin follows a policy through `mlinline flags --launcher`"
 )
 
 
@@ -52,28 +55,40 @@ class Toolchain:
         return self.prefix / "bin" / name
 
 
+class UnsuitableError(MlinlineError):
+    """A prefix lacks something that building the plugin takes."""
+
+
 class NoToolchainError(MlinlineError):
     """The machine has no suitable LLVM, and installing one was not allowed."""
 
 
 def find(
-    requested: Path | None = None, *, install: bool = True, progress: Progress = SILENT
+    requested: Path | None = None,
+    *,
+    install: bool = True,
+    progress: Progress = SILENT,
+    trial: Callable[[Toolchain], object] = lambda toolchain: None,
 ) -> Toolchain:
-    """The LLVM at `requested` or $MLINLINE_LLVM, else the machine's, else conda-forge's."""
+    """The LLVM at `requested` or $MLINLINE_LLVM, else the machine's, else conda-forge's.
+
+    A release on the machine that is newer than MAJORS is passed over if `trial` raises.
+    """
     source = "--llvm" if requested else "MLINLINE_LLVM"
     if chosen := requested or os.environ.get("MLINLINE_LLVM"):
         try:
-            return replace(_inspect(Path(chosen)), origin="requested", reason=f"{source} names it")
+            return replace(inspect(Path(chosen)), origin="requested", reason=f"{source} names it")
         except MlinlineError as error:
             raise MlinlineError(
                 f"cannot use {error}. {_NEEDS}. Point {source} at the folder above its bin/, "
-                "or leave it out to have one found or installed."
+                f"or leave it out to have one found or installed. {WITHOUT_PLUGIN}."
             ) from error
 
     rejected: tuple[str, ...] = ()
     for prefix in dict.fromkeys(_candidates()):
         try:
-            found = _inspect(prefix)
+            if (found := inspect(prefix)).major > MAJORS[0]:
+                trial(found)
         except MlinlineError as error:
             rejected += (str(error),)
         else:
@@ -89,7 +104,7 @@ def find(
 
 
 def from_conda(progress: Progress = SILENT) -> Toolchain:
-    return replace(_inspect(conda.ensure("llvm", _PACKAGES, progress)), origin="conda-forge")
+    return replace(inspect(conda.ensure("llvm", _PACKAGES, progress)), origin="conda-forge")
 
 
 def _candidates() -> Iterator[Path]:
@@ -113,22 +128,27 @@ def banner_of(clang: Path) -> str:
     return found[0] if found else ""
 
 
-def require_usable(prefix: Path, subject: str) -> None:
-    try:
-        _inspect(prefix)
-    except MlinlineError as error:
-        raise MlinlineError(
-            f"{subject}, and its LLVM is of no use ({error}). {_NEEDS}: build with such a one."
-        ) from error
+def version_in(banner: str) -> str:
+    found = re.search(r"clang version (\d+\.\d+\.\d+)", banner)
+    return found[1] if found else "0"
 
 
-def _inspect(prefix: Path) -> Toolchain:
+def major_in(banner: str) -> int:
+    return int(version_in(banner).partition(".")[0])
+
+
+def spelled(pipeline: str, banner: str) -> str:
+    """The pipeline as that Clang names it. From 23 on, functions' attributes alone ask for size."""
+    return re.sub("<O[sz]>", "<O2>", pipeline) if major_in(banner) >= 23 else pipeline
+
+
+def inspect(prefix: Path) -> Toolchain:
+    """Raises UnsuitableError."""
     prefix = prefix.expanduser().resolve()
-    match = re.match(r".*clang version ((\d+)\.\d+\.\d+).*", banner_of(prefix / "bin/clang"))
-    if not match:
-        raise MlinlineError(f"{prefix}: it has no working bin/clang")
-    if int(match[2]) not in MAJORS:
-        raise MlinlineError(f"{prefix}: it is LLVM {match[1]}")
+    if not major_in(banner := banner_of(prefix / "bin/clang")):
+        raise UnsuitableError(f"{prefix}: it has no working bin/clang")
+    if major_in(banner) < MAJORS[-1]:
+        raise UnsuitableError(f"{prefix}: it is LLVM {version_in(banner)}")
     if missing := [part for part in _PARTS if not (prefix / part).exists()]:
-        raise MlinlineError(f"{prefix}: it lacks {', '.join(missing)}")
-    return Toolchain(prefix, match[1], match[0])
+        raise UnsuitableError(f"{prefix}: it lacks {', '.join(missing)}")
+    return Toolchain(prefix, version_in(banner), banner)

@@ -1,14 +1,17 @@
 """Builds the native part for a toolchain, and pairs it with policies."""
 
+import contextlib
 import hashlib
 import shutil
 import sys
+import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
 from mlinline.model import Policy
-from mlinline.support import SILENT, Progress, files, process
-from mlinline.toolchain.llvm import Toolchain
+from mlinline.model.policy import never
+from mlinline.support import SILENT, MlinlineError, Progress, files, limits, process
+from mlinline.toolchain.llvm import WITHOUT_PLUGIN, Toolchain
 
 SOURCES = Path(__file__).parent.parent / "native"
 LOADER, CORE, _SERVER = "mlinline.so", "core.so", "server.so"
@@ -17,6 +20,23 @@ _LOADER_SOURCE = SOURCES / "advisor/Loader.cpp"
 
 # The libraries take LLVM's symbols from the compiler that loads them.
 _LINK = ["-shared", *(["-undefined", "dynamic_lookup"] if sys.platform == "darwin" else [])]
+
+
+_SELF_TEST_S = 60
+_ONE_CALL = "static int callee(int x) { return x + 1; }\nint caller(int x) { return callee(x); }\n"
+
+
+class NoPluginError(MlinlineError):
+    """The plugin does not build for a toolchain, or does not work in it."""
+
+    def __init__(self, toolchain: Toolchain, fault: str, said: str) -> None:
+        limits.require_space(said)
+        errors = "\n".join([line for line in said.splitlines() if "error" in line][:5]) or said
+        self.cause = f"the plugin {fault}"
+        super().__init__(
+            f"{toolchain.prefix}, LLVM {toolchain.version}: {self.cause}. Choose another LLVM "
+            f"with --llvm. {WITHOUT_PLUGIN}.\n{process.tail(errors, 5)}".rstrip()
+        )
 
 
 def compile_flags(toolchain: Toolchain) -> list[str]:
@@ -49,28 +69,67 @@ def _compile(toolchain: Toolchain, floors: Sequence[str], draft: Path, level: st
     lines = (f'#include "{path.relative_to(SOURCES)}"\n' for path in parts)
     files.put(draft / "all.cpp", "".join(lines).encode())
     flags = [*compile_flags(toolchain), level, "-fvisibility-inlines-hidden"]
+    flags.append("-fdelayed-template-parsing")  # We use few of the templates that those define.
     _clang(toolchain, draft, *flags, "-c", "all.cpp")
 
 
 def _clang(toolchain: Toolchain, draft: Path, *arguments: str | Path) -> None:
-    failure = (
-        f"cannot build the plugin with {toolchain.clangxx}. Check that it can compile and link "
-        "C++ for this machine, or choose another LLVM with --llvm."
-    )
-    process.run([toolchain.clangxx, *arguments], failure, cwd=draft)
+    done = process.attempt([toolchain.clangxx, *arguments], cwd=draft)
+    if done.returncode:
+        raise NoPluginError(toolchain, "cannot be built with its clang++ and headers", done.stdout)
+
+
+def _pair(native: Path, policy: Policy, draft: Path) -> None:
+    for name in (LOADER, CORE):
+        shutil.copy(native / name, draft)
+    policy.save(draft / "policy.safetensors")
+
+
+def _self_test(toolchain: Toolchain, native: Path) -> None:
+    """Have Clang keep a call that its heuristic would inline."""
+    with tempfile.TemporaryDirectory(prefix="mlinline-") as name:
+        _pair(native, never(), scratch := Path(name))
+        files.put(scratch / "a.c", _ONE_CALL.encode())
+        argv = [str(toolchain.clang), "-Oz", f"-fpass-plugin={scratch / LOADER}", "-S"]
+        done = process.attempt(
+            [*argv, "-emit-llvm", "a.c", "-o", "-"], cwd=scratch, timeout_s=_SELF_TEST_S, quiet=True
+        )
+    if done.returncode:
+        raise NoPluginError(toolchain, "builds, but fails its self-test in that Clang", done.stdout)
+    if "@callee" not in done.stdout:
+        raise NoPluginError(toolchain, "builds, but that Clang does not ask it", "")
 
 
 def ensure(toolchain: Toolchain, progress: Progress = SILENT) -> Path:
     """Return the folder with the libraries that a user's build loads, built on first use."""
 
     def build(draft: Path) -> None:
-        progress.note(f"Building the plugin for LLVM {toolchain.version}")
+        progress.note(f"Building the plugin for LLVM {toolchain.version}, once: compiling")
         _compile(toolchain, _CORE_FLOORS, draft, "-O2")
+        progress.note("Building the plugin: linking and testing")
         _clang(toolchain, draft, *_LINK, "-o", CORE, "all.o")
         flags = [*compile_flags(toolchain), "-O1", *_LINK]
         _clang(toolchain, draft, *flags, "-o", LOADER, _LOADER_SOURCE, "-ldl")
+        _self_test(toolchain, draft)
 
     return files.cached_folder(folder(toolchain), build)
+
+
+def try_once(toolchain: Toolchain, progress: Progress = SILENT) -> None:
+    """As `ensure`, but a failure is remembered, so that not every command repeats it."""
+    failure = folder(toolchain).with_name(f"{folder(toolchain).name}.failed")
+    if failure.is_file() and not folder(toolchain).is_dir():
+        raise MlinlineError(
+            f"{toolchain.prefix}: the plugin has failed with it. To see why, or to try again, "
+            f"run `mlinline flags --llvm {toolchain.prefix}`"
+        )
+    try:
+        ensure(toolchain, progress)
+    except NoPluginError as error:
+        progress.note(f"Passing over {error}")
+        with contextlib.suppress(OSError):
+            failure.touch()
+        raise
 
 
 def server(toolchain: Toolchain, progress: Progress = SILENT) -> Path:
@@ -96,10 +155,4 @@ def loader(toolchain: Toolchain, policy: Policy, progress: Progress = SILENT) ->
     """
     native = ensure(toolchain, progress)
     paired = files.cache_root() / "plugins" / f"{native.name}-{policy.digest[:16]}"
-
-    def fill(draft: Path) -> None:
-        for name in (LOADER, CORE):
-            shutil.copy(native / name, draft)
-        policy.save(draft / "policy.safetensors")
-
-    return files.cached_folder(paired, fill) / LOADER
+    return files.cached_folder(paired, lambda draft: _pair(native, policy, draft)) / LOADER

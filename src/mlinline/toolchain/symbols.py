@@ -12,6 +12,7 @@ from mlinline.support import process
 from mlinline.toolchain.llvm import Toolchain
 
 _OPTIONS = {"Section": "--sections", "Symbol": "--symbols", "DynamicSymbol": "--dyn-symbols"}
+WASM = b"\0asm"  # How a WebAssembly file begins.
 _WRITE, _ALLOC, _EXECUTE = 1, 2, 4
 
 
@@ -45,11 +46,26 @@ def demangled(toolchain: Toolchain, symbols: Iterable[str]) -> dict[str, str]:
     return plain | dict(zip(mangled, said.splitlines(), strict=True))
 
 
+def _begins(binary: Path, magic: bytes) -> bool:
+    with binary.open("rb") as stream:
+        return stream.read(len(magic)) == magic
+
+
+def _wasm_functions(toolchain: Toolchain, binary: Path) -> Counter[str]:
+    """From its section of names. A stripped program has only those that it exports."""
+    options = ["--print-size", "--radix=d", "--defined-only", "--quiet"]
+    said = process.run([toolchain.tool("llvm-nm"), *options, binary], f"cannot read {binary}.")
+    sizes: Counter[str] = Counter()
+    for _, size, kind, name in (line.split(" ", 3) for line in said.splitlines()):
+        if kind in "tTW":
+            sizes[name] += int(size)
+    return sizes
+
+
 def _table(toolchain: Toolchain, binary: Path, kind: str) -> list[Any]:
     """An ELF file's rows of a kind in _OPTIONS. Other formats give none."""
-    with binary.open("rb") as stream:
-        if stream.read(4) != b"\x7fELF":
-            return []
+    if not _begins(binary, b"\x7fELF"):
+        return []
     options = ["--elf-output-style=JSON", _OPTIONS[kind]]
     said = process.run(
         [toolchain.tool("llvm-readobj"), *options, binary], f"cannot read {binary}.", quiet=True
@@ -59,6 +75,8 @@ def _table(toolchain: Toolchain, binary: Path, kind: str) -> list[Any]:
 
 def function_bytes(toolchain: Toolchain, binary: Path) -> Counter[str]:
     """Code at one address counts once. Local functions of one name count together."""
+    if _begins(binary, WASM):
+        return _wasm_functions(toolchain, binary)
     at_address = {
         (row["Section"]["Value"], row["Value"]): row
         for row in sorted(_table(toolchain, binary, "Symbol"), key=lambda row: row["Name"]["Name"])
@@ -78,6 +96,8 @@ class Section(NamedTuple):
 
 def section_bytes(toolchain: Toolchain, binary: Path) -> Counter[Section]:
     """The sections that make up the `text` column."""
+    if _begins(binary, WASM):
+        return Counter({Section("CODE", True): text_bytes(toolchain, binary)})
     sizes: Counter[Section] = Counter()
     for row in _table(toolchain, binary, "Section"):
         flags = row["Flags"]["Value"]
@@ -103,6 +123,8 @@ def loaded_sections(toolchain: Toolchain, binary: Path) -> dict[str, bytes]:
 
 def defined(toolchain: Toolchain, binary: Path) -> tuple[frozenset[str], frozenset[str]]:
     """The symbols that a program defines, and those that it offers to others at run time."""
+    if _begins(binary, WASM):
+        return frozenset(_wasm_functions(toolchain, binary)), frozenset()
     kept, exported = (
         frozenset(row["Name"]["Name"].partition("@")[0] for row in rows if row["Section"]["Value"])
         for rows in (_table(toolchain, binary, kind) for kind in ("Symbol", "DynamicSymbol"))

@@ -10,7 +10,7 @@ import numpy as np
 import optax
 from numpy.typing import NDArray
 
-from mlinline.model.features import FEATURES, PLUGIN_FEATURES
+from mlinline.model.features import FEATURES, PLUGIN_FEATURES, PROGRAM_FEATURES
 from mlinline.model.policy import MAX_ACTIVATION, SCORE_UNIT, Layer, Policy
 
 HIDDEN = (64, 64)
@@ -29,11 +29,12 @@ class Examples:
     weights: NDArray[np.float64]  # How often each is drawn, in proportion.
 
 
-def with_plugin_features(policy: Policy) -> Policy:
+def with_plugin_features(policy: Policy, lto: str = "") -> Policy:
     """A policy that decides alike, and has inputs for the plugin's features to learn from."""
+    tops = PLUGIN_FEATURES | (PROGRAM_FEATURES if lto == "full" else {})
     added = [
         (number, cut)
-        for number, top in enumerate(PLUGIN_FEATURES.values(), len(FEATURES))
+        for number, top in enumerate(tops.values(), len(FEATURES))
         if number >= len(policy.features)
         for cut in _CUTS
         if cut < top

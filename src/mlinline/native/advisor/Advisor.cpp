@@ -7,9 +7,9 @@
 
 #include "advisor/Advisor.h"
 #include "advisor/PluginFeatures.h"
+#include "advisor/Versions.h"
 
 #include "llvm/Analysis/MLInlineAdvisor.h"
-#include "llvm/Config/llvm-config.h"
 #include "llvm/IR/Module.h"
 #include "llvm/IR/StructuralHash.h"
 #include "llvm/Passes/PassBuilder.h"
@@ -38,13 +38,10 @@ private:
 };
 
 auto featureBuffer(LLVMContext &Ctx) {
-#if LLVM_VERSION_MAJOR >= 22
-  return [&Ctx](const std::vector<TensorSpec> &Specs) {
+  auto Make = [&Ctx](const std::vector<TensorSpec> &Specs) {
     return std::make_unique<FeatureBuffer>(Ctx, Specs);
   };
-#else
-  return std::make_unique<FeatureBuffer>(Ctx, FeatureMap);
-#endif
+  return MLINLINE_RUNNER_FROM(Make);
 }
 
 /// In instructions. LLVM's growth limit is on the module, so it lets all code
@@ -68,7 +65,10 @@ public:
       : MLInlineAdvisor(S.M, S.MAM, featureBuffer(S.M.getContext()),
                         [this](CallBase &CB) { return askHeuristic(CB); }),
         Default(heuristicAdvisor(S)), D(std::move(D)),
-        Features(featureNames().size()), Safety(S.M, S.link() != Link::None) {}
+        Features(featureNames().size()), Safety(S.M, S.link() != Link::None) {
+    if (S.link() == Link::Full)
+      Folding = findTwins(S.M);
+  }
 
 private:
   bool askHeuristic(CallBase &CB) {
@@ -124,6 +124,7 @@ private:
       Features[I] = *ModelRunner->getTensor<int64_t>(I);
     pluginFeatures(CB, Q.Heuristic,
                    getCachedFPI(*CB.getCaller()).TotalInstructionCount, Past,
+                   Folding,
                    MutableArrayRef(Features).drop_front(llvmFeatureCount()));
     bool Inline;
     if (std::optional<Ruling> R = ruling(CB, Q.Heuristic)) {
@@ -142,6 +143,7 @@ private:
   std::unique_ptr<Decider> D;
   std::vector<int64_t> Features;
   StringMap<History> Histories;
+  StringMap<Twins> Folding;
   Rules Safety;
   bool Asked = false;
   /// For measuring: the decisions are then those of an unmodified LLVM.

@@ -3,14 +3,10 @@
 #ifndef MLINLINE_ENTRY_H
 #define MLINLINE_ENTRY_H
 
-#include "llvm/Config/llvm-config.h"
+#include "advisor/Versions.h"
 
 #pragma GCC visibility push(default)
-#if LLVM_VERSION_MAJOR >= 22
-#include "llvm/Plugins/PassPlugin.h"
-#else
-#include "llvm/Passes/PassPlugin.h"
-#endif
+#include MLINLINE_PLUGIN_HEADER
 #pragma GCC visibility pop
 
 #define MLINLINE_EXPORT extern "C" __attribute__((visibility("default")))

@@ -1,6 +1,7 @@
 //===- Hazards.cpp - Finds code that depends on inlining ------------------===//
 
 #include "advisor/Hazards.h"
+#include "advisor/Versions.h"
 
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Analysis/TargetLibraryInfo.h"
@@ -103,7 +104,8 @@ private:
 
   static bool isSettled(const BasicBlock &Block, bool Explicit) {
     const Instruction &Last = *Block.getTerminator();
-    if (!isa<BranchInst, SwitchInst>(Last) || Last.getNumSuccessors() < 2)
+    if (!isa<MLINLINE_CONDITIONAL_BRANCH, SwitchInst>(Last) ||
+        Last.getNumSuccessors() < 2)
       return false;
     const Value &Condition = *Last.getOperand(0);
     int Steps = MaxSteps;

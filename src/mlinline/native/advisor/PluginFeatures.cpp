@@ -1,6 +1,7 @@
 //===- PluginFeatures.cpp - What LLVM does not tell a model ---------------===//
 
 #include "advisor/PluginFeatures.h"
+#include "advisor/Versions.h"
 #include "policy/FeatureNames.h"
 
 #include "llvm/IR/InstIterator.h"
@@ -101,7 +102,7 @@ void describeCall(const CallBase &Call, Values &V) {
     Next = Next->getNextNode();
   V.call_is_last = isa_and_present<ReturnInst>(Next);
   V.call_decides_branch = any_of(Call.users(), [](const User *U) {
-    return isa<CmpInst, BranchInst, SwitchInst>(U);
+    return isa<CmpInst, MLINLINE_CONDITIONAL_BRANCH, SwitchInst>(U);
   });
   V.call_stack_arguments = count_if(Call.args(), [](const Use &Argument) {
     return isa<AllocaInst>(Argument->stripInBoundsConstantOffsets());
@@ -112,6 +113,7 @@ void describeCall(const CallBase &Call, Values &V) {
 
 void mlinline::pluginFeatures(const CallBase &Call, bool HeuristicInlines,
                               int64_t CallerInstructions, History Past,
+                              const StringMap<Twins> &Folding,
                               MutableArrayRef<int64_t> Out) {
   const Function &Caller = *Call.getCaller();
   const Function &Callee = *Call.getCalledFunction();
@@ -132,6 +134,10 @@ void mlinline::pluginFeatures(const CallBase &Call, bool HeuristicInlines,
   V.caller_has_personality = Caller.hasPersonalityFn();
   V.caller_instructions = CallerInstructions;
   V.caller_calls = countUpTo(Caller, isRealCall, MaxCallerCalls);
+  const Twins OfCallee = Folding.lookup(Callee.getName());
+  V.callee_twins = OfCallee.Others;
+  V.callee_uses_after_folding = OfCallee.Uses;
+  V.caller_twins = Folding.lookup(Caller.getName()).Others;
   describeBody(Callee, V);
   describeUses(Callee, Caller, V);
   describeCall(Call, V);

@@ -3,6 +3,8 @@
 #ifndef MLINLINE_PLUGINFEATURES_H
 #define MLINLINE_PLUGINFEATURES_H
 
+#include "advisor/Twins.h"
+
 #include "llvm/ADT/ArrayRef.h"
 
 namespace llvm {
@@ -20,6 +22,7 @@ struct History {
 /// information or on the order of uses, which bitcode does not keep.
 void pluginFeatures(const llvm::CallBase &Call, bool HeuristicInlines,
                     int64_t CallerInstructions, History Past,
+                    const llvm::StringMap<Twins> &Folding,
                     llvm::MutableArrayRef<int64_t> Out);
 
 } // namespace mlinline

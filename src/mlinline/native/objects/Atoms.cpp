@@ -5,6 +5,7 @@
 #include "llvm/Object/COFF.h"
 #include "llvm/Object/ELFObjectFile.h"
 #include "llvm/Object/MachO.h"
+#include "llvm/Object/Wasm.h"
 #include "llvm/Support/xxhash.h"
 
 #include <set>
@@ -167,8 +168,10 @@ Expected<json::Value> mlinline::describeAtoms(StringRef Path) {
   const ObjectFile &Obj = *File->getBinary();
   if (auto *Elf = dyn_cast<ELFObjectFileBase>(&Obj))
     return splitElf(*Elf);
+  if (auto *Wasm = dyn_cast<WasmObjectFile>(&Obj))
+    return splitWasm(*Wasm);
   if (Obj.isMachO() || Obj.isCOFF())
     return UnsizedSplitter(Obj).run();
   return createStringError(inconvertibleErrorCode(),
-                           "training needs ELF, Mach-O or COFF objects");
+                           "training needs ELF, WebAssembly, Mach-O or COFF");
 }

@@ -12,6 +12,7 @@
 namespace llvm::object {
 class ELFObjectFileBase;
 class ObjectFile;
+class WasmObjectFile;
 } // namespace llvm::object
 
 namespace mlinline {
@@ -56,6 +57,7 @@ protected:
 };
 
 llvm::json::Value splitElf(const llvm::object::ELFObjectFileBase &Obj);
+llvm::json::Value splitWasm(const llvm::object::WasmObjectFile &Obj);
 
 /// Splits the object at \p Path into atoms, in the form that rollout.py reads.
 llvm::Expected<llvm::json::Value> describeAtoms(llvm::StringRef Path);

@@ -39,6 +39,9 @@
   M(call_is_cleanup)                                                           \
   M(call_is_last)                                                              \
   M(call_decides_branch)                                                       \
-  M(call_stack_arguments)
+  M(call_stack_arguments)                                                      \
+  M(callee_twins)                                                              \
+  M(callee_uses_after_folding)                                                 \
+  M(caller_twins)
 
 #endif

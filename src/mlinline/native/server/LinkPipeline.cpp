@@ -1,6 +1,7 @@
 //===- LinkPipeline.cpp - Runs a linker's pipeline inside Clang -----------===//
 
 #include "server/LinkPipeline.h"
+#include "advisor/Versions.h"
 #include "server/Requests.h"
 
 #include "llvm/Passes/PassBuilder.h"
@@ -14,7 +15,7 @@ bool Running = false;
 
 StringRef pipeline() { return getenv("MLINLINE_PIPELINE"); }
 
-struct RunLinkPipeline : PassInfoMixin<RunLinkPipeline> {
+struct RunLinkPipeline : MLINLINE_PASS<RunLinkPipeline> {
   explicit RunLinkPipeline(PassBuilder &PB) : PB(PB) {}
   static bool isRequired() { return true; }
 

@@ -90,7 +90,7 @@ AdvisorPtr serve(const Start &S) {
 /// LLVM numbers clashing names (.str.1, .str.2) from a counter that bitcode
 /// does not keep. Winding it on to where the front end left it gives the
 /// labels that later passes add the names that they get from source.
-struct RestoreNameCounter : PassInfoMixin<RestoreNameCounter> {
+struct RestoreNameCounter : MLINLINE_PASS<RestoreNameCounter> {
   static unsigned suffixOf(const GlobalValue &G) {
     unsigned Suffix = 0;
     G.getName().rsplit('.').second.getAsInteger(10, Suffix);
@@ -113,7 +113,7 @@ struct RestoreNameCounter : PassInfoMixin<RestoreNameCounter> {
   }
 };
 
-struct TrimSlice : PassInfoMixin<TrimSlice> {
+struct TrimSlice : MLINLINE_PASS<TrimSlice> {
   PreservedAnalyses run(Module &, ModuleAnalysisManager &) {
     if (!Slices)
       return PreservedAnalyses::all();
@@ -122,7 +122,7 @@ struct TrimSlice : PassInfoMixin<TrimSlice> {
   }
 };
 
-struct CountInstructions : PassInfoMixin<CountInstructions> {
+struct CountInstructions : MLINLINE_PASS<CountInstructions> {
   static bool isRequired() { return true; }
   PreservedAnalyses run(Module &M, ModuleAnalysisManager &) {
     if (!CountPath.empty())

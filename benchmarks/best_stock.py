@@ -1,0 +1,165 @@
+"""Measures policies against each program's best stock build, and prints the tables of results.md.
+
+    PYTHONPATH=src "$(python3 tools/bootstrap.py toolkit)" benchmarks/best_stock.py --out out/lto
+
+Every build, search and measurement is kept under --out, so an interrupted run goes on where it
+stopped. A budget of 0 leaves that stage out.
+"""
+
+import argparse
+import contextlib
+import functools
+import json
+import statistics
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from programs import BENCHMARKS, Program
+from programs.log import CONTEXT, LOG
+
+from mlinline import Policy
+from mlinline.builds import cmake, kinds, recorder, recording
+from mlinline.builds.build import Build
+from mlinline.corpus import extract, store
+from mlinline.flows import training
+from mlinline.gate import choice, evaluate
+from mlinline.model.policy import shipped_network
+from mlinline.support import files, plain
+from mlinline.toolchain import symbols
+
+KINDS = {"": "no LTO", "thin": "ThinLTO", "full": "full LTO"}
+
+
+@dataclass(frozen=True)
+class Setting:
+    lto: str
+    plugin_features: bool = True  # Also lets measurement choose the pipeline.
+    against_best: bool = True  # Or else against the same build without a policy.
+    for_speed_too: bool = False  # -Os.
+
+
+SETTINGS = {
+    "best": Setting("full"),
+    "embeddable": Setting("full", plugin_features=False),
+    "thin": Setting("thin", against_best=False),
+    "no-lto": Setting("", against_best=False),
+    "Os": Setting("full", plugin_features=False, against_best=False, for_speed_too=True),
+}
+
+
+def kept(file: Path, measure: Callable[[], object]) -> Any:
+    if not file.exists():
+        files.write_json(file, measure())
+    return json.loads(file.read_text())
+
+
+def recorded(program: Program, top: Path) -> Path:
+    folder = top / f"{program.level[1:]}-{program.lto or 'no'}-lto"
+    if not recording.is_recording(folder / "recording"):
+        files.remove_folder(folder / "build")
+        argv = cmake.configured(program.prepare(top / "source", LOG), folder / "build", CONTEXT)
+        with (folder / "log").open("wb") as log:
+            recorder.record(argv, folder / "recording", folder / "build", log)
+    return folder
+
+
+def stock_bytes(program: Program, top: Path) -> int:
+    return symbols.text_bytes(CONTEXT.toolchain, recorded(program, top) / "build" / program.binary)
+
+
+def measure(
+    program: Program, top: Path, setting: Setting, budgets_s: dict[str, float]
+) -> dict[str, Any]:
+    """The verdict of each stage, and the stock sizes that it stands against."""
+    program = replace(program, level="-Os") if setting.for_speed_too else program
+    rivals = KINDS if setting.against_best else [setting.lto]
+    result: dict[str, Any] = {"stock": {k: stock_bytes(program.tight(k), top) for k in rivals}}
+    folder, names = recorded(program.tight(setting.lto), top), [program.binary]
+    policy = shipped_network(setting.lto, setting.plugin_features)
+    folder, source = folder / policy.digest[:12], folder / "recording"
+
+    with contextlib.ExitStack() as stack:
+
+        @functools.cache
+        def build() -> Build:
+            return stack.enter_context(kinds.opened(source, folder / "gate", CONTEXT))
+
+        def judged(policy: Policy) -> object:
+            verdict = evaluate.evaluate(build(), policy, program.gate(top / "source"))
+            if verdict.check != "passed":
+                sys.exit(f"{program.name} fails its check: {verdict.failures}")
+            return {"bytes": verdict.totals[1], "stage": verdict.stage, **plain(verdict.split)}
+
+        def corpus() -> store.Corpus:
+            if not store.is_corpus(folder / "corpus"):
+                start = (lambda _: policy) if setting.plugin_features else None
+                supply = build().supply(names, choice.best_stage(build(), names, start))
+                extract.extract([supply], folder / "corpus", CONTEXT)
+            return store.load(folder / "corpus")
+
+        def shipped() -> object:
+            return judged(choice.shipped(build(), names, setting.plugin_features))
+
+        result["shipped"], history = kept(folder / "shipped.json", shipped), ""
+        for stage, search in (("trained", training.train), ("tuned", training.tune)):
+            if not budgets_s[stage]:
+                continue
+            history += f"{stage}-{budgets_s[stage]:g}."  # So that only an equal search resumes.
+            file = folder / f"{history}safetensors"
+            if not (measured := folder / f"{history}json").exists():
+                own = setting.plugin_features and build().host.loads_plugin(corpus().stage)
+                plan = training.Plan(budgets_s[stage], plugin_features=own)
+                search(corpus(), file, plan, CONTEXT, policy if stage == "tuned" else None)
+            policy = Policy.load(file)
+            result[stage] = kept(measured, functools.partial(judged, policy))
+    LOG.note(f"{program.name}: {result}")
+    return result
+
+
+def table(results: dict[Program, dict[str, Any]]) -> str:
+    stages = [stage for stage in next(iter(results.values())) if stage != "stock"]
+
+    def gain(group: list[dict[str, Any]], stage: str) -> str:
+        ratios = (each[stage]["bytes"] / min(each["stock"].values()) for each in group)
+        return f"{1 - statistics.geometric_mean(ratios):z.1%}"
+
+    rows = [["Program", "Stock build", "Bytes", *map(str.title, stages)]]
+    rows[0] += ["Stage", "Bytes saved by other flags", "Bytes saved in tables"]
+    rows.append(["---"] * 2 + ["--:"] * (1 + len(stages)) + ["---", "--:", "--:"])
+    for program, result in results.items():
+        kind, last = min(result["stock"], key=result["stock"].get), result[stages[-1]]
+        rows.append([program.name, KINDS[kind], f"{result['stock'][kind]:,}"])
+        rows[-1] += [*(gain([result], stage) for stage in stages), f"`{last['stage']}`"]
+        rows[-1] += [f"{last['by_other_flags']:,}", f"{last['in_tables']:,}"]
+    group = [r for p, r in results.items() if p.language == "C++" and not p.target.runner]
+    if group[1:]:
+        means = (gain(group, stage) for stage in stages)
+        rows.append(["**Geometric mean, C++ on the host**", "", "", *means, "", "", ""])
+    return "\n".join(f"| {' | '.join(row)} |" for row in rows)
+
+
+def main() -> None:
+    known = {program.name: program for program in BENCHMARKS}
+    parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
+    parser.add_argument("--out", type=Path, required=True)
+    parser.add_argument("--train", type=float, default=600, metavar="SECONDS")
+    parser.add_argument("--tune", type=float, default=600, metavar="SECONDS")
+    parser.add_argument("--only", nargs="+", choices=known, default=known)
+    parser.add_argument("--setting", choices=SETTINGS, default="best")
+    options = parser.parse_args()
+    setting, results = SETTINGS[options.setting], {}
+    for program in map(known.__getitem__, options.only):
+        # Only the plugin can apply a tuned policy, and wasm-ld loads none.
+        tunes = setting.plugin_features and (program.target.folds or not setting.lto)
+        budgets_s = {"trained": options.train, "tuned": options.tune * tunes}
+        results[program] = measure(
+            program, options.out.resolve() / program.name, setting, budgets_s
+        )
+    print(table(results))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,30 @@
+//===- Versions.h - All that differs between LLVM's releases ----*- C++ -*-===//
+//
+// Macros only, so that the loader, which binds no symbol of LLVM's, can use it.
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef MLINLINE_VERSIONS_H
+#define MLINLINE_VERSIONS_H
+
+#include "llvm/Config/llvm-config.h"
+
+// From 22 on, MLInlineAdvisor takes what makes its runner, not the runner.
+#if LLVM_VERSION_MAJOR >= 22
+#define MLINLINE_PLUGIN_HEADER "llvm/Plugins/PassPlugin.h"
+#define MLINLINE_RUNNER_FROM(MAKE) (MAKE)
+#else
+#define MLINLINE_PLUGIN_HEADER "llvm/Passes/PassPlugin.h"
+#define MLINLINE_RUNNER_FROM(MAKE) (MAKE)(llvm::FeatureMap)
+#endif
+
+// 23 splits BranchInst and PassInfoMixin in two each, and 24 drops them.
+#if LLVM_VERSION_MAJOR >= 23
+#define MLINLINE_CONDITIONAL_BRANCH llvm::CondBrInst
+#define MLINLINE_PASS llvm::OptionalPassInfoMixin
+#else
+#define MLINLINE_CONDITIONAL_BRANCH llvm::BranchInst
+#define MLINLINE_PASS llvm::PassInfoMixin
+#endif
+
+#endif
