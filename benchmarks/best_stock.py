@@ -110,8 +110,7 @@ def measure(
             history += f"{stage}-{budgets_s[stage]:g}."  # So that only an equal search resumes.
             file = folder / f"{history}safetensors"
             if not (measured := folder / f"{history}json").exists():
-                own = setting.plugin_features and build().host.loads_plugin(corpus().stage)
-                plan = training.Plan(budgets_s[stage], plugin_features=own)
+                plan = training.Plan(budgets_s[stage], plugin_features=setting.plugin_features)
                 search(corpus(), file, plan, CONTEXT, policy if stage == "tuned" else None)
             policy = Policy.load(file)
             result[stage] = kept(measured, functools.partial(judged, policy))
@@ -152,9 +151,8 @@ def main() -> None:
     options = parser.parse_args()
     setting, results = SETTINGS[options.setting], {}
     for program in map(known.__getitem__, options.only):
-        # Only the plugin can apply a tuned policy, and wasm-ld loads none.
-        tunes = setting.plugin_features and (program.target.folds or not setting.lto)
-        budgets_s = {"trained": options.train, "tuned": options.tune * tunes}
+        # Only the plugin can apply a tuned policy.
+        budgets_s = {"trained": options.train, "tuned": options.tune * setting.plugin_features}
         results[program] = measure(
             program, options.out.resolve() / program.name, setting, budgets_s
         )

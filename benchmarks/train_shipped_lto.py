@@ -34,8 +34,8 @@ NAMES = (
     *("double-conversion", "pugixml", "xatlas", "meshoptimizer", "lodepng", "libyaml", "munk2d"),
 )
 ENTRIES = 60
-EMBEDDABLE_ROUNDS, PLUGIN_ROUNDS = 4, 8
-EFFORT = 3
+EMBEDDABLE_ROUNDS, PLUGIN_ROUNDS = 3, 6
+EFFORT = 4
 
 
 def _symbols(option: str, inputs: Sequence[Path]) -> list[list[str]]:

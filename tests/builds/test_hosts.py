@@ -12,7 +12,11 @@ from mlinline.compile import following
 from mlinline.support import SILENT
 from mlinline.toolchain import conda, symbols
 
-SOURCES = ["graph.cpp", "ledger.cpp", "main.cpp", "route.cpp", "stock.cpp", "words.cpp"]
+MAIN = """
+#include "graph.cpp"
+#include "words.cpp"
+int main() { return join(buildOrder(split("a>b b>c a>d", ' ')), "") != "cbda"; }
+"""
 RUN_WASM = Path(__file__).parents[2] / "benchmarks/programs/drivers/wasi.mjs"
 
 
@@ -25,7 +29,7 @@ def clang23():
 @pytest.fixture
 def demo(data, tree):
     shutil.copytree(data / "demo", tree.root, dirs_exist_ok=True)
-    return tree
+    return tree.write({"main.cpp": MAIN})
 
 
 def run_and_repeat_by_hand(cli, tree, toolchain, argv, *options):
@@ -42,12 +46,12 @@ def run_and_repeat_by_hand(cli, tree, toolchain, argv, *options):
 
 
 def test_clang_23_is_judged_with_a_policy_that_ours_trained(cli, demo, toolchain, clang23):
-    argv = [clang23, "-Oz", *SOURCES]
+    argv = [clang23, "-Oz", "main.cpp"]
     report = run_and_repeat_by_hand(
         cli, demo, toolchain, argv, "--check=./demo", "--plugin-features"
     )
     assert "version 23" in report["compiler"] and report["training_compiler"] == toolchain.banner
-    assert report["gain_percent"] > 5 and not report["flags"]
+    assert report["gain_percent"] > 2 and not report["flags"]
     Policy.shipped(plugin_features=True).save(file := demo.root / "policy")
     arguments = ["evaluate", demo.root.parent / "recording", "--out", demo.root.parent / "gate"]
     assert "can have no plugin" in cli.refusal(*arguments, "--policy", file)
@@ -65,13 +69,19 @@ def test_clang_23_refuses_the_plugin_at_once(cli, tree, toolchain, clang23):
 def test_webassembly(cli, demo, toolchain, program, lto):
     if not Path("/usr/include/wasm32-wasi/c++").is_dir():
         pytest.skip("libc++ for WebAssembly is not installed")
-    without_exceptions = 'std::string restock(const Words &) { return "no nut,no bolt"; }'
-    demo.write({"stock.cpp": f'#include "demo.h"\n{without_exceptions}'})
-    argv = [toolchain.clangxx, "--target=wasm32-wasi", "-Oz", "-fno-exceptions", lto, *SOURCES]
+    argv = [toolchain.clangxx, "--target=wasm32-wasi", "-Wno-deprecated", "-Oz", lto]
+    argv += ["-fno-exceptions", "main.cpp"]
     check = shlex.join([program("node"), "--no-warnings", str(RUN_WASM), "demo"])
     report = run_and_repeat_by_hand(cli, demo, toolchain, argv, "--check", check)
-    assert report["stage"] == ("full-link" if lto == "-flto" else "compile")
-    assert ("launcher" in report) == (lto == "-flto") and report["gain_percent"] > 0
-    estimate = report["training"]["estimate"]
-    saved = report["baseline_bytes"] - report["policy_bytes"]
-    assert estimate["baseline_bytes"] - estimate["policy_bytes"] == pytest.approx(saved, rel=0.25)
+    assert report["stage"] == "compile" and report["decisions"] > 100
+    saved, estimate = (
+        report["baseline_bytes"] - report["policy_bytes"],
+        report["training"]["estimate"],
+    )
+    if lto == "-flto":
+        assert saved >= 0 and "this linker can take no policy" in str(report["warnings"])
+    else:
+        assert saved > 50
+        assert estimate["baseline_bytes"] - estimate["policy_bytes"] == pytest.approx(
+            saved, rel=0.2
+        )

@@ -287,9 +287,11 @@ def test_an_interruption_at_any_event_ends_the_trace(monkeypatch):
     monkeypatch.setattr(tracer.os, "waitpid", interrupting)
     # With another child, a wait for what has already been told would never return.
     with subprocess.Popen(["cat"], stdin=subprocess.PIPE):
-        for at in itertools.count(1):
+        at = 0
+        while at := at + 1:
             events = itertools.count()
             with contextlib.suppress(KeyboardInterrupt):
                 assert tracer.run(["sh", "-c", "/bin/true; exit 3"], {}, 2, Quiet()) == 3
                 break
+        monkeypatch.undo()
     assert at > 6

@@ -5,12 +5,10 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from mlinline.compile import Flags, following, launcher
-from mlinline.model import Policy, Stage
+from mlinline.model import Policy
 from mlinline.model.policy import shipped_for
 from mlinline.support import MlinlineError
 from mlinline.toolchain import Context, llvm, plugin
-
-_FIRST_LLD_THAT_ASKS = 22  # Under full LTO, 19 never asks a model but through a plugin.
 
 
 @dataclass(frozen=True)
@@ -44,29 +42,25 @@ class Host:
         """Whether the LLVM that trains can be expected to read what this Clang writes."""
         return llvm.major_in(self.banner) <= self.context.toolchain.major
 
-    def loads_plugin(self, stage: Stage) -> bool:
-        return not self.lacks and not (self.is_wasm and stage.is_at_link)
-
-    def serves(self, stage: Stage) -> bool:
-        """Whether a policy can be trained for the stage, and then applied there."""
-        if self.loads_plugin(stage) or not stage.is_at_link:
-            return True
-        asks = llvm.major_in(self.banner) >= _FIRST_LLD_THAT_ASKS
-        return stage in launcher.STAGES and asks and self.gives_bitcode
+    @property
+    def reaches_link(self) -> bool:
+        """Whether a policy can decide in the link."""
+        return not self.lacks and not self.is_wasm
 
     def shipped(self, lto: str, plugin_features: bool = True) -> Policy:
         """The best shipped policy that can run in a build with this value of -flto=, or ""."""
-        stage = shipped_for(lto, plugin_features).stage
-        if not self.serves(stage):
-            return self.shipped("", plugin_features)
-        return shipped_for(lto, plugin_features and self.loads_plugin(stage))
+        return shipped_for(lto if self.reaches_link else "", plugin_features and not self.lacks)
 
     def following(self, policy: Policy) -> Flags:
-        if self.loads_plugin(policy.stage):
+        if self.is_wasm and policy.stage.is_at_link:
+            raise MlinlineError(
+                "this policy decides in the link, and wasm-ld loads no plugin. "
+                "Train one on this build, or give one for the compile."
+            )
+        if not self.lacks:
             return following(self.context.toolchain, policy, self.context.progress)
         try:
             return Flags(launched=launcher.kept(policy))
         except MlinlineError as error:
             why = f"this build's Clang can have no plugin ({self.lacks})"
-            why = why if self.lacks else "wasm-ld loads no plugin"
             raise MlinlineError(f"{why}, and {error}") from error

@@ -15,7 +15,7 @@ from mlinline.builds.replay import Products, Replay
 from mlinline.compile import Flags
 from mlinline.corpus import command
 from mlinline.corpus.extract import Supply
-from mlinline.model import Policy, Stage
+from mlinline.model import Stage
 from mlinline.support import MlinlineError, files, require_replaceable
 from mlinline.toolchain import Context, llvm, symbols
 
@@ -81,6 +81,10 @@ class RecordedBuild:
                 f"the build's Clang can have no plugin ({self.host.lacks}), so it follows the "
                 "policy through the launcher"
             )
+        if not self.host.reaches_link and any(each.lto == "full" for each in stored.compiles):
+            self.warnings.append(
+                "this linker can take no policy, and one in the compiles gains little under LTO"
+            )
         self._baselines: dict[tuple[str, ...], Remade] = {}
 
     def _own_binary(self, link: Command) -> Path | None:
@@ -139,8 +143,7 @@ class RecordedBuild:
         return Remade(folder, frames, made.audit)
 
     def remake(self, flags: Flags) -> Remade:
-        at_link = flags.link or (flags.launched and Policy.load(flags.launched).stage.is_at_link)
-        if at_link and (others := self._not_by_our_lld(self.programs)):
+        if flags.link and (others := self._not_by_our_lld(self.programs)):
             raise MlinlineError(
                 f"this policy decides in the link, so needs lld {llvm.major_in(self.host.banner)}, "
                 f"but {others[0].name} is linked by {others[0].argv[0]}. Switch the build to "
@@ -174,9 +177,6 @@ class RecordedBuild:
         return [link for link in links if not fit.get(link.argv[0])]
 
     def stages(self, names: Sequence[str]) -> list[Stage]:
-        return list(filter(self.host.serves, self._stages(names))) or [Stage.COMPILE]
-
-    def _stages(self, names: Sequence[str]) -> list[Stage]:
         stored = self._replay.stored
         links = [self._links[name] for name in names]
         kinds = Counter(
@@ -188,7 +188,7 @@ class RecordedBuild:
             # A fat object is also native code, which the link takes unless it is told otherwise.
             and ("-ffat-lto-objects" not in maker.argv or "--fat-lto-objects" in link.argv)
         )
-        if not kinds or self._not_by_our_lld(self.programs):
+        if not kinds or not self.host.reaches_link or self._not_by_our_lld(self.programs):
             return [Stage.COMPILE]
         if kinds["thin"] > kinds["full"]:
             return [Stage.THIN_LINK_AFTER_SHIPPED, Stage.THIN_LINK]

@@ -12,7 +12,6 @@ from pathlib import Path
 from mlinline.builds import archives, recording
 from mlinline.builds.mirror import Mirror
 from mlinline.builds.recording import Command, Recording
-from mlinline.compile import channel
 from mlinline.corpus import Skip, driver
 from mlinline.support import MlinlineError, files, process
 from mlinline.toolchain import Toolchain, symbols
@@ -57,7 +56,6 @@ def run(
     scratch: Path,
     toolchain: Toolchain,
     env: Mapping[str, str],
-    agent: channel.Agent | None,
 ) -> Linked:
     """Run `argv`, which is the link's own or a variant. It reads and writes only in `scratch`."""
     contents = {name: made(name, each) or stored.file(each) for name, each in link.inputs.items()}
@@ -81,13 +79,12 @@ def run(
     lead = 3 if words[1] == "-flavor" else 1
     files.put(scratch / "words", process.response_file(words[lead:]))
     output = mirror.place(link.output)
-    command, how = [*words[:lead], f"@{scratch}/words"], {**link.env, **env}
-    if agent:
-        done = channel.attempt(command, agent, mirror.directory, env=how)
-    else:
-        done = process.attempt(command, cwd=mirror.directory, env=how)
-    failure = f"cannot link {link.name or link.output} again, as: {shlex.join(argv)[:2000]}"
-    said = process.checked(done, failure)
+    said = process.run(
+        [*words[:lead], f"@{scratch}/words"],
+        f"cannot link {link.name or link.output} again, as: {shlex.join(argv)[:2000]}",
+        cwd=mirror.directory,
+        env={**link.env, **env},
+    )
     text = "".join(path.read_text(errors="replace") for path in scratch.glob("remarks*"))
     return Linked(output, mirror, said, Counter({n: int(size) for n, size in _FRAME.findall(text)}))
 

@@ -21,12 +21,6 @@ from mlinline.toolchain import Context
 _NONE = Flags()
 
 
-def _launched(more: Flags, at_link: bool) -> Policy | None:
-    """The launcher's policy, if it decides in this step."""
-    policy = Policy.load(more.launched) if more.launched else None
-    return policy if policy and policy.stage.is_at_link == at_link else None
-
-
 @dataclass
 class Products:
     """What commands gave in a replay. A compile that is not C or C++ gives nothing new."""
@@ -92,7 +86,7 @@ class Replay:
 
     def compile(self, given: Flags = _NONE) -> Products:
         """Run every compile with these flags too, once."""
-        policy, more = _launched(given, at_link=False), given.compile
+        policy, more = given.launched and Policy.load(given.launched), given.compile
         key = replace(given, link=()) if more or policy else _NONE
         if key in self._compiled:
             return self._compiled[key]
@@ -141,7 +135,6 @@ class Replay:
                     library, [*library.argv, "-soname", name], made.copy()
                 ).output
         (audit := scratch / "audit").touch()
-        agent = channel.Follower(policy) if (policy := _launched(more, at_link=True)) else None
         linked = relink.run(
             self.stored,
             link,
@@ -150,14 +143,13 @@ class Replay:
             scratch,
             self.context.toolchain,
             {"MLINLINE_AUDIT": str(audit), **more.env},
-            agent,
         )
         frames = Counter(linked.frames)
         for part in self.stored.parts(link):
             if (maker := self.maker(part.name, part.digest)) and "-shared" not in maker.argv:
                 frames |= made.frames.get(maker, Counter())
         made.files[link], made.frames[link] = linked.output, frames
-        made.audit += [agent.audit] if agent else audit.read_text().splitlines()
+        made.audit += audit.read_text().splitlines()
         return linked
 
     def make(self, more: Flags) -> Products:

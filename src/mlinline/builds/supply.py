@@ -36,7 +36,7 @@ def of(replay: Replay, host: Host, links: Sequence[Command], stage: Stage) -> Su
         argv = [*(word for word in link.argv if word not in _STRIPS), "-t", "-t"]
         argv += ["--no-demangle"] * host.is_wasm  # Its names of functions are then the symbols.
         if stage.is_at_link:
-            argv += ["--save-temps" if host.is_wasm else f"--save-temps={_SAVED[stage.lto][0]}"]
+            argv += [f"--save-temps={_SAVED[stage.lto][0]}"]
             argv += flags.without_policy(toolchain, stage).for_linker
         linked = replay.link(link, argv, made.copy())
         surveys.append((link, linked, _taken(replay, link, linked.said)))
@@ -46,7 +46,7 @@ def of(replay: Replay, host: Host, links: Sequence[Command], stage: Stage) -> Su
     for link, linked, taken in surveys:
         work = [shared[each] for each in taken]
         if stage.is_at_link:
-            work = _link_units(replay, host, link, linked, made, taken, stage)
+            work = _link_units(replay, link, linked, made, taken, stage)
         kept, exported = symbols.defined(toolchain, linked.output)
         options = [word.lstrip("-") for word in link.argv if word.startswith("-")]
         collects = ["gc-sections"] * host.is_wasm + [
@@ -127,7 +127,6 @@ def _compile_units(replay: Replay, host: Host, compiles: Sequence[Command]) -> l
 
 def _link_units(
     replay: Replay,
-    host: Host,
     link: Command,
     linked: relink.Linked,
     made: Products,
@@ -140,7 +139,7 @@ def _link_units(
     job = replay.job(first, (), made, replay.folder())
     levels = re.findall(r"(?m)^(?:--?plugin-opt=|--lto-)(O[123])$", "\n".join(link.argv))
     is_pic = not {"-pie", "-shared"}.isdisjoint(link.argv)
-    backend = _ours(host, command.backend(job.arguments[:-1]))
+    backend = command.backend(job.arguments[:-1])
     arguments = command.at_link_time(backend, f"-{(levels or ['O2'])[-1]}", is_pic)
     root, ending = linked.mirror.root, _SAVED[stage.lto][1]
     saved = sorted(root.rglob(f"*{ending}"))

@@ -50,26 +50,23 @@ def attempt(
     argv: Sequence[str],
     agent: Agent,
     cwd: Path,
-    timeout_s: float = threading.TIMEOUT_MAX,
+    timeout_s: float,
     env: Mapping[str, str] | None = None,
 ) -> subprocess.CompletedProcess[str]:
-    """Run a command of Clang or lld, with `agent` answering. Its messages are in `stdout`."""
+    """Run the Clang command `argv`, with `agent` answering. Its messages are in `stdout`."""
     with tempfile.TemporaryFile("w+", errors="replace") as messages:
         streams = {"stdin": subprocess.DEVNULL, "stdout": messages, "stderr": messages}
-        code = _run(
-            argv, agent, timeout_s, False, cwd=cwd, env={**os.environ, **(env or {})}, **streams
-        )
+        code = _run(argv, agent, timeout_s, cwd=cwd, env={**os.environ, **(env or {})}, **streams)
         messages.seek(0)
         return subprocess.CompletedProcess(argv, code, messages.read())
 
 
-def run(argv: Sequence[str], agent: Agent, env: Mapping[str, str], at_link: bool) -> int:
+def run(argv: Sequence[str], agent: Agent, env: Mapping[str, str]) -> int:
     """Run it on our own standard streams, for as long as it takes, and return its exit code."""
-    return _run(argv, agent, threading.TIMEOUT_MAX, at_link, env={**os.environ, **env})
+    return _run(argv, agent, threading.TIMEOUT_MAX, env={**os.environ, **env})
 
 
-def _run(argv: Sequence[str], agent: Agent, timeout_s: float, at_link: bool, **how: Any) -> int:
-    """With `at_link`, Clang's driver hands the options on to the linker."""
+def _run(argv: Sequence[str], agent: Agent, timeout_s: float, **how: Any) -> int:
     with tempfile.TemporaryDirectory(prefix="mlinline-") as scratch:
         base = Path(scratch, "channel")
         for end in ("in", "out"):
@@ -77,8 +74,7 @@ def _run(argv: Sequence[str], agent: Agent, timeout_s: float, at_link: bool, **h
         options = ["-enable-ml-inliner=release", f"-inliner-interactive-channel-base={base}"]
         if not any(GROWTH_LIMIT.partition("=")[0] in word for word in argv):
             options.append(GROWTH_LIMIT)
-        lead = "--for-linker=" * at_link
-        argv = [*argv, *(lead + word for option in options for word in ("-mllvm", option))]
+        argv = [*argv, *(word for option in options for word in ("-mllvm", option))]
         # Opened both ways, so that neither side waits for the other to open it.
         with (
             open(f"{base}.in", "r+b", buffering=0) as answers,

@@ -6,20 +6,16 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from mlinline.compile import channel
-from mlinline.model import Stage
 from mlinline.model.policy import Policy, require_embeddable
 from mlinline.support import MlinlineError, files
-
-# ThinLTO would ask from several threads at once, through the one channel.
-STAGES = (Stage.COMPILE, Stage.FULL_LINK)
 
 
 def _require_launchable(policy: Policy) -> None:
     require_embeddable(policy)
-    if policy.stage not in STAGES:
+    if policy.stage.is_at_link:
         raise MlinlineError(
-            f"a policy for the stage {policy.stage.title} needs the plugin. Give one that was "
-            "trained without LTO, or under full LTO with --pipeline own."
+            "a policy for LTO needs the plugin, since a link has no launcher. "
+            "Give a policy that `train` made without LTO."
         )
 
 
@@ -44,7 +40,7 @@ def launch(argv: Sequence[str], policy: Policy, file: Path | None) -> int:
     # Links and preprocessing pass through here too.
     argv = [*argv, "--start-no-unused-arguments", *depends]
     agent = channel.Follower(policy)
-    code = channel.run(argv, agent, {"CCACHE_DISABLE": "1"}, policy.stage.is_at_link)
+    code = channel.run(argv, agent, {"CCACHE_DISABLE": "1"})
     if audit := os.environ.get("MLINLINE_AUDIT"):
         with open(audit, "a") as log:
             log.write(f"{agent.audit}\n")

@@ -144,11 +144,10 @@ def run(
     if folder := kinds.folder_of(source):
         with kinds.opened(folder, out, context, Needs(gate.binaries, to_train=True)) as build:
             build.baseline(names := evaluation.chosen(build, gate.binaries))
-            own = build.stages(names)[0]
-            if plan.plugin_features and not build.host.loads_plugin(own):
+            if plan.plugin_features and build.host.lacks:
                 context.progress.note("Leaving out --plugin-features: this build has no plugin")
                 plan = replace(plan, plugin_features=False)
-            start = shipped_network(own.lto, plan.plugin_features)
+            start = shipped_network(build.stages(names)[0].lto, plan.plugin_features)
             stage = choice.best_stage(build, names, (lambda _: start) if choose else None)
             supply = build.supply(names, stage)
             return trained(

@@ -126,13 +126,10 @@ def run(
     quiet: bool = False,
 ) -> str:
     """Run a program and return its output, or raise MlinlineError starting with `failure`."""
-    return checked(attempt(argv, cwd=cwd, env=env, quiet=quiet), failure)
-
-
-def checked(done: subprocess.CompletedProcess[str], failure: str) -> str:
+    done = attempt(argv, cwd=cwd, env=env, quiet=quiet)
     if done.returncode:
         require_space(done.stdout)
-        raise MlinlineError(f"{failure}\n  $ {command_line(done.args)}\n{tail(done.stdout)}")
+        raise MlinlineError(f"{failure}\n  $ {command_line(argv)}\n{tail(done.stdout)}")
     return done.stdout
 
 

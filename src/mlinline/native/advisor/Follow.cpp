@@ -7,6 +7,7 @@
 #include "llvm/IR/Module.h"
 #include "llvm/Support/FileSystem.h"
 #include "llvm/Support/raw_ostream.h"
+#include "llvm/TargetParser/Triple.h"
 
 #include <cstdlib>
 #include <mutex>
@@ -57,6 +58,9 @@ void noteOtherStage(const Start &S) {
   Link Here = BeforeFull ? Link::Full : S.link(), Own = Loaded->link();
   // A ThinLTO policy of format 1 cannot be told from one for the compile.
   if (Here == Own || (Here == Link::Thin && Own == Link::None))
+    return;
+  // wasm-ld loads no plugin, so the compile is the only stage there is.
+  if (Triple(S.M.getTargetTriple()).isWasm())
     return;
   static const char *const Names[] = {"a build without LTO", "ThinLTO",
                                       "full LTO"};
