@@ -26,7 +26,6 @@ from mlinline.builds.build import Build
 from mlinline.corpus import extract, store
 from mlinline.flows import training
 from mlinline.gate import choice, evaluate
-from mlinline.model.policy import shipped_network
 from mlinline.support import files, plain
 from mlinline.toolchain import symbols
 
@@ -78,7 +77,7 @@ def measure(
     rivals = KINDS if setting.against_best else [setting.lto]
     result: dict[str, Any] = {"stock": {k: stock_bytes(program.tight(k), top) for k in rivals}}
     folder, names = recorded(program.tight(setting.lto), top), [program.binary]
-    policy = shipped_network(setting.lto, setting.plugin_features)
+    policy = Policy.shipped(plugin_features=setting.plugin_features, lto=setting.lto)
     folder, source = folder / policy.digest[:12], folder / "recording"
 
     with contextlib.ExitStack() as stack:

@@ -28,7 +28,7 @@ def main() -> None:
     heuristic = [*lto, *without_policy(toolchain, stage).line]
     flags = {
         name: [*lto, *following(toolchain, for_stage(policy, stage)).line]
-        for name, policy in policies.on_trial().items()
+        for name, policy in policies.on_trial(stage.lto).items()
     }
     totals: Counter[str] = Counter()
     print("| Kind | Build at `-Oz` | Broken without the rules | With them |\n|---|--:|--:|--:|")

@@ -46,9 +46,13 @@ def show(title: str, bare: float, ruled: float) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("--out", type=Path, required=True)
-    out, rows = parser.parse_args().out.resolve(), []
+    parser.add_argument("--only", nargs="+", metavar="PROGRAM")
+    options = parser.parse_args()
+    out, rows = options.out.resolve(), []
     print("| Program | Gain without the rules | With them | Cost in points |\n|---|--:|--:|--:|")
     for program in BENCHMARKS:
+        if options.only and program.name not in options.only:
+            continue
         if program.language == "C++" and not program.target.runner:
             rows.append(ratios(program, out / program.name))
             show(program.name, *rows[-1])

@@ -67,11 +67,13 @@ def one_round(corpus: store.Corpus, jobs: int | None = None) -> str:
                 peak.append(sum(each.memory_info().rss for each in family))
 
     threading.Thread(target=watch, daemon=True).start()
-    summary = train(counterfactual, corpus, Policy.shipped(), rounds=1, jobs=jobs)
+    summary = train(
+        counterfactual, corpus, Policy.shipped(lto=corpus.stage.lto), rounds=1, jobs=jobs
+    )
     done.set()
     return (
         f"{len(corpus.modules)} modules, {summary.elapsed_s} s, {summary.cpu_s} CPU s, "
-        f"{summary.labels} labels, {max(peak) / 1e9:.2f} GB resident"
+        f"{summary.labels} labels, {max(peak) / 1e9:.2f} GB resident, policy {summary.policy_digest[:12]}"
     )
 
 

@@ -6,6 +6,7 @@ import shutil
 import signal
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
 import pytest
@@ -46,16 +47,24 @@ class CommandLine:
     def __init__(self):
         self.argv = [sys.executable, "-m", "mlinline"]
         self.env = {**os.environ, "PYTHONPATH": str(ROOT / "src")}
+        forking = [sys.executable, ROOT / "tests/forking_cli.py"]
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+        self.forker = subprocess.Popen(forking, env=self.env, **pipes)
+
+    def _run(self, arguments, env, cwd):
+        # Other variables may matter to Python's own start.
+        if not all(name.startswith("MLINLINE_") for name in env):
+            how = {"capture_output": True, "text": True, "timeout": 900}
+            return subprocess.run([*self.argv, *arguments], env=self.env | env, cwd=cwd, **how)
+        with tempfile.NamedTemporaryFile("r") as out, tempfile.NamedTemporaryFile("r") as errors:
+            request = {"arguments": arguments, "env": env, "cwd": cwd or os.getcwd()}
+            request["outputs"] = out.name, errors.name
+            print(json.dumps(request, default=str), file=self.forker.stdin, flush=True)
+            code = int(self.forker.stdout.readline())
+            return subprocess.CompletedProcess(arguments, code, out.read(), errors.read())
 
     def __call__(self, *arguments, code=0, env=None, cwd=None):
-        done = subprocess.run(
-            [*self.argv, *map(str, arguments)],
-            capture_output=True,
-            text=True,
-            env=self.env | (env or {}),
-            cwd=cwd,
-            timeout=900,
-        )
+        done = self._run([*map(str, arguments)], env or {}, cwd)
         assert done.returncode in ((0, 1) if code is None else (code,)), done.stdout + done.stderr
         assert "Traceback" not in done.stderr
         return done
@@ -73,7 +82,8 @@ class CommandLine:
 
 @pytest.fixture(scope="session")
 def cli():
-    return CommandLine()
+    with (made := CommandLine()).forker:
+        yield made
 
 
 @pytest.fixture(scope="session")

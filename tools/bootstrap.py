@@ -43,7 +43,7 @@ def ensure(name: str, cache: Path | None = None, uv: str | None = None) -> Path:
     try:
         envs = (cache or cache_root()).absolute() / "envs"
         folder = _folder(envs, name)
-        if not (folder / _READY).exists():
+        if not _is_whole(folder):
             _make(folder, name, uv)
     except OSError as error:
         raise BootstrapError(
@@ -76,7 +76,7 @@ def _make(folder: Path, name: str, uv: str | None) -> None:
     folder.parent.mkdir(parents=True, exist_ok=True)
     with open(f"{folder}.lock", "w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
-        if (folder / _READY).exists():
+        if _is_whole(folder):
             return
         shutil.rmtree(folder, ignore_errors=True)
         pinned = ["--require-hashes", "--only-binary=:all:", "-r", str(_requirements(name))]
@@ -91,7 +91,24 @@ def _make(folder: Path, name: str, uv: str | None) -> None:
                 [uv, "pip", "install", "--quiet", "--python", python, *pinned],
                 _uv_settings(folder.parent),
             )
-        (folder / _READY).touch()
+        (folder / _READY).write_bytes(_inventory(folder))
+
+
+def _inventory(folder: Path) -> bytes:
+    paths = (os.path.join(top, name) for top, _, names in os.walk(folder) for name in names)
+    rows = (f"{os.lstat(path).st_size} {os.path.relpath(path, folder)}\n" for path in paths)
+    return os.fsencode("".join(row for row in rows if not row.endswith(".pyc\n")) + "end\n")
+
+
+def _is_whole(folder: Path) -> bool:
+    """Whether all that was installed is still there, at its size."""
+    try:
+        # Environments of the first release have an empty list.
+        *rows, last = os.fsdecode((folder / _READY).read_bytes()).splitlines() or ["end"]
+        pairs = (row.split(" ", 1) for row in rows)
+        return last == "end" and all(os.lstat(f"{folder}/{n}").st_size == int(s) for s, n in pairs)
+    except (OSError, ValueError):
+        return False
 
 
 def _find_uv(envs: Path) -> str:

@@ -18,10 +18,10 @@ NEVER = _linear(ALL_FEATURES[0], 0, 0)
 HEURISTIC = _linear("heuristic_inlines", 1, 0)
 
 
-def on_trial() -> dict[str, Policy]:
+def on_trial(lto: str = "") -> dict[str, Policy]:
     return {
-        "shipped": Policy.shipped(),
-        "shipped-plugin": Policy.shipped(plugin_features=True),
+        "shipped": Policy.shipped(lto=lto),
+        "shipped-plugin": Policy.shipped(plugin_features=True, lto=lto),
         "always": ALWAYS,
         "never": NEVER,
     }

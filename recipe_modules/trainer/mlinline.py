@@ -67,7 +67,8 @@ class Mlinline(Trainer):
     def _warmstart(self, trace: Path, folder: Path) -> Path:
         clone = self._props.clone_heuristic
         name = "clone the heuristic" if clone else "take the shipped policy"
-        self._run(name, "warmstart", trace, out=folder / _POLICY_FILE, clone=clone)
+        lto = self._props.lto
+        self._run(name, "warmstart", trace, out=folder / _POLICY_FILE, clone=clone, lto=lto)
         return folder / _POLICY_FILE
 
     def _train(self, corpus: Corpus, warmstart: Path) -> dict[str, str]:

@@ -63,6 +63,14 @@ def test_racing_callers_install_once_and_new_pins_get_a_new_environment(clone):
     assert code == 0 and second != printed
 
 
+@pytest.mark.parametrize("harm", [Path.unlink, lambda path: path.write_text("import absent")])
+def test_an_environment_that_lost_a_file_is_made_again(clone, harm):
+    python = outcome(bootstrap(clone))[1].removesuffix("\n")
+    harm(next(clone.glob("cache/envs/engine-*/lib/*/site-packages/tiny.py")))
+    assert "Installing" in outcome(bootstrap(clone))[2]
+    subprocess.run([python, "-c", "import tiny"], check=True)
+
+
 def test_without_uv_it_installs_the_pinned_one(clone):
     assert outcome(bootstrap(clone, env=os.environ | {"PATH": str(clone)}))[0] == 0
     assert list(clone.glob("cache/envs/uv-*/bin/uv"))

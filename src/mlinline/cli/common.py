@@ -1,6 +1,7 @@
 """What every command shares: options, progress, output and exit codes."""
 
 import contextlib
+import enum
 import functools
 import inspect
 import json
@@ -50,8 +51,18 @@ _QUIET_S = 10
 _T = TypeVar("_T")
 
 
-def policy_or_shipped(path: Path | None, *, plugin_features: bool = True) -> Policy:
-    return Policy.load(path) if path else Policy.shipped(plugin_features=plugin_features)
+class Lto(enum.StrEnum):
+    FULL = "full"
+    THIN = "thin"
+
+
+class Pipeline(enum.StrEnum):
+    OWN = "own"
+    BEST = "best"
+
+
+def policy_or_shipped(path: Path | None, *, plugin_features: bool = True, lto: str = "") -> Policy:
+    return Policy.load(path) if path else Policy.shipped(plugin_features=plugin_features, lto=lto)
 
 
 def subcommands(name: str, purpose: str) -> typer.Typer:

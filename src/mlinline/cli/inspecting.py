@@ -39,11 +39,8 @@ def explain(
 
     if not file and not function:
         raise MlinlineError("nothing is named. Give --file, --function, or both.")
-    loaded, followed, toolchain = (
-        extract.load(corpus, context.toolchain),
-        policy_or_shipped(policy),
-        context.toolchain,
-    )
+    loaded = extract.load(corpus, toolchain := context.toolchain)
+    followed = policy_or_shipped(policy, lto=loaded.stage.lto)
     with workers.start(context) as pool:
         calls = explain.calls(loaded, followed, file, function, toolchain, pool, context.progress)
     readable = symbols.demangled(

@@ -1,6 +1,5 @@
 """Commands about the toolchain and the code base."""
 
-import enum
 import shlex
 import sys
 from functools import partial
@@ -14,7 +13,9 @@ from mlinline.builds import sample as samples
 from mlinline.cli.common import (
     CmakeOptions,
     Cutoff,
+    Lto,
     Out,
+    Pipeline,
     PolicyOrShipped,
     Result,
     Targets,
@@ -24,15 +25,11 @@ from mlinline.cli.common import (
 )
 from mlinline.compile import following
 from mlinline.compile import launcher as launchers
-from mlinline.model.policy import shipped_for
+from mlinline.model import Stage
+from mlinline.model.policy import for_stage, shipped_for
 from mlinline.profile import data as profiles
 from mlinline.support import MlinlineError, files
 from mlinline.toolchain import Context, build_tools, companions, llvm, plugin
-
-
-class Lto(enum.StrEnum):
-    FULL = "full"
-    THIN = "thin"
 
 
 @command()
@@ -49,6 +46,9 @@ def flags(
     lto: Annotated[
         Lto | None, typer.Option(help="The build's -flto. A trained policy knows its own.")
     ] = None,
+    pipeline: Annotated[
+        Pipeline, typer.Option(help="own keeps lld's under --lto full, as CFI needs.")
+    ] = Pipeline.BEST,
     cmake_module: Annotated[
         bool, typer.Option("--cmake-module", help="Print the path of a file for CMake's include().")
     ] = False,
@@ -59,6 +59,8 @@ def flags(
     loaded = policy_or_shipped(policy, plugin_features=not launcher)
     if lto and not policy:
         loaded = shipped_for(lto, plugin_features=not launcher)
+        if pipeline is Pipeline.OWN and loaded.stage.replaces_pipeline:
+            loaded = for_stage(loaded, Stage.FULL_LINK)
     elif lto and loaded.stage.lto != lto:
         made_for = f"-flto={loaded.stage.lto}" if loaded.stage.lto else "a build without LTO"
         raise MlinlineError(

@@ -10,8 +10,10 @@ import typer
 
 from mlinline.cli.common import (
     CorpusFolder,
+    Lto,
     Out,
     OutFile,
+    Pipeline,
     PolicyOrShipped,
     Result,
     command,
@@ -26,7 +28,6 @@ from mlinline.gate import choice
 from mlinline.gate.evaluate import Gate
 from mlinline.gate.verdict import Size, gain_percent
 from mlinline.model import POLICY_FILE, Policy
-from mlinline.model.policy import shipped_network
 from mlinline.toolchain import Context
 from mlinline.train import trace as tracing
 from mlinline.train.summary import Estimate, Summary
@@ -74,11 +75,6 @@ PluginFeatures = Annotated[
 ]
 
 
-class Pipeline(enum.StrEnum):
-    OWN = "own"
-    BEST = "best"
-
-
 Pipelines = Annotated[
     Pipeline, typer.Option(help="Under LTO: the linker's own, or the smallest in real links.")
 ]
@@ -90,7 +86,7 @@ class Algorithm(enum.StrEnum):
 
 
 def _start(given: Policy | None) -> choice.Start:
-    return lambda lto: given or shipped_network(lto, plugin_features=True)
+    return lambda lto: given or Policy.shipped(plugin_features=True, lto=lto)
 
 
 def _searched(summary: Summary) -> Result:
@@ -229,6 +225,7 @@ def warmstart(
     trace: Annotated[Path, typer.Argument(metavar="TRACE", help="What `trace` wrote.")],
     out: OutFile,
     clone: Clone = False,
+    lto: Annotated[Lto | None, typer.Option(help="The build's -flto.")] = None,
 ) -> Result:
     """Write the policy that training starts from, and compare it with the heuristic."""
     recorded = tracing.Trace.load(trace)
@@ -237,7 +234,7 @@ def warmstart(
 
         policy = warmstart.clone(recorded, context.seed)
     else:
-        policy = Policy.shipped()
+        policy = Policy.shipped(lto=lto or "")
     policy.save(out)
     agreement = float((policy.decide(recorded.features) == recorded.actions).mean())
     data = {"policy": str(out.absolute()), "agreement": agreement}

@@ -17,7 +17,7 @@ from mlinline.gate.evaluate import Gate
 from mlinline.gate.verdict import Size, Verdict
 from mlinline.inlining import risks
 from mlinline.model import FEATURES, POLICY_FILE, Policy
-from mlinline.model.policy import for_stage, heuristic, shipped_network
+from mlinline.model.policy import for_stage, heuristic
 from mlinline.report import departures, page
 from mlinline.support import MlinlineError, files
 from mlinline.toolchain import Context, symbols
@@ -147,7 +147,8 @@ def run(
             if plan.plugin_features and build.host.lacks:
                 context.progress.note("Leaving out --plugin-features: this build has no plugin")
                 plan = replace(plan, plugin_features=False)
-            start = shipped_network(build.stages(names)[0].lto, plan.plugin_features)
+            lto = build.stages(names)[0].lto
+            start = Policy.shipped(plugin_features=plan.plugin_features, lto=lto)
             stage = choice.best_stage(build, names, (lambda _: start) if choose else None)
             supply = build.supply(names, stage)
             return trained(

@@ -8,7 +8,6 @@ from pathlib import Path
 from mlinline.compile import workers
 from mlinline.corpus import Corpus
 from mlinline.model import Policy
-from mlinline.model.policy import shipped_network
 from mlinline.toolchain import Context
 from mlinline.train import trace
 from mlinline.train import tune as tuning
@@ -46,7 +45,7 @@ def train(
     with _job(corpus, out, plan, context) as job:
         if plan.clone:
             start = warmstart.clone(trace.record(corpus, job.workers, job.progress)[0], job.seed)
-        start = start or shipped_network(corpus.stage.lto, plan.plugin_features)
+        start = start or Policy.shipped(plugin_features=plan.plugin_features, lto=corpus.stage.lto)
         if plan.plugin_features:
             start = network.with_plugin_features(start, corpus.stage.lto)
         return ppo.train(job, start) if plan.ppo else counterfactual.train(job, start)
@@ -54,4 +53,4 @@ def train(
 
 def tune(corpus: Corpus, out: Path, plan: Plan, context: Context, start: Policy | None) -> Summary:
     with _job(corpus, out, plan, context) as job:
-        return tuning.tune(job, start or shipped_network(corpus.stage.lto, True))
+        return tuning.tune(job, start or Policy.shipped(plugin_features=True, lto=corpus.stage.lto))

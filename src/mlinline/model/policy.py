@@ -136,9 +136,12 @@ class Policy:
         files.write_bytes(Path(path), self.to_bytes())
 
     @staticmethod
-    def shipped(*, plugin_features: bool = False) -> "Policy":
-        """A general policy that comes with mlinline: the embeddable one, or the plugin's own."""
-        name = "shipped-plugin" if plugin_features else "shipped"
+    def shipped(*, plugin_features: bool = False, lto: str = "") -> "Policy":
+        """A general policy that comes with mlinline: an embeddable one, or the plugin's own.
+
+        With `lto="full"` it is one for that kind of link, and otherwise one for the compile.
+        """
+        name = "shipped" + "-lto" * (lto == "full") + "-plugin" * plugin_features
         return Policy.load(Path(__file__).with_name(f"{name}.safetensors"))
 
     @staticmethod
@@ -174,16 +177,10 @@ def never() -> Policy:
     return Policy(np.zeros(1, np.int32), np.zeros(1, np.int64), (layer,))
 
 
-def shipped_network(lto: str, plugin_features: bool) -> Policy:
-    """The shipped policy that suits a build with this value of -flto=, or "", as it is stored."""
-    return Policy.shipped(plugin_features=plugin_features)
-
-
 def shipped_for(lto: str, plugin_features: bool) -> Policy:
     """The shipped policy, at the stage that suits a build with this value of -flto=, or ""."""
-    policy = shipped_network(lto, plugin_features)
-    stages = {"full": Stage.FULL_LINK, "thin": Stage.THIN_LINK_AFTER_SHIPPED}
-    return for_stage(policy, stages[lto]) if lto else policy
+    policy = Policy.shipped(plugin_features=plugin_features, lto=lto)
+    return for_stage(policy, Stage.THIN_LINK_AFTER_SHIPPED) if lto == "thin" else policy
 
 
 def for_stage(policy: Policy, stage: Stage) -> Policy:
