@@ -39,7 +39,7 @@ EFFORT = 4
 
 
 def _symbols(option: str, inputs: Sequence[Path]) -> list[list[str]]:
-    argv = [CONTEXT.toolchain.tool("llvm-nm"), "--portability", option, *inputs]
+    argv: list[str | Path] = [CONTEXT.toolchain.tool("llvm-nm"), "--portability", option, *inputs]
     return [line.split() for line in process.run(argv, "no symbols.").splitlines() if " " in line]
 
 

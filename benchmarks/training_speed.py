@@ -73,7 +73,8 @@ def one_round(corpus: store.Corpus, jobs: int | None = None) -> str:
     done.set()
     return (
         f"{len(corpus.modules)} modules, {summary.elapsed_s} s, {summary.cpu_s} CPU s, "
-        f"{summary.labels} labels, {max(peak) / 1e9:.2f} GB resident, policy {summary.policy_digest[:12]}"
+        f"{summary.labels} labels, {max(peak) / 1e9:.2f} GB resident, "
+        f"policy {summary.policy_digest[:12]}"
     )
 
 

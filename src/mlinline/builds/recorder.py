@@ -89,7 +89,8 @@ class _Watcher:
             os.close(handle)
 
     def reads(self, pid: int, path: str) -> None:
-        self._tools[pid].names[path] = None
+        if tool := self._tools.get(pid):  # What it started may outlive it.
+            tool.names[path] = None
 
     def exits(self, pid: int, succeeded: bool) -> None:
         tool = self._tools.pop(pid)
@@ -111,8 +112,8 @@ class _Watcher:
         elif not output:
             joined = (word[2:] for word in job.argv if word.startswith("-o") and "=" not in word)
             guessed = (f"{Path(word).stem}.o" for word in job.argv[1:] if word in job.names)
-            output = next((n for n in (*joined, *guessed) if _seen_by(pid, n).is_file()), "")
-        if (file := _seen_by(pid, output)).is_file() and "-" not in tool.argv:
+            output = next((n for n in (*joined, *guessed) if os.path.isfile(_seen_by(pid, n))), "")
+        if (file := Path(_seen_by(pid, output))).is_file() and "-" not in tool.argv:
             # The driver only checks that its other inputs exist.
             names = [*tool.names, *tool.argv[1:]]
             digest = recording.digest_of(file.read_bytes())
@@ -148,10 +149,10 @@ class _Watcher:
         }
         return Command(tool.argv, tool.directory, tool.env, inputs, output, digest, source)
 
-    def _keep(self, file: Path) -> str:
+    def _keep(self, file: str) -> str:
         """The digest of the file, which is now in the recording, or "" if there is none."""
         try:
-            facts = file.stat()
+            facts = os.stat(file)
         except (OSError, ValueError):
             return ""
         if not stat.S_ISREG(facts.st_mode):
@@ -159,13 +160,13 @@ class _Watcher:
         key = facts.st_dev, facts.st_ino, facts.st_size, facts.st_mtime_ns, facts.st_ctime_ns
         # A file that is this new can be written again without a change to its times.
         if key not in self._digests or time.time() - facts.st_ctime < 0.05:
-            self._digests[key] = self._store.keep(file.read_bytes())
+            self._digests[key] = self._store.keep(Path(file).read_bytes())
         return self._digests[key]
 
 
-def _seen_by(pid: int, name: str) -> Path:
+def _seen_by(pid: int, name: str) -> str:
     """A sandboxed process has a file system of its own."""
-    return Path(f"/proc/{pid}/root{name}" if name.startswith("/") else f"/proc/{pid}/cwd/{name}")
+    return f"/proc/{pid}/root{name}" if name.startswith("/") else f"/proc/{pid}/cwd/{name}"
 
 
 def _as_called(first: str, program: str, directory: str, path: str | None) -> str:

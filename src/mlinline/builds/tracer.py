@@ -24,13 +24,15 @@ _OPTIONS = _KILL_WITH_US | sum(1 << e for e in (_FORK, _VFORK, _CLONE, _EXEC, _E
 _ALL_OF_THIS_THREAD = 0x40000000 | 0x20000000  # __WALL and __WNOTHREAD.
 # Each machine's audit number, and for each call that opens a file, which argument names it.
 _OPENS = {"x86_64": (0xC000003E, {2: 0, 257: 1}), "aarch64": (0xC00000B7, {56: 1})}
+_CALL = struct.Struct("32x6QI")  # Its arguments, and the filter's answer.
 
-_libc = ctypes.CDLL(None)
-_libc.ptrace.argtypes = ctypes.c_int, ctypes.c_int, ctypes.c_void_p, ctypes.c_void_p
+_libc = ctypes.PyDLL(None)  # None of these calls blocks, so they need not let other threads run.
+_ptrace = _libc.ptrace
+_ptrace.argtypes = ctypes.c_int, ctypes.c_int, ctypes.c_void_p, ctypes.c_void_p
 
 
 class Watcher(Protocol):
-    """Each method runs while its process stands still."""
+    """`executes` and `exits` run while the process stands still."""
 
     def executes(self, pid: int, parent: int | None) -> bool:
         """The process has started a program. Returns whether that is a tool to follow.
@@ -42,10 +44,6 @@ class Watcher(Protocol):
         """The followed process, or something that it started, opens a file, which may not exist."""
 
     def exits(self, pid: int, succeeded: bool) -> None: ...
-
-
-def _ptrace(request: int, pid: int, address: int = 0, data: object = 0) -> int:
-    return int(_libc.ptrace(request, pid, address, data))
 
 
 def _filter() -> bytes:
@@ -75,7 +73,7 @@ def _start(
     no_new_privileges = [ctypes.c_long(value) for value in (38, 1, 0, 0, 0)]
 
     def submit() -> None:
-        if _ptrace(_TRACEME, 0) or _libc.prctl(*no_new_privileges):
+        if _ptrace(_TRACEME, 0, 0, 0) or _libc.prctl(*no_new_privileges):
             raise OSError
         if _libc.prctl(22, ctypes.c_long(2), program):
             raise OSError
@@ -98,12 +96,12 @@ class _Family:
         self._started: set[int] = set()
         self._memories: dict[int, int] = {}
         self._number = ctypes.c_ulong()
-        self._call = ctypes.create_string_buffer(88)
+        self._call = ctypes.create_string_buffer(_CALL.size)
 
     def begin(self, pid: int) -> None:
         self.tools[pid] = None
         self._started.add(pid)
-        _ptrace(_SETOPTIONS, pid, data=_OPTIONS)
+        _ptrace(_SETOPTIONS, pid, 0, _OPTIONS)
         self.stopped(pid, _EXEC, signal.SIGTRAP)
 
     def ended(self, pid: int) -> None:
@@ -119,39 +117,39 @@ class _Family:
                 self._early.add(pid)
                 return
         tool = self.tools.get(pid)
-        if event == _SECCOMP and tool:
-            self._opens(pid, tool)
-        elif event in (_FORK, _VFORK, _CLONE):
+        if event in (_FORK, _VFORK, _CLONE):
             self.tools[child := self._message(pid)] = tool
             if child in self._early:
                 self._early.remove(child)
-                _ptrace(_CONT, child)
+                _ptrace(_CONT, child, 0, 0)
         elif event == _EXEC:
             self._forget_memory(pid)
             if self._watcher.executes(pid, tool):
                 self.tools[pid] = pid
         elif event == _EXIT and tool == pid:
             self._watcher.exits(pid, not self._message(pid))
-        _ptrace(_CONT, pid, data=0 if event else number)
+        _ptrace(_CONT, pid, 0, 0 if event else number)
 
     def _message(self, pid: int) -> int:
-        _ptrace(_GETEVENTMSG, pid, data=ctypes.byref(self._number))
+        _ptrace(_GETEVENTMSG, pid, 0, ctypes.byref(self._number))
         return self._number.value
 
-    def _opens(self, pid: int, tool: int) -> None:
-        if _ptrace(_GET_SYSCALL_INFO, pid, len(self._call), self._call) < 0:
-            return
-        *arguments, which = struct.unpack_from("6QI", self._call, 32)
-        if pid not in self._memories:
+    def opens(self, pid: int) -> None:
+        """Nearly all stops are of this kind, and the build waits for each."""
+        tool, name = self.tools.get(pid), b""
+        if tool and _ptrace(_GET_SYSCALL_INFO, pid, _CALL.size, self._call) > 0:
+            fields = _CALL.unpack(self._call)
             try:
-                self._memories[pid] = os.open(f"/proc/{pid}/mem", os.O_RDONLY)
+                if pid not in self._memories:
+                    self._memories[pid] = os.open(f"/proc/{pid}/mem", os.O_RDONLY)
+                name = os.pread(self._memories[pid], 256, fields[fields[-1]])
+                if b"\0" not in name:
+                    name = os.pread(self._memories[pid], 4096, fields[fields[-1]])
             except OSError:
-                return  # It has been killed.
-        with contextlib.suppress(OSError):
-            name = os.pread(self._memories[pid], 512, arguments[which])
-            if b"\0" not in name:
-                name = os.pread(self._memories[pid], 4096, arguments[which])
-            self._watcher.reads(tool, os.fsdecode(name.partition(b"\0")[0]))
+                pass  # It has been killed, or gave no name.
+        _ptrace(_CONT, pid, 0, 0)
+        if tool and name:
+            self._watcher.reads(tool, os.fsdecode(name[: name.find(0)]))
 
     def _forget_memory(self, pid: int) -> None:
         if pid in self._memories:
@@ -168,6 +166,9 @@ def run(
         family.begin(root.pid)
         while root.returncode is None:
             pid, status = os.waitpid(-1, _ALL_OF_THIS_THREAD)
+            if status >> 16 == _SECCOMP:
+                family.opens(pid)
+                continue
             if os.WIFSTOPPED(status):
                 family.stopped(pid, status >> 16, os.WSTOPSIG(status))
                 continue
@@ -181,7 +182,7 @@ def run(
             try:
                 os.waitid(os.P_PID, pid, os.WEXITED | os.WNOHANG | os.WNOWAIT | _ALL_OF_THIS_THREAD)
                 os.kill(pid, signal.SIGKILL)
-                _ptrace(_CONT, pid)
+                _ptrace(_CONT, pid, 0, 0)
             except (ChildProcessError, ProcessLookupError):
                 family.ended(pid)
         with contextlib.suppress(ChildProcessError):
@@ -189,6 +190,6 @@ def run(
                 pid, status = os.waitpid(-1, _ALL_OF_THIS_THREAD)
                 if os.WIFSTOPPED(status):
                     os.kill(pid, signal.SIGKILL)
-                    _ptrace(_CONT, pid)
+                    _ptrace(_CONT, pid, 0, 0)
                 else:
                     family.ended(pid)

@@ -14,7 +14,6 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock
 
 from mlinline.support.errors import MlinlineError
 from mlinline.support.formats import plain
@@ -114,6 +113,8 @@ def lock(path: Path) -> Iterator[None]:
     """A lock between processes on a part of the cache, held in a file beside it."""
     with _in_cache():
         path.parent.mkdir(parents=True, exist_ok=True)
+        from filelock import FileLock  # Late: a warm cache needs no lock.
+
         held = FileLock(path.with_name(f".{path.name}.lock")).acquire()
     with held:
         yield
@@ -129,6 +130,8 @@ def claimed(path: Path) -> Iterator[None]:
             # The name of an abstract socket: it needs no file, so no cache, and dies with us.
             held.enter_context(socket.socket(socket.AF_UNIX)).bind(f"\0{name}")
         else:
+            from filelock import FileLock
+
             held.enter_context(FileLock(Path("/tmp", name)).acquire(blocking=False))
     except OSError:
         held.close()

@@ -1,6 +1,5 @@
 """Installs tools from conda-forge into the user's cache, without root."""
 
-import asyncio
 import hashlib
 import os
 import shutil
@@ -36,6 +35,8 @@ def ensure(name: str, specs: Sequence[str], progress: Progress) -> Path:
         return prefix
     with files.lock(prefix):
         if not is_installed(prefix):
+            import asyncio  # Late: every command loads this file.
+
             progress.note(f"Installing {name} from conda-forge into {prefix}")
             # Packages record their prefix, so they cannot be staged elsewhere and renamed.
             shutil.rmtree(prefix, ignore_errors=True)
