@@ -76,6 +76,12 @@ def supply(program: Program, out: Path, stage: Stage) -> extract.Supply:
     return extract.Supply([([(program.name, lambda: unit)], link)])
 
 
+def halfway(start: Policy, trained: Policy) -> Policy:
+    """So few programs teach their own quirks too: on others, all the way gains less than none."""
+    blended = network.Network.of(start).toward(network.Network.of(trained), 0.5).policy()
+    return replace(trained, layers=blended.layers)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("--out", type=Path, required=True)
@@ -94,7 +100,9 @@ def main() -> None:
                 extract.extract([supply(each, out, stage) for each in programs], root, CONTEXT)
             job = Job(store.load(root), out / f"{name}.safetensors", pool, None, rounds, SEED, LOG)
             how = replace(method.general(EFFORT), keeps_start=True, anchor_share=0.2)
-            stamp(job.out, programs, counterfactual.train(job, start, how), Path(__file__).name)
+            summary = counterfactual.train(job, start, how)
+            halfway(start, Policy.load(job.out)).save(job.out)
+            stamp(job.out, programs, summary, Path(__file__).name)
 
 
 if __name__ == "__main__":
