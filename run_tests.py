@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Runs every test: the recipes' simulation, then pytest, which gets this script's arguments."""
+"""Runs the tests: the recipes' simulation, then pytest, which gets this script's arguments."""
 
 from __future__ import annotations
 

@@ -60,18 +60,29 @@ def main() -> None:
     parser.add_argument(
         "--stages", nargs="+", choices=stages, default=("compile", "thin-link", "full-link")
     )
+    parser.add_argument(
+        "--published",
+        nargs=2,
+        type=Path,
+        action="append",
+        metavar=("POLICY", "PACKAGE"),
+        help="a release's policy file and this machine's package, in place of --stages",
+    )
     options = parser.parse_args()
     out, llvm, passed = options.out.resolve(), f"--llvm={options.llvm}", True
     drivers = debian.source("llvm-toolchain-19", hosts.SOURCE_PARTS)
     source, host = sample.unpack(sample.SAMPLE, out / "sample"), platforms.host_name()
     print("| Stage | `embed` | Its CPU time | The sample |\n|---|--:|--:|---|")
-    for name in options.stages:
-        folder, kind = out / name, stages[name].lto
-        lto = f"-flto={kind}" if kind else ""
-        for_stage(Policy.shipped(), stages[name]).save(policy := folder / "policy.safetensors")
-        mlinline("generate", "--policy", policy, "--platform", host, "--out", folder)
+    models = options.published or []
+    for name in () if models else options.stages:
+        for_stage(Policy.shipped(), stages[name]).save(policy := out / name / "policy.safetensors")
+        mlinline("generate", "--policy", policy, "--platform", host, "--out", out / name)
+        models.append((policy, out / name / host))
+    for policy, package in models:
+        name, kind = (stage := Policy.load(policy).stage).title, stage.lto
+        folder, lto = out / name, f"-flto={kind}" if kind else ""
         started_s, spent_s = time.monotonic(), cpu_s()
-        inputs = [f"--package={folder / host}", f"--llvm-source={drivers}"]
+        inputs = [f"--package={package}", f"--llvm-source={drivers}"]
         mlinline("embed", llvm, *inputs, "--out", folder / "clang")
         wall_s, spent_s = time.monotonic() - started_s, cpu_s() - spent_s
 

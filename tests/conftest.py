@@ -30,6 +30,7 @@ def pytest_configure(config):
     # A shell's background job ignores SIGINT, and so would the commands that tests interrupt.
     signal.signal(signal.SIGINT, signal.default_int_handler)
     config.addinivalue_line("markers", "unserved: needs a program that no package registry serves")
+    config.addinivalue_line("markers", "long: too slow for CI; tools/long_tests.sh runs it")
 
 
 @pytest.hookimpl(wrapper=True)

@@ -78,6 +78,8 @@ def _make(folder: Path, name: str, uv: str | None) -> None:
         fcntl.flock(lock, fcntl.LOCK_EX)
         if _is_whole(folder):
             return
+        # A file that was harmed in place is the same file in uv's cache.
+        afresh = ["--no-cache"] * (folder / _READY).exists()
         shutil.rmtree(folder, ignore_errors=True)
         pinned = ["--require-hashes", "--only-binary=:all:", "-r", str(_requirements(name))]
         if name == "uv":
@@ -88,7 +90,7 @@ def _make(folder: Path, name: str, uv: str | None) -> None:
             venv.EnvBuilder(symlinks=True).create(folder)
             python = str(folder / "bin" / "python")
             _run(
-                [uv, "pip", "install", "--quiet", "--python", python, *pinned],
+                [uv, "pip", "install", "--quiet", "--python", python, *afresh, *pinned],
                 _uv_settings(folder.parent),
             )
         (folder / _READY).write_bytes(_inventory(folder))

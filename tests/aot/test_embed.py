@@ -46,6 +46,7 @@ def made(cli, llvm19, source, packaged):
     return packaged.with_name("first").rename(packaged.with_name("móved here"))
 
 
+@pytest.mark.long
 def test_with_the_option_it_builds_what_the_plugin_builds(made, llvm19, tree):
     tree.write(
         {
@@ -68,6 +69,7 @@ def test_with_the_option_it_builds_what_the_plugin_builds(made, llvm19, tree):
     assert built(made, *SWITCH) == built(made, "@flags") == plugin
 
 
+@pytest.mark.long
 def test_the_rules_are_inside(made, toolchain, tree):
     """The model never inlines, and code in RAM must not call into another file's flash."""
     tree.write(
@@ -83,6 +85,7 @@ def test_the_rules_are_inside(made, toolchain, tree):
         assert ("poll" in tree.run(toolchain.tool("llvm-nm"), "a.out")) is calls_out
 
 
+@pytest.mark.long
 def test_bad_input_is_refused_before_any_work(cli, llvm19, source, packaged, tree, tmp_path):
     def refusal(*model, llvm=llvm19, source=source, out=tmp_path / "out"):
         return cli.refusal("embed", *model, "--llvm", llvm, "--llvm-source", source, "--out", out)

@@ -42,6 +42,7 @@ def test_both_formats_decide_as_the_policy(exported):
     assert f"{spec['name']}:{spec['port']}\0".encode() in (out / "model.tflite").read_bytes()
 
 
+@pytest.mark.long
 def test_the_recipes_xla_step_gives_a_model_that_decides_the_same(
     exported, generated, python_with, host, toolchain, decisions_of, demo_policy, data, tmp_path
 ):

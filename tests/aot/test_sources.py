@@ -166,6 +166,7 @@ def broken():
 """
 
 
+@pytest.mark.long
 def test_a_pytorch_module_is_compiled_and_matches_pytorch(
     cli, python_with, host, demo_trace, tmp_path
 ):
@@ -185,6 +186,7 @@ def test_a_pytorch_module_is_compiled_and_matches_pytorch(
     ("function", "message"),
     [("without_decision", "returned torch.int64 [38]"), ("broken", "net.py:24: FileNotFoundError")],
 )
+@pytest.mark.long
 def test_a_bad_loader_is_refused(cli, python_with, function, message, tmp_path):
     (tmp_path / "net.py").write_text(NETWORK)
     options = ["--torch", f"{tmp_path}/net.py:{function}", "--python", python_with("torch")]

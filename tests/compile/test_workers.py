@@ -34,6 +34,7 @@ def test_a_module_outlives_one_dead_worker_but_not_two(compiler, demo_corpus, tm
         assert isinstance(first, CompileError) and "two workers died" in str(first)
 
 
+@pytest.mark.long
 def test_a_worker_killed_in_training_changes_nothing(
     cli, demo_corpus, demo_warmstart, demo_policy, tmp_path
 ):

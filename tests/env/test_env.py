@@ -140,6 +140,7 @@ def test_the_runtime_objective_interleaves_real_programs(cli, demo_corpus, tmp_p
     assert "".join(line[-1] for line in (tmp_path / "log").read_text().split()) == "010110011001"
 
 
+@pytest.mark.long
 def test_an_outside_library_trains_a_model_that_is_packaged(
     cli, data, demo_corpus, compiler, python_with, tmp_path
 ):

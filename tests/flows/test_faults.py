@@ -160,6 +160,7 @@ def test_killed_runs_resume_to_the_same_policy(
     assert sorted(os.listdir(tmp_path)) == ["policy.checkpoint.npz", "policy.safetensors"]
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("command", [["tune"], ["train", "--algorithm=ppo"]])
 def test_the_other_searches_resume_too(cli, demo_corpus, tmp_path, command):
     one = tmp_path / "one"

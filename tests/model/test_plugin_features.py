@@ -9,9 +9,10 @@ from mlinline.compile.flags import following
 from mlinline.compile.rollout import Session
 from mlinline.corpus import store
 from mlinline.inlining import flips
-from mlinline.model.features import ALL_FEATURES
+from mlinline.model.features import ALL_FEATURES, PLUGIN_FEATURES
 from mlinline.train.network import with_plugin_features
 
+WITHOUT_LTO = (*FEATURES, *PLUGIN_FEATURES)
 SOURCE = """
 extern "C" {
 void may_throw(int *);
@@ -97,7 +98,7 @@ def test_adding_inputs_changes_no_score():
     before = Policy.shipped()
     after = with_plugin_features(before)
     rows = np.random.default_rng(0).integers(-5, 60, (500, len(ALL_FEATURES)))
-    assert (before.features, after.features) == (FEATURES, ALL_FEATURES)
+    assert (before.features, after.features) == (FEATURES, WITHOUT_LTO)
     assert after.scores(rows).tolist() == before.scores(rows).tolist()
     assert with_plugin_features(after).digest == after.digest
 
@@ -107,12 +108,13 @@ def test_rows_that_lack_its_features_are_refused():
         Policy.shipped(plugin_features=True).decide(np.zeros((2, len(FEATURES))))
 
 
+@pytest.mark.long
 def test_training_with_them_learns_to_use_them(cli, demo_corpus, demo_warmstart, tmp_path):
     options = ["--warmstart", demo_warmstart, "--plugin-features", "--rounds=2", "--out", tmp_path]
     summary = cli.json("train", demo_corpus, *options)
     assert summary["estimate"]["policy_bytes"] < summary["estimate"]["baseline_bytes"]
     trained = Policy.load(summary["policy"])
-    assert (Policy.load(demo_warmstart).features, trained.features) == (FEATURES, ALL_FEATURES)
+    assert (Policy.load(demo_warmstart).features, trained.features) == (FEATURES, WITHOUT_LTO)
     rows = np.random.default_rng(0).integers(0, 5, (100, len(ALL_FEATURES)))
     blanked = rows * (np.arange(len(ALL_FEATURES)) < len(FEATURES))
     assert trained.scores(rows).tolist() != trained.scores(blanked).tolist()

@@ -80,6 +80,7 @@ def test_cipd_deploys_each_package(trained, luci, tmp_path, contents):
         assert contents(site) == contents(workdir / "clang_ml_training" / folder)
 
 
+@pytest.mark.long
 def test_an_experiment_from_git_that_misses_the_pass_mark(trained, run_recipe, source, tmp_path):
     earlier_workdir, earlier = trained
     workdir, repository = tmp_path / "work", shutil.copytree(source, tmp_path / "repository")
@@ -152,7 +153,11 @@ def test_a_build_command_runs_in_a_copy(run_recipe, repo, tmp_path, contents):
 
 
 @pytest.mark.parametrize(
-    ("lto", "stage"), [("thin", "thin-link-after-shipped"), ("full", "full-link")]
+    ("lto", "stage"),
+    [
+        pytest.param("thin", "thin-link-after-shipped", marks=pytest.mark.long),
+        ("full", "full-link"),
+    ],
 )
 def test_lto_trains_for_the_link(run_recipe, repo, tmp_path, lto, stage):
     properties = {"source_dir": str(repo / "tests/data/tally"), "lto": lto, "rounds": 0}
@@ -173,6 +178,7 @@ def test_lto_trains_for_the_link(run_recipe, repo, tmp_path, lto, stage):
     assert printed.strip() == report["flags"]
 
 
+@pytest.mark.long
 def test_hot_code_stays_fast(run_recipe, repo, tmp_path):
     properties = {
         "source_dir": str(repo / "tests/data/hot"),

@@ -61,6 +61,9 @@ def test_a_newer_llvm_is_tried_and_its_fault_is_named(cli, toolchain, tmp_path):
     assert "Passing over" in first.stderr and not second.stderr
     assert first.stdout == second.stdout and "/99.0.0-" not in first.stdout
 
+
+@pytest.mark.long
+def test_a_newer_llvm_is_used_if_it_passes_the_self_test(cli, toolchain, tmp_path):
     script = '[ -n "$DEAF" ] && set -- "${@/-fpass-plugin=*/-w}"\nexec $CC "$@"'
     working = newer_llvm(tmp_path / "working", toolchain, script)
     assert "does not ask it" in cli.refusal("flags", "--llvm", working, env={"DEAF": "1"})
@@ -82,6 +85,7 @@ def test_the_plugin_refuses_another_llvm(toolchain, program, tmp_path):
     assert "built for LLVM 22.1, but the compiler is LLVM 19" in done.stderr
 
 
+@pytest.mark.long
 def test_a_machine_with_no_tools_gets_them_from_conda_forge(cli, data, tmp_path):
     bare = {"PATH": str(tmp_path), "MLINLINE_CACHE": str(tmp_path / "cache"), "MLINLINE_LLVM": ""}
     found = cli.json("doctor", "--install", env=bare)
@@ -108,7 +112,7 @@ def test_the_samples_check_tells_a_working_ninja_from_a_broken_one(cli, tmp_path
     assert subprocess.run([*check, shutil.which("true")], capture_output=True).returncode != 0
 
 
-@pytest.mark.parametrize("route", ["wheel", "git"])
+@pytest.mark.parametrize("route", ["wheel", pytest.param("git", marks=pytest.mark.long)])
 def test_it_works_when_installed_outside_the_checkout(route, demo_build, tmp_path):
     def run(*argv):
         done = subprocess.run(argv, cwd=tmp_path, capture_output=True, text=True)

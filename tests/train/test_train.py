@@ -4,6 +4,8 @@ import time
 from contextlib import closing
 from dataclasses import replace
 
+import pytest
+
 from mlinline import Policy
 from mlinline.compile.local import LocalPool
 from mlinline.corpus import store
@@ -59,6 +61,7 @@ def test_a_round_that_loses_is_not_kept(compiler, demo_corpus, demo_policy, monk
     assert Policy.load(job.out).digest == start.digest
 
 
+@pytest.mark.long
 def test_jobs_do_not_change_the_policy(cli, demo_corpus, demo_warmstart, demo_policy, tmp_path):
     options = ["--warmstart", demo_warmstart, "--rounds=2", "--jobs=5"]
     done = cli("train", demo_corpus, *options, "--out", tmp_path)
@@ -83,6 +86,7 @@ def test_the_budget_option_reaches_the_search(cli, data, tmp_path):
     assert re.search(r", 49\d\d s left", cli("train", data / "formats/corpus-1", *options).stderr)
 
 
+@pytest.mark.long
 def test_ppo_moves_the_policy(cli, demo_corpus, demo_warmstart, tmp_path):
     options = ["--warmstart", demo_warmstart, "--algorithm=ppo", "--rounds=2"]
     summary = cli.json("train", demo_corpus, *options, "--out", tmp_path)

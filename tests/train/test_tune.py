@@ -54,6 +54,7 @@ def test_changed_code_falls_back_to_the_network(cli, compiler, tmp_path, change,
         assert session.compile(policy).decisions["action"].tolist() == [applies]
 
 
+@pytest.mark.long
 def test_sites_are_labels_for_training(cli, demo_corpus, tuned, tmp_path):
     replace(Policy.load(tuned["policy"]), sites={}).save(tmp_path / "plain")
     shutil.copy(tuned["policy"], tmp_path / "tuned")

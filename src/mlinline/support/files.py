@@ -14,7 +14,6 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
-
 from mlinline.support.errors import MlinlineError
 from mlinline.support.formats import plain
 
