@@ -2,7 +2,8 @@
 
     PYTHONPATH=src "$(python3 tools/bootstrap.py toolkit)" benchmarks/csmith_programs.py
 
-Needs Debian's csmith and libcsmith-dev. A program that runs too long at -Oz is left out.
+Needs Debian's csmith and libcsmith-dev. A program that prints no checksum at -Oz within a second is
+left out: its endless loop is undefined behaviour, which Clang may or may not remove.
 """
 
 import argparse
@@ -36,7 +37,7 @@ def compare(toolchain: llvm.Toolchain, turns: list[list[str]], seed: int) -> str
 
         process.run(["csmith", "--seed", str(seed), "-o", "a.c"], "install csmith.", cwd=scratch)
         plain = run([], PLAIN_CPU_S)
-        if plain[0]:
+        if plain[0] or "checksum" not in plain[1]:
             return LEFT_OUT
         ours = run(turns[seed % len(turns)], POLICY_CPU_S)
     if ours[:2] != plain[:2]:
