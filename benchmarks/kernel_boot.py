@@ -37,7 +37,8 @@ def build(toolchain: Toolchain, source: Path, out: Path, audit: Path) -> Path:
     (out / "files").write_text(
         f"dir /dev 755 0 0\nnod /dev/console 600 0 0 c 5 1\nfile /init {out}/first 755 0 0\n"
     )
-    flags = shlex.join(["-Oz", *following(toolchain, Policy.shipped(plugin_features=True)).line])
+    # At the kernel's own -Os: at -Oz, Clang calls shift routines that it lacks on this target.
+    flags = shlex.join(following(toolchain, Policy.shipped(plugin_features=True)).line)
     make = ["make", "-s", f"-j{process.default_jobs()}", f"-C{source}", f"O={out}", "ARCH=i386"]
     make += [f"LLVM={toolchain.prefix}/bin/", f"KCFLAGS={flags}"]
     process.run([*make, "tinyconfig"], "cannot configure Linux.")
