@@ -38,7 +38,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("--out", type=Path, required=True)
     out = parser.parse_args().out.resolve()
-    ours = following(CONTEXT.toolchain, shipped_for("thin", plugin_features=True)).link
+    ours = following(CONTEXT.toolchain, shipped_for("full", plugin_features=True)).link
     in_lld, policy = ["-Clinker-plugin-lto"], [f"-Clink-arg={word}" for word in ours]
     builds = {
         '`lto = "fat"`': built(out, "fat", []),

@@ -85,3 +85,10 @@ def test_webassembly(cli, demo, toolchain, program, lto):
         assert estimate["baseline_bytes"] - estimate["policy_bytes"] == pytest.approx(
             saved, rel=0.2
         )
+
+
+def test_webassemblys_baseline_is_proved_by_what_is_loaded(cli, tree, toolchain, tmp_path):
+    """Asking for stack frames adds to the section that names a module's producers."""
+    argv = [toolchain.clang, "--target=wasm32", "-Oz", "-nostdlib", "a.c"]
+    cli("record", "--out", tmp_path / "r", *argv, "-Wl,--no-entry,--export=f", cwd=tree.root)
+    assert cli.json("evaluate", tmp_path / "r", "--out", tmp_path / "out", code=None)["decisions"]

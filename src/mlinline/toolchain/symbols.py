@@ -108,6 +108,11 @@ def section_bytes(toolchain: Toolchain, binary: Path) -> Counter[Section]:
 
 def loaded_sections(toolchain: Toolchain, binary: Path) -> dict[str, bytes]:
     """The content of each section that is in memory when the program runs."""
+    if _begins(binary, WASM):
+        with tempfile.TemporaryDirectory(prefix="mlinline-") as scratch:
+            argv = [toolchain.tool("llvm-objcopy"), binary, bare := Path(scratch, "bare")]
+            process.run([*argv, "--strip-all"], f"cannot read {binary}.")
+            return {"the module": bare.read_bytes()}
     content, sections = binary.read_bytes(), dict[str, bytes]()
     for row in _table(toolchain, binary, "Section"):
         if row["Flags"]["Value"] & _ALLOC:
