@@ -193,7 +193,8 @@ AdvisorPtr mlinline::enterReplacedPipeline(const Start &S) {
       }))
     S.M.getContext().emitError(
         "mlinline: this policy replaces lld's pipeline, which CFI and "
-        "whole-program devirtualisation need. Give `mlinline flags` --pipeline own, or train one on this build");
+        "whole-program devirtualisation need. Give `mlinline flags` --pipeline "
+        "own, or train one on this build");
   return nullptr;
 }
 
