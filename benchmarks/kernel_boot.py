@@ -6,6 +6,7 @@ Needs Debian's linux-source-6.1, qemu-system-x86, flex, bison and bc.
 """
 
 import argparse
+import re
 import shlex
 import sys
 from pathlib import Path
@@ -25,8 +26,9 @@ void _start(void) {{
 """
 # Beyond tinyconfig: a console, and a first program.
 ENABLED = ("PRINTK", "TTY", "SERIAL_8250", "SERIAL_8250_CONSOLE", "BLK_DEV_INITRD", "BINFMT_ELF")
-# Without this, a reference from ordinary code into an __init section fails the build.
-DISABLED = ("SECTION_MISMATCH_WARN_ONLY", "VT", "INPUT")
+DISABLED = ("VT", "INPUT")
+# The one reference from ordinary code into an __init section that Clang 22 leaves without a policy.
+KNOWN_MISMATCH = "percpu_setup_exception_stacks"
 
 
 def build(toolchain: Toolchain, source: Path, out: Path, audit: Path) -> Path:
@@ -42,12 +44,15 @@ def build(toolchain: Toolchain, source: Path, out: Path, audit: Path) -> Path:
     make = ["make", "-s", f"-j{process.default_jobs()}", f"-C{source}", f"O={out}", "ARCH=i386"]
     make += [f"LLVM={toolchain.prefix}/bin/", f"KCFLAGS={flags}"]
     process.run([*make, "tinyconfig"], "cannot configure Linux.")
-    changes = [word for name in ENABLED for word in ("-e", name)]
+    changes = [word for name in (*ENABLED, "SECTION_MISMATCH_WARN_ONLY") for word in ("-e", name)]
     changes += [word for name in DISABLED for word in ("-d", name)]
     changes += ["--set-str", "INITRAMFS_SOURCE", str(out / "files")]
     process.run([source / "scripts/config", *changes], "cannot configure Linux.", cwd=out)
     process.run([*make, "olddefconfig"], "cannot configure Linux.")
-    process.run([*make, "bzImage"], "Linux does not build.", env={"MLINLINE_AUDIT": str(audit)})
+    env = {"MLINLINE_AUDIT": str(audit)}
+    said = process.run([*make, "bzImage"], "Linux does not build.", env=env)
+    if new := set(re.findall(r"section mismatch in reference: (\S+)", said)) - {KNOWN_MISMATCH}:
+        sys.exit(f"FAILED: these now refer into another section: {', '.join(sorted(new))}")
     return out / "arch/x86/boot/bzImage"
 
 
