@@ -170,6 +170,7 @@ def test_multi_config_takes_the_configuration_that_was_built(user, cmake):
     user.agrees(report, "baseline_bytes", "build")
 
 
+@pytest.mark.long
 def test_the_module_follows_its_policy_and_such_a_build_can_be_trained(user, cmake, cli, tmp_path):
     plain = user.judge(cmake())
     module = cli("flags", "--cmake-module").stdout.strip()

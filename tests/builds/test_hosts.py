@@ -65,7 +65,7 @@ def test_clang_23_refuses_the_plugin_at_once(cli, tree, toolchain, clang23):
     assert "it lacks" in said and "--launcher" in said
 
 
-@pytest.mark.parametrize("lto", ["-fno-lto", "-flto"])
+@pytest.mark.parametrize("lto", ["-fno-lto", pytest.param("-flto", marks=pytest.mark.long)])
 def test_webassembly(cli, demo, toolchain, program, lto):
     if not Path("/usr/include/wasm32-wasi/c++").is_dir():
         pytest.skip("libc++ for WebAssembly is not installed")

@@ -48,6 +48,7 @@ def cluster(cli, toolchain, compiler, tmp_path):
         process.wait()
 
 
+@pytest.mark.long
 def test_a_cluster_that_loses_a_worker_gives_the_local_policy(
     cli, cluster, demo_corpus, demo_warmstart, demo_policy, tmp_path
 ):

@@ -110,6 +110,7 @@ def test_mlgo_combines_our_corpora(cli, tree, demo_corpus, tmp_path):
     assert len(store.load(tmp_path / "all").modules) == 7
 
 
+@pytest.mark.long
 def test_thinlto_is_trained_at_link_time(cli, data, tree, toolchain, tmp_path):
     options = ["-DCMAKE_CXX_FLAGS=-flto=thin -Werror", "-DCMAKE_EXE_LINKER_FLAGS=-fuse-ld=lld"]
     build, out = tmp_path / "build", tmp_path / "out"

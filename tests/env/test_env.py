@@ -124,6 +124,7 @@ def test_vector_environments(demo_corpus, compiler, mode):
 
 
 @pytest.mark.parametrize("tuner", ["random", "greedy", "nevergrad"])
+@pytest.mark.long
 def test_tuners_never_lose_and_their_states_replay(cli, make, demo_corpus, tmp_path, tuner):
     pytest.importorskip("nevergrad", reason="the nevergrad extra is not installed")
     options = ["--tuner", tuner, "--reward=object", "--budget=2", "--out", tmp_path / "state"]

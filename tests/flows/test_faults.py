@@ -292,6 +292,7 @@ def test_a_database_past_the_limits(cli, tmp_path):
     assert "nested too deeply" in cli.refusal("corpus", tmp_path / "db", "--out", tmp_path / "out")
 
 
+@pytest.mark.long
 def test_fuzzing_the_policy_reader_finds_nothing(data, toolchain, tmp_path):
     if not any(toolchain.prefix.glob("lib/clang/*/lib/*/libclang_rt.fuzzer*")):
         pytest.skip("this LLVM has no libFuzzer")

@@ -155,10 +155,11 @@ def test_a_build_command_runs_in_a_copy(run_recipe, repo, tmp_path, contents):
 @pytest.mark.parametrize(
     ("lto", "stage"),
     [
-        pytest.param("thin", "thin-link-after-shipped", marks=pytest.mark.long),
+        ("thin", "thin-link-after-shipped"),
         ("full", "full-link"),
     ],
 )
+@pytest.mark.long
 def test_lto_trains_for_the_link(run_recipe, repo, tmp_path, lto, stage):
     properties = {"source_dir": str(repo / "tests/data/tally"), "lto": lto, "rounds": 0}
     output = run_recipe(RECIPE, tmp_path, properties | {"check": ["{build}/one"]})
