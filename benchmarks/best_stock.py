@@ -110,7 +110,9 @@ def measure(
             file = folder / f"{history}safetensors"
             if not (measured := folder / f"{history}json").exists():
                 plan = training.Plan(budgets_s[stage], plugin_features=setting.plugin_features)
-                search(corpus(), file, plan, CONTEXT, policy if stage == "tuned" else None)
+                start = policy if stage == "tuned" else None
+                summary = search(corpus(), file, plan, CONTEXT, start)
+                files.write_json(folder / f"{history}summary.json", summary)
             policy = Policy.load(file)
             result[stage] = kept(measured, functools.partial(judged, policy))
     LOG.note(f"{program.name}: {result}")

@@ -16,7 +16,7 @@ from mlinline import Policy
 from mlinline.aot import lowering, platforms
 from mlinline.toolchain import build_tools, llvm
 
-LEFT_OUT = ("TESTS", "TOOLS", "BENCHMARKS", "EXAMPLES", "DOCS", "RUNTIMES")
+LEFT_OUT = ("TESTS", "TOOLS", "BENCHMARKS", "EXAMPLES", "DOCS", "RUNTIMES", "UTILS")
 
 
 def main() -> None:

@@ -6,19 +6,23 @@ from contextlib import closing
 
 import pytest
 
-from mlinline import Policy
+from mlinline import FEATURES, Policy
 from mlinline.builds import kinds
 from mlinline.compile import Session, following
 from mlinline.compile.local import LocalPool
+from mlinline.compile.pool import WHOLE
 from mlinline.corpus import extract, store
+from mlinline.inlining.flips import Bench
+from mlinline.inlining.screen import Screen
 from mlinline.linkmodel.atoms import FUNCTION
+from mlinline.linkmodel.link import Shares
 from mlinline.model import Stage
 from mlinline.model.policy import for_stage, never
 from mlinline.support import SILENT
 from mlinline.toolchain import symbols
-from mlinline.train import counterfactual, scoreboard, tune
+from mlinline.train import counterfactual, imitation, scoreboard, tune
 from mlinline.train.method import Method
-from mlinline.train.rounds import Job
+from mlinline.train.rounds import Job, Search
 
 TIGHT = ["-Oz", "-Werror", "-fuse-ld=lld", "-Wl,--gc-sections"]
 FULL = [stage for stage in Stage if stage.lto == "full"]
@@ -80,31 +84,79 @@ def test_run_chooses_a_pipeline_and_its_flags_serve_by_hand(cli, demo, toolchain
     assert any(call["flip_bytes"] for call in explained["calls"])
 
 
-def test_shards_gain_and_give_one_policy_on_any_number_of_workers(
-    build, compiler, monkeypatch, tmp_path
-):
-    monkeypatch.setattr(scoreboard, "_LEAST_SHARD_BYTES", 4000)
+@pytest.fixture(scope="module")
+def merged(build, tmp_path_factory):
     supply = build.supply(["demo"], Stage.FULL_LINK_OZ)
-    corpus, start = (
-        extract.extract([supply], tmp_path / "corpus", build.context)[0],
-        Policy.shipped(),
-    )
-    found = []
-    for jobs in (1, 2):
+    return extract.extract([supply], tmp_path_factory.mktemp("merged") / "corpus", build.context)[0]
+
+
+@pytest.fixture
+def search(merged, compiler, monkeypatch, tmp_path):
+    """Runs a search on the merged module, which it divides into shards."""
+    monkeypatch.setattr(scoreboard, "_LEAST_SHARD_BYTES", 4000)
+
+    def run(method, *more, jobs=2, rounds=1, name="policy"):
         with closing(LocalPool(compiler, jobs)) as pool:
-            job = Job(corpus, tmp_path / f"trained{jobs}", pool, None, 1, 0, SILENT)
-            trained = counterfactual.train(job, start, Method(1, 1, 0.3, 100, keeps_start=True))
-            tuned = tune.tune(
-                Job(corpus, tmp_path / f"tuned{jobs}", pool, None, 1, 0, SILENT), start
-            )
-        found.append((trained.labels, trained.curve[1].estimate, tuned.policy_digest))
-    assert found[0] == found[1] and trained.labels > 10
-    assert tuned.estimate.policy_bytes < 0.995 * tuned.curve[0].estimate.policy_bytes
-    sizes = (
-        build.size(["demo"], following(build.context.toolchain, for_stage(each, corpus.stage)))
-        for each in (Policy.load(tuned.policy), start)
+            job = Job(merged, tmp_path / f"{name}{jobs}", pool, None, rounds, 0, SILENT)
+            return method(job, Policy.shipped(), *more)
+
+    return run
+
+
+def test_a_network_learns_what_the_shards_find_on_any_number_of_workers(build, search):
+    tuned = search(tune.tune, name="tuned")
+    one, two = (search(imitation.train, jobs=jobs) for jobs in (1, 2))
+    assert one.policy_digest == two.policy_digest and one.labels > 10
+    start, found = tuned.curve[0].estimate.policy_bytes, tuned.estimate.policy_bytes
+    assert found < 0.995 * start
+    assert start - one.estimate.policy_bytes > 0.6 * (start - found)
+    trained = Policy.load(one.policy)
+    assert not trained.sites and trained.features == FEATURES
+    untrained, *searched = (
+        build.size(["demo"], following(build.context.toolchain, for_stage(each, trained.stage)))
+        for each in (Policy.shipped(), trained, Policy.load(tuned.policy))
     )
-    assert next(sizes) < next(sizes)
+    assert max(searched) < untrained
+
+
+@pytest.mark.long
+def test_imitation_resumes_to_the_same_policy(search):
+    search(imitation.train)
+    resumed = search(imitation.train, rounds=2)
+    assert (
+        resumed.curve[2].estimate == search(imitation.train, rounds=2, name="new").curve[2].estimate
+    )
+
+
+@pytest.mark.long
+def test_shards_give_the_same_labels_on_any_number_of_workers(search):
+    method = Method(1, 1, 0.3, 100, keeps_start=True)
+    one, two = (search(counterfactual.train, method, jobs=jobs) for jobs in (1, 2))
+    assert one.labels == two.labels > 10 and one.curve[1].estimate == two.curve[1].estimate
+
+
+def test_a_round_that_the_time_cuts_short_keeps_the_start(search, monkeypatch):
+    monkeypatch.setattr(Search, "left_s", 0)
+    monkeypatch.setattr(Search, "has_time_for_shards", lambda _: True)
+    before, after = search(tune.tune).curve
+    assert before.estimate == after.estimate
+
+
+def test_the_screen_tries_one_call_to_a_callee_first_and_nothing_twice(merged, compiler):
+    policy = Policy.shipped()
+    with Session.open(compiler, merged.modules[0]) as session:
+        rollout = session.base(policy)
+        with Bench.of(session, rollout, Shares()) as bench:
+            screen = Screen(bench, rollout, policy, {}, WHOLE)
+            ranked = screen.ranked()
+            outcomes = bench.measure(bench.batch(ranked)[0])
+            for outcome in outcomes:
+                screen.note(outcome)
+            again = Screen(bench, rollout, policy, screen.learned, WHOLE).ranked()
+    ways = [(flip.callee, flip.answers[0][1]) for flip in ranked]
+    assert len(set(ways[:20])) > len(set(ways[-20:]))
+    losses = {each.flip for each in outcomes if each.added_bytes >= 0}
+    assert losses and set(again) == set(ranked) - losses
 
 
 @pytest.mark.parametrize("lto", ["full", "thin"])

@@ -8,7 +8,7 @@ from mlinline import Policy
 from mlinline.compile.rollout import Session
 from mlinline.corpus import store
 from mlinline.inlining import flips
-from mlinline.train import tune
+from mlinline.train import descent
 
 
 @pytest.fixture(scope="module")
@@ -49,7 +49,7 @@ def test_changed_code_falls_back_to_the_network(cli, compiler, tmp_path, change,
 
     with session_of("old", "x * 5") as session:
         rollout = session.compile(flips.NEVER, {(1, 0): "1"})
-        policy = replace(flips.NEVER, sites=tune.sites_for(session, flips.NEVER, rollout))
+        policy = replace(flips.NEVER, sites=descent.sites_for(session, flips.NEVER, rollout))
     with session_of("new", change or "x * 5") as session:
         assert session.compile(policy).decisions["action"].tolist() == [applies]
 

@@ -44,7 +44,8 @@ class Flags:
 
     def __add__(self, more: "Flags") -> "Flags":
         launched = self.launched or more.launched
-        return Flags(self.compile + more.compile, self.link + more.link, launched)
+        bare = self.without_rules or more.without_rules
+        return Flags(self.compile + more.compile, self.link + more.link, launched, bare)
 
     @property
     def env(self) -> dict[str, str]:

@@ -40,7 +40,7 @@ def train(
     corpus: Corpus, out: Path, plan: Plan, context: Context, start: Policy | None = None
 ) -> Summary:
     """Write a policy for the corpus to the file `out`."""
-    from mlinline.train import counterfactual, network, ppo, warmstart
+    from mlinline.train import counterfactual, imitation, network, ppo, warmstart
 
     with _job(corpus, out, plan, context) as job:
         if plan.clone:
@@ -48,7 +48,11 @@ def train(
         start = start or Policy.shipped(plugin_features=plan.plugin_features, lto=corpus.stage.lto)
         if plan.plugin_features:
             start = network.with_plugin_features(start, corpus.stage.lto)
-        return ppo.train(job, start) if plan.ppo else counterfactual.train(job, start)
+        if plan.ppo:
+            return ppo.train(job, start)
+        if corpus.stage.lto == "full":
+            return imitation.train(job, start)
+        return counterfactual.train(job, start)
 
 
 def tune(corpus: Corpus, out: Path, plan: Plan, context: Context, start: Policy | None) -> Summary:

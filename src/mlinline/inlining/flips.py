@@ -8,7 +8,7 @@ other decisions stay as they were, and a call that only the flip brings about is
 import contextlib
 import math
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import accumulate, takewhile
 from typing import NamedTuple
@@ -26,6 +26,7 @@ _OUTLINED = "OUTLINED_FUNCTION_"
 # Compile time is counted in bytes of code, so that plans do not depend on the machine.
 _FUNCTION_WORK = 100
 SLICE_WORK = 1200
+_SLICES_PER_COMPILE = 64  # Even an empty slice declares all of the module's functions.
 
 NEVER = never()
 """Behind a script, makes a whole compile decide as a slice does."""
@@ -228,6 +229,22 @@ class Bench:
         name = self._symbols[function]
         return self._code[name].size if name in self._live and name in self._code else 0
 
+    def digest(self, function: int) -> Hashable:
+        """Changes with the function's code."""
+        return (size := self.size(function)) and (size, self._code[self._symbols[function]].shape)
+
+    def price(self, moved: Mapping[str, float]) -> float:
+        """What the program pays for these functions' bytes."""
+        return sum(size * self._shares.of_having(name) for name, size in moved.items())
+
+    def worth(self, function: int) -> float:
+        return self.price({self._symbols[function]: self.size(function)})
+
+    def retires(self, flip: Flip) -> bool:
+        """Whether it inlines all calls to the callee that are left."""
+        new, callers = dict(flip.answers), self._callers[flip.callee]
+        return all("0" not in new.get(up, self._callees[up][flip.callee]) for up in callers)
+
     def work(self, functions: Iterable[int] | None = None) -> int:
         """How long rebuilding these functions, or all that are emitted, takes, in bytes of code."""
         if functions is None:
@@ -252,13 +269,24 @@ class Bench:
                         groups[callee, answer].append((caller, answer))
         return flips + [Flip(key[0], tuple(group)) for key, group in groups.items() if group[1:]]
 
+    def _affordable(self, flips: Sequence[Flip], work: float) -> list[Flip]:
+        costs = accumulate(self.work(self.cone(flip)) for flip in flips)
+        return list(flips[: 1 + sum(1 for _ in takewhile(lambda cost: cost < work, costs))])
+
     def sweep(self, flips: Sequence[Flip], work: float) -> Iterator[list[Outcome]]:
         """Measure the earliest of `flips` that `work` pays for, a batch at a time."""
-        costs = accumulate(self.work(self.cone(flip)) for flip in flips)
-        waiting = list(flips[: 1 + sum(1 for _ in takewhile(lambda cost: cost < work, costs))])
+        waiting = self._affordable(flips, work)
         while waiting and work > 0:
             batch, waiting = self.batch(waiting)
             work -= SLICE_WORK + sum(self.work(self.cone(flip)) for flip in batch)
+            yield self.measure(batch)
+
+    def pursue(self, ranked: Callable[[], list[Flip]], work: float) -> Iterator[list[Outcome]]:
+        """The same, with the flips ranked anew for each batch."""
+        slice_work = max(SLICE_WORK, self.work() // _SLICES_PER_COMPILE)
+        while work > 0 and (waiting := ranked()):
+            batch, _ = self.batch(self._affordable(waiting, work))
+            work -= slice_work + sum(self.work(self.cone(flip)) for flip in batch)
             yield self.measure(batch)
 
     def batch(self, flips: Sequence[Flip]) -> tuple[list[Flip], list[Flip]]:

@@ -39,6 +39,9 @@ class NoPluginError(MlinlineError):
         )
 
 
+_failures: dict[Path, NoPluginError] = {}  # So that one command compiles a failing plugin once.
+
+
 def compile_flags(toolchain: Toolchain) -> list[str]:
     """Flags for C++ that uses the toolchain's LLVM headers."""
     include = toolchain.prefix / "include"
@@ -112,11 +115,17 @@ def ensure(toolchain: Toolchain, progress: Progress = SILENT) -> Path:
         _clang(toolchain, draft, *flags, "-o", LOADER, _LOADER_SOURCE, "-ldl")
         _self_test(toolchain, draft)
 
-    return files.cached_folder(folder(toolchain), build)
+    if (native := folder(toolchain)) in _failures:
+        raise _failures[native]
+    try:
+        return files.cached_folder(native, build)
+    except NoPluginError as error:
+        _failures[native] = error
+        raise
 
 
 def try_once(toolchain: Toolchain, progress: Progress = SILENT) -> None:
-    """As `ensure`, but a failure is remembered, so that not every command repeats it."""
+    """As `ensure`, but a failure is remembered on disk, so that not every command repeats it."""
     failure = folder(toolchain).with_name(f"{folder(toolchain).name}.failed")
     if failure.is_file() and not folder(toolchain).is_dir():
         raise MlinlineError(

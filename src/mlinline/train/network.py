@@ -27,6 +27,7 @@ class Examples:
     features: NDArray[np.int64]
     actions: NDArray[Any]  # Whether to inline, or the chance of it.
     weights: NDArray[np.float64]  # How often each is drawn, in proportion.
+    margins: NDArray[np.float64] | None = None  # Taken off each logit, so that it must go further.
 
 
 def with_plugin_features(policy: Policy, lto: str = "") -> Policy:
@@ -61,12 +62,13 @@ def _step(
     state: Any,
     inputs: Any,
     actions: Any,
+    margins: Any,
     rate: float,
     decay: float,
     home: Weights | None,
 ) -> tuple[Weights, Any]:
     def loss(weights: Weights) -> Any:
-        predicted = logits(weights, inputs.astype(jnp.float32))
+        predicted = logits(weights, inputs.astype(jnp.float32)) - margins
         return optax.sigmoid_binary_cross_entropy(predicted, actions).mean()
 
     decaying = weights if home is None else jax.tree.map(jnp.subtract, weights, home)
@@ -154,11 +156,13 @@ class Network:
         drawn, batches = np.unique(draws, return_inverse=True)
         inputs = self.encode(examples.features[drawn])
         actions = examples.actions[drawn].astype(np.float32)
+        margins = np.zeros_like(actions) if examples.margins is None else examples.margins[drawn]
         weights, state = self.weights, optax.adamw(rate).init(self.weights)
         home = jax.device_put(home)
         for step, batch in enumerate(batches.reshape(steps, _BATCH)):
             now = rate * min(1 - step / steps, (step + 1) / 20)
-            weights, state = _step(weights, state, inputs[batch], actions[batch], now, decay, home)
+            rows = inputs[batch], actions[batch], margins[batch]
+            weights, state = _step(weights, state, *rows, now, decay, home)
         return replace(self, weights=jax.tree.map(np.asarray, weights))
 
     def toward(self, other: "Network", share: float) -> "Network":

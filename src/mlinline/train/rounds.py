@@ -1,6 +1,7 @@
 """What every search shares: the clock, the passes, the best policy so far and the checkpoint."""
 
 import contextlib
+import math
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import asdict, astuple, dataclass, replace
@@ -33,7 +34,7 @@ SHARDED_EFFORT = 2
 
 @dataclass(frozen=True)
 class Job:
-    """A search ends with its budget or its rounds. Time never changes what a round does."""
+    """A search ends with its budget or its rounds. Time can only cut the last round short."""
 
     corpus: Corpus
     out: Path  # Holds the best policy so far from the first measurement on.
@@ -152,6 +153,19 @@ class Search:
             self.round = number
             # The slowest of the recent ones: early rounds include compiling the fit.
             self._round_pass_s = max((time.monotonic() - began) / worth, 0.9 * self._round_pass_s)
+
+    @property
+    def left_s(self) -> float:
+        return math.inf if self._deadline is None else self._deadline - time.monotonic()
+
+    @property
+    def pass_s(self) -> float:
+        """About how long it takes to compile each module once."""
+        return self._pass_s
+
+    def has_time_for_shards(self, then_s: float = 0) -> bool:
+        """Whether a worker could prepare a merged module, try some flips and apply them."""
+        return not self.board.is_merged or self.left_s > 4 * self._pass_s + then_s
 
     @property
     def rounds_without_gain(self) -> int:

@@ -13,7 +13,7 @@ from mlinline.train import trace
 from mlinline.train.checkpoint import State
 
 _HOLD_OUT_EVERY = 10
-_SHARDS = 8  # Of a module that is the whole corpus, for each MiB.
+SHARDS = 8  # Of a module that is the whole corpus, for each MiB.
 _LEAST_SHARD_BYTES = 16 << 10
 
 
@@ -105,8 +105,13 @@ class Scoreboard:
     def shards(self, number: int) -> int:
         """Into how many tasks a round divides a module's flips. It depends on the corpus alone."""
         sizes = self._bytes
-        by_share = _SHARDS * sizes[number] // max(1, sum(sizes)) * max(1, sizes[number] >> 20)
+        by_share = SHARDS * sizes[number] // max(1, sum(sizes)) * max(1, sizes[number] >> 20)
         return max(1, min(by_share, sizes[number] // _LEAST_SHARD_BYTES))
+
+    @property
+    def is_merged(self) -> bool:
+        """Whether each program is one module."""
+        return all(len(members) == 1 for members in self._corpus.members)
 
     @property
     def active(self) -> list[int]:

@@ -1,0 +1,131 @@
+"""Guesses which flips are worth a compile, from those that have been measured.
+
+About one flip in twenty gains, and nearly all of the gain is in the first flip of its callee
+that is tried. So the cheapest call to each callee is measured first, and stands in for the rest.
+"""
+
+import math
+import zlib
+from collections import Counter
+from collections.abc import Mapping, Set
+
+from mlinline.compile.pool import Shard
+from mlinline.compile.rollout import Pair, Rollout
+from mlinline.inlining import flips
+from mlinline.inlining.flips import Flip
+from mlinline.model.policy import SCORE_UNIT, Policy
+
+MIN_GAIN_BYTES = 0.4
+
+# How many times less a flip tends to gain than the first of its callee.
+_AFTER_A_GAIN, _AFTER_A_LOSS, _ONE_OF_SEVERAL_CALLS = 2, 10, 4
+_LOSS_BYTES_PER_TIME = 3
+_SCORE_PER_E = 3  # Each so much of the policy's score divides the gain by e.
+
+Memory = Mapping[int, tuple[float, dict[str, float], int]]
+"""By a flip's hash: the bytes that it added in place, what it moved, and a hash of its cone."""
+
+_Way = tuple[int, str]
+"""A callee, and the answer to which calls to it are flipped."""
+
+
+def _identity(flip: Flip) -> int:
+    return hash((flip.callee, *((caller, int("1" + new, 2)) for caller, new in flip.answers)))
+
+
+def tried_callees(pairs: Set[Pair], memory: Memory) -> set[int]:
+    """Those for which the flip of some caller's calls has been measured."""
+    return {
+        callee
+        for caller, callee in pairs
+        if any(_identity(Flip(callee, ((caller, new),))) in memory for new in "01")
+    }
+
+
+class Screen:
+    """Ranks a shard's flips. `learned` holds what `memory` did not."""
+
+    def __init__(
+        self, bench: flips.Bench, rollout: Rollout, policy: Policy, memory: Memory, shard: Shard
+    ) -> None:
+        self._bench, self._memory = bench, memory
+        self.learned: dict[int, tuple[float, dict[str, float], int]] = {}
+        rows = flips.rows_by_pair(rollout.decisions)
+        scores = policy.scores(rollout.decisions["features"]) / SCORE_UNIT
+        backing = (scores * (2 * rollout.decisions["action"] - 1)).clip(0, 30).tolist()
+        repeated = {pair: old for pair, old in bench.script.items() if 1 < len(old) <= 64}
+        singles = flips.single_calls({p: old for p, old in repeated.items() if bench.may_flip(*p)})
+        self._backing = {
+            flip: min(backing[row] for caller in flip.callers for row in rows[caller, flip.callee])
+            for flip in flips.share_of(bench.candidates() + singles, shard)
+        }
+        self._samples: dict[_Way, tuple[float, dict[str, float]]] = {}
+        for flip in self._backing:
+            if known := memory.get(_identity(flip)):
+                self._sample(flip, *known[:2])
+
+    def _changes(self, flip: Flip) -> Counter[str]:
+        """How many calls it turns to each answer."""
+        return Counter(
+            new[min(call, len(new) - 1)]
+            for caller, new in flip.answers
+            for call, old in enumerate(self._bench.answers(caller, flip.callee))
+            if old != new[min(call, len(new) - 1)]
+        )
+
+    def _sample(self, flip: Flip, in_place: float, moved: dict[str, float]) -> None:
+        """Keep the least that a call to the callee has added."""
+        for answer, calls in self._changes(flip).items():
+            way = flip.callee, answer
+            if way not in self._samples or in_place / calls < self._samples[way][0]:
+                self._samples[way] = in_place / calls, moved
+
+    def _surroundings(self, flip: Flip) -> int:
+        """A hash of all that the flip's worth depends on."""
+        functions = [flip.callee, *sorted(self._bench.cone(flip))]
+        state = [self._bench.retires(flip), *map(self._bench.digest, functions)]
+        return zlib.crc32(repr(state).encode())
+
+    def note(self, outcome: flips.Outcome) -> None:
+        """Call this before the bench accepts it."""
+        flip, in_place = outcome.flip, outcome.added_bytes - self._bench.price(outcome.moved)
+        self.learned[_identity(flip)] = in_place, outcome.moved, self._surroundings(flip)
+        self._sample(flip, in_place, outcome.moved)
+        del self._backing[flip]
+
+    def _guess(self, flip: Flip, answer: str, calls: int) -> float | None:
+        """The bytes that it would add: infinity if it is known not to gain, None with no clue."""
+        bench, known = self._bench, self._memory.get(_identity(flip))
+        retired = bench.worth(flip.callee) if bench.retires(flip) else 0
+        if known:
+            in_place, moved, surroundings = known
+            added = in_place + bench.price(moved)
+            if surroundings == self._surroundings(flip):
+                return added if added <= -MIN_GAIN_BYTES else math.inf
+            return min(added, in_place - retired) if retired else added
+        if (flip.callee, answer) not in self._samples:
+            return None
+        each, moved = self._samples[flip.callee, answer]
+        brings_in = answer == "0" and not bench.size(flip.callee)
+        return each * calls - retired + (bench.price(moved) if brings_in else 0)
+
+    def ranked(self) -> list[Flip]:
+        """The flips that may gain, those first that promise the most for their work."""
+        costs = {
+            flip: self._bench.work(self._bench.cone(flip))
+            * math.exp(backing / _SCORE_PER_E)
+            * (_ONE_OF_SEVERAL_CALLS if len(flip.answers[0][1]) > 1 else 1)
+            for flip, backing in self._backing.items()
+        }
+        priced, probed = [], set[_Way]()
+        for flip in sorted(costs, key=costs.__getitem__):
+            for answer, calls in self._changes(flip).most_common(1):
+                if (added := self._guess(flip, answer, calls)) is None:
+                    times: float = _AFTER_A_LOSS if (flip.callee, answer) in probed else 1
+                    probed.add((flip.callee, answer))
+                elif added < 0:
+                    times = _AFTER_A_GAIN / (1 - added / 20)
+                else:
+                    times = _AFTER_A_LOSS + added / _LOSS_BYTES_PER_TIME
+                priced.append((costs[flip] * times, flip))
+        return [flip for price, flip in sorted(priced) if price < math.inf]

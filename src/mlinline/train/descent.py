@@ -1,0 +1,182 @@
+"""A round of the search that keeps each flip which gains. `tune` and imitation are made of it."""
+
+import math
+import time
+from collections import ChainMap
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mlinline.compile.pool import WHOLE, Shard
+from mlinline.compile.rollout import Rollout, Session
+from mlinline.inlining import flips
+from mlinline.inlining.screen import MIN_GAIN_BYTES, Memory, Screen
+from mlinline.linkmodel.atoms import Atom
+from mlinline.linkmodel.link import Pricing, Shares
+from mlinline.model.policy import Policy
+from mlinline.train.checkpoint import State
+from mlinline.train.rounds import SHARDED_EFFORT, Search
+from mlinline.train.scoreboard import SHARDS
+
+_EFFORT = 12  # Time for a module's flips in a round, in compiles of the whole module.
+
+# No module can bring in or retire a shared function by itself, so the rounds vary its price.
+_PRICINGS = (Pricing.HOPEFUL, Pricing.EVEN, Pricing.EXACT)
+PATIENCE = 2 * len(_PRICINGS)
+"""The rounds without a gain after which a search ends."""
+
+
+@dataclass(frozen=True)
+class _Order:
+    policy: Policy  # With this module's sites.
+    shares: Shares = field(default_factory=Shares)
+    memory: Memory = field(default_factory=dict)
+    effort: float = 0
+    shard: Shard = WHOLE
+    gains: Sequence[flips.Flip] = ()  # What the shards found, to be applied.
+    until: float = math.inf  # No batch of flips starts later, by the wall clock.
+    wants_decisions: bool = False
+
+
+@dataclass(frozen=True)
+class Found:
+    atoms: list[Atom]
+    sites: dict[int, int]
+    memory: Memory
+    finished: bool = False  # It has no decision.
+    gains: Sequence[flips.Outcome] = ()  # Of a shard. A later task applies them.
+    decisions: NDArray[np.void] | None = None
+
+
+def _signed(value: int) -> int:
+    return (value + (1 << 63)) % (1 << 64) - (1 << 63)
+
+
+def sites_for(session: Session, policy: Policy, rollout: Rollout) -> dict[int, int]:
+    """The sites that make the policy repeat `rollout`, as native/advisor/Advisor.cpp reads them."""
+    actions = rollout.decisions["action"]
+    agrees = policy.decide(rollout.decisions["features"]) == actions
+    sites = {}
+    for (caller, callee), rows in flips.rows_by_pair(rollout.decisions).items():
+        if not agrees[rows].all():
+            key = 3 * session.functions[caller].fingerprint + session.functions[callee].fingerprint
+            bits = sum(int(actions[rows[min(bit, len(rows) - 1)]]) << bit for bit in range(64))
+            sites[_signed(key)] = _signed(bits)
+    return sites
+
+
+def _descend(
+    session: Session, rollout: Rollout, order: _Order
+) -> tuple[list[flips.Outcome], Memory]:
+    accepted = []
+    with flips.Bench.of(session, rollout, order.shares) as bench:
+        screen = Screen(bench, rollout, order.policy, order.memory, order.shard)
+        for outcomes in bench.pursue(screen.ranked, order.effort * bench.work() / order.shard.of):
+            for each in outcomes:
+                screen.note(each)
+            gains = [each for each in outcomes if each.added_bytes <= -MIN_GAIN_BYTES]
+            bench.accept(gains)
+            accepted += gains
+            if time.time() > order.until:
+                break
+    return accepted, screen.learned
+
+
+def _search(session: Session, order: _Order) -> Found:
+    is_late = time.time() > order.until
+    if is_late and order.effort and order.shard.number:
+        return Found([], {}, {})
+    rollout = session.base(order.policy)
+    finished = not len(rollout.decisions)
+    works = order.effort and not finished and not is_late
+    accepted, learned = _descend(session, rollout, order) if works else ([], {})
+    if order.effort and order.shard != WHOLE:
+        return Found([] if order.shard.number else rollout.atoms, {}, learned, finished, accepted)
+    if changes := [*order.gains, *(each.flip for each in accepted)]:
+        answers = {(caller, flip.callee): new for flip in changes for caller, new in flip.answers}
+        rollout = session.compile(flips.NEVER, flips.script_of(rollout.logged) | answers)
+    sites, memory = sites_for(session, order.policy, rollout), {**order.memory, **learned}
+    decisions = rollout.decisions if order.wants_decisions else None
+    return Found(rollout.atoms, sites, memory, finished, decisions=decisions)
+
+
+def _compatible(parts: Sequence[Found]) -> list[flips.Flip]:
+    """The shards' gains, less those that another shard's greater gain may have made untrue.
+
+    That is so if one changes the other's callee, or both bring in or retire one function. A flip
+    that is left out is remembered as a gain, and so is tried again first.
+    """
+    found = [(shard, each) for shard, part in enumerate(parts) for each in part.gains]
+    owners: dict[tuple[str, object], int] = {}
+    kept = set()
+    for shard, each in sorted(found, key=lambda row: row[1].added_bytes):
+        callers, callee = each.flip.callers, each.flip.callee
+        moved = [("moves", name) for name in each.moved]
+        clashes = [("changes", callee), *(("inlines", caller) for caller in callers), *moved]
+        if all(owners.get(key, shard) == shard for key in clashes):
+            claims = [("inlines", callee), *(("changes", caller) for caller in callers), *moved]
+            owners |= dict.fromkeys(claims, shard)
+            kept.add(each.flip)
+    return [each.flip for _, each in found if each.flip in kept]
+
+
+class Descent:
+    """What has been found in each module."""
+
+    def __init__(self) -> None:
+        self.modules: dict[int, Found] = {}
+
+    def state(self) -> State:
+        rows = [
+            (number, list(each.sites.items()), list(each.memory.items()), each.finished)
+            for number, each in self.modules.items()
+        ]
+        return {"modules": rows}
+
+    def restore(self, state: State) -> None:
+        for number, sites, memory, finished in state["modules"]:
+            self.modules[number] = Found([], dict(sites), dict(memory), finished)
+
+    def start_from(self, search: Search, policy: Policy) -> None:
+        """Compile each module with the policy. What is known of its flips stays."""
+        memories: Mapping[int, Memory] = {i: each.memory for i, each in self.modules.items()}
+        # As a shard, so that the worker keeps this compile for the next round.
+        orders = [
+            _Order(policy, shard=search.shards(i)[0]) for i in range(len(search.board.modules))
+        ]
+        for i, found in search.each(_search, orders).items():
+            self.modules[i] = replace(found, memory=memories.get(i, {}))
+
+    def step(
+        self, search: Search, policy: Policy, number: int, then_s: float | None = None
+    ) -> None:
+        """Improve each module's sites. With `then_s`, leave that much time, and their decisions."""
+        board, known = search.board, self.modules
+        pricing = _PRICINGS[(number - 1) % len(_PRICINGS)] if number > 1 else Pricing.EVEN
+        # A program of one module shares nothing.
+        shares = board.shares(Pricing.EXACT if board.is_merged else pricing)
+        # The last batch and the compile that applies the gains each take about a pass.
+        until = time.time() + search.left_s - 2 * search.pass_s - (then_s or 0)
+        orders = {}
+        for i in board.active:
+            shards = search.shards(i)
+            # Short rounds first, so that a small budget reaches every module and shard.
+            effort = _EFFORT * min(1, number / 3 / max(1, len(shards) / SHARDS))
+            order = _Order(
+                replace(policy, sites=known[i].sites), shares[i], known[i].memory, effort
+            )
+            if shards[1:]:
+                order = replace(order, effort=effort * SHARDED_EFFORT, until=until)
+            if then_s is not None:
+                order = replace(order, until=until, wants_decisions=True)
+            orders[i] = [replace(order, shard=each) for each in shards]
+        merges: list[_Order | None] = [None] * len(board.modules)
+        for i, parts in search.in_parts(_search, orders, partly=True).items():
+            if not parts[1:]:
+                known[i] = parts[0]
+                continue
+            memory = dict(ChainMap(*(dict(part.memory) for part in parts), dict(known[i].memory)))
+            merges[i] = replace(orders[i][0], memory=memory, effort=0, gains=_compatible(parts))
+        known |= search.each(_search, merges, partly=True)
