@@ -3,13 +3,14 @@
     PYTHONPATH=src "$(python3 tools/bootstrap.py toolkit)" benchmarks/best_stock.py --out out/lto
 
 Every build, search and measurement is kept under --out, so an interrupted run goes on where it
-stopped. A budget of 0 leaves that stage out.
+stopped, and so does a search that gets a larger budget. A budget of 0 leaves that stage out.
 """
 
 import argparse
 import contextlib
 import functools
 import json
+import re
 import statistics
 import sys
 from collections.abc import Callable
@@ -28,6 +29,7 @@ from mlinline.flows import training
 from mlinline.gate import choice, evaluate
 from mlinline.support import files, plain
 from mlinline.toolchain import symbols
+from mlinline.train import checkpoint
 
 KINDS = {"": "no LTO", "thin": "ThinLTO", "full": "full LTO"}
 
@@ -69,6 +71,17 @@ def stock_bytes(program: Program, top: Path) -> int:
     return symbols.text_bytes(CONTEXT.toolchain, recorded(program, top) / "build" / program.binary)
 
 
+def go_on_from_shorter(file: Path, stem: str, budget_s: float) -> None:
+    """Give a search the checkpoint of the longest equal one that had less time."""
+    found = {
+        float(seconds[1]): path
+        for path in file.parent.iterdir()
+        if (seconds := re.fullmatch(rf"{re.escape(stem)}([\d.]+)\.checkpoint\.npz", path.name))
+    }
+    if earlier := [seconds for seconds in found if seconds <= budget_s]:
+        files.write_bytes(checkpoint.path_for(file), found[max(earlier)].read_bytes())
+
+
 def measure(
     program: Program, top: Path, setting: Setting, budgets_s: dict[str, float]
 ) -> dict[str, Any]:
@@ -106,10 +119,12 @@ def measure(
         for stage, search in (("trained", training.train), ("tuned", training.tune)):
             if not budgets_s[stage]:
                 continue
-            history += f"{stage}-{budgets_s[stage]:g}."  # So that only an equal search resumes.
+            stem = f"{history}{stage}-"
+            history = f"{stem}{budgets_s[stage]:g}."  # So that only an equal search resumes.
             file = folder / f"{history}safetensors"
             if not (measured := folder / f"{history}json").exists():
                 plan = training.Plan(budgets_s[stage], plugin_features=setting.plugin_features)
+                go_on_from_shorter(file, stem, budgets_s[stage])
                 start = policy if stage == "tuned" else None
                 summary = search(corpus(), file, plan, CONTEXT, start)
                 files.write_json(folder / f"{history}summary.json", summary)

@@ -18,9 +18,9 @@ from mlinline.model.policy import SCORE_UNIT, Policy
 MIN_GAIN_BYTES = 0.4
 
 # How many times less a flip tends to gain than the first of its callee.
-_AFTER_A_GAIN, _AFTER_A_LOSS, _ONE_OF_SEVERAL_CALLS = 2, 10, 4
+_AFTER_A_GAIN, _AFTER_A_LOSS, _ONE_OF_SEVERAL_CALLS = 2, 10, 16
 _LOSS_BYTES_PER_TIME = 3
-_SCORE_PER_E = 3  # Each so much of the policy's score divides the gain by e.
+_SURE_SCORE = 5  # The gain falls off with the policy's score as a bell curve of this width.
 
 Memory = Mapping[int, tuple[float, dict[str, float], int]]
 """By a flip's hash: the bytes that it added in place, what it moved, and a hash of its cone."""
@@ -52,7 +52,7 @@ class Screen:
         self.learned: dict[int, tuple[float, dict[str, float], int]] = {}
         rows = flips.rows_by_pair(rollout.decisions)
         scores = policy.scores(rollout.decisions["features"]) / SCORE_UNIT
-        backing = (scores * (2 * rollout.decisions["action"] - 1)).clip(0, 30).tolist()
+        backing = (scores * (2 * rollout.decisions["action"] - 1)).clip(0, 3 * _SURE_SCORE).tolist()
         repeated = {pair: old for pair, old in bench.script.items() if 1 < len(old) <= 64}
         singles = flips.single_calls({p: old for p, old in repeated.items() if bench.may_flip(*p)})
         self._backing = {
@@ -113,7 +113,7 @@ class Screen:
         """The flips that may gain, those first that promise the most for their work."""
         costs = {
             flip: self._bench.work(self._bench.cone(flip))
-            * math.exp(backing / _SCORE_PER_E)
+            * math.exp((backing / _SURE_SCORE) ** 2)
             * (_ONE_OF_SEVERAL_CALLS if len(flip.answers[0][1]) > 1 else 1)
             for flip, backing in self._backing.items()
         }
