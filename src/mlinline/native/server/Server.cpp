@@ -142,16 +142,17 @@ void registerServer(PassBuilder &PB) {
       });
   PB.registerOptimizerEarlyEPCallback(
       [](ModulePassManager &MPM, auto...) { MPM.addPass(TrimSlice()); });
-  if (hasLinkPipeline()) {
+  if (hasLinkPipeline())
     registerLinkPipeline(PB);
-    // Full LTO's pipeline has no extension point after its inliner.
-    PB.getPassInstrumentationCallbacks()->registerAfterPassCallback(
-        [](StringRef Pass, auto &&...) {
-          if (Slices && Slices->isOfFullLink() &&
-              Pass == "ModuleInlinerWrapperPass")
-            Slices->trim();
-        });
-  }
+  PB.getPassInstrumentationCallbacks()->registerAfterPassCallback(
+      [](StringRef Pass, auto &&...) {
+        if (!Slices || Pass != "ModuleInlinerWrapperPass")
+          return;
+        Slices->seal();
+        // Full LTO's pipeline has no extension point after its inliner.
+        if (Slices->isOfFullLink())
+          Slices->trim();
+      });
   PB.registerOptimizerLastEPCallback([](ModulePassManager &MPM, auto...) {
     MPM.addPass(CountInstructions());
   });

@@ -220,6 +220,12 @@ AdvisorPtr Slicer::cut(Script Answers, StringSet<> Rebuild, StringSet<> Emit,
   return std::make_unique<ScriptAdvisor>(S.M, S.FAM);
 }
 
+void Slicer::seal() {
+  for (Function &F : S.M)
+    if (!F.isDeclaration() && F.hasExternalLinkage())
+      F.setLinkage(GlobalValue::WeakODRLinkage);
+}
+
 void Slicer::trim() {
   S.FAM.clear();
   SetVector<Function *> Kept;

@@ -45,6 +45,10 @@ public:
   AdvisorPtr cut(Script Answers, llvm::StringSet<> Rebuild,
                  llvm::StringSet<> Emit, llvm::StringSet<> Known);
 
+  /// After inlining, keeps later passes from concluding anything from a body,
+  /// such as that an argument is unused. In another slice it is only declared.
+  void seal();
+
   /// After inlining, drops all code but \p Emit and what it newly refers to.
   void trim();
 
