@@ -17,7 +17,7 @@ from mlinline.inlining.screen import Screen
 from mlinline.linkmodel.atoms import FUNCTION
 from mlinline.linkmodel.link import Shares
 from mlinline.model import Stage
-from mlinline.model.policy import for_stage, never
+from mlinline.model.policy import for_stage, heuristic, never
 from mlinline.support import SILENT
 from mlinline.toolchain import symbols
 from mlinline.train import counterfactual, imitation, scoreboard, tune
@@ -223,3 +223,25 @@ def test_the_link_knows_which_functions_are_twins(
     # The callee's twins, its uses after folding, and the caller's twins.
     assert found["leaf_a"] == found["leaf_b"] == (1, 1, 1) and found["leaf_c"] == (0, 1, 0)
     assert found["top_a"] == (1, 4, 0) and found["top_c"] == (0, 2, 0)
+
+
+def test_tuning_keeps_calls_that_gain_only_when_their_callees_fold(cli, tree, toolchain, tmp_path):
+    body, numbers = " ".join(f"v = x * {n};" for n in range(3, 15)), range(4)
+    leaves = "".join(f"void leaf{n}(int x) {{ {body} }}" for n in numbers)
+    tops = "".join(
+        f"void leaf{n}(int); [[gnu::noinline]] void top{n}(int x) {{ leaf{n}(x); v = {n}; }}"
+        for n in numbers
+    )
+    main = f"int main(int x, char **_) {{ {''.join(f'top{n}(x);' for n in numbers)} }}"
+    tree.write(
+        {"leaves.c": f"extern volatile int v; {leaves}", "main.c": f"volatile int v; {tops}{main}"}
+    )
+    argv = [toolchain.clang, *TIGHT, "-flto", "-ffunction-sections", "-Wl,--icf=all"]
+    cli("record", "--out", tmp_path / "recording", *argv, "leaves.c", "main.c", cwd=tree.root)
+    cli("corpus", tmp_path / "recording", "--out", tmp_path / "corpus")
+    heuristic().save(start := tmp_path / "start")
+    options = ["--policy", start, "--out", tmp_path / "tuned", "--rounds=1"]
+    assert cli.json("tune", tmp_path / "corpus", *options)["sites"] == len(numbers)
+    options = ["--policy", tmp_path / "tuned", "--out", tmp_path / "gate"]
+    report = cli.json("evaluate", tmp_path / "recording", *options)
+    assert report["baseline_bytes"] - report["policy_bytes"] > 150

@@ -7,6 +7,7 @@ other decisions stay as they were, and a call that only the flip brings about is
 
 import contextlib
 import math
+import zlib
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -43,6 +44,15 @@ class Flip(NamedTuple):
         return [caller for caller, _ in self.answers]
 
 
+_Twin = tuple[int, Hashable, frozenset[Hashable]]
+
+
+def _hashed(twin: _Twin) -> int:
+    """The same in every process."""
+    size, shape, uses = twin
+    return 1 + zlib.crc32(repr((size, shape, sorted(map(str, uses)))).encode())
+
+
 class Code(NamedTuple):
     size: int
     uses: frozenset[str]  # Functions and imports.
@@ -55,6 +65,7 @@ class Outcome:
     added_bytes: float
     code: dict[str, Code]  # Of the functions in the cone that are emitted.
     moved: dict[str, float]  # The bytes of the functions that it brings in, or less, makes unused.
+    twin: int = 0  # A hash of the callee's code, if it brings that in and a linker could fold it.
 
 
 def rows_by_pair(decisions: NDArray[np.void]) -> dict[Pair, list[int]]:
@@ -177,7 +188,11 @@ class Bench:
         if self._shares.folds:
             self._twins = Counter(self._twin(self._code[n]) for n in self._live & self._code.keys())
 
-    def _twin(self, code: Code) -> tuple[int, Hashable, Hashable]:
+    def kept_twins(self) -> set[int]:
+        """The program's functions, as `Outcome.twin` has them."""
+        return set(map(_hashed, self._twins)) if self._shares.folds else set()
+
+    def _twin(self, code: Code) -> _Twin:
         """What the functions that the linker folds into one have in common, their size first."""
         known = self._code
         return (
@@ -238,7 +253,10 @@ class Bench:
         return sum(size * self._shares.of_having(name) for name, size in moved.items())
 
     def worth(self, function: int) -> float:
-        return self.price({self._symbols[function]: self.size(function)})
+        return self.price({self.symbol(function): self.size(function)})
+
+    def symbol(self, function: int) -> str:
+        return self._symbols[function]
 
     def retires(self, flip: Flip) -> bool:
         """Whether it inlines all calls to the callee that are left."""
@@ -339,7 +357,11 @@ class Bench:
                 size * (shares.of_having(name) - shares.functions.get(name, 1))
                 for name, size in moved.items()
             )
-            outcomes.append(Outcome(flip, added, own, moved))
+            twin, callee = 0, self._symbols[flip.callee]
+            if shares.folds and moved.get(callee, 0) > 0:
+                first = self._twin(code[callee])
+                twin = 0 if self._twins[first] else _hashed(first)
+            outcomes.append(Outcome(flip, added, own, moved, twin))
         return outcomes
 
     def accept(self, outcomes: Sequence[Outcome]) -> None:

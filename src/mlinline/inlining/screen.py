@@ -6,8 +6,9 @@ that is tried. So the cheapest call to each callee is measured first, and stands
 
 import math
 import zlib
-from collections import Counter
-from collections.abc import Mapping, Set
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping, Set
+from typing import NamedTuple
 
 from mlinline.compile.pool import Shard
 from mlinline.compile.rollout import Pair, Rollout
@@ -22,8 +23,28 @@ _AFTER_A_GAIN, _AFTER_A_LOSS, _ONE_OF_SEVERAL_CALLS = 2, 10, 16
 _LOSS_BYTES_PER_TIME = 3
 _SURE_SCORE = 5  # The gain falls off with the policy's score as a bell curve of this width.
 
-Memory = Mapping[int, tuple[float, dict[str, float], int]]
-"""By a flip's hash: the bytes that it added in place, what it moved, and a hash of its cone."""
+
+class Known(NamedTuple):
+    """What a flip did when it was last measured."""
+
+    in_place: float  # The bytes that it added, without those of `moved`.
+    moved: dict[str, float]
+    surroundings: int
+    twin: int = 0
+
+
+Memory = Mapping[int, Known]
+"""By a hash of the flip."""
+
+
+class Hope(NamedTuple):
+    """A flip that keeps a call, and gains if other such flips pay for the same callee's code."""
+
+    flip: Flip
+    twin: int
+    added_bytes: float  # Without the callee.
+    callee_bytes: float  # Nothing if the program has its twin already.
+
 
 _Way = tuple[int, str]
 """A callee, and the answer to which calls to it are flipped."""
@@ -42,6 +63,19 @@ def tried_callees(pairs: Set[Pair], memory: Memory) -> set[int]:
     }
 
 
+def gaining_together(hopes: Iterable[Hope]) -> list[list[flips.Outcome]]:
+    """The groups of flips that each lose, and gain as one because their callees are folded."""
+    groups: dict[int, dict[int, Hope]] = defaultdict(dict)
+    for hope in sorted(hopes, key=lambda each: each.added_bytes):
+        groups[hope.twin].setdefault(hope.flip.callee, hope)
+    found = []
+    for group in (list(each.values()) for each in groups.values()):
+        added = sum(each.added_bytes for each in group) + min(each.callee_bytes for each in group)
+        if added <= -MIN_GAIN_BYTES:
+            found.append([flips.Outcome(each.flip, added, {}, {}) for each in group])
+    return found
+
+
 class Screen:
     """Ranks a shard's flips. `learned` holds what `memory` did not."""
 
@@ -49,20 +83,21 @@ class Screen:
         self, bench: flips.Bench, rollout: Rollout, policy: Policy, memory: Memory, shard: Shard
     ) -> None:
         self._bench, self._memory = bench, memory
-        self.learned: dict[int, tuple[float, dict[str, float], int]] = {}
+        self.learned: dict[int, Known] = {}
         rows = flips.rows_by_pair(rollout.decisions)
         scores = policy.scores(rollout.decisions["features"]) / SCORE_UNIT
         backing = (scores * (2 * rollout.decisions["action"] - 1)).clip(0, 3 * _SURE_SCORE).tolist()
         repeated = {pair: old for pair, old in bench.script.items() if 1 < len(old) <= 64}
         singles = flips.single_calls({p: old for p, old in repeated.items() if bench.may_flip(*p)})
+        self._flips = flips.share_of(bench.candidates() + singles, shard)
         self._backing = {
             flip: min(backing[row] for caller in flip.callers for row in rows[caller, flip.callee])
-            for flip in flips.share_of(bench.candidates() + singles, shard)
+            for flip in self._flips
         }
         self._samples: dict[_Way, tuple[float, dict[str, float]]] = {}
         for flip in self._backing:
             if known := memory.get(_identity(flip)):
-                self._sample(flip, *known[:2])
+                self._sample(flip, known.in_place, known.moved)
 
     def _changes(self, flip: Flip) -> Counter[str]:
         """How many calls it turns to each answer."""
@@ -89,20 +124,30 @@ class Screen:
     def note(self, outcome: flips.Outcome) -> None:
         """Call this before the bench accepts it."""
         flip, in_place = outcome.flip, outcome.added_bytes - self._bench.price(outcome.moved)
-        self.learned[_identity(flip)] = in_place, outcome.moved, self._surroundings(flip)
+        known = Known(in_place, outcome.moved, self._surroundings(flip), outcome.twin)
+        self.learned[_identity(flip)] = known
         self._sample(flip, in_place, outcome.moved)
         del self._backing[flip]
+
+    def hopes(self) -> list[Hope]:
+        bench, kept, found = self._bench, self._bench.kept_twins(), []
+        for flip in self._flips:
+            known = self.learned.get(key := _identity(flip)) or self._memory.get(key)
+            if known and known.twin and self._changes(flip) and not bench.size(flip.callee):
+                size = known.moved[bench.symbol(flip.callee)]
+                added = known.in_place + bench.price(known.moved) - size
+                found.append(Hope(flip, known.twin, added, 0 if known.twin in kept else size))
+        return [each for each in found if each.added_bytes <= -MIN_GAIN_BYTES]
 
     def _guess(self, flip: Flip, answer: str, calls: int) -> float | None:
         """The bytes that it would add: infinity if it is known not to gain, None with no clue."""
         bench, known = self._bench, self._memory.get(_identity(flip))
         retired = bench.worth(flip.callee) if bench.retires(flip) else 0
         if known:
-            in_place, moved, surroundings = known
-            added = in_place + bench.price(moved)
-            if surroundings == self._surroundings(flip):
+            added = known.in_place + bench.price(known.moved)
+            if known.surroundings == self._surroundings(flip):
                 return added if added <= -MIN_GAIN_BYTES else math.inf
-            return min(added, in_place - retired) if retired else added
+            return min(added, known.in_place - retired) if retired else added
         if (flip.callee, answer) not in self._samples:
             return None
         each, moved = self._samples[flip.callee, answer]

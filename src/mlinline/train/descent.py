@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from mlinline.compile.pool import WHOLE, Shard
 from mlinline.compile.rollout import Rollout, Session
 from mlinline.inlining import flips
-from mlinline.inlining.screen import MIN_GAIN_BYTES, Memory, Screen
+from mlinline.inlining.screen import MIN_GAIN_BYTES, Hope, Known, Memory, Screen, gaining_together
 from mlinline.linkmodel.atoms import Atom
 from mlinline.linkmodel.link import Pricing, Shares
 from mlinline.model.policy import Policy
@@ -47,6 +47,7 @@ class Found:
     memory: Memory
     finished: bool = False  # It has no decision.
     gains: Sequence[flips.Outcome] = ()  # Of a shard. A later task applies them.
+    hopes: Sequence[Hope] = ()
     decisions: NDArray[np.void] | None = None
 
 
@@ -67,9 +68,7 @@ def sites_for(session: Session, policy: Policy, rollout: Rollout) -> dict[int, i
     return sites
 
 
-def _descend(
-    session: Session, rollout: Rollout, order: _Order
-) -> tuple[list[flips.Outcome], Memory]:
+def _descend(session: Session, rollout: Rollout, order: _Order) -> Found:
     accepted = []
     with flips.Bench.of(session, rollout, order.shares) as bench:
         screen = Screen(bench, rollout, order.policy, order.memory, order.shard)
@@ -81,7 +80,7 @@ def _descend(
             accepted += gains
             if time.time() > order.until:
                 break
-    return accepted, screen.learned
+    return Found([], {}, screen.learned, gains=accepted, hopes=screen.hopes())
 
 
 def _search(session: Session, order: _Order) -> Found:
@@ -91,13 +90,13 @@ def _search(session: Session, order: _Order) -> Found:
     rollout = session.base(order.policy)
     finished = not len(rollout.decisions)
     works = order.effort and not finished and not is_late
-    accepted, learned = _descend(session, rollout, order) if works else ([], {})
+    part = _descend(session, rollout, order) if works else Found([], {}, {})
     if order.effort and order.shard != WHOLE:
-        return Found([] if order.shard.number else rollout.atoms, {}, learned, finished, accepted)
-    if changes := [*order.gains, *(each.flip for each in accepted)]:
+        return replace(part, atoms=[] if order.shard.number else rollout.atoms)
+    if changes := [*order.gains, *_compatible([part])]:
         answers = {(caller, flip.callee): new for flip in changes for caller, new in flip.answers}
         rollout = session.compile(flips.NEVER, flips.script_of(rollout.logged) | answers)
-    sites, memory = sites_for(session, order.policy, rollout), {**order.memory, **learned}
+    sites, memory = sites_for(session, order.policy, rollout), {**order.memory, **part.memory}
     decisions = rollout.decisions if order.wants_decisions else None
     return Found(rollout.atoms, sites, memory, finished, decisions=decisions)
 
@@ -106,9 +105,12 @@ def _compatible(parts: Sequence[Found]) -> list[flips.Flip]:
     """The shards' gains, less those that another shard's greater gain may have made untrue.
 
     That is so if one changes the other's callee, or both bring in or retire one function. A flip
-    that is left out is remembered as a gain, and so is tried again first.
+    that is left out is remembered as a gain, and so is tried again first. A group that gains by
+    folding counts as a shard.
     """
-    found = [(shard, each) for shard, part in enumerate(parts) for each in part.gains]
+    sources = [part.gains for part in parts]
+    sources += gaining_together(hope for part in parts for hope in part.hopes)
+    found = [(shard, each) for shard, gains in enumerate(sources) for each in gains]
     owners: dict[tuple[str, object], int] = {}
     kept = set()
     for shard, each in sorted(found, key=lambda row: row[1].added_bytes):
@@ -137,7 +139,8 @@ class Descent:
 
     def restore(self, state: State) -> None:
         for number, sites, memory, finished in state["modules"]:
-            self.modules[number] = Found([], dict(sites), dict(memory), finished)
+            known = {key: Known(*row) for key, row in memory}
+            self.modules[number] = Found([], dict(sites), known, finished)
 
     def start_from(self, search: Search, policy: Policy) -> None:
         """Compile each module with the policy. What is known of its flips stays."""
