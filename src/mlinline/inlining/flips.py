@@ -63,6 +63,7 @@ class Code(NamedTuple):
 class Outcome:
     flip: Flip
     added_bytes: float
+    cone: frozenset[int]
     code: dict[str, Code]  # Of the functions in the cone that are emitted.
     moved: dict[str, float]  # The bytes of the functions that it brings in, or less, makes unused.
     twin: int = 0  # A hash of the callee's code, if it brings that in and a linker could fold it.
@@ -361,16 +362,16 @@ class Bench:
             if shares.folds and moved.get(callee, 0) > 0:
                 first = self._twin(code[callee])
                 twin = 0 if self._twins[first] else _hashed(first)
-            outcomes.append(Outcome(flip, added, own, moved, twin))
+            outcomes.append(Outcome(flip, added, cone, own, moved, twin))
         return outcomes
 
     def accept(self, outcomes: Sequence[Outcome]) -> None:
         """Make flips of one batch part of the decisions that later ones are measured against."""
-        for outcome, cone in [(each, self.cone(each.flip)) for each in outcomes]:
-            for function in cone:
+        for outcome in outcomes:
+            for function in outcome.cone:
                 self._code.pop(self._symbols[function], None)
             self._code |= outcome.code
-            self._stale |= cone
+            self._stale |= outcome.cone
             for caller, answers in outcome.flip.answers:
                 self._callees[caller][outcome.flip.callee] = answers
         if outcomes:

@@ -7,7 +7,7 @@ that is tried. So the cheapest call to each callee is measured first, and stands
 import math
 import zlib
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping, Set
+from collections.abc import Mapping, Set
 from typing import NamedTuple
 
 from mlinline.compile.pool import Shard
@@ -40,9 +40,7 @@ Memory = Mapping[int, Known]
 class Hope(NamedTuple):
     """A flip that keeps a call, and gains if other such flips pay for the same callee's code."""
 
-    flip: Flip
-    twin: int
-    added_bytes: float  # Without the callee.
+    outcome: flips.Outcome  # Its bytes are without the callee's.
     callee_bytes: float  # Nothing if the program has its twin already.
 
 
@@ -63,17 +61,15 @@ def tried_callees(pairs: Set[Pair], memory: Memory) -> set[int]:
     }
 
 
-def gaining_together(hopes: Iterable[Hope]) -> list[list[flips.Outcome]]:
-    """The groups of flips that each lose, and gain as one because their callees are folded."""
-    groups: dict[int, dict[int, Hope]] = defaultdict(dict)
-    for hope in sorted(hopes, key=lambda each: each.added_bytes):
-        groups[hope.twin].setdefault(hope.flip.callee, hope)
-    found = []
-    for group in (list(each.values()) for each in groups.values()):
-        added = sum(each.added_bytes for each in group) + min(each.callee_bytes for each in group)
-        if added <= -MIN_GAIN_BYTES:
-            found.append([flips.Outcome(each.flip, added, {}, {}) for each in group])
-    return found
+def _share(bench: flips.Bench, every: list[Flip], shard: Shard) -> list[Flip]:
+    """The shard's flips. Callees that end up in one function go together, since they interact."""
+    tops: dict[int, set[int]] = defaultdict(set)
+    for flip in every:
+        tops[flip.callee].update(filter(bench.size, bench.cone(flip)))
+    homes = {
+        callee: callee if found - {min(found)} else min(found) for callee, found in tops.items()
+    }
+    return [flip for flip in every if homes[flip.callee] % shard.of == shard.number]
 
 
 class Screen:
@@ -89,7 +85,7 @@ class Screen:
         backing = (scores * (2 * rollout.decisions["action"] - 1)).clip(0, 3 * _SURE_SCORE).tolist()
         repeated = {pair: old for pair, old in bench.script.items() if 1 < len(old) <= 64}
         singles = flips.single_calls({p: old for p, old in repeated.items() if bench.may_flip(*p)})
-        self._flips = flips.share_of(bench.candidates() + singles, shard)
+        self._flips = _share(bench, bench.candidates() + singles, shard)
         self._backing = {
             flip: min(backing[row] for caller in flip.callers for row in rows[caller, flip.callee])
             for flip in self._flips
@@ -136,8 +132,9 @@ class Screen:
             if known and known.twin and self._changes(flip) and not bench.size(flip.callee):
                 size = known.moved[bench.symbol(flip.callee)]
                 added = known.in_place + bench.price(known.moved) - size
-                found.append(Hope(flip, known.twin, added, 0 if known.twin in kept else size))
-        return [each for each in found if each.added_bytes <= -MIN_GAIN_BYTES]
+                outcome = flips.Outcome(flip, added, bench.cone(flip), {}, {}, known.twin)
+                found.append(Hope(outcome, 0 if known.twin in kept else size))
+        return [each for each in found if each.outcome.added_bytes <= -MIN_GAIN_BYTES]
 
     def _guess(self, flip: Flip, answer: str, calls: int) -> float | None:
         """The bytes that it would add: infinity if it is known not to gain, None with no clue."""

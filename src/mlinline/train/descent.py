@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 
 from mlinline.compile.pool import WHOLE, Shard
 from mlinline.compile.rollout import Rollout, Session
-from mlinline.inlining import flips
-from mlinline.inlining.screen import MIN_GAIN_BYTES, Hope, Known, Memory, Screen, gaining_together
+from mlinline.inlining import flips, merging
+from mlinline.inlining.screen import MIN_GAIN_BYTES, Hope, Known, Memory, Screen
 from mlinline.linkmodel.atoms import Atom
 from mlinline.linkmodel.link import Pricing, Shares
 from mlinline.model.policy import Policy
@@ -102,26 +102,8 @@ def _search(session: Session, order: _Order) -> Found:
 
 
 def _compatible(parts: Sequence[Found]) -> list[flips.Flip]:
-    """The shards' gains, less those that another shard's greater gain may have made untrue.
-
-    That is so if one changes the other's callee, or both bring in or retire one function. A flip
-    that is left out is remembered as a gain, and so is tried again first. A group that gains by
-    folding counts as a shard.
-    """
-    sources = [part.gains for part in parts]
-    sources += gaining_together(hope for part in parts for hope in part.hopes)
-    found = [(shard, each) for shard, gains in enumerate(sources) for each in gains]
-    owners: dict[tuple[str, object], int] = {}
-    kept = set()
-    for shard, each in sorted(found, key=lambda row: row[1].added_bytes):
-        callers, callee = each.flip.callers, each.flip.callee
-        moved = [("moves", name) for name in each.moved]
-        clashes = [("changes", callee), *(("inlines", caller) for caller in callers), *moved]
-        if all(owners.get(key, shard) == shard for key in clashes):
-            claims = [("inlines", callee), *(("changes", caller) for caller in callers), *moved]
-            owners |= dict.fromkeys(claims, shard)
-            kept.add(each.flip)
-    return [each.flip for _, each in found if each.flip in kept]
+    hopes = (hope for part in parts for hope in part.hopes)
+    return merging.compatible([part.gains for part in parts], hopes)
 
 
 class Descent:
