@@ -6,7 +6,6 @@ Every build, search and measurement is kept under --out, so an interrupted run g
 stopped, and so does a search that gets a larger budget. A budget of 0 leaves that stage out.
 """
 
-import argparse
 import contextlib
 import functools
 import json
@@ -18,8 +17,9 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from programs import BENCHMARKS, Program
+from programs import Program
 from programs.log import CONTEXT, LOG
+from programs.options import BY_NAME, parser_for
 
 from mlinline import Policy
 from mlinline.builds import cmake, kinds, recorder, recording
@@ -157,16 +157,11 @@ def table(results: dict[Program, dict[str, Any]]) -> str:
 
 
 def main() -> None:
-    known = {program.name: program for program in BENCHMARKS}
-    parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
-    parser.add_argument("--out", type=Path, required=True)
-    parser.add_argument("--train", type=float, default=600, metavar="SECONDS")
-    parser.add_argument("--tune", type=float, default=600, metavar="SECONDS")
-    parser.add_argument("--only", nargs="+", choices=known, default=known)
+    parser = parser_for(__doc__)
     parser.add_argument("--setting", choices=SETTINGS, default="best")
     options = parser.parse_args()
     setting, results = SETTINGS[options.setting], {}
-    for program in map(known.__getitem__, options.only):
+    for program in map(BY_NAME.__getitem__, options.only):
         # Only the plugin can apply a tuned policy.
         budgets_s = {"trained": options.train, "tuned": options.tune * setting.plugin_features}
         results[program] = measure(

@@ -11,8 +11,8 @@ from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
-from programs import BENCHMARKS
 from programs.log import CONTEXT, LOG
+from programs.options import BY_NAME
 
 from mlinline import Policy
 from mlinline.builds import cmake
@@ -45,7 +45,7 @@ WORKLOADS: dict[str, Callable[[Path, int], list[str]]] = {"lua": lua, "ninja": n
 
 
 def measure(name: str, folder: Path, options: argparse.Namespace) -> None:
-    program = replace(next(each for each in BENCHMARKS if each.name == name), level="-O2")
+    program = replace(BY_NAME[name], level="-O2")
     configured = program.prepare(folder / "source", LOG)
     profiling = flow.Flow(folder / "builds", CONTEXT)
     profiling.prepare(configured, flow.Request([WORKLOADS[name](folder, 1)], None, options.cutoff))

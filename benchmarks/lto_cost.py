@@ -17,8 +17,8 @@ from pathlib import Path
 
 from best_stock import recorded
 from hot_code import ninja as workload
-from programs import BENCHMARKS
 from programs.log import CONTEXT
+from programs.options import BY_NAME
 
 from mlinline import Policy
 from mlinline.builds import kinds
@@ -39,7 +39,7 @@ def main() -> None:
     parser.add_argument("--links", type=int, default=3)
     parser.add_argument("--runs", type=int, default=30)
     options = parser.parse_args()
-    sample = next(each for each in BENCHMARKS if each.name == "ninja").tight("full")
+    sample = BY_NAME["ninja"].tight("full")
     source, names = recorded(sample, options.out.resolve() / "ninja") / "recording", ["ninja"]
     policies = {"shipped": Policy.shipped(plugin_features=True, lto="full")}
     policies |= {path.stem: Policy.load(path) for path in options.policies}

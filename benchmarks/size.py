@@ -6,7 +6,6 @@ Each program's figures are kept under --out, so an interrupted run goes on where
 A budget of 0 leaves that stage out.
 """
 
-import argparse
 import json
 import statistics
 import sys
@@ -14,8 +13,9 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from programs import BENCHMARKS, Program
+from programs import Program
 from programs.log import CONTEXT, LOG
+from programs.options import BY_NAME, parser_for
 
 from mlinline import Policy
 from mlinline.builds import cmake, kinds
@@ -115,17 +115,12 @@ def table(results: dict[Program, dict[str, Any]]) -> str:
 
 
 def main() -> None:
-    known = {program.name: program for program in BENCHMARKS}
-    parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
-    parser.add_argument("--out", type=Path, required=True)
-    parser.add_argument("--train", type=float, default=600, metavar="SECONDS")
-    parser.add_argument("--tune", type=float, default=600, metavar="SECONDS")
-    parser.add_argument("--only", nargs="+", choices=known, default=known)
+    parser = parser_for(__doc__)
     parser.add_argument("--embeddable", action="store_true", help="without the plugin's features")
     parser.add_argument("--icf", action="store_true", help="link with --icf=all, and train for it")
     options = parser.parse_args()
     start, results = Policy.shipped(plugin_features=not options.embeddable), {}
-    for program in (replace(known[name], icf=options.icf) for name in options.only):
+    for program in (replace(BY_NAME[name], icf=options.icf) for name in options.only):
         folder = options.out.resolve() / (program.name + "-icf" * options.icf)
         kept = folder / f"{start.digest[:12]}-{options.train:g}-{options.tune:g}.json"
         if not kept.exists():
