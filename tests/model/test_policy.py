@@ -34,10 +34,11 @@ def policies(draw):
         for rows, columns in zip(widths, widths[1:], strict=False)  # noqa: RUF007
     )
     sites = st.dictionaries(*[st.integers(INT64.min, INT64.max)] * 2, max_size=4)
+    known = len(draw(st.sampled_from([FEATURES, ALL_FEATURES])))
+    # With few features, many neighbouring inputs are cuts of the same one.
+    used = rng.integers(known, size=draw(st.sampled_from([2, known])), dtype=np.int32)
     return Policy(
-        rng.integers(
-            len(draw(st.sampled_from([FEATURES, ALL_FEATURES]))), size=widths[0], dtype=np.int32
-        ),
+        rng.choice(used, widths[0]),
         rng.choice(EDGES, widths[0]),
         layers,
         {"note": draw(st.text(max_size=20))},

@@ -3,6 +3,7 @@
 #include "policy/Policy.h"
 #include "policy/FeatureNames.h"
 
+#include "llvm/ADT/STLExtras.h"
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Analysis/InlineModelFeatureMaps.h"
 #include "llvm/Support/Endian.h"
@@ -13,6 +14,7 @@
 
 #include <algorithm>
 #include <map>
+#include <utility>
 
 using namespace llvm;
 using namespace mlinline;
@@ -237,24 +239,44 @@ Expected<Policy> Policy::parse(StringRef Bytes) {
     return damaged("its stage is malformed");
   if (!All.Left.empty())
     return damaged("tensor " + All.Left.begin()->first + " is unknown");
+  P.sumRuns();
   return P;
 }
 
+bool Policy::refines(size_t Input) const {
+  return Input && Input < InputFeature.size() &&
+         InputFeature[Input] == InputFeature[Input - 1] &&
+         InputThreshold[Input] >= InputThreshold[Input - 1];
+}
+
+void Policy::sumRuns() {
+  size_t Width = Layers[0].Bias.size();
+  RunSums.assign(Layers[0].Weight.begin(), Layers[0].Weight.end());
+  for (size_t I = 0; I < InputFeature.size(); ++I)
+    if (refines(I))
+      for (size_t J = I * Width; J < (I + 1) * Width; ++J)
+        RunSums[J] += RunSums[J - Width];
+}
+
 int64_t Policy::score(ArrayRef<int64_t> Features) const {
-  std::vector<int32_t> Values(InputFeature.size());
-  for (size_t I = 0; I < Values.size(); ++I)
-    Values[I] = Features[InputFeature[I]] > InputThreshold[I];
-  std::vector<int64_t> Sums;
-  for (const Layer &L : Layers) {
-    size_t Width = L.Bias.size();
-    Sums.assign(L.Bias.begin(), L.Bias.end());
-    for (size_t I = 0; I < Values.size(); ++I)
-      if (int32_t Value = Values[I])
-        for (size_t J = 0; J < Width; ++J)
-          Sums[J] += Value * L.Weight[I * Width + J];
-    Values.resize(Width);
-    for (size_t J = 0; J < Width; ++J)
-      Values[J] = std::clamp<int64_t>(Sums[J] >> L.Shift, 0, MaxActivation);
+  auto IsOn = [&](size_t I) {
+    return Features[InputFeature[I]] > InputThreshold[I];
+  };
+  std::vector<int64_t> Sums(Layers[0].Bias.begin(), Layers[0].Bias.end());
+  auto Add = [&](const auto &Rows, size_t Row, int16_t Times) {
+    const auto *Weights = &Rows[Row * Sums.size()];
+    for (int64_t &Sum : Sums)
+      Sum += Times * *Weights++;
+  };
+  for (size_t I = 0; I < InputFeature.size(); ++I)
+    if (IsOn(I) && !(refines(I + 1) && IsOn(I + 1)))
+      Add(RunSums, I, 1);
+  for (auto [Before, L] : zip(Layers, drop_begin(Layers))) {
+    std::vector<int64_t> Given =
+        std::exchange(Sums, {L.Bias.begin(), L.Bias.end()});
+    for (auto [I, Sum] : enumerate(Given))
+      if (int64_t Value = Sum >> Before.Shift; Value > 0)
+        Add(L.Weight, I, std::min(Value, MaxActivation));
   }
   return Sums[0] >> Layers.back().Shift;
 }

@@ -53,8 +53,15 @@ private:
     int32_t Shift;
   };
 
+  /// Whether this input can be on only if the one before it is.
+  bool refines(size_t Input) const;
+  void sumRuns();
+
   std::vector<int32_t> InputFeature;
   std::vector<int64_t> InputThreshold;
+  /// For each input, its weights plus those of all that it refines. So a
+  /// decision adds one row for each feature, and not one for each cut.
+  std::vector<int32_t> RunSums;
   std::vector<Layer> Layers;
   std::vector<int64_t> SiteKeys;
   std::vector<int64_t> SiteActions;
