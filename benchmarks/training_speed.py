@@ -21,7 +21,7 @@ from mlinline.compile import workers
 from mlinline.corpus import store
 from mlinline.gate.verdict import gain_percent
 from mlinline.toolchain.context import Context
-from mlinline.train import counterfactual, ppo, trace, warmstart
+from mlinline.train import counterfactual, imitation, ppo, trace, warmstart
 from mlinline.train.rounds import Job
 from mlinline.train.summary import Summary
 
@@ -67,9 +67,8 @@ def one_round(corpus: store.Corpus, jobs: int | None = None) -> str:
                 peak.append(sum(each.memory_info().rss for each in family))
 
     threading.Thread(target=watch, daemon=True).start()
-    summary = train(
-        counterfactual, corpus, Policy.shipped(lto=corpus.stage.lto), rounds=1, jobs=jobs
-    )
+    method = imitation if corpus.stage.lto == "full" else counterfactual
+    summary = train(method, corpus, Policy.shipped(lto=corpus.stage.lto), rounds=1, jobs=jobs)
     done.set()
     return (
         f"{len(corpus.modules)} modules, {summary.elapsed_s} s, {summary.cpu_s} CPU s, "

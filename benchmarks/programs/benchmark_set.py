@@ -215,3 +215,20 @@ BENCHMARKS = (
     _IMGUI,
     replace(_IMGUI, name="imgui-wasm", target=WASM),
 )
+
+LARGE = Program(
+    "duckdb",
+    Sdist(
+        "duckdb", "0.2.0", "157138c3a7a06c36b603a6a7afc526a9786c31954d4ac845252dd47c35a3fde6", ""
+    ),
+    "C++",
+    Sources(("duckdb.cpp",), includes=(".",), driver="duckdb.cpp"),
+    standard="c++11",
+    exceptions=True,
+    templates="heavy",
+    gc_sections=True,
+    libraries=("pthread",),
+    binary="query",
+    check=("{binary}",),
+)
+"""Measured only when it is named."""

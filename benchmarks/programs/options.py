@@ -3,9 +3,9 @@
 import argparse
 from pathlib import Path
 
-from .benchmark_set import BENCHMARKS
+from .benchmark_set import BENCHMARKS, LARGE
 
-BY_NAME = {program.name: program for program in BENCHMARKS}
+BY_NAME = {program.name: program for program in (*BENCHMARKS, LARGE)}
 
 
 def parser_for(doc: str) -> argparse.ArgumentParser:
@@ -13,5 +13,6 @@ def parser_for(doc: str) -> argparse.ArgumentParser:
     parser.add_argument("--out", type=Path, required=True)
     parser.add_argument("--train", type=float, default=600, metavar="SECONDS")
     parser.add_argument("--tune", type=float, default=600, metavar="SECONDS")
-    parser.add_argument("--only", nargs="+", choices=BY_NAME, default=BY_NAME)
+    usual = [program.name for program in BENCHMARKS]
+    parser.add_argument("--only", nargs="+", choices=BY_NAME, default=usual)
     return parser
