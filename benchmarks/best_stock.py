@@ -27,6 +27,8 @@ from mlinline.builds.build import Build
 from mlinline.corpus import extract, store
 from mlinline.flows import training
 from mlinline.gate import choice, evaluate
+from mlinline.model import Stage
+from mlinline.model.policy import for_stage
 from mlinline.support import files, plain
 from mlinline.toolchain import symbols
 from mlinline.train import checkpoint
@@ -105,17 +107,18 @@ def measure(
                 sys.exit(f"{program.name} fails its check: {verdict.failures}")
             return {"bytes": verdict.totals[1], "stage": verdict.stage, **plain(verdict.split)}
 
+        def chosen() -> Stage:
+            start = (lambda _: policy) if setting.plugin_features else None
+            return choice.best_stage(build(), names, start)
+
         def corpus() -> store.Corpus:
             if not store.is_corpus(folder / "corpus"):
-                start = (lambda _: policy) if setting.plugin_features else None
-                supply = build().supply(names, choice.best_stage(build(), names, start))
-                extract.extract([supply], folder / "corpus", CONTEXT)
+                extract.extract([build().supply(names, policy.stage)], folder / "corpus", CONTEXT)
             return store.load(folder / "corpus")
 
-        def shipped() -> object:
-            return judged(choice.shipped(build(), names, setting.plugin_features))
-
-        result["shipped"], history = kept(folder / "shipped.json", shipped), ""
+        traits = kept(folder / "stage.json", lambda: chosen().traits)
+        policy, history = for_stage(policy, Stage.of_traits(traits)), ""
+        result["shipped"] = kept(folder / "shipped.json", functools.partial(judged, policy))
         for stage, search in (("trained", training.train), ("tuned", training.tune)):
             if not budgets_s[stage]:
                 continue

@@ -12,6 +12,7 @@ from mlinline.compile import Session, following
 from mlinline.compile.local import LocalPool
 from mlinline.compile.pool import WHOLE
 from mlinline.corpus import extract, store
+from mlinline.gate import ladder
 from mlinline.inlining.flips import Bench
 from mlinline.inlining.screen import Screen
 from mlinline.linkmodel.atoms import FUNCTION
@@ -82,6 +83,15 @@ def test_run_chooses_a_pipeline_and_its_flags_serve_by_hand(cli, demo, toolchain
         "explain", tmp_path / "out/corpus", "--policy", report["policy"], "--function=main"
     )
     assert any(call["flip_bytes"] for call in explained["calls"])
+
+
+def test_advice_has_the_shipped_policy_in_its_best_pipeline(build, toolchain, monkeypatch):
+    monkeypatch.setattr(ladder, "_STOCK", ())
+    shipped = Policy.shipped(plugin_features=True, lto="full")
+    ways = [following(toolchain, for_stage(shipped, stage)) for stage in FULL]
+    sizes = {shlex.join([*way.compile, *way.link]): build.size(["demo"], way) for way in ways}
+    rung = ladder.measure(build, ["demo"]).rungs[-1]
+    assert rung.bytes == sizes[rung.flags] == min(sizes.values()) < max(sizes.values())
 
 
 @pytest.fixture(scope="module")

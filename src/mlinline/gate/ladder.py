@@ -1,12 +1,14 @@
 """Measures the way from a build as it is to the smallest one, a rung at a time."""
 
+import math
 import shlex
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from mlinline.builds.build import Build
 from mlinline.compile import Flags, launcher
-from mlinline.gate import choice
+from mlinline.model import Stage
+from mlinline.model.policy import for_stage
 from mlinline.support import MlinlineError
 
 _LTO = "longer links; assembly and linker scripts that name symbols or objects can break"
@@ -67,18 +69,23 @@ class _Climb:
         self.flags, self.bytes = Flags(), build.size(names, Flags())
         self.rungs = [Rung("as it is", self.bytes, True, "", "")]
 
-    def attempt(self, name: str, more: Flags, risk: str) -> None:
+    def attempt(self, name: str, ways: Sequence[Flags], risk: str) -> None:
+        """Add the rung in the way that gives the least bytes."""
         self._build.context.progress.note(f"Measuring: {name}")
+        tried = ((self._measured(name, more, risk), more) for more in ways)
+        rung, more = min(tried, key=lambda row: row[0].bytes or math.inf)
+        self.rungs.append(rung)
+        if rung.bytes and rung.kept:
+            self.flags, self.bytes = self.flags + more, rung.bytes
+
+    def _measured(self, name: str, more: Flags, risk: str) -> Rung:
         words = shlex.join([*more.compile, *more.link])
         try:
             size = self._build.size(self._names, self.flags + more)
         except MlinlineError as error:
             errors = [line.strip() for line in str(error).splitlines() if "error" in line]
-            self.rungs.append(Rung(name, None, False, words, (errors or [str(error)])[0][:200]))
-            return
-        self.rungs.append(Rung(name, size, size < self.bytes, words, risk))
-        if size < self.bytes:
-            self.flags, self.bytes = self.flags + more, size
+            return Rung(name, None, False, words, (errors or [str(error)])[0][:200])
+        return Rung(name, size, size < self.bytes, words, risk)
 
 
 def _stock(build: Build) -> Iterator[tuple[str, Flags, str]]:
@@ -89,20 +96,27 @@ def _stock(build: Build) -> Iterator[tuple[str, Flags, str]]:
             yield name, more, risk
 
 
+def _shipped(build: Build, names: Sequence[str], stock: Flags) -> list[Flags]:
+    """The shipped policy in each pipeline that the build allows, once it has the stock flags."""
+    stages = build.stages(names)
+    added = [word.partition("=")[2] or "full" for word in stock.compile if word.startswith("-flto")]
+    policy = build.host.shipped(added[-1] if added else stages[0].lto)
+    if added:
+        stages = [policy.stage, *([Stage.FULL_LINK] if policy.stage.replaces_pipeline else [])]
+    return [build.host.following(for_stage(policy, stage)) for stage in stages]
+
+
 def measure(build: Build, names: Sequence[str]) -> Ladder:
     build.baseline(names)
     climb = _Climb(build, names)
-    for rung in _stock(build):
-        climb.attempt(*rung)
+    for name, more, risk in _stock(build):
+        climb.attempt(name, [more], risk)
     stock_bytes, stock = climb.bytes, climb.flags
-    added = [word.partition("=")[2] or "full" for word in stock.compile if word.startswith("-flto")]
-    ours = build.host.following(
-        build.host.shipped(added[-1]) if added else choice.shipped(build, names)
+    ours = _shipped(build, names, stock)
+    route = "launcher" if ours[0].launched else "plugin"
+    climb.attempt(
+        "the shipped policy", ours, f"needs the {route}; slower code, larger stack frames"
     )
-    risk = (
-        f"needs the {'launcher' if ours.launched else 'plugin'}; slower code, larger stack frames"
-    )
-    climb.attempt("the shipped policy", ours, risk)
     return Ladder(
         names,
         climb.rungs,
