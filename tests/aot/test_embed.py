@@ -21,6 +21,7 @@ from mlinline.toolchain import llvm
 SWITCH = ["-mllvm", "-enable-ml-inliner=release"]
 # At this stage both kinds of model run: a policy file in the compiles, and the package in the link.
 POLICY = for_stage(policies.NEVER, Stage.THIN_LINK_AFTER_SHIPPED)
+BOTH = for_stage(policies.NEVER, Stage.THIN_BOTH)
 
 
 @pytest.fixture(scope="module")
@@ -47,7 +48,12 @@ def made(cli, llvm19, source, packaged):
 
 
 @pytest.mark.long
-def test_with_the_option_it_builds_what_the_plugin_builds(made, llvm19, tree):
+@pytest.mark.parametrize("policy", [POLICY, BOTH], ids=lambda each: each.stage.title)
+def test_with_the_option_it_builds_what_the_plugin_builds(cli, made, llvm19, source, tree, policy):
+    if policy is BOTH:
+        policy.save(file := tree.root / "policy")
+        options = ["--llvm", llvm19, "--llvm-source", source, "--policy", file]
+        cli("embed", *options, "--out", made := tree.root / "made")
     tree.write(
         {
             "a.c": fragile.source("constant-p", 2) + "int other(int);\n"
@@ -63,7 +69,7 @@ def test_with_the_option_it_builds_what_the_plugin_builds(made, llvm19, tree):
         tree.run(*argv, "-fuse-ld=lld", "a.o", "b.o")
         return (tree.root / "a.out").read_bytes()
 
-    plain, plugin = built(llvm19), built(llvm19, *following(llvm.find(llvm19), POLICY).line)
+    plain, plugin = built(llvm19), built(llvm19, *following(llvm.find(llvm19), policy).line)
     assert plain != plugin
     assert built(made) == plain
     assert built(made, *SWITCH) == built(made, "@flags") == plugin
@@ -106,6 +112,12 @@ def test_a_package_says_what_it_needs(packaged, program):
     assert package.read_provenance(packaged)["llvm_flags"] is None
     argv = [program("cmake"), "-P", packaged / "InlinerSizeModel.cmake"]
     assert "mlinline embed" in " ".join(subprocess.getoutput(shlex.join(map(str, argv))).split())
+
+
+def test_an_unmodified_llvm_is_told_to_ask_in_each_step_of_the_stage():
+    said = [Needs(stage).for_cmake() for stage in (Stage.COMPILE, Stage.THIN_LINK, Stage.THIN_BOTH)]
+    assert ["compile with -mllvm" in each for each in said] == [True, False, True]
+    assert ["link with -fuse-ld=lld" in each for each in said] == [False, True, True]
 
 
 def test_an_earlier_package_has_its_stage_in_its_training_record(data, tmp_path):

@@ -1,5 +1,6 @@
 """Training at the link, against the real link."""
 
+import os
 import shlex
 import subprocess
 from contextlib import closing
@@ -92,6 +93,26 @@ def test_advice_has_the_shipped_policy_in_its_best_pipeline(build, toolchain, mo
     sizes = {shlex.join([*way.compile, *way.link]): build.size(["demo"], way) for way in ways}
     rung = ladder.measure(build, ["demo"]).rungs[-1]
     assert rung.bytes == sizes[rung.flags] == min(sizes.values()) < max(sizes.values())
+
+
+def test_under_thinlto_one_policy_is_trained_in_the_compiles_and_serves_both_steps(
+    cli, data, toolchain, tmp_path
+):
+    argv = [toolchain.clangxx, *TIGHT, "-flto=thin", *sorted(data.glob("demo/*.cpp")), "-o", "demo"]
+    cli("record", "--out", tmp_path / "recording", *argv, cwd=tmp_path)
+    report = cli.json("run", tmp_path / "recording", "--out", tmp_path / "out", "--rounds=0")
+    policy, corpus = Policy.load(report["policy"]), store.load(tmp_path / "out/corpus")
+    assert policy.stage is corpus.stage is Stage.THIN_BOTH
+    assert not any(module.pipeline for module in corpus.modules)
+    assert any("for a link without LTO" in each for each in report["warnings"])
+
+    env = os.environ | {"MLINLINE_AUDIT": str(tmp_path / "audit")}
+    by_hand = [*argv, *shlex.split(report["flags"])]
+    done = subprocess.run(by_hand, cwd=tmp_path, env=env, capture_output=True)
+    assert (done.returncode, done.stderr) == (0, b"")
+    assert symbols.text_bytes(toolchain, tmp_path / "demo") == report["policy_bytes"]
+    asked = [line.split()[0] for line in (tmp_path / "audit").read_text().splitlines()]
+    assert asked == [policy.digest] * 2 * len(corpus.modules)
 
 
 @pytest.fixture(scope="module")

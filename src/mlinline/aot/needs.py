@@ -36,11 +36,14 @@ class Needs:
         Such an LLVM has one model, and full LTO's link does not ask it.
         """
         options = (SWITCH, f"{_LIMIT_OPTION}={self.growth_limit:g}")
-        if self.stage is Stage.COMPILE:
-            return Flags(tuple(word for option in options for word in ("-mllvm", option)))
-        if self.stage is Stage.THIN_LINK:
-            return Flags(link=("-fuse-ld=lld", *(f"-Wl,-mllvm,{option}" for option in options)))
-        return None
+        compiles = Flags(tuple(word for option in options for word in ("-mllvm", option)))
+        link = Flags(link=("-fuse-ld=lld", *(f"-Wl,-mllvm,{option}" for option in options)))
+        by_stage = {
+            Stage.COMPILE: compiles,
+            Stage.THIN_LINK: link,
+            Stage.THIN_BOTH: compiles + link,
+        }
+        return by_stage.get(self.stage)
 
     def for_provenance(self) -> dict[str, object]:
         return {
@@ -52,8 +55,9 @@ class Needs:
     def for_cmake(self) -> str:
         """What a package tells whoever builds an LLVM with it."""
         if flags := self.stock_flags:
-            step, words = ("link", flags.link) if flags.link else ("compile", flags.compile)
-            return f'\nmessage(STATUS "To use the inlining model, {step} with {" ".join(words)}")\n'
+            steps = {"compile": flags.compile, "link": flags.link}
+            how = [f"{step} with {' '.join(words)}" for step, words in steps.items() if words]
+            return f'\nmessage(STATUS "To use the inlining model, {", and ".join(how)}")\n'
         return (
             f'\nmessage(WARNING "This model is for the stage {self.stage.title}, where an '
             'unmodified LLVM cannot run it. Make a Clang with `mlinline embed`.")\n'

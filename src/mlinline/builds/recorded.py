@@ -191,7 +191,7 @@ class RecordedBuild:
         if not kinds or not self.host.reaches_link or self._not_by_our_lld(self.programs):
             return [Stage.COMPILE]
         if kinds["thin"] > kinds["full"]:
-            return [Stage.THIN_LINK_AFTER_SHIPPED, Stage.THIN_LINK]
+            return [Stage.THIN_LINK_AFTER_SHIPPED, Stage.THIN_BOTH, Stage.THIN_LINK]
         ours = [each for each in stored.compiles if not _is_assembly(each)]
         words = [word for each in (*ours, *stored.links) for word in each.argv]
         levels = {command.optimisation_level(each.argv) for each in ours if each.lto}

@@ -35,7 +35,7 @@ def of(replay: Replay, host: Host, links: Sequence[Command], stage: Stage) -> Su
     for link in links:
         argv = [*(word for word in link.argv if word not in _STRIPS), "-t", "-t"]
         argv += ["--no-demangle"] * host.is_wasm  # Its names of functions are then the symbols.
-        if stage.is_at_link:
+        if not stage.is_in_compiles:
             argv += [f"--save-temps={_SAVED[stage.lto][0]}"]
             argv += flags.without_policy(toolchain, stage).for_linker
         linked = replay.link(link, argv, made.copy())
@@ -45,7 +45,7 @@ def of(replay: Replay, host: Host, links: Sequence[Command], stage: Stage) -> Su
     programs = []
     for link, linked, taken in surveys:
         work = [shared[each] for each in taken]
-        if stage.is_at_link:
+        if not stage.is_in_compiles:
             work = _link_units(replay, link, linked, made, taken, stage)
         kept, exported = symbols.defined(toolchain, linked.output)
         options = [word.lstrip("-") for word in link.argv if word.startswith("-")]

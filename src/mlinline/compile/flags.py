@@ -79,11 +79,13 @@ def without_policy(toolchain: Toolchain, stage: Stage) -> Flags:
 def following(toolchain: Toolchain, policy: Policy, progress: Progress = SILENT) -> Flags:
     """The flags that make the toolchain follow `policy`."""
     loader = plugin.loader(toolchain, policy, progress)
-    if not policy.stage.is_at_link:
-        return Flags((f"-fpass-plugin={loader}",))
-    stage, link = policy.stage, ["-fuse-ld=lld", f"{_TO_LINKER}--load-pass-plugin={loader}"]
+    stage, in_compiles = policy.stage, Flags((f"-fpass-plugin={loader}",))
+    if not stage.is_at_link:
+        return in_compiles
+    link = ["-fuse-ld=lld", f"{_TO_LINKER}--load-pass-plugin={loader}"]
     if stage.lto == "full":
         return without_policy(toolchain, stage) + Flags(link=tuple(link))
     # The key of lld's ThinLTO cache ignores plugins, but holds LLVM's options.
     link.append(f"-Wl,-mllvm,-rng-seed={int(policy.digest[:15], 16)}")
-    return before_link(toolchain, stage) + Flags(link=tuple(link))
+    before = in_compiles if stage.is_in_compiles else before_link(toolchain, stage)
+    return before + Flags(link=tuple(link))

@@ -29,7 +29,8 @@ def best_stage(build: Build, names: Sequence[str], start_for: Start | None) -> S
             context.progress.note(f"The program does not build as {stage.title}")
         else:
             context.progress.note(f"Untrained, {stage.title} gives {sizes[stage]:,} bytes")
-    return min(sizes, key=sizes.__getitem__)
+    # Under ThinLTO the compiles take most decisions, so training gains more there.
+    return min(sizes, key=lambda stage: (sizes[stage], not stage.is_in_compiles))
 
 
 def shipped(build: Build, names: Sequence[str], plugin_features: bool = True) -> Policy:

@@ -10,6 +10,7 @@ class Stage(enum.Enum):
     COMPILE = 0, 0
     THIN_LINK = 1, 0  # Its modules were compiled without a policy, or as they came.
     THIN_LINK_AFTER_SHIPPED = 1, 1  # They were compiled with the embeddable shipped policy.
+    THIN_BOTH = 1, 2  # The one policy decides in the compiles too, and is trained there.
     FULL_LINK = 2, 0  # In lld's own pipeline.
     FULL_LINK_OZ = 2, 1  # In the pipeline of a compile at -Oz, which inlines more thoroughly.
     FULL_LINK_UNOPTIMISED = 2, 2  # The same, on modules that their compiles left as they were.
@@ -25,6 +26,11 @@ class Stage(enum.Enum):
         return self is not Stage.COMPILE
 
     @property
+    def is_in_compiles(self) -> bool:
+        """If so, its corpus holds the modules of the compiles, and otherwise those of the link."""
+        return self in (Stage.COMPILE, Stage.THIN_BOTH)
+
+    @property
     def follows_shipped(self) -> bool:
         return self is Stage.THIN_LINK_AFTER_SHIPPED
 
@@ -37,10 +43,12 @@ class Stage(enum.Enum):
         return self.lto == "full" and self is not Stage.FULL_LINK
 
     def pipeline(self, level: str = "O2") -> str:
-        """What a link at this level runs, as LLVM writes it. A compile runs Clang's own: ""."""
+        """What its corpus is optimised by, as LLVM writes it. A compile runs Clang's own: ""."""
+        if self.is_in_compiles:
+            return ""
         if self.replaces_pipeline:
             return "default<Oz>,lto<O2>" if self is Stage.FULL_LINK_TWICE else "default<Oz>"
-        return {"": "", "thin": f"thinlto<{level}>", "full": f"lto<{level}>"}[self.lto]
+        return f"thinlto<{level}>" if self.lto == "thin" else f"lto<{level}>"
 
     @property
     def title(self) -> str:
@@ -51,6 +59,8 @@ class Stage(enum.Enum):
         """How a corpus and a policy's provenance say it."""
         if self.lto == "full":
             return {"full_lto": self.title}
+        if self is Stage.THIN_BOTH:
+            return {"thin_both": True}
         return {"thin_lto": self.is_at_link, "after_shipped": self.follows_shipped}
 
     @staticmethod
@@ -58,6 +68,8 @@ class Stage(enum.Enum):
         """Raises KeyError if they name a stage that is unknown."""
         if traits.get("full_lto"):
             return {each.title: each for each in Stage}[str(traits["full_lto"])]
+        if traits.get("thin_both"):
+            return Stage.THIN_BOTH
         if not traits.get("thin_lto"):
             return Stage.COMPILE
         return Stage.THIN_LINK_AFTER_SHIPPED if traits.get("after_shipped") else Stage.THIN_LINK

@@ -42,13 +42,20 @@ class Summary:
     sites: int | None = None
     thin_lto: bool | None = None
     after_shipped: bool | None = None
+    thin_both: bool | None = None
     full_lto: str | None = None
 
     @property
     def warnings(self) -> list[str]:
-        if self.best_round:
-            return []
-        return [
-            f"{'tuning' if self.stage == 'tune' else 'training'} did not beat its start in "
-            f"{self.rounds} rounds, so the policy is the one that it started from"
-        ]
+        what, found = "tuning" if self.stage == "tune" else "training", []
+        if self.thin_both:
+            found.append(
+                f"the estimates of {what} are for a link without LTO. ThinLTO finds a part of "
+                "that gain by itself, so go by the linked sizes of `run` or `evaluate`"
+            )
+        if not self.best_round:
+            found.append(
+                f"{what} did not beat its start in {self.rounds} rounds, "
+                "so the policy is the one that it started from"
+            )
+        return found

@@ -55,7 +55,9 @@ private:
 /// A plain line, since a warning would fail a build that has -Werror.
 void noteOtherStage(const Start &S) {
   bool BeforeFull = S.IC.LTOPhase == ThinOrFullLTOPhase::FullLTOPreLink;
-  Link Here = BeforeFull ? Link::Full : S.link(), Own = Loaded->link();
+  bool BeforeThin = S.IC.LTOPhase == ThinOrFullLTOPhase::ThinLTOPreLink;
+  Link Here = BeforeFull ? Link::Full : BeforeThin ? Link::Thin : S.link();
+  Link Own = Loaded->link();
   // A ThinLTO policy of format 1 cannot be told from one for the compile.
   if (Here == Own || (Here == Link::Thin && Own == Link::None))
     return;

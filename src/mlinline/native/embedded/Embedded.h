@@ -13,6 +13,7 @@ struct Embedded {
   bool (*Compiled)(const int64_t *Features);
   llvm::StringRef PolicyFile;
   Link Where;
+  bool InCompiles;
   bool ReplacesPipeline;
   /// The policy, if any, for the compiles before a link's model runs.
   llvm::StringRef CompilePolicyFile;

@@ -33,9 +33,10 @@ AdvisorPtr advise(const Start &S) {
   if (Here == Link::Full && Inside.ReplacesPipeline)
     if (AdvisorPtr Later = enterReplacedPipeline(S))
       return Later;
-  if (Here == Inside.Where && Inside.Compiled)
+  bool Decides = Here == Link::None ? Inside.InCompiles : Here == Inside.Where;
+  if (Decides && Inside.Compiled)
     return modelAdvisor(S, std::make_unique<CompiledDecider>());
-  if (Here == Inside.Where) {
+  if (Decides) {
     static const Policy P = parse(Inside.PolicyFile);
     return modelAdvisor(S, std::make_unique<PolicyDecider>(P, S.M));
   }
