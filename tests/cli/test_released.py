@@ -60,6 +60,15 @@ def test_a_released_thinlto_corpus_keeps_its_digest_and_its_stage(data):
     assert corpus.stage is Stage.THIN_LINK_AFTER_SHIPPED
 
 
+def test_a_policy_and_a_corpus_of_version_2_keep_their_digests_and_their_stages(data):
+    policy = Policy.load(file := data / "formats/policy-2.safetensors")
+    assert policy.stage is Stage.FULL_LINK_OZ and policy.to_bytes() == file.read_bytes()
+    assert policy.digest == "2281e75cb074b1b0a0c0427b9e92e0b0c7b0abd51994d0bdfb62b6ffab10b109"
+    corpus = store.load(data / "formats/corpus-2")
+    assert corpus.stage is Stage.THIN_BOTH and corpus.members == [[0], [0]]
+    assert corpus.digest == "a403141a05aa437b6caefb4afc64b32a1ff754a081c7bc6a191ce6108fc621ba"
+
+
 def test_a_released_supplement_list_opens(data):
     assert supplement.listed(data / "formats/supplement-1") == ["rare_sum"]
 

@@ -48,6 +48,7 @@ READERS = [
     ),
     ("package-1/test/reference.npz", "reference", Reference.load, ""),
     ("corpus-1", "corpus", store.load, "*"),
+    ("corpus-2", "corpus", store.load, "*.json"),
     ("recording-1", "recording", recording.load, "**/*"),
     ("baseline-1", "baseline", whole_baseline, "*"),
     ("package-1", "package", package.read_provenance, "[Ip]*.[hoj]*"),
@@ -55,7 +56,7 @@ READERS = [
 
 
 @pytest.mark.parametrize(
-    ("sample", "name", "read", "pattern"), READERS, ids=[r[1] for r in READERS]
+    ("sample", "name", "read", "pattern"), READERS, ids=[r[0] for r in READERS]
 )
 def test_each_damaged_file_gives_one_clear_message(data, tmp_path, sample, name, read, pattern):
     path, rng = tmp_path / name, random.Random(0)
