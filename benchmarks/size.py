@@ -19,25 +19,15 @@ from programs.options import BY_NAME, parser_for
 
 from mlinline import Policy
 from mlinline.builds import cmake, kinds
+from mlinline.compile import Flags
 from mlinline.corpus import extract, store
 from mlinline.flows import training
 from mlinline.gate import evaluate
-from mlinline.support import files, process
-from mlinline.toolchain import build_tools, llvm, symbols
+from mlinline.support import files
+from mlinline.toolchain import symbols
 
 STAGES = ("shipped", "trained", "tuned")
-
-
-def folded_bytes(toolchain: llvm.Toolchain, build: Path, binary: str) -> int:
-    """Link the same objects again with lld and --icf=all."""
-    commands = process.run(
-        [build_tools.ensure("ninja"), "-t", "commands", "-s", binary], "", cwd=build
-    )
-    link = commands.strip().removesuffix("&& :")
-    process.run(
-        ["sh", "-c", f"{link} -fuse-ld=lld -Wl,--icf=all -o folded"], "lld fails", cwd=build
-    )
-    return symbols.text_bytes(toolchain, build / "folded")
+FOLDING = Flags(link=("-fuse-ld=lld", "-Wl,--icf=all"))
 
 
 def measure(
@@ -50,7 +40,6 @@ def measure(
         extract.extract([build], folder / "corpus", CONTEXT, cmake.link_flags)
     corpus = store.load(folder / "corpus")
     before = symbols.text_bytes(toolchain, build / program.binary)
-    folded_before = folded_bytes(toolchain, build, program.binary)
     result: dict[str, Any] = {"baseline_bytes": before}
     history = policy.digest[:12]  # In each file's name, so that only an equal search resumes.
 
@@ -69,12 +58,14 @@ def measure(
             policy = Policy.load(file)
         with kinds.opened(build, folder / "gate", CONTEXT) as opened:
             report = evaluate.evaluate(opened, policy, gate)
+            folded, unaided = (
+                opened.size([program.binary], flags + FOLDING)
+                for flags in (opened.host.following(policy), Flags())
+            )
         if report.check != "passed":
             sys.exit(f"{program.name} fails its check with the {stage} policy: {report.failures}")
         result[stage] = report.totals[1] / before
-        result[f"{stage}_icf"] = (
-            folded_bytes(toolchain, folder / "gate/policy", program.binary) / folded_before
-        )
+        result[f"{stage}_icf"] = folded / unaided
         LOG.note(f"{program.name}, {stage}: {percent(result[stage])} smaller")
     return result
 
