@@ -3,7 +3,7 @@
     python benchmarks/lto_cost.py --out out/lto [POLICY...]
 
 --out is that of best_stock.py, whose build of the sample this uses or makes. The shipped policy is
-always measured. A link's time is the least CPU time of its repeats.
+always measured. A link's time is the least CPU time of its repeats, and a build is made once.
 """
 
 import argparse
@@ -46,11 +46,13 @@ def main() -> None:
 
     with tempfile.TemporaryDirectory() as name, kinds.opened(source, None, CONTEXT) as build:
         sides = {"stock": Flags()} | {n: build.host.following(p) for n, p in policies.items()}
-        for side, flags in sides.items():
+        whole = {}
+        for number, (side, flags) in enumerate(sides.items()):
             shutil.copytree(build.remake(flags).folder, Path(name, side))
+            # A replay does not repeat a command that it has run, so each gets a flag of its own.
+            whole[side] = cpu_s(partial(build.size, names, flags + Flags((f"-DSIDE={number}",))))
         links: dict[str, list[float]] = {side: [] for side in sides}
         for repeat in range(options.links):
-            # A replay does not repeat a link that it has made, so each gets a flag of its own.
             again = Flags(link=(f"-Wl,--defsym=repeat={repeat}",))
             for side, flags in sides.items():
                 links[side].append(cpu_s(partial(build.size, names, flags + again)))
@@ -60,13 +62,15 @@ def main() -> None:
             for side in sides:
                 runs[side].append(cpu_s(partial(run, cwd=Path(name, side))))
 
-    print(f"The stock link takes {min(links['stock']):.1f} s")
-    print("| Policy | Stage | Link time | Running time | Its 95% interval |\n|---|---|--:|--:|--:|")
+    print(f"The stock link takes {min(links['stock']):.1f} s, and the build {whole['stock']:.1f} s")
+    print("| Policy | Stage | Link time | Build time | Running time | Its 95% interval |")
+    print("|---|---|--:|--:|--:|--:|")
     for side, policy in policies.items():
         median = speed.compare(side, runs["stock"], runs[side], 0)[0]
         low, high = median.interval
         print(
             f"| {side} | `{policy.stage.title}` | {min(links[side]) / min(links['stock']):.2f} "
+            f"| {whole[side] / whole['stock']:.2f} "
             f"| {median.slowdown_percent:+.1f}% | {low:+.1f}% to {high:+.1f}% |"
         )
 

@@ -56,8 +56,8 @@ def against_ppo(corpus: store.Corpus, budget_s: float) -> None:
             break
 
 
-def one_round(corpus: store.Corpus, jobs: int | None = None) -> str:
-    """Trains for a round, with the baseline and the measurements before and after."""
+def timed(corpus: store.Corpus, rounds: int, jobs: int | None = None) -> str:
+    """Trains for some rounds, with the baseline and the measurements before and after."""
     peak, done = [0], threading.Event()
 
     def watch() -> None:
@@ -68,7 +68,7 @@ def one_round(corpus: store.Corpus, jobs: int | None = None) -> str:
 
     threading.Thread(target=watch, daemon=True).start()
     method = imitation if corpus.stage.lto == "full" else counterfactual
-    summary = train(method, corpus, Policy.shipped(lto=corpus.stage.lto), rounds=1, jobs=jobs)
+    summary = train(method, corpus, Policy.shipped(lto=corpus.stage.lto), rounds=rounds, jobs=jobs)
     done.set()
     return (
         f"{len(corpus.modules)} modules, {summary.elapsed_s} s, {summary.cpu_s} CPU s, "
@@ -82,6 +82,7 @@ def main() -> None:
     parser.add_argument("what", choices=("ppo", "corpus", "workers"))
     parser.add_argument("corpus", type=Path)
     parser.add_argument("--budget", type=float, default=600, metavar="SECONDS", help="for PPO")
+    parser.add_argument("--rounds", type=int, default=1, help="for corpus and workers")
     options = parser.parse_args()
     corpus = store.load(options.corpus)
     if options.what == "ppo":
@@ -93,10 +94,10 @@ def main() -> None:
                 for n in range(times)
                 for each in corpus.programs
             ]
-            print(one_round(replace(corpus, programs=tuple(copies))))
+            print(timed(replace(corpus, programs=tuple(copies)), options.rounds))
     else:
         for jobs in (1, 2):
-            print(f"--jobs {jobs}: {one_round(corpus, jobs)}")
+            print(f"--jobs {jobs}: {timed(corpus, options.rounds, jobs)}")
 
 
 if __name__ == "__main__":

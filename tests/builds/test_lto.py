@@ -4,12 +4,14 @@ import os
 import shlex
 import subprocess
 from contextlib import closing
+from pathlib import Path
 
 import pytest
 
 from mlinline import FEATURES, Policy
 from mlinline.builds import kinds
-from mlinline.compile import Session, following
+from mlinline.compile import Flags, Session, following
+from mlinline.compile.flags import for_size_in_link, without_ours, without_policy
 from mlinline.compile.local import LocalPool
 from mlinline.compile.pool import WHOLE
 from mlinline.corpus import extract, store
@@ -21,7 +23,7 @@ from mlinline.linkmodel.link import Shares
 from mlinline.model import Stage
 from mlinline.model.policy import for_stage, heuristic, never
 from mlinline.support import SILENT
-from mlinline.toolchain import symbols
+from mlinline.toolchain import llvm, size_options, symbols
 from mlinline.train import counterfactual, imitation, scoreboard, tune
 from mlinline.train.method import Method
 from mlinline.train.rounds import Job, Search
@@ -88,6 +90,7 @@ def test_run_chooses_a_pipeline_and_its_flags_serve_by_hand(cli, demo, toolchain
 
 def test_advice_has_the_shipped_policy_in_its_best_pipeline(build, toolchain, monkeypatch):
     monkeypatch.setattr(ladder, "_STOCK", ())
+    monkeypatch.setattr(ladder, "for_size_in_link", lambda _: Flags())
     shipped = Policy.shipped(plugin_features=True, lto="full")
     ways = [following(toolchain, for_stage(shipped, stage)) for stage in FULL]
     sizes = {shlex.join([*way.compile, *way.link]): build.size(["demo"], way) for way in ways}
@@ -276,3 +279,28 @@ def test_tuning_keeps_calls_that_gain_only_when_their_callees_fold(cli, tree, to
     options = ["--policy", tmp_path / "tuned", "--out", tmp_path / "gate"]
     report = cli.json("evaluate", tmp_path / "recording", *options)
     assert report["baseline_bytes"] - report["policy_bytes"] > 150
+
+
+def test_advice_names_each_option_for_size_once(build, toolchain, monkeypatch):
+    monkeypatch.setattr(ladder, "_STOCK", ())
+    advice = ladder.measure(build, ["demo"])
+    assert advice.stock_bytes < advice.baseline_bytes
+    for line in (advice.stock_flags, advice.flags):
+        assert [line.count(f",{option}") for option in size_options.ALL] == [1] * 6
+
+
+def test_an_older_lld_gets_only_the_options_that_it_has(program, tmp_path):
+    older = llvm.inspect(Path(program("clang-19")).resolve().parents[1])
+    program("ld.lld-19")
+    assert {*size_options.ALL} - {*size_options.known_to(older.clang)} == {size_options.ALL[0]}
+    (tmp_path / "a.c").write_text("int main(void) { return 0; }")
+    argv = [older.clang, *TIGHT, "-flto", *without_policy(older, Stage.FULL_LINK_OZ).line, "a.c"]
+    done = subprocess.run(argv, cwd=tmp_path, capture_output=True)
+    assert (done.returncode, done.stderr) == (0, b"")
+
+
+@pytest.mark.parametrize("stage", [Stage.FULL_LINK, Stage.FULL_LINK_OZ], ids=lambda s: s.title)
+def test_options_for_size_are_ours_only_beside_our_pipeline(stage, toolchain):
+    own = ["clang", "a.o", *(for_size_in_link(toolchain).link * (not stage.replaces_pipeline))]
+    ours = following(toolchain, for_stage(heuristic(), stage)).link
+    assert without_ours([*own, *ours]) == [*own, "-fuse-ld=lld"]

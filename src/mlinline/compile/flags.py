@@ -6,10 +6,11 @@ from pathlib import Path
 
 from mlinline.model import Policy, Stage
 from mlinline.support import SILENT, Progress
-from mlinline.toolchain import Toolchain, llvm, plugin
+from mlinline.toolchain import Toolchain, llvm, plugin, size_options
 
 # Unlike -Wl it keeps commas, and unlike -Xlinker it is one word, which Meson cannot part.
 _TO_LINKER = "--for-linker="
+_TO_LLVM = "-Wl,-mllvm,"
 
 
 def quietly(words: list[str]) -> list[str]:
@@ -45,7 +46,9 @@ class Flags:
     def __add__(self, more: "Flags") -> "Flags":
         launched = self.launched or more.launched
         bare = self.without_rules or more.without_rules
-        return Flags(self.compile + more.compile, self.link + more.link, launched, bare)
+        again = {f"{_TO_LLVM}{option}" for option in size_options.ALL}.intersection(self.link)
+        link = self.link + tuple(word for word in more.link if word not in again)
+        return Flags(self.compile + more.compile, link, launched, bare)
 
     @property
     def env(self) -> dict[str, str]:
@@ -56,7 +59,10 @@ def without_ours(argv: list[str]) -> list[str]:
     """A command of Clang or of a linker, less the flags that make it follow a policy."""
     if not any(word.endswith(f"/{plugin.LOADER}") for word in argv):
         return argv
-    ours = rf"(-Xlinker\0)?[^\0]*/{plugin.LOADER}|(-Wl,-mllvm,|-mllvm\0)-rng-seed=\d+"
+    options = [r"-rng-seed=\d+"]
+    if any("--lto-newpm-passes=" in word for word in argv):
+        options += size_options.ALL
+    ours = rf"(-Xlinker\0)?[^\0]*/{plugin.LOADER}|({_TO_LLVM}|-mllvm\0)({'|'.join(options)})"
     ours += r"|(--for-linker=)?--lto-newpm-passes=[^\0]*|-Xclang\0-disable-llvm-passes"
     return re.sub(rf"\0({ours})(?=\0|$)", "", "\0".join(argv)).split("\0")
 
@@ -68,12 +74,16 @@ def before_link(toolchain: Toolchain, stage: Stage) -> Flags:
     return following(toolchain, Policy.shipped()) if stage.follows_shipped else Flags()
 
 
+def for_size_in_link(toolchain: Toolchain) -> Flags:
+    return Flags(link=tuple(_TO_LLVM + each for each in size_options.known_to(toolchain.clang)))
+
+
 def without_policy(toolchain: Toolchain, stage: Stage) -> Flags:
     """What a stage changes in a build, apart from who decides."""
     if not stage.replaces_pipeline:
         return Flags()
     passes = f"{_TO_LINKER}--lto-newpm-passes={llvm.spelled(stage.pipeline(), toolchain.banner)}"
-    return before_link(toolchain, stage) + Flags(link=(passes,))
+    return before_link(toolchain, stage) + Flags(link=(passes,)) + for_size_in_link(toolchain)
 
 
 def following(toolchain: Toolchain, policy: Policy, progress: Progress = SILENT) -> Flags:
@@ -86,6 +96,6 @@ def following(toolchain: Toolchain, policy: Policy, progress: Progress = SILENT)
     if stage.lto == "full":
         return without_policy(toolchain, stage) + Flags(link=tuple(link))
     # The key of lld's ThinLTO cache ignores plugins, but holds LLVM's options.
-    link.append(f"-Wl,-mllvm,-rng-seed={int(policy.digest[:15], 16)}")
+    link.append(f"{_TO_LLVM}-rng-seed={int(policy.digest[:15], 16)}")
     before = in_compiles if stage.is_in_compiles else before_link(toolchain, stage)
     return before + Flags(link=tuple(link))

@@ -18,7 +18,7 @@ import psutil
 from mlinline.corpus import Module
 from mlinline.model import Policy
 from mlinline.support import SILENT, Limits, MlinlineError, Progress, files, process
-from mlinline.toolchain import Toolchain, llvm, plugin
+from mlinline.toolchain import Toolchain, llvm, plugin, size_options
 
 _PIPELINE = "MLINLINE_PIPELINE"  # What the server runs in place of Clang's, if it is not empty.
 
@@ -48,7 +48,9 @@ class Compiler:
 
     def command(self, module: Module) -> list[str]:
         """What compiles the module, less `-o FILE`."""
-        return [str(self.clang), *module.command(), "-x", "ir", str(module.bitcode)]
+        options = size_options.known_to(self.clang) if module.stage.replaces_pipeline else ()
+        words = [word for option in options for word in ("-mllvm", option)]
+        return [str(self.clang), *module.command(), *words, "-x", "ir", str(module.bitcode)]
 
 
 class Server:

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from mlinline.builds.build import Build
 from mlinline.compile import Flags, launcher
+from mlinline.compile.flags import for_size_in_link
 from mlinline.model import Stage
 from mlinline.model.policy import for_stage
 from mlinline.support import MlinlineError
@@ -96,12 +97,17 @@ def _stock(build: Build) -> Iterator[tuple[str, Flags, str]]:
             yield name, more, risk
 
 
+def _lto(build: Build, names: Sequence[str], stock: Flags) -> str:
+    """The build's value of -flto=, or "", once it has the stock flags."""
+    added = [word.partition("=")[2] or "full" for word in stock.compile if word.startswith("-flto")]
+    return added[-1] if added else build.stages(names)[0].lto
+
+
 def _shipped(build: Build, names: Sequence[str], stock: Flags) -> list[Flags]:
     """The shipped policy in each pipeline that the build allows, once it has the stock flags."""
-    stages = build.stages(names)
-    added = [word.partition("=")[2] or "full" for word in stock.compile if word.startswith("-flto")]
-    policy = build.host.shipped(added[-1] if added else stages[0].lto)
-    if added:
+    stages, lto = build.stages(names), _lto(build, names, stock)
+    policy = build.host.shipped(lto)
+    if lto != stages[0].lto:
         stages = [policy.stage, *([Stage.FULL_LINK] if policy.stage.replaces_pipeline else [])]
     return [build.host.following(for_stage(policy, stage)) for stage in stages]
 
@@ -111,6 +117,10 @@ def measure(build: Build, names: Sequence[str]) -> Ladder:
     climb = _Climb(build, names)
     for name, more, risk in _stock(build):
         climb.attempt(name, [more], risk)
+    if _lto(build, names, climb.flags) and build.host.reaches_link:
+        options = for_size_in_link(build.context.toolchain)
+        if not build.has(options):
+            climb.attempt("LLVM's options for size", [options], "slower loops")
     stock_bytes, stock = climb.bytes, climb.flags
     ours = _shipped(build, names, stock)
     route = "launcher" if ours[0].launched else "plugin"

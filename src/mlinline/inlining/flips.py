@@ -161,10 +161,14 @@ class Bench:
             function.symbol
             for function in session.functions
             if function.symbol in emitted - shares.dead
-            and (function.address_taken or not function.discardable)
+            and (
+                function.address_taken
+                or not (function.discardable or function.symbol in shares.droppable)
+            )
         ]
         alive = {self._numbers[name] for name in emitted - shares.dead if name in self._numbers}
         self._code = _code(session.slicing(script, alive))
+        self._roots += shares.droppable - self._reach(self._code)  # They only call each other.
         # Slices are not outlined. A change to a function shrinks as the whole function does.
         self._scale = {
             name: min(1.0, size / max(1, self._code[name].size))

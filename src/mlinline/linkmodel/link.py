@@ -39,6 +39,7 @@ class Shares:
     imports: Mapping[str, float] = field(default_factory=dict)  # Bytes for referring to it.
     copies: Mapping[str, float] = field(default_factory=dict)  # Overrides the part for having it.
     folds: bool = False  # The module is the whole program, and its equal functions count once.
+    droppable: frozenset[str] = frozenset()  # Always emitted, but linked only while it is called.
 
     def of_having(self, name: str) -> float:
         return self.copies.get(name, self.functions.get(name, 1))
@@ -100,6 +101,7 @@ class Linked:
             if not atom.flags & IMPORT
             and (atom.flags & keeps or any(n in roots for n in atom.names))
         ]
+        self._entries = set(pending)
         return self._reach(pending, set())
 
     def _reach(self, pending: list[_Place], live: set[_Place]) -> set[_Place]:
@@ -153,6 +155,23 @@ class Linked:
             }
         return group
 
+    def _calling_objects(self) -> dict[_Place, set[int]]:
+        """For each global function that nothing but calls keep in the program, who has those."""
+        found: dict[_Place, set[int]] = {
+            place: set()
+            for place in self._definition.values()
+            if self._link.gc_sections and self._at(place).flags & FUNCTION
+            if place not in self._entries
+        }
+        for user in self._live:
+            functions = {each for each in self._uses(user) if self._at(each).flags & FUNCTION}
+            for used in functions.intersection(found) - {user}:
+                if self._at(user).flags & FUNCTION:
+                    found[used].add(user[0])
+                elif functions != {used} or user not in self._uses(used):  # Else its own table.
+                    del found[used]
+        return found
+
     def shares(
         self, defined: Sequence[Iterable[str]], pricing: Pricing = Pricing.EVEN
     ) -> list[Shares]:
@@ -168,7 +187,7 @@ class Linked:
             for name in atom.names
         )
         definers = Counter(name for names in defined for name in names)
-        result = []
+        result, calling = [], self._calling_objects()
         for number, atoms in enumerate(self._objects):
             functions = {name: 1 / (copies[name] + 1) for name in defined[number] if name in copies}
             imports = {
@@ -196,8 +215,28 @@ class Linked:
                 }
             elif pricing is Pricing.EXACT:
                 having = {name: 0 for name in defined[number] if copies[name] > (name in own)}
+            droppable = set()
+            for name in defined[number]:
+                if (place := self._definition.get(name)) not in calling or copies[name] > 1:
+                    continue
+                others = calling[place] - {number}
+                part = float(not others) if pricing is Pricing.EXACT else 1 / (len(others) + 1)
+                if place[0] != number:
+                    imports[name] = (
+                        part * self._at(place).size / class_size.get(self._class.get(place), 1)
+                    )
+                elif number in calling[place]:
+                    droppable.add(name)
+                    having.setdefault(name, part * functions.get(name, 1))
             is_whole = pricing is Pricing.EXACT and self._link.icf and len(self._objects) == 1
             result.append(
-                Shares(frozenset(dead), {} if is_whole else functions, imports, having, is_whole)
+                Shares(
+                    frozenset(dead),
+                    {} if is_whole else functions,
+                    imports,
+                    having,
+                    is_whole,
+                    frozenset(droppable),
+                )
             )
         return result

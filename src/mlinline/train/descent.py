@@ -88,6 +88,8 @@ def _search(session: Session, order: _Order) -> Found:
     if is_late and order.effort and order.shard.number:
         return Found([], {}, {})
     rollout = session.base(order.policy)
+    if order.shard.number and not order.effort:
+        return Found([], {}, {})
     finished = not len(rollout.decisions)
     works = order.effort and not finished and not is_late
     part = _descend(session, rollout, order) if works else Found([], {}, {})
@@ -127,11 +129,12 @@ class Descent:
     def start_from(self, search: Search, policy: Policy) -> None:
         """Compile each module with the policy. What is known of its flips stays."""
         memories: Mapping[int, Memory] = {i: each.memory for i, each in self.modules.items()}
-        # As a shard, so that the worker keeps this compile for the next round.
-        orders = [
-            _Order(policy, shard=search.shards(i)[0]) for i in range(len(search.board.modules))
-        ]
-        for i, found in search.each(_search, orders).items():
+        # Each worker needs this compile in the next round, so all do it now, side by side.
+        orders = {
+            i: [_Order(policy, shard=each) for each in search.shards(i)]
+            for i in search.board.active
+        }
+        for i, (found, *_) in search.in_parts(_search, orders).items():
             self.modules[i] = replace(found, memory=memories.get(i, {}))
 
     def step(
