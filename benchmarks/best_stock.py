@@ -25,13 +25,14 @@ from mlinline import Policy
 from mlinline.builds import cmake, kinds, recorder, recording
 from mlinline.builds.build import Build
 from mlinline.corpus import extract, store
-from mlinline.flows import training
+from mlinline.flows import training, two_steps
 from mlinline.gate import choice, evaluate
 from mlinline.model import Stage
 from mlinline.model.policy import for_stage
 from mlinline.support import files, plain
 from mlinline.toolchain import symbols
 from mlinline.train import checkpoint
+from mlinline.train.summary import Summary
 
 KINDS = {"": "no LTO", "thin": "ThinLTO", "full": "full LTO"}
 
@@ -116,10 +117,19 @@ def measure(
                 extract.extract([build().supply(names, policy.stage)], folder / "corpus", CONTEXT)
             return store.load(folder / "corpus")
 
+        def train(file: Path, plan: training.Plan) -> Summary:
+            if two_steps.applies(build(), names, plan):
+                supply, plan = two_steps.train_compiles(build(), names, plan, folder / "compiles")
+                extract.extract([supply], folder / "corpus", CONTEXT)
+            return training.train(corpus(), file, plan, CONTEXT)
+
+        def tune(file: Path, plan: training.Plan) -> Summary:
+            return training.tune(corpus(), file, plan, CONTEXT, policy)
+
         traits = kept(folder / "stage.json", lambda: chosen().traits)
         policy, history = for_stage(policy, Stage.of_traits(traits)), ""
         result["shipped"] = kept(folder / "shipped.json", functools.partial(judged, policy))
-        for stage, search in (("trained", training.train), ("tuned", training.tune)):
+        for stage, search in (("trained", train), ("tuned", tune)):
             if not budgets_s[stage]:
                 continue
             stem = f"{history}{stage}-"
@@ -128,9 +138,7 @@ def measure(
             if not (measured := folder / f"{history}json").exists():
                 plan = training.Plan(budgets_s[stage], plugin_features=setting.plugin_features)
                 go_on_from_shorter(file, stem, budgets_s[stage])
-                start = policy if stage == "tuned" else None
-                summary = search(corpus(), file, plan, CONTEXT, start)
-                files.write_json(folder / f"{history}summary.json", summary)
+                files.write_json(folder / f"{history}summary.json", search(file, plan))
             policy = Policy.load(file)
             result[stage] = kept(measured, functools.partial(judged, policy))
     LOG.note(f"{program.name}: {result}")

@@ -22,6 +22,7 @@ SWITCH = ["-mllvm", "-enable-ml-inliner=release"]
 # At this stage both kinds of model run: a policy file in the compiles, and the package in the link.
 POLICY = for_stage(policies.NEVER, Stage.THIN_LINK_AFTER_SHIPPED)
 BOTH = for_stage(policies.NEVER, Stage.THIN_BOTH)
+TWO = for_stage(Policy.shipped(), Stage.THIN_LINK_AFTER_TRAINED, policies.NEVER)
 
 
 @pytest.fixture(scope="module")
@@ -48,9 +49,9 @@ def made(cli, llvm19, source, packaged):
 
 
 @pytest.mark.long
-@pytest.mark.parametrize("policy", [POLICY, BOTH], ids=lambda each: each.stage.title)
+@pytest.mark.parametrize("policy", [POLICY, BOTH, TWO], ids=lambda each: each.stage.title)
 def test_with_the_option_it_builds_what_the_plugin_builds(cli, made, llvm19, source, tree, policy):
-    if policy is BOTH:
+    if policy is not POLICY:
         policy.save(file := tree.root / "policy")
         options = ["--llvm", llvm19, "--llvm-source", source, "--policy", file]
         cli("embed", *options, "--out", made := tree.root / "made")

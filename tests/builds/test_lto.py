@@ -21,7 +21,7 @@ from mlinline.inlining.screen import Screen
 from mlinline.linkmodel.atoms import FUNCTION
 from mlinline.linkmodel.link import Shares
 from mlinline.model import Stage
-from mlinline.model.policy import for_stage, heuristic, never
+from mlinline.model.policy import compiles_before, for_stage, heuristic, never
 from mlinline.support import SILENT
 from mlinline.toolchain import llvm, size_options, symbols
 from mlinline.train import counterfactual, imitation, scoreboard, tune
@@ -116,6 +116,37 @@ def test_under_thinlto_one_policy_is_trained_in_the_compiles_and_serves_both_ste
     assert symbols.text_bytes(toolchain, tmp_path / "demo") == report["policy_bytes"]
     asked = [line.split()[0] for line in (tmp_path / "audit").read_text().splitlines()]
     assert asked == [policy.digest] * 2 * len(corpus.modules)
+
+
+def test_with_the_plugins_features_each_thinlto_step_gets_its_network(
+    cli, data, toolchain, tmp_path
+):
+    argv = [toolchain.clangxx, *TIGHT, "-flto=thin", *sorted(data.glob("demo/*.cpp")), "-o", "demo"]
+    recording, out, tuned = (tmp_path / name for name in ("recording", "out", "tuned"))
+    cli("record", "--out", recording, *argv, cwd=tmp_path)
+    report = cli.json("run", recording, "--out", out, "--rounds=1", "--plugin-features")
+    policy, corpus = Policy.load(report["policy"]), store.load(out / "corpus")
+    first = Policy.load(out / "compiles/policy.safetensors")
+    assert policy.stage is corpus.stage is Stage.THIN_LINK_AFTER_TRAINED
+    assert compiles_before(policy).digest == first.digest
+
+    env = os.environ | {"MLINLINE_AUDIT": str(tmp_path / "audit")}
+    by_hand = [*argv, *shlex.split(report["flags"])]
+    done = subprocess.run(by_hand, cwd=tmp_path, env=env, capture_output=True)
+    assert (done.returncode, done.stderr) == (0, b"")
+    assert symbols.text_bytes(toolchain, tmp_path / "demo") == report["policy_bytes"]
+    assert report["policy_bytes"] < report["baseline_bytes"]
+    asked = [line.split()[0] for line in (tmp_path / "audit").read_text().splitlines()]
+    assert asked == [first.digest] * len(corpus.modules) + [policy.digest] * len(corpus.modules)
+
+    cli("corpus", out / "corpus", "--out", tmp_path / "copy")
+    for source in (recording, tmp_path / "copy"):
+        summary = cli.json(
+            "tune", source, "--policy", report["policy"], "--out", tuned, "--rounds=0"
+        )
+        assert summary["corpus_digest"] == corpus.digest
+        assert compiles_before(Policy.load(summary["policy"])).digest == first.digest
+    assert "two networks" in cli.refusal("generate", "--policy", report["policy"], "--out", tuned)
 
 
 @pytest.fixture(scope="module")
@@ -279,6 +310,26 @@ def test_tuning_keeps_calls_that_gain_only_when_their_callees_fold(cli, tree, to
     options = ["--policy", tmp_path / "tuned", "--out", tmp_path / "gate"]
     report = cli.json("evaluate", tmp_path / "recording", *options)
     assert report["baseline_bytes"] - report["policy_bytes"] > 150
+
+
+def test_a_global_function_costs_nothing_once_the_link_can_drop_it(cli, tree, toolchain, tmp_path):
+    steps = "".join(f"p[{n}] = p[{n + 1}] * k + {n};" for n in range(12))
+    body = f"(volatile int *p, int k) {{ {steps} }}\n"
+    main = "volatile int v[16]; void (*volatile kept)(volatile int *, int) = taken;\n"
+    main += "int main(void) { once(v, 0); taken(v, 0); return 0; }"
+    tree.write({"a.c": f"void once{body}void taken{body}{main}"})
+    argv = [toolchain.clang, *TIGHT, "-ffunction-sections", "a.c"]
+    cli("record", "--out", recording := tmp_path / "recording", *argv, cwd=tree.root)
+    heuristic().save(start := tmp_path / "start")
+    tuned = cli.json(
+        "tune", recording, "--policy", start, "--out", tmp_path / "tuned", "--rounds=2"
+    )
+    report = cli.json(
+        "evaluate", recording, "--policy", tuned["policy"], "--out", tmp_path / "gate"
+    )
+    assert report["policy_bytes"] < report["baseline_bytes"]
+    kept, _ = symbols.defined(toolchain, tmp_path / "gate/policy/a.out")
+    assert kept & {"once", "taken"} == {"taken"}
 
 
 def test_advice_names_each_option_for_size_once(build, toolchain, monkeypatch):

@@ -69,6 +69,13 @@ def test_a_policy_and_a_corpus_of_version_2_keep_their_digests_and_their_stages(
     assert corpus.digest == "a403141a05aa437b6caefb4afc64b32a1ff754a081c7bc6a191ce6108fc621ba"
 
 
+def test_a_policy_for_both_thinlto_steps_keeps_both_networks(data):
+    policy = Policy.load(file := data / "formats/policy-2-two-steps.safetensors")
+    assert policy.stage is Stage.THIN_LINK_AFTER_TRAINED and policy.to_bytes() == file.read_bytes()
+    first = for_stage(Policy.load(data / "formats/policy-1-plugin.safetensors"), Stage.THIN_BOTH)
+    assert compiles_before(policy).digest == first.digest
+
+
 def test_a_released_supplement_list_opens(data):
     assert supplement.listed(data / "formats/supplement-1") == ["rare_sum"]
 

@@ -8,6 +8,7 @@ from mlinline.aot import assets, hosts, package
 from mlinline.aot.needs import SWITCH, Needs
 from mlinline.compile.flags import quietly, without_policy
 from mlinline.model import Policy
+from mlinline.model.policy import compiles_before
 from mlinline.support import MlinlineError, files, process, require_outside, require_replaceable
 from mlinline.toolchain import Context, Toolchain
 
@@ -88,9 +89,10 @@ def _literal(data: bytes) -> str:
 def _write_model(content: Content, toolchain: Toolchain, scratch: Path) -> list[Path]:
     """Return the files that define `Inside` of native/embedded/Embedded.h."""
     stage = content.needs.stage
+    carried = compiles_before(content.policy) if content.policy else None
     policies = {
         "Own": content.policy,
-        "InCompiles": Policy.shipped() if stage.follows_shipped else None,
+        "InCompiles": Policy.shipped() if stage.follows_shipped else carried,
     }
     text = assets.render(
         "Embedded.cpp.jinja",

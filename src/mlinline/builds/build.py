@@ -11,7 +11,7 @@ from mlinline.builds.host import Host
 from mlinline.compile import Flags
 from mlinline.corpus import command
 from mlinline.corpus.extract import Supply
-from mlinline.model import Stage
+from mlinline.model import Policy, Stage
 from mlinline.support import MlinlineError
 from mlinline.toolchain import Context
 
@@ -75,8 +75,11 @@ class Build(Protocol):
     def stages(self, names: Sequence[str]) -> list[Stage]:
         """Those at which a policy can be trained for these programs, the linker's own first."""
 
-    def supply(self, names: Sequence[str], stage: Stage) -> Supply:
-        """The modules and links of these programs, for a corpus."""
+    def supply(self, names: Sequence[str], stage: Stage, compiles: Policy | None = None) -> Supply:
+        """The modules and links of these programs, for a corpus.
+
+        A stage that follows a trained policy needs that one as `compiles`.
+        """
 
     def baseline(self, names: Sequence[str]) -> Remade:
         """Make the programs without a policy. Raises MlinlineError unless they are the user's."""

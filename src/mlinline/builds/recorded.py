@@ -15,7 +15,7 @@ from mlinline.builds.replay import Products, Replay
 from mlinline.compile import Flags
 from mlinline.corpus import command
 from mlinline.corpus.extract import Supply
-from mlinline.model import Stage
+from mlinline.model import Policy, Stage
 from mlinline.support import MlinlineError, files, require_replaceable
 from mlinline.toolchain import Context, llvm, symbols
 
@@ -218,5 +218,6 @@ class RecordedBuild:
         files = (made.files[self._links[name]] for name in names)
         return sum(symbols.text_bytes(self.context.toolchain, file) for file in files)
 
-    def supply(self, names: Sequence[str], stage: Stage) -> Supply:
-        return supply.of(self._replay, self.host, [self._links[name] for name in names], stage)
+    def supply(self, names: Sequence[str], stage: Stage, compiles: Policy | None = None) -> Supply:
+        links = [self._links[name] for name in names]
+        return supply.of(self._replay, self.host, links, stage, compiles)

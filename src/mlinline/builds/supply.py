@@ -17,7 +17,7 @@ from mlinline.compile import flags
 from mlinline.corpus import Link, Skip, command, objects, sources
 from mlinline.corpus.extract import Supply, Work
 from mlinline.corpus.units import Unit, run_clang, unique_names
-from mlinline.model import Stage
+from mlinline.model import Policy, Stage
 from mlinline.toolchain import symbols
 
 # What lld saves a module after, and how that file's name ends.
@@ -25,12 +25,14 @@ _SAVED = {"thin": ("import", ".3.import.bc"), "full": ("internalize", ".0.2.inte
 _STRIPS = ("-s", "--strip-all", "-x", "--discard-all")
 
 
-def of(replay: Replay, host: Host, links: Sequence[Command], stage: Stage) -> Supply:
+def of(
+    replay: Replay, host: Host, links: Sequence[Command], stage: Stage, compiles: Policy | None
+) -> Supply:
     """With no link, all compiles are taken for one program."""
     if not links:
         return Supply([(_compile_units(replay, host, replay.stored.compiles), Link())])
     toolchain = replay.context.toolchain
-    made = replay.make(flags.before_link(toolchain, stage))
+    made = replay.make(flags.before_link(toolchain, stage, compiles))
     surveys = []
     for link in links:
         argv = [*(word for word in link.argv if word not in _STRIPS), "-t", "-t"]
@@ -59,6 +61,7 @@ def of(replay: Replay, host: Host, links: Sequence[Command], stage: Stage) -> Su
             stage=stage,
             kept=kept,
             exported=exported,
+            compiles=compiles,
         )
         programs.append((work, facts))
     return Supply(programs)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from mlinline.model import Policy, Stage
+from mlinline.model.policy import compiles_before
 from mlinline.support import SILENT, Progress
 from mlinline.toolchain import Toolchain, llvm, plugin, size_options
 
@@ -67,11 +68,12 @@ def without_ours(argv: list[str]) -> list[str]:
     return re.sub(rf"\0({ours})(?=\0|$)", "", "\0".join(argv)).split("\0")
 
 
-def before_link(toolchain: Toolchain, stage: Stage) -> Flags:
+def before_link(toolchain: Toolchain, stage: Stage, trained: Policy | None = None) -> Flags:
     """How the objects are compiled that a link of this stage takes."""
     if stage.follows_unoptimised:
         return Flags(("-Xclang", "-disable-llvm-passes"))
-    return following(toolchain, Policy.shipped()) if stage.follows_shipped else Flags()
+    policy = Policy.shipped() if stage.follows_shipped else trained
+    return Flags(following(toolchain, policy).compile) if policy else Flags()
 
 
 def for_size_in_link(toolchain: Toolchain) -> Flags:
@@ -97,5 +99,6 @@ def following(toolchain: Toolchain, policy: Policy, progress: Progress = SILENT)
         return without_policy(toolchain, stage) + Flags(link=tuple(link))
     # The key of lld's ThinLTO cache ignores plugins, but holds LLVM's options.
     link.append(f"{_TO_LLVM}-rng-seed={int(policy.digest[:15], 16)}")
-    before = in_compiles if stage.is_in_compiles else before_link(toolchain, stage)
-    return before + Flags(link=tuple(link))
+    if stage.is_in_compiles:
+        return in_compiles + Flags(link=tuple(link))
+    return before_link(toolchain, stage, compiles_before(policy)) + Flags(link=tuple(link))

@@ -12,13 +12,15 @@ from pathlib import Path
 from typing import Any
 
 from mlinline.corpus import command
-from mlinline.model import Stage
+from mlinline.model import Policy, Stage
+from mlinline.model.policy import for_stage
 from mlinline.support import Format, MlinlineError, files, limits
 
 DESCRIPTION = "corpus_description.json"
 _FORMAT = Format("corpus", "Extract it again with `mlinline corpus`.", version=2)
 # MLGO's tools refuse to combine corpora whose descriptions differ, so our facts stand apart.
 _OURS = "mlinline.json"
+_COMPILES = "compiles.safetensors"
 _LINK_OPTIONS = ("gc_sections", "icf", "dynamic")
 _PROFILE = re.compile(r"profiles/[0-9a-f]{64}")
 
@@ -78,6 +80,9 @@ class Link:
     # If the real link is known: the symbols that it kept, and those that it exports.
     kept: frozenset[str] = frozenset()
     exported: frozenset[str] = frozenset()
+    compiles: Policy | None = (
+        None  # What the compiles followed, if the stage follows a trained one.
+    )
 
     @property
     def stored(self) -> dict[str, object]:
@@ -86,10 +91,12 @@ class Link:
         return {**options, **(symbols if self.kept else {})}
 
     @staticmethod
-    def of_stored(stored: Any) -> "Link":
+    def of_stored(stored: Any, root: Path) -> "Link":
         gc_sections, icf, dynamic = (bool(stored.get(name)) for name in _LINK_OPTIONS)
         kept, exported = (frozenset(map(str, stored.get(key, ()))) for key in ("kept", "exported"))
-        return Link(gc_sections, icf, dynamic, Stage.of_traits(stored), kept, exported)
+        stage = Stage.of_traits(stored)
+        compiles = Policy.load(limits.member(root, _COMPILES)) if stage.follows_trained else None
+        return Link(gc_sections, icf, dynamic, stage, kept, exported, compiles)
 
 
 @dataclass(frozen=True)
@@ -120,6 +127,15 @@ class Corpus:
     def stage(self) -> Stage:
         """The stage of a policy that is trained on it: the latest of its programs'."""
         return max((program.link.stage for program in self.programs), key=lambda each: each.value)
+
+    @property
+    def compiles(self) -> Policy | None:
+        """The trained policy that made its modules. Of several, the first."""
+        return next((each.link.compiles for each in self.programs if each.link.compiles), None)
+
+    def staged(self, policy: Policy) -> Policy:
+        """The policy, set to decide on modules like these."""
+        return for_stage(policy, self.stage, self.compiles)
 
     @property
     def digest(self) -> str:
@@ -177,9 +193,11 @@ def describe(root: Path, programs: Sequence[Program]) -> None:
     names = [module.name for module in corpus.modules]
     thin = all(module.index.is_file() for module in corpus.modules)
     files.write_json(root / DESCRIPTION, {"has_thinlto": thin, "modules": names})
+    if corpus.compiles:
+        corpus.compiles.save(root / _COMPILES)
     # Format 1 counts each program's modules, and knows no real link or full LTO.
     is_plain = sum(map(len, corpus.members)) == len(names) and not any(
-        p.link.kept or p.link.stage.lto == "full" for p in programs
+        p.link.kept or p.link.compiles or p.link.stage.lto == "full" for p in programs
     )
     rows = [
         {"modules": len(members) if is_plain else members, "link": program.link.stored}
@@ -215,7 +233,7 @@ def _programs(root: Path, complete: Completer | None) -> tuple[Program, ...]:
     if set[int]().union(*members) != set(range(len(names))):
         raise ValueError(f"the programs of {_OURS} do not add up to its modules")
     override = description.get("global_command_override")
-    links = [Link.of_stored(program["link"]) for program in ours["programs"]]
+    links = [Link.of_stored(program["link"], root) for program in ours["programs"]]
     stages = {n: link.stage for link, numbers in zip(links, members, strict=True) for n in numbers}
     modules = [
         replace(_module(root, name, override, complete), stage=stages[number])

@@ -52,7 +52,7 @@ def extracted(
             require_outside(out, path)
             names = evaluate.chosen(build, binaries) if build.programs or binaries else []
             context = build.context
-            given.append(build.supply(names, choice.best_stage(build, names, start)))
+            given.append(choice.best_supply(build, names, start))
         if binaries and not any(isinstance(each, Supply) for each in given):
             raise MlinlineError(
                 "only a recording or a CMake build folder has programs to choose from. "

@@ -10,7 +10,7 @@ from mlinline.builds import cmake, kinds
 from mlinline.builds.build import Build, Needs
 from mlinline.compile import Flags, WorkerPool, following, workers
 from mlinline.corpus import Corpus, Skipped, extract
-from mlinline.flows import training
+from mlinline.flows import training, two_steps
 from mlinline.gate import choice, ladder
 from mlinline.gate import evaluate as evaluation
 from mlinline.gate.evaluate import Gate
@@ -149,8 +149,10 @@ def run(
                 plan = replace(plan, plugin_features=False)
             lto = build.stages(names)[0].lto
             start = Policy.shipped(plugin_features=plan.plugin_features, lto=lto)
-            stage = choice.best_stage(build, names, (lambda _: start) if choose else None)
-            supply = build.supply(names, stage)
+            if choose and two_steps.applies(build, names, plan):
+                supply, plan = two_steps.train_compiles(build, names, plan, out / "compiles")
+            else:
+                supply = choice.best_supply(build, names, (lambda _: start) if choose else None)
             return trained(
                 lambda root: extract.extract([supply], root, build.context),
                 lambda policy, summary: _never_larger(build, policy, start, gate, summary.policy),

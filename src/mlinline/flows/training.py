@@ -27,13 +27,16 @@ class Plan:
     ppo: bool = False
     checkpoint: Path | None = None
 
+    @property
+    def limit_s(self) -> float | None:
+        return DEFAULT_BUDGET_S if self.budget_s is self.rounds is None else self.budget_s
+
 
 @contextlib.contextmanager
 def _job(corpus: Corpus, out: Path, plan: Plan, context: Context) -> Iterator[Job]:
-    budget_s = DEFAULT_BUDGET_S if plan.budget_s is plan.rounds is None else plan.budget_s
-    with workers.start(context, plan.cluster, budget_s) as pool:
+    with workers.start(context, plan.cluster, plan.limit_s) as pool:
         seed, progress = context.seed, context.progress
-        yield Job(corpus, out, pool, budget_s, plan.rounds, seed, progress, plan.checkpoint)
+        yield Job(corpus, out, pool, plan.limit_s, plan.rounds, seed, progress, plan.checkpoint)
 
 
 def train(
@@ -45,7 +48,8 @@ def train(
     with _job(corpus, out, plan, context) as job:
         if plan.clone:
             start = warmstart.clone(trace.record(corpus, job.workers, job.progress)[0], job.seed)
-        start = start or Policy.shipped(plugin_features=plan.plugin_features, lto=corpus.stage.lto)
+        shipped = Policy.shipped(plugin_features=plan.plugin_features, lto=corpus.stage.lto)
+        start = start or corpus.compiles or shipped
         if plan.plugin_features:
             start = network.with_plugin_features(start, corpus.stage.lto)
         if plan.ppo:

@@ -3,8 +3,9 @@
 from collections.abc import Callable, Sequence
 
 from mlinline.builds.build import Build
+from mlinline.corpus.extract import Supply
 from mlinline.model import Policy, Stage
-from mlinline.model.policy import for_stage
+from mlinline.model.policy import compiles_before, for_stage
 from mlinline.support import MlinlineError
 
 Start = Callable[[str], Policy]
@@ -19,6 +20,8 @@ def best_stage(build: Build, names: Sequence[str], start_for: Start | None) -> S
     start = start_for(stages[0].lto)
     if start.stage in stages and start.sites:
         return start.stage  # Its call sites exist only there.
+    if start.stage.follows_trained and Stage.THIN_BOTH in stages:
+        return start.stage  # Any other would drop what it has learned for the compiles.
     sizes = {}
     for stage in stages:
         try:
@@ -31,6 +34,14 @@ def best_stage(build: Build, names: Sequence[str], start_for: Start | None) -> S
             context.progress.note(f"Untrained, {stage.title} gives {sizes[stage]:,} bytes")
     # Under ThinLTO the compiles take most decisions, so training gains more there.
     return min(sizes, key=lambda stage: (sizes[stage], not stage.is_in_compiles))
+
+
+def best_supply(build: Build, names: Sequence[str], start_for: Start | None) -> Supply:
+    """The modules at the best stage."""
+    stage = best_stage(build, names, start_for)
+    if start_for and stage.follows_trained:
+        return build.supply(names, stage, compiles_before(start_for(stage.lto)))
+    return build.supply(names, stage)
 
 
 def shipped(build: Build, names: Sequence[str], plugin_features: bool = True) -> Policy:

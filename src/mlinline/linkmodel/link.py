@@ -217,8 +217,9 @@ class Linked:
                 having = {name: 0 for name in defined[number] if copies[name] > (name in own)}
             droppable = set()
             for name in defined[number]:
-                if (place := self._definition.get(name)) not in calling or copies[name] > 1:
+                if copies[name] > 1 or self._definition.get(name) not in calling:
                     continue
+                place = self._definition[name]
                 others = calling[place] - {number}
                 part = float(not others) if pricing is Pricing.EXACT else 1 / (len(others) + 1)
                 if place[0] != number:

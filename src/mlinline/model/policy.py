@@ -28,6 +28,7 @@ SCORE_UNIT = 512  # In a trained policy, the activation or score that stands for
 
 # safetensors writes its metadata in hash order. One key keeps the file's bytes reproducible.
 _METADATA_KEY = "mlinline"
+_CARRIED = "compile."  # Starts the name of each tensor of the policy for the compiles.
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,6 +66,7 @@ class Policy:
     provenance: Mapping[str, Any] = field(default_factory=dict)
     sites: Mapping[int, int] = field(default_factory=dict)
     _stage: Stage | None = None  # None in format 1, which leaves it to the provenance.
+    _carried: "Policy | None" = None  # For the compiles, if its stage follows a trained policy.
 
     @property
     def stage(self) -> Stage:
@@ -119,6 +121,8 @@ class Policy:
             tensors["site.action"] = np.array([self.sites[key] for key in keys], np.int64)
         if self._stage and self._stage.is_at_link:
             tensors["stage"] = np.array(self._stage.value, np.int32)
+        if self._carried:
+            tensors |= {_CARRIED + name: each for name, each in self._carried._tensors().items()}
         return {name: np.ascontiguousarray(tensor) for name, tensor in tensors.items()}
 
     def to_bytes(self) -> bytes:
@@ -183,11 +187,25 @@ def shipped_for(lto: str, plugin_features: bool) -> Policy:
     return for_stage(policy, Stage.THIN_LINK_AFTER_SHIPPED) if lto == "thin" else policy
 
 
-def for_stage(policy: Policy, stage: Stage) -> Policy:
-    return replace(policy, _stage=stage)
+def for_stage(policy: Policy, stage: Stage, compiles: Policy | None = None) -> Policy:
+    """If the stage follows a trained policy, that is `compiles`, or else the policy's own."""
+    carried = None
+    if stage.follows_trained:
+        carried = for_stage(compiles or policy._carried or policy, Stage.THIN_BOTH)
+    return replace(policy, _stage=stage, _carried=carried)
+
+
+def compiles_before(policy: Policy) -> Policy | None:
+    """The other policy that decides in the compiles, if this one for a link needs any."""
+    return Policy.shipped() if policy.stage.follows_shipped else policy._carried
 
 
 def require_embeddable(policy: Policy) -> None:
+    if policy._carried:
+        raise MlinlineError(
+            "this policy has two networks, for ThinLTO's compiles and for its link. Use it through "
+            "`mlinline flags` or `mlinline embed`, or train one without --plugin-features."
+        )
     if policy.features != FEATURES:
         raise MlinlineError(
             "this policy reads features that only the plugin computes. Use it through "
@@ -266,5 +284,12 @@ def _assemble(tensors: dict[str, NDArray[Any]], provenance: Mapping[str, Any]) -
         _require((keys[1:] > keys[:-1]).all(), "its call sites are not sorted")
         sites = dict(zip(keys.tolist(), actions.tolist(), strict=True))
     stage = Stage(tuple(take("stage", np.int32, 2).tolist())) if "stage" in tensors else None
+    carried = None
+    if stage and stage.follows_trained:
+        names = [name for name in tensors if name.startswith(_CARRIED)]
+        own = {name.removeprefix(_CARRIED): tensors.pop(name) for name in names}
+        is_both = np.array_equal(own.get("stage", ()), Stage.THIN_BOTH.value)
+        _require(is_both, "it lacks its policy for the compiles")
+        carried = _assemble(own, {})
     _require(not tensors, f"tensor {min(tensors, default='')} is unknown")
-    return Policy(feature, threshold, tuple(layers), provenance, sites, stage)
+    return Policy(feature, threshold, tuple(layers), provenance, sites, stage, carried)

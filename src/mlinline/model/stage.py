@@ -11,6 +11,7 @@ class Stage(enum.Enum):
     THIN_LINK = 1, 0  # Its modules were compiled without a policy, or as they came.
     THIN_LINK_AFTER_SHIPPED = 1, 1  # They were compiled with the embeddable shipped policy.
     THIN_BOTH = 1, 2  # The one policy decides in the compiles too, and is trained there.
+    THIN_LINK_AFTER_TRAINED = 1, 3  # They were compiled with a policy that this one carries.
     FULL_LINK = 2, 0  # In lld's own pipeline.
     FULL_LINK_OZ = 2, 1  # In the pipeline of a compile at -Oz, which inlines more thoroughly.
     FULL_LINK_UNOPTIMISED = 2, 2  # The same, on modules that their compiles left as they were.
@@ -33,6 +34,10 @@ class Stage(enum.Enum):
     @property
     def follows_shipped(self) -> bool:
         return self is Stage.THIN_LINK_AFTER_SHIPPED
+
+    @property
+    def follows_trained(self) -> bool:
+        return self is Stage.THIN_LINK_AFTER_TRAINED
 
     @property
     def follows_unoptimised(self) -> bool:
@@ -61,6 +66,8 @@ class Stage(enum.Enum):
             return {"full_lto": self.title}
         if self is Stage.THIN_BOTH:
             return {"thin_both": True}
+        if self.follows_trained:
+            return {"thin_lto": True, "after_trained": True}
         return {"thin_lto": self.is_at_link, "after_shipped": self.follows_shipped}
 
     @staticmethod
@@ -72,4 +79,6 @@ class Stage(enum.Enum):
             return Stage.THIN_BOTH
         if not traits.get("thin_lto"):
             return Stage.COMPILE
+        if traits.get("after_trained"):
+            return Stage.THIN_LINK_AFTER_TRAINED
         return Stage.THIN_LINK_AFTER_SHIPPED if traits.get("after_shipped") else Stage.THIN_LINK

@@ -12,7 +12,7 @@ from mlinline.compile import CompileError, Session, pool
 from mlinline.compile.pool import OutOfTime, Shard, WorkerPool
 from mlinline.corpus import Corpus
 from mlinline.linkmodel.atoms import Atom
-from mlinline.model.policy import Policy, for_stage, from_tensors, tensors_of
+from mlinline.model.policy import Policy, from_tensors, tensors_of
 from mlinline.support import MlinlineError, Progress, files
 from mlinline.train import checkpoint
 from mlinline.train.checkpoint import State
@@ -123,11 +123,7 @@ class Search:
             score, number, policy = state["best"]
             self.board.restore(state["board"])
             self._learner.restore(state["learner"])
-            self._best = (
-                Score(*score),
-                int(number),
-                for_stage(from_tensors(policy), self._job.corpus.stage),
-            )
+            self._best = Score(*score), int(number), self._job.corpus.staged(from_tensors(policy))
         self._began -= elapsed_s
         self._cpu_before_s -= cpu_s
         self._write_best()
@@ -235,7 +231,7 @@ class Search:
         """Score the board's objects, which `policy` made after `number` rounds."""
         score = self.board.score()
         if not self._best or score.ratio < self._best[0].ratio:
-            self._best = score, number, for_stage(policy, self._job.corpus.stage)
+            self._best = score, number, self._job.corpus.staged(policy)
         self._curve.append(
             Point(number, self.cpu_s, Estimate(*score.total), Estimate(*score.held_out))
         )

@@ -42,6 +42,7 @@ class Summary:
     sites: int | None = None
     thin_lto: bool | None = None
     after_shipped: bool | None = None
+    after_trained: bool | None = None
     thin_both: bool | None = None
     full_lto: str | None = None
 

@@ -237,8 +237,10 @@ Expected<Policy> Policy::parse(StringRef Bytes) {
     return damaged("its call sites are malformed");
   if (All.take("stage", P.Stage) && P.Stage.size() != 2)
     return damaged("its stage is malformed");
-  if (!All.Left.empty())
-    return damaged("tensor " + All.Left.begin()->first + " is unknown");
+  // The compiles get the policy that this one carries as a file of its own.
+  for (const auto &[Name, T] : All.Left)
+    if (!StringRef(Name).starts_with("compile."))
+      return damaged("tensor " + Name + " is unknown");
   P.sumRuns();
   return P;
 }
