@@ -315,8 +315,8 @@ def test_tuning_keeps_calls_that_gain_only_when_their_callees_fold(cli, tree, to
 def test_a_global_function_costs_nothing_once_the_link_can_drop_it(cli, tree, toolchain, tmp_path):
     steps = "".join(f"p[{n}] = p[{n + 1}] * k + {n};" for n in range(12))
     body = f"(volatile int *p, int k) {{ {steps} }}\n"
-    main = "volatile int v[16]; void (*volatile kept)(volatile int *, int) = taken;\n"
-    main += "int main(void) { once(v, 0); taken(v, 0); return 0; }"
+    main = "volatile int *v; void (*volatile kept)(volatile int *, int) = taken;\n"
+    main += "int main(void) { once(v, 0); taken(v, 0); return !kept; }"
     tree.write({"a.c": f"void once{body}void taken{body}{main}"})
     argv = [toolchain.clang, *TIGHT, "-ffunction-sections", "a.c"]
     cli("record", "--out", recording := tmp_path / "recording", *argv, cwd=tree.root)

@@ -12,6 +12,7 @@ from mlinline import Policy
 from mlinline.builds.cmake import Project
 from mlinline.cli import loaded
 from mlinline.corpus import store
+from mlinline.model.policy import compiles_before, for_stage
 from mlinline.model.stage import Stage
 from mlinline.profile import supplement
 
