@@ -152,18 +152,24 @@ def table(results: dict[Program, dict[str, Any]]) -> str:
         ratios = (each[stage]["bytes"] / min(each["stock"].values()) for each in group)
         return f"{1 - statistics.geometric_mean(ratios):z.1%}"
 
+    def by_flags(group: list[dict[str, Any]]) -> str:
+        ratios = (1 - r[stages[-1]]["by_other_flags"] / min(r["stock"].values()) for r in group)
+        return f"{1 - statistics.geometric_mean(ratios):z.1%}"
+
     rows = [["Program", "Stock build", "Bytes", *map(str.title, stages)]]
-    rows[0] += ["Stage", "Bytes saved by other flags", "Bytes saved in tables"]
+    rows[0] += ["Stage", "Other flags alone", "Bytes saved in tables"]
     rows.append(["---"] * 2 + ["--:"] * (1 + len(stages)) + ["---", "--:", "--:"])
     for program, result in results.items():
         kind, last = min(result["stock"], key=result["stock"].get), result[stages[-1]]
         rows.append([program.name, KINDS[kind], f"{result['stock'][kind]:,}"])
         rows[-1] += [*(gain([result], stage) for stage in stages), f"`{last['stage']}`"]
-        rows[-1] += [f"{last['by_other_flags']:,}", f"{last['in_tables']:,}"]
+        rows[-1] += [by_flags([result]), f"{last['in_tables']:,}"]
     group = [r for p, r in results.items() if p.language == "C++" and not p.target.runner]
     if group[1:]:
         means = (gain(group, stage) for stage in stages)
-        rows.append(["**Geometric mean, C++ on the host**", "", "", *means, "", "", ""])
+        rows.append(
+            ["**Geometric mean, C++ on the host**", "", "", *means, "", by_flags(group), ""]
+        )
     return "\n".join(f"| {' | '.join(row)} |" for row in rows)
 
 
