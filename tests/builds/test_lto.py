@@ -98,6 +98,16 @@ def test_advice_has_the_shipped_policy_in_its_best_pipeline(build, toolchain, mo
     assert rung.bytes == sizes[rung.flags] == min(sizes.values()) < max(sizes.values())
 
 
+def test_advice_does_not_credit_the_policy_with_its_pipeline(build, toolchain, monkeypatch):
+    monkeypatch.setattr(ladder, "_STOCK", ())
+    monkeypatch.setattr(ladder, "for_size_in_link", lambda _: Flags())
+    sizes = [build.size(["demo"], without_policy(toolchain, stage)) for stage in FULL]
+    advice = ladder.measure(build, ["demo"])
+    assert advice.stock_bytes == min(sizes) < advice.baseline_bytes
+    assert advice.stock_flags.count("--lto-newpm-passes") == 1
+    assert advice.flags.count("--lto-newpm-passes") <= 1
+
+
 def test_under_thinlto_one_policy_is_trained_in_the_compiles_and_serves_both_steps(
     cli, data, toolchain, tmp_path
 ):
@@ -263,6 +273,17 @@ def test_fat_objects_native_objects_and_cfi(user, cli, context, toolchain, own, 
     if "cfi" in own:
         for_stage(Policy.shipped(), Stage.FULL_LINK_OZ).save(file := user.out / "other")
         assert "CFI" in cli.refusal("evaluate", user.recording, "--out", user.out, "--policy", file)
+
+
+def test_advice_keeps_the_pipeline_that_cfi_needs(user, data, context, toolchain, monkeypatch):
+    monkeypatch.setattr(ladder, "_STOCK", [row for row in ladder._STOCK if row[0] == "full LTO"])
+    cfi = ["-fsanitize=cfi-vcall,cfi-icall", "-fsanitize-trap=all", "-fno-sanitize-ignorelist"]
+    sources = sorted(data.glob("demo/*.cpp"))
+    user.record(toolchain.clangxx, *TIGHT, "-flto=thin", "-fvisibility=hidden", *cfi, *sources)
+    with kinds.opened(user.recording, None, context) as build:
+        rungs = ladder.measure(build, ["a.out"]).rungs
+    assert rungs[1].name == "full LTO" and rungs[1].kept and rungs[-1].bytes
+    assert not any("--lto-newpm-passes" in rung.flags for rung in rungs)
 
 
 def test_the_link_knows_which_functions_are_twins(

@@ -2,12 +2,12 @@
 
 import math
 import shlex
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from mlinline.builds.build import Build
 from mlinline.compile import Flags, launcher
-from mlinline.compile.flags import for_size_in_link
+from mlinline.compile.flags import for_size_in_link, without_policy
 from mlinline.model import Stage
 from mlinline.model.policy import for_stage
 from mlinline.support import MlinlineError
@@ -70,19 +70,23 @@ class _Climb:
         self.flags, self.bytes = Flags(), build.size(names, Flags())
         self.rungs = [Rung("as it is", self.bytes, True, "", "")]
 
-    def attempt(self, name: str, ways: Sequence[Flags], risk: str) -> None:
-        """Add the rung in the way that gives the least bytes."""
+    def attempt(self, name: str, ways: Iterable[Flags], risk: str, on: Flags | None = None) -> None:
+        """Add the rung in the way that gives the least bytes, on the flags so far or `on` those."""
         self._build.context.progress.note(f"Measuring: {name}")
-        tried = ((self._measured(name, more, risk), more) for more in ways)
+        on = on or self.flags
+        tried = ((self._measured(name, on, more, risk), more) for more in ways)
         rung, more = min(tried, key=lambda row: row[0].bytes or math.inf)
         self.rungs.append(rung)
         if rung.bytes and rung.kept:
-            self.flags, self.bytes = self.flags + more, rung.bytes
+            self.flags, self.bytes = on + more, rung.bytes
 
-    def _measured(self, name: str, more: Flags, risk: str) -> Rung:
+    def builds(self, more: Flags) -> bool:
+        return self._measured("", self.flags, more, "").bytes is not None
+
+    def _measured(self, name: str, on: Flags, more: Flags, risk: str) -> Rung:
         words = shlex.join([*more.compile, *more.link])
         try:
-            size = self._build.size(self._names, self.flags + more)
+            size = self._build.size(self._names, on + more)
         except MlinlineError as error:
             errors = [line.strip() for line in str(error).splitlines() if "error" in line]
             return Rung(name, None, False, words, (errors or [str(error)])[0][:200])
@@ -103,13 +107,13 @@ def _lto(build: Build, names: Sequence[str], stock: Flags) -> str:
     return added[-1] if added else build.stages(names)[0].lto
 
 
-def _shipped(build: Build, names: Sequence[str], stock: Flags) -> list[Flags]:
+def _shipped(build: Build, names: Sequence[str], stock: Flags) -> dict[Stage, Flags]:
     """The shipped policy in each pipeline that the build allows, once it has the stock flags."""
     stages, lto = build.stages(names), _lto(build, names, stock)
     policy = build.host.shipped(lto)
     if lto != stages[0].lto:
         stages = [policy.stage, *([Stage.FULL_LINK] if policy.stage.replaces_pipeline else [])]
-    return [build.host.following(for_stage(policy, stage)) for stage in stages]
+    return {stage: build.host.following(for_stage(policy, stage)) for stage in stages}
 
 
 def measure(build: Build, names: Sequence[str]) -> Ladder:
@@ -121,12 +125,15 @@ def measure(build: Build, names: Sequence[str]) -> Ladder:
         options = for_size_in_link(build.context.toolchain)
         if not build.has(options):
             climb.attempt("LLVM's options for size", [options], "slower loops")
+    below, ours = climb.flags, _shipped(build, names, climb.flags)
+    # Only the plugin notices that a pipeline would drop what CFI needs, so it links first.
+    if others := [s for s, flags in ours.items() if s.replaces_pipeline and climb.builds(flags)]:
+        pipelines = [without_policy(build.context.toolchain, stage) for stage in others]
+        climb.attempt("another pipeline", pipelines, "longer links; slower loops")
     stock_bytes, stock = climb.bytes, climb.flags
-    ours = _shipped(build, names, stock)
-    route = "launcher" if ours[0].launched else "plugin"
-    climb.attempt(
-        "the shipped policy", ours, f"needs the {route}; slower code, larger stack frames"
-    )
+    route = "launcher" if any(each.launched for each in ours.values()) else "plugin"
+    risk = f"needs the {route}; slower code, larger stack frames"
+    climb.attempt("the shipped policy", ours.values(), risk, on=below)  # It brings its pipeline.
     return Ladder(
         names,
         climb.rungs,
