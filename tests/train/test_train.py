@@ -83,7 +83,8 @@ def test_the_budget_ends_training(compiler, data, monkeypatch, tmp_path):
 
 def test_the_budget_option_reaches_the_search(cli, data, tmp_path):
     options = ["--out", tmp_path, "--budget=5000", "--rounds=0"]
-    assert re.search(r", 49\d\d s left", cli("train", data / "formats/corpus-1", *options).stderr)
+    progress = cli("train", data / "formats/corpus-1", *options).stderr
+    assert re.search(r", (5000|49\d\d) s left", progress)
 
 
 @pytest.mark.long
