@@ -80,7 +80,7 @@ class Link:
     # If the real link is known: the symbols that it kept, and those that it exports.
     kept: frozenset[str] = frozenset()
     exported: frozenset[str] = frozenset()
-    compiles: Policy | None = None  # What they followed, if the stage follows a trained policy.
+    compiles: Policy | None = None  # The trained policy that its compiles followed, if any.
 
     @property
     def stored(self) -> dict[str, object]:
