@@ -27,11 +27,12 @@ NOT_RUN = (
     "wrap-emitc-func-in-class",
     "mlgo-add-reflection-map",
 )
+_PUBLIC = "modify-public-functions"  # MLIR 21 has no such option, and always does so.
 _PASSES = (
     "func.func(tosa-to-linalg-named,tosa-to-linalg,tosa-to-arith,tosa-to-tensor)",
     "one-shot-bufferize{bufferize-function-boundaries=true "
     "function-boundary-type-conversion=identity-layout-map buffer-alignment=0}",
-    "buffer-results-to-out-params{hoist-static-allocs=true modify-public-functions=true}",
+    f"buffer-results-to-out-params{{hoist-static-allocs=true {_PUBLIC}=true}}",
     # LLVM leaves large buffers on the heap, but MLIR 22 cannot free them.
     "func.func(promote-buffers-to-stack{max-alloc-size-in-bytes=1048576})",
     "buffer-deallocation-pipeline",
@@ -110,15 +111,21 @@ def module(policy: Policy) -> str:
     )
 
 
+def _pipeline(mlir: Path) -> str:
+    passes = ",".join(_PASSES)
+    if _PUBLIC not in process.run([mlir / "mlir-opt", "--help"], "cannot run mlir-opt."):
+        passes = passes.replace(f" {_PUBLIC}=true", "")
+    return f"--pass-pipeline=builtin.module({passes})"
+
+
 def decisions(source: Path, features: NDArray[np.int64], context: Context) -> NDArray[np.bool_]:
     """Lower the module to C++ in its folder, compile that, and run it on each row."""
     toolchain, folder = context.toolchain, source.parent
     mlir = companions.mlir_folder(toolchain, context.progress)
     files.put(folder / "rows", np.ascontiguousarray(features).tobytes())
     files.put(folder / "main.cpp", assets.render("tosa_main.cpp.jinja", features=FEATURES).encode())
-    pipeline = f"--pass-pipeline=builtin.module({','.join(_PASSES)})"
     steps: list[list[str | Path]] = [
-        [mlir / "mlir-opt", pipeline, source, "-o", "emitc.mlir"],
+        [mlir / "mlir-opt", _pipeline(mlir), source, "-o", "emitc.mlir"],
         [mlir / "mlir-translate", "-mlir-to-cpp", "emitc.mlir", "-o", "model.h"],
         [toolchain.clangxx, "-O1", "-w", "main.cpp", "-o", "decide"],
         [folder / "decide"],
