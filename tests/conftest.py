@@ -210,8 +210,25 @@ def program():
 
 
 @pytest.fixture(scope="session")
-def llvm19(program):
-    prefix = Path(program("clang-19")).resolve().parent.parent
+def llvm19():
+    # Debian's is also found where tools/without_llvm.sh has taken it off PATH.
+    prefix = Path(shutil.which("clang-19") or "/usr/lib/llvm-19/bin/clang").resolve().parent.parent
     if not (prefix / "include/llvm").exists():
-        pytest.skip("LLVM 19's headers are not installed")
+        pytest.skip("LLVM 19 and its headers are not installed")
     return prefix
+
+
+@pytest.fixture(scope="session")
+def lto_without_lld(toolchain, tmp_path_factory):
+    """The flags with which a linker that mlinline does not know as lld can link bitcode.
+
+    GNU ld needs LLVMgold.so for that, which conda-forge's LLVM lacks. There a copy of lld stands
+    in under the name `ld`: it takes the same command line.
+    """
+    if (toolchain.prefix / "lib/LLVMgold.so").exists():
+        return []
+    prefix = tmp_path_factory.mktemp("linker")
+    (prefix / "bin").mkdir()
+    (prefix / "lib").symlink_to(toolchain.prefix / "lib")
+    shutil.copy(toolchain.tool("lld"), prefix / "bin/ld")
+    return [f"-B{prefix}/bin"]

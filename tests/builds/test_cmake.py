@@ -25,12 +25,14 @@ set(CMAKE_EXE_LINKER_FLAGS_INIT -fuse-ld=lld)
 
 
 @pytest.fixture
-def cmake(user, toolchain):
+def cmake(user, toolchain, lto_without_lld):
     """Configures and builds afresh, as a user does."""
 
     def build(*options, flags=(), folder="build", config=()):
         shutil.rmtree(user.tree.root / folder, ignore_errors=True)
         env = os.environ | {"CC": str(toolchain.clang), "CFLAGS": shlex.join(["-Oz", *flags])}
+        if "-DCMAKE_INTERPROCEDURAL_OPTIMIZATION=ON" in options:
+            env["LDFLAGS"] = shlex.join(lto_without_lld)
         ninja = [f"-DCMAKE_MAKE_PROGRAM={build_tools.ensure('ninja')}", "-GNinja"]
         own = [] if any(each.startswith("-G") for each in options) else ninja
         program, path = build_tools.ensure("cmake"), user.tree.root / folder

@@ -34,7 +34,8 @@ def with_flags(command, flags):
     [[], ["-fuse-ld=lld", "-g", "-gsplit-dwarf"], ["-fuse-ld=lld", "-flto=thin"], ["-flto"]],
     ids=" ".join,
 )
-def test_make_gives_the_sizes_of_a_build_by_hand(user, make, own):
+def test_make_gives_the_sizes_of_a_build_by_hand(user, make, own, lto_without_lld):
+    own = own + lto_without_lld if own == ["-flto"] else own
     make += ["THIN=T"] if "-g" in own else []
     made = json.loads(user.record(*with_flags(make, own)).stdout)
     assert (made["binaries"], made["warnings"]) == (["libtally.so", "one", "two"], [])
@@ -79,12 +80,14 @@ def test_a_corpus_has_each_program_with_what_its_link_took(user, make, cli):
 
 def test_other_compilers_partial_links_headers_and_time_stamps(user, program):
     clang, gcc = user.toolchain.clang, program("gcc")
+    # conda-forge's Clang adds linker options of its own, and so would also link a header.
+    only = "-c" if (user.toolchain.prefix / "conda-meta").is_dir() else ""
     user.tree.write(
         {
             "stamp.c": "const char stamp[] = __DATE__ __TIME__;\n",
             "nop.S": ".text\nnop\n.section .note.GNU-stack\n",
             "build.sh": f"""set -e
-{clang} -Oz -x c-header include/tally.h -o tally.pch
+{clang} -Oz -x c-header {only} include/tally.h -o tally.pch
 {clang} -Oz -Iinclude -include-pch tally.pch $MORE -c count.c
 env -i PATH=/usr/bin {clang} -Oz -Iinclude -fno-integrated-as $MORE -c one.c -o draft.o
 mv draft.o one.o
