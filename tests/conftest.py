@@ -139,9 +139,15 @@ def demo_warmstart(cli, demo_trace):
 
 
 @pytest.fixture(scope="session")
-def demo_training(cli, demo_corpus, demo_warmstart):
-    out = demo_corpus.parent / "trained"
-    return cli.json("train", demo_corpus, "--warmstart", demo_warmstart, "--out", out, "--rounds=2")
+def train_demo(demo_corpus, demo_warmstart):
+    """The arguments that give `demo_policy`, but for --out."""
+    # With conda-forge's C++ library, it may take four rounds to get well below the warm start.
+    return ("train", demo_corpus, "--warmstart", demo_warmstart, "--rounds=4")
+
+
+@pytest.fixture(scope="session")
+def demo_training(cli, train_demo, demo_corpus):
+    return cli.json(*train_demo, "--out", demo_corpus.parent / "trained")
 
 
 @pytest.fixture(scope="session")

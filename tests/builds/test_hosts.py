@@ -67,9 +67,12 @@ def test_clang_23_refuses_the_plugin_at_once(cli, tree, toolchain, clang23):
 
 @pytest.mark.parametrize("lto", ["-fno-lto", pytest.param("-flto", marks=pytest.mark.long)])
 def test_webassembly(cli, demo, toolchain, program, lto):
-    if not Path("/usr/include/wasm32-wasi/c++").is_dir():
+    headers, resources = Path("/usr/include/wasm32-wasi/c++/v1"), "/usr/lib/llvm-22/lib/clang/22"
+    if not headers.is_dir():
         pytest.skip("libc++ for WebAssembly is not installed")
     argv = [toolchain.clangxx, "--target=wasm32-wasi", "-Wno-deprecated", "-Oz", lto]
+    # Only Debian's own Clang finds Debian's libraries by itself.
+    argv += ["--sysroot=/usr", f"-resource-dir={resources}", "-stdlib++-isystem", headers]
     argv += ["-fno-exceptions", "main.cpp"]
     check = shlex.join([program("node"), "--no-warnings", str(RUN_WASM), "demo"])
     report = run_and_repeat_by_hand(cli, demo, toolchain, argv, "--check", check)

@@ -4,7 +4,6 @@ import os
 import shlex
 import subprocess
 from contextlib import closing
-from pathlib import Path
 
 import pytest
 
@@ -194,7 +193,6 @@ def test_a_network_learns_what_the_shards_find_on_any_number_of_workers(build, s
     assert max(searched) < untrained
 
 
-@pytest.mark.long
 def test_imitation_resumes_to_the_same_policy(search):
     search(imitation.train)
     resumed = search(imitation.train, rounds=2)
@@ -203,7 +201,6 @@ def test_imitation_resumes_to_the_same_policy(search):
     )
 
 
-@pytest.mark.long
 def test_shards_give_the_same_labels_on_any_number_of_workers(search):
     method = Method(1, 1, 0.3, 100, keeps_start=True)
     one, two = (search(counterfactual.train, method, jobs=jobs) for jobs in (1, 2))
@@ -361,9 +358,9 @@ def test_advice_names_each_option_for_size_once(build, toolchain, monkeypatch):
         assert [line.count(f",{option}") for option in size_options.ALL] == [1] * 6
 
 
-def test_an_older_lld_gets_only_the_options_that_it_has(program, tmp_path):
-    older = llvm.inspect(Path(program("clang-19")).resolve().parents[1])
-    program("ld.lld-19")
+def test_an_older_lld_gets_only_the_options_that_it_has(llvm19, program, tmp_path):
+    older = llvm.inspect(llvm19)
+    program(older.tool("ld.lld"))
     assert {*size_options.ALL} - {*size_options.known_to(older.clang)} == {size_options.ALL[0]}
     (tmp_path / "a.c").write_text("int main(void) { return 0; }")
     argv = [older.clang, *TIGHT, "-flto", *without_policy(older, Stage.FULL_LINK_OZ).line, "a.c"]

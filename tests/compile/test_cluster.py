@@ -50,12 +50,12 @@ def cluster(cli, toolchain, compiler, tmp_path):
 
 @pytest.mark.long
 def test_a_cluster_that_loses_a_worker_gives_the_local_policy(
-    cli, cluster, demo_corpus, demo_warmstart, demo_policy, tmp_path
+    cli, cluster, train_demo, demo_corpus, demo_policy, tmp_path
 ):
     (victim, victims_cache), (_, cache) = cluster.add_worker("a"), cluster.add_worker("b")
     with distributed.Client(cluster.address, timeout=60) as client:
         client.wait_for_workers(2, timeout=60)
-    argv = [*cli.argv, "train", demo_corpus, "--warmstart", demo_warmstart, "--rounds=2", "--json"]
+    argv = [*cli.argv, *train_demo, "--json"]
     argv += ["--out", tmp_path / "out", "--cluster", cluster.address]
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
     with subprocess.Popen(argv, env=cli.env, **pipes) as run:

@@ -35,10 +35,8 @@ def test_a_module_outlives_one_dead_worker_but_not_two(compiler, demo_corpus, tm
 
 
 @pytest.mark.long
-def test_a_worker_killed_in_training_changes_nothing(
-    cli, demo_corpus, demo_warmstart, demo_policy, tmp_path
-):
-    argv = [*cli.argv, "train", demo_corpus, "--warmstart", demo_warmstart, "--rounds=2"]
+def test_a_worker_killed_in_training_changes_nothing(cli, train_demo, demo_policy, tmp_path):
+    argv = [*cli.argv, *train_demo]
     with subprocess.Popen([*argv, "--out", tmp_path], env=cli.env, stderr=subprocess.PIPE) as run:
         next(line for line in run.stderr if line.startswith(b"Round 0"))
         busy = []

@@ -88,14 +88,15 @@ def test_a_damaged_build_record_and_empty_bitcode_are_refused(cli, tree, tmp_pat
 
 
 @pytest.fixture
-def cache(compiler, tmp_path):
+def cache(toolchain, compiler, tmp_path):
     """A cache of its own, with the plugin already built."""
     native = compiler.library.parents[1]
     for path in native.glob(f"*{compiler.library.parent.name.rpartition('-')[0]}*"):
         copy = shutil.copytree if path.is_dir() else shutil.copy
         (tmp_path / "cache/native").mkdir(parents=True, exist_ok=True)
         copy(path, tmp_path / "cache/native" / path.name)
-    return {"MLINLINE_CACHE": str(tmp_path / "cache")}
+    # An LLVM that was installed into the usual cache would be installed again.
+    return {"MLINLINE_CACHE": str(tmp_path / "cache"), "MLINLINE_LLVM": str(toolchain.prefix)}
 
 
 def test_what_flags_names_is_made_again(cli, cache, tmp_path):

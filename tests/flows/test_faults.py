@@ -137,18 +137,8 @@ def test_a_signal_keeps_the_best_policy_and_leaves_nothing(cli, demo_corpus, tmp
     assert Policy.load(tmp_path / "out").provenance["round"] == 0
 
 
-def test_killed_runs_resume_to_the_same_policy(
-    cli, demo_corpus, demo_warmstart, demo_policy, tmp_path
-):
-    arguments = [
-        "train",
-        demo_corpus,
-        "--warmstart",
-        demo_warmstart,
-        "--rounds=2",
-        "--out",
-        tmp_path,
-    ]
+def test_killed_runs_resume_to_the_same_policy(cli, train_demo, demo_policy, tmp_path):
+    arguments = [*train_demo, "--out", tmp_path]
     rng = random.Random(0)
     for after in ("Round 0", "Round 1"):
         with subprocess.Popen([*cli.argv, *arguments], env=cli.env, stderr=subprocess.PIPE) as run:
@@ -250,15 +240,16 @@ def test_a_download_cut_short_is_not_kept(cli, tmp_path):
     assert not os.listdir(tmp_path)
 
 
-def test_two_runs_share_a_cache_but_not_an_output(cli, small_corpus, tmp_path):
+def test_two_runs_share_a_cache_but_not_an_output(cli, toolchain, small_corpus, tmp_path):
+    same = {"MLINLINE_LLVM": str(toolchain.prefix)}  # Or a new cache may get an LLVM of its own.
     with files.claimed(tmp_path / "out"):
-        other = {"MLINLINE_CACHE": str(tmp_path / "other"), "TMPDIR": str(small_corpus)}
+        other = same | {"MLINLINE_CACHE": str(tmp_path / "other"), "TMPDIR": str(small_corpus)}
         said = cli.refusal("train", small_corpus, "--out", tmp_path / "out", env=other)
     assert "another mlinline is writing" in said
 
     (tmp_path / "cache").mkdir()
     (tmp_path / "cache/native").symlink_to(files.cache_root() / "native")
-    env = cli.env | {"MLINLINE_CACHE": str(tmp_path / "cache")}
+    env = cli.env | same | {"MLINLINE_CACHE": str(tmp_path / "cache")}
     runs = [
         subprocess.Popen([*cli.argv, "flags"], env=env, stdout=subprocess.PIPE) for _ in range(3)
     ]

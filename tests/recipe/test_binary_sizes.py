@@ -1,18 +1,11 @@
 """The script that measures a Fuchsia build, on real objects."""
 
 import json
-import shutil
 import subprocess
 
-import pytest
 
-
-def test_measures_what_was_linked_for_the_target(resource, tmp_path, monkeypatch):
-    clang, size = (
-        shutil.which(f"{tool}-22") or shutil.which(tool) for tool in ("clang", "llvm-size")
-    )
-    if not (clang and size):
-        pytest.skip("needs clang and llvm-size")
+def test_measures_what_was_linked_for_the_target(resource, toolchain, tmp_path, monkeypatch):
+    clang, size = toolchain.clang, str(toolchain.tool("llvm-size"))
     expected = {"a b": 100, "-c": 3000, "d": 7}
     for name, count in (expected | {"host_tool": 1}).items():
         subprocess.run(

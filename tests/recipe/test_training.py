@@ -80,7 +80,6 @@ def test_cipd_deploys_each_package(trained, luci, tmp_path, contents):
         assert contents(site) == contents(workdir / "clang_ml_training" / folder)
 
 
-@pytest.mark.long
 def test_an_experiment_from_git_that_misses_the_pass_mark(trained, run_recipe, source, tmp_path):
     earlier_workdir, earlier = trained
     workdir, repository = tmp_path / "work", shutil.copytree(source, tmp_path / "repository")
@@ -159,7 +158,6 @@ def test_a_build_command_runs_in_a_copy(run_recipe, repo, tmp_path, contents):
         ("full", "full-link"),
     ],
 )
-@pytest.mark.long
 def test_lto_trains_for_the_link(run_recipe, repo, tmp_path, lto, stage):
     properties = {"source_dir": str(repo / "tests/data/tally"), "lto": lto, "rounds": 0}
     output = run_recipe(RECIPE, tmp_path, properties | {"check": ["{build}/one"]})

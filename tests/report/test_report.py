@@ -58,7 +58,7 @@ def test_a_real_report(evaluated, visit):
     tab = visit(out / "report.html")
     assert tab.inner_text("body").startswith(f"Passed: {report['gain_percent']:.2f}% smaller")
     assert f"{report['policy_bytes']:,}" in tab.inner_text("#sizes")
-    assert tab.locator("#curve .series1 circle title").count() == 3
+    assert tab.locator("#curve .series1 circle title").count() == 5
     assert report["policy_digest"] in tab.inner_text("#provenance")
     assert report["departures"]["inlined"]["drivers"][0]["feature"] in tab.inner_text("#departures")
     most = max(row["baseline_bytes"] - row["policy_bytes"] for row in report["functions"])

@@ -77,9 +77,9 @@ def test_no_pipeline_for_size_is_named_to_llvm_23(toolchain):
         assert "<Oz>" not in without_policy(newer, stage).link[0]
 
 
-def test_the_plugin_refuses_another_llvm(toolchain, program, tmp_path):
+def test_the_plugin_refuses_another_llvm(toolchain, llvm19, tmp_path):
     (tmp_path / "a.c").write_text("int f(void) { return 1; }")
-    argv = [program("clang-19"), "-Oz", *following(toolchain, Policy.shipped()).line, "-c", "a.c"]
+    argv = [llvm19 / "bin/clang", "-Oz", *following(toolchain, Policy.shipped()).line, "-c", "a.c"]
     done = subprocess.run(argv, cwd=tmp_path, capture_output=True, text=True, timeout=60)
     assert done.returncode == 1
     assert "built for LLVM 22.1, but the compiler is LLVM 19" in done.stderr

@@ -39,7 +39,7 @@ def test_training_gains_and_keeps_the_best(demo_training, demo_policy, demo_corp
     assert estimate["policy_bytes"] == min(sizes(demo_training)) < 0.95 * estimate["baseline_bytes"]
     # The warm start is round 0, and gains by itself.
     assert estimate["policy_bytes"] < 0.995 * sizes(demo_training)[0]
-    assert [point["round"] for point in demo_training["curve"]] == [0, 1, 2]
+    assert [point["round"] for point in demo_training["curve"]] == [0, 1, 2, 3, 4]
     assert 0 < demo_training["held_out"]["baseline_bytes"] < estimate["baseline_bytes"]
     assert len(hold_out(store.load(demo_corpus).modules)) == 1
     provenance = Policy.load(demo_policy).provenance
@@ -61,10 +61,9 @@ def test_a_round_that_loses_is_not_kept(compiler, demo_corpus, demo_policy, monk
     assert Policy.load(job.out).digest == start.digest
 
 
-@pytest.mark.long
-def test_jobs_do_not_change_the_policy(cli, demo_corpus, demo_warmstart, demo_policy, tmp_path):
-    options = ["--warmstart", demo_warmstart, "--rounds=2", "--jobs=5"]
-    done = cli("train", demo_corpus, *options, "--out", tmp_path)
+def test_jobs_do_not_change_the_policy(cli, train_demo, demo_warmstart, demo_policy, tmp_path):
+    assert Policy.load(demo_policy).digest != Policy.load(demo_warmstart).digest
+    done = cli(*train_demo, "--jobs=5", "--out", tmp_path)
     assert (tmp_path / "policy.safetensors").read_bytes() == demo_policy.read_bytes()
     assert "bytes saved so far" in done.stderr
 
