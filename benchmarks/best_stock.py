@@ -27,8 +27,8 @@ from mlinline.builds.build import Build
 from mlinline.corpus import extract, store
 from mlinline.flows import training, two_steps
 from mlinline.gate import choice, evaluate
-from mlinline.model import Stage
-from mlinline.model.policy import for_stage
+from mlinline.model import plans
+from mlinline.model.policy import planned
 from mlinline.support import files, plain
 from mlinline.toolchain import symbols
 from mlinline.train import checkpoint
@@ -40,7 +40,7 @@ KINDS = {"": "no LTO", "thin": "ThinLTO", "full": "full LTO"}
 @dataclass(frozen=True)
 class Setting:
     lto: str
-    plugin_features: bool = True  # Also lets measurement choose the pipeline.
+    plugin_features: bool = True  # Also lets measurement choose the plan.
     against_best: bool = True  # Or else against the same build without a policy.
     for_speed_too: bool = False  # -Os.
 
@@ -106,28 +106,30 @@ def measure(
             verdict = evaluate.evaluate(build(), policy, program.gate(top / "source"))
             if verdict.check != "passed":
                 sys.exit(f"{program.name} fails its check: {verdict.failures}")
-            return {"bytes": verdict.totals[1], "stage": verdict.stage, **plain(verdict.split)}
+            return {"bytes": verdict.totals[1], "plan": verdict.stage, **plain(verdict.split)}
 
-        def chosen() -> Stage:
+        def chosen() -> str:
             start = (lambda _: policy) if setting.plugin_features else None
-            return choice.best_stage(build(), names, start)
+            return choice.best_plan(build(), names, start).name
 
         def corpus() -> store.Corpus:
             if not store.is_corpus(folder / "corpus"):
-                extract.extract([build().supply(names, policy.stage)], folder / "corpus", CONTEXT)
+                extract.extract([build().supply(names, policy.plan)], folder / "corpus", CONTEXT)
             return store.load(folder / "corpus")
 
-        def train(file: Path, plan: training.Plan) -> Summary:
-            if two_steps.applies(build(), names, plan):
-                supply, plan = two_steps.train_compiles(build(), names, plan, folder / "compiles")
+        def train(file: Path, settings: training.Settings) -> Summary:
+            if two_steps.applies(build(), names, settings):
+                supply, settings = two_steps.train_compiles(
+                    build(), names, settings, folder / "compiles"
+                )
                 extract.extract([supply], folder / "corpus", CONTEXT)
-            return training.train(corpus(), file, plan, CONTEXT)
+            return training.train(corpus(), file, settings, CONTEXT)
 
-        def tune(file: Path, plan: training.Plan) -> Summary:
-            return training.tune(corpus(), file, plan, CONTEXT, policy)
+        def tune(file: Path, settings: training.Settings) -> Summary:
+            return training.tune(corpus(), file, settings, CONTEXT, policy)
 
-        traits = kept(folder / "stage.json", lambda: chosen().traits)
-        policy, history = for_stage(policy, Stage.of_traits(traits)), ""
+        plan = plans.named(kept(folder / "plan.json", chosen))
+        policy, history = planned(policy, plan), ""
         result["shipped"] = kept(folder / "shipped.json", functools.partial(judged, policy))
         for stage, search in (("trained", train), ("tuned", tune)):
             if not budgets_s[stage]:
@@ -136,9 +138,11 @@ def measure(
             history = f"{stem}{budgets_s[stage]:g}."  # So that only an equal search resumes.
             file = folder / f"{history}safetensors"
             if not (measured := folder / f"{history}json").exists():
-                plan = training.Plan(budgets_s[stage], plugin_features=setting.plugin_features)
+                settings = training.Settings(
+                    budgets_s[stage], plugin_features=setting.plugin_features
+                )
                 go_on_from_shorter(file, stem, budgets_s[stage])
-                files.write_json(folder / f"{history}summary.json", search(file, plan))
+                files.write_json(folder / f"{history}summary.json", search(file, settings))
             policy = Policy.load(file)
             result[stage] = kept(measured, functools.partial(judged, policy))
     LOG.note(f"{program.name}: {result}")
@@ -157,12 +161,12 @@ def table(results: dict[Program, dict[str, Any]]) -> str:
         return f"{1 - statistics.geometric_mean(ratios):z.1%}"
 
     rows = [["Program", "Stock build", "Bytes", *map(str.title, stages)]]
-    rows[0] += ["Stage", "Other flags alone", "Bytes saved in tables"]
+    rows[0] += ["Plan", "No model", "Bytes saved in tables"]
     rows.append(["---"] * 2 + ["--:"] * (1 + len(stages)) + ["---", "--:", "--:"])
     for program, result in results.items():
         kind, last = min(result["stock"], key=result["stock"].get), result[stages[-1]]
         rows.append([program.name, KINDS[kind], f"{result['stock'][kind]:,}"])
-        rows[-1] += [*(gain([result], stage) for stage in stages), f"`{last['stage']}`"]
+        rows[-1] += [*(gain([result], stage) for stage in stages), f"`{last['plan']}`"]
         rows[-1] += [by_flags([result]), f"{last['in_tables']:,}"]
     group = [r for p, r in results.items() if p.language == "C++" and not p.target.runner]
     if group[1:]:

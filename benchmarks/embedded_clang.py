@@ -19,8 +19,8 @@ from safety import debian
 from mlinline import Policy
 from mlinline.aot import hosts, platforms
 from mlinline.builds import sample
-from mlinline.model import Stage
-from mlinline.model.policy import for_stage
+from mlinline.model import plans
+from mlinline.model.policy import planned
 from mlinline.toolchain import build_tools
 
 LIMIT_S = 300
@@ -53,12 +53,12 @@ def cpu_s() -> float:
 
 
 def main() -> None:
-    stages = {stage.title: stage for stage in Stage}
+    names = [plan.name for plan in plans.ALL]
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("--out", type=Path, required=True)
     parser.add_argument("--llvm", type=Path, default="/usr/lib/llvm-19")
     parser.add_argument(
-        "--stages", nargs="+", choices=stages, default=("compile", "thin-link", "full-link")
+        "--plans", nargs="+", choices=names, default=("compile", "thin-link", "full-link")
     )
     parser.add_argument(
         "--published",
@@ -66,20 +66,22 @@ def main() -> None:
         type=Path,
         action="append",
         metavar=("POLICY", "PACKAGE"),
-        help="a release's policy file and this machine's package, in place of --stages",
+        help="a release's policy file and this machine's package, in place of --plans",
     )
     options = parser.parse_args()
     out, llvm, passed = options.out.resolve(), f"--llvm={options.llvm}", True
     drivers = debian.source("llvm-toolchain-19", hosts.SOURCE_PARTS)
     source, host = sample.unpack(sample.SAMPLE, out / "sample"), platforms.host_name()
-    print("| Stage | `embed` | Its CPU time | The sample |\n|---|--:|--:|---|")
+    print("| Plan | `embed` | Its CPU time | The sample |\n|---|--:|--:|---|")
     models = options.published or []
-    for name in () if models else options.stages:
-        for_stage(Policy.shipped(), stages[name]).save(policy := out / name / "policy.safetensors")
+    for name in () if models else options.plans:
+        planned(Policy.shipped(), plans.named(name)).save(
+            policy := out / name / "policy.safetensors"
+        )
         mlinline("generate", "--policy", policy, "--platform", host, "--out", out / name)
         models.append((policy, out / name / host))
     for policy, package in models:
-        name, kind = (stage := Policy.load(policy).stage).title, stage.lto
+        name, kind = (plan := Policy.load(policy).plan).name, plan.lto
         folder, lto = out / name, f"-flto={kind}" if kind else ""
         started_s, spent_s = time.monotonic(), cpu_s()
         inputs = [f"--package={package}", f"--llvm-source={drivers}"]

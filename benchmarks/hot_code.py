@@ -50,9 +50,9 @@ def measure(name: str, folder: Path, options: argparse.Namespace) -> None:
     profiling = flow.Flow(folder / "builds", CONTEXT)
     profiling.prepare(configured, flow.Request([WORKLOADS[name](folder, 1)], None, options.cutoff))
     corpus, _ = extract.extract([profiling.profiled], folder / "corpus", CONTEXT, cmake.link_flags)
-    plan = training.Plan(rounds=options.rounds)
+    settings = training.Settings(rounds=options.rounds)
     policy = Policy.load(
-        training.train(corpus, folder / "policy.safetensors", plan, CONTEXT).policy
+        training.train(corpus, folder / "policy.safetensors", settings, CONTEXT).policy
     )
     gate, timed = program.gate(folder / "source"), [WORKLOADS[name](folder, 2)]
     verdict = profiling.judge(policy, folder, gate, 3, options.repeats, timed)

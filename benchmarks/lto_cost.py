@@ -45,7 +45,7 @@ def main() -> None:
     policies |= {path.stem: Policy.load(path) for path in options.policies}
 
     with tempfile.TemporaryDirectory() as name, kinds.opened(source, None, CONTEXT) as build:
-        sides = {"stock": Flags()} | {n: build.host.following(p) for n, p in policies.items()}
+        sides = {"stock": Flags()} | {n: build.host.route.following(p) for n, p in policies.items()}
         whole = {}
         for number, (side, flags) in enumerate(sides.items()):
             shutil.copytree(build.remake(flags).folder, Path(name, side))
@@ -63,13 +63,13 @@ def main() -> None:
                 runs[side].append(cpu_s(partial(run, cwd=Path(name, side))))
 
     print(f"The stock link takes {min(links['stock']):.1f} s, and the build {whole['stock']:.1f} s")
-    print("| Policy | Stage | Link time | Build time | Running time | Its 95% interval |")
+    print("| Policy | Plan | Link time | Build time | Running time | Its 95% interval |")
     print("|---|---|--:|--:|--:|--:|")
     for side, policy in policies.items():
         median = speed.compare(side, runs["stock"], runs[side], 0)[0]
         low, high = median.interval
         print(
-            f"| {side} | `{policy.stage.title}` | {min(links[side]) / min(links['stock']):.2f} "
+            f"| {side} | `{policy.plan.name}` | {min(links[side]) / min(links['stock']):.2f} "
             f"| {whole[side] / whole['stock']:.2f} "
             f"| {median.slowdown_percent:+.1f}% | {low:+.1f}% to {high:+.1f}% |"
         )

@@ -53,14 +53,14 @@ def measure(
         if search:
             history += f"-{stage}-{budget_s:g}"
             file = folder / f"{history}.safetensors"
-            plan = training.Plan(budget_s)
-            result[f"{stage}_summary"] = search(corpus, file, plan, CONTEXT, policy)
+            settings = training.Settings(budget_s)
+            result[f"{stage}_summary"] = search(corpus, file, settings, CONTEXT, policy)
             policy = Policy.load(file)
         with kinds.opened(build, folder / "gate", CONTEXT) as opened:
             report = evaluate.evaluate(opened, policy, gate)
             folded, unaided = (
                 opened.size([program.binary], flags + FOLDING)
-                for flags in (opened.host.following(policy), Flags())
+                for flags in (opened.host.route.following(policy), Flags())
             )
         if report.check != "passed":
             sys.exit(f"{program.name} fails its check with the {stage} policy: {report.failures}")

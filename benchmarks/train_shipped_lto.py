@@ -23,7 +23,7 @@ from mlinline.builds import cmake
 from mlinline.compile import workers
 from mlinline.corpus import Link, command, extract, objects, store
 from mlinline.corpus.units import Unit
-from mlinline.model import Stage
+from mlinline.model import Plan, plans
 from mlinline.support import process
 from mlinline.toolchain import symbols
 from mlinline.train import counterfactual, method, network
@@ -66,13 +66,13 @@ def merged(program: Program, folder: Path) -> Path:
     return linked
 
 
-def supply(program: Program, out: Path, stage: Stage) -> extract.Supply:
+def supply(program: Program, out: Path, plan: Plan) -> extract.Supply:
     linked, toolchain = merged(program, out / program.name), CONTEXT.toolchain
     module = linked.with_name(f"{linked.name}.0.2.internalize.bc")
     arguments = command.at_link_time(objects.implied_arguments(module, toolchain))
     unit = Unit(module.read_bytes(), arguments, out, at_link=True)
     kept, is_hosted = symbols.defined(toolchain, linked)[0], program.target is not CORTEX_M4
-    link = Link(gc_sections=True, icf=True, dynamic=is_hosted, stage=stage, kept=kept)
+    link = Link(gc_sections=True, icf=True, dynamic=is_hosted, plan=plan, kept=kept)
     return extract.Supply([([(program.name, lambda: unit)], link)])
 
 
@@ -89,15 +89,15 @@ def main() -> None:
     options = parser.parse_args()
     out = options.out.resolve()
     programs = [each for each in (*TRAINING, *FURTHER_TRAINING) if each.name in NAMES]
-    plugins = network.with_plugin_features(Policy.shipped(plugin_features=True), "full")
+    plugins = network.with_plugin_features(Policy.shipped(plugin_features=True), whole_program=True)
     runs = {
-        "plugin": ("shipped-lto-plugin", plugins, Stage.FULL_LINK_OZ, PLUGIN_ROUNDS),
-        "embeddable": ("shipped-lto", Policy.shipped(), Stage.FULL_LINK, EMBEDDABLE_ROUNDS),
+        "plugin": ("shipped-lto-plugin", plugins, plans.FULL_LINK_OZ, PLUGIN_ROUNDS),
+        "embeddable": ("shipped-lto", Policy.shipped(), plans.FULL_LINK, EMBEDDABLE_ROUNDS),
     }
     with workers.start(CONTEXT) as pool:
-        for name, start, stage, rounds in (runs[k] for k in runs if options.only in (k, None)):
+        for name, start, plan, rounds in (runs[k] for k in runs if options.only in (k, None)):
             if not store.is_corpus(root := out / f"{name}-corpus"):
-                extract.extract([supply(each, out, stage) for each in programs], root, CONTEXT)
+                extract.extract([supply(each, out, plan) for each in programs], root, CONTEXT)
             job = Job(store.load(root), out / f"{name}.safetensors", pool, None, rounds, SEED, LOG)
             how = replace(method.general(EFFORT), keeps_start=True, anchor_share=0.2)
             summary = counterfactual.train(job, start, how)

@@ -67,8 +67,8 @@ def timed(corpus: store.Corpus, rounds: int, jobs: int | None = None) -> str:
                 peak.append(sum(each.memory_info().rss for each in family))
 
     threading.Thread(target=watch, daemon=True).start()
-    method = imitation if corpus.stage.lto == "full" else counterfactual
-    summary = train(method, corpus, Policy.shipped(lto=corpus.stage.lto), rounds=rounds, jobs=jobs)
+    method = imitation if corpus.objective.is_whole_program else counterfactual
+    summary = train(method, corpus, Policy.shipped(lto=corpus.plan.lto), rounds=rounds, jobs=jobs)
     done.set()
     return (
         f"{len(corpus.modules)} modules, {summary.elapsed_s} s, {summary.cpu_s} CPU s, "

@@ -3,14 +3,15 @@
 import json
 import random
 import subprocess
-from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from mlinline.compile import Flags, launcher
 from mlinline.support import process
 from mlinline.toolchain.llvm import Toolchain
 
 TARGETS = ("x86_64-linux-gnu", "thumbv7em-none-eabi", "aarch64-none-elf", "riscv32-none-elf")
+_NONE = Flags()
 _IN_RAM = '__attribute__((section(".ram")))'
 _PARAMETERS = "(volatile int *port, int n)"
 
@@ -109,20 +110,15 @@ def reliances(toolchain: Toolchain, binary: Path) -> set[str]:
 
 
 def build(
-    toolchain: Toolchain,
-    file: Path,
-    target: str,
-    flags: Sequence[str],
-    rules: bool = True,
+    toolchain: Toolchain, file: Path, target: str, lto: str = "", flags: Flags = _NONE
 ) -> set[str] | str:
     """The reliances of the file's object, or Clang's error."""
     binary = file.with_suffix(".o")
-    argv = [str(toolchain.clang), f"--target={target}", "-Oz", "-ffunction-sections", "-w", *flags]
+    argv = [str(toolchain.clang), f"--target={target}", "-Oz", "-ffunction-sections", "-w"]
     # With -r, the link's result is an object too.
-    linked = any(flag.startswith("-flto") for flag in flags)
-    argv += ["-fuse-ld=lld", "-nostdlib", "-no-pie", "-r"] if linked else ["-c"]
-    argv += [str(file), "-o", str(binary)]
-    done = process.attempt(argv, env=None if rules else {"MLINLINE_WITHOUT_RULES": "1"})
+    argv += [f"-flto={lto}", "-fuse-ld=lld", "-nostdlib", "-no-pie", "-r"] if lto else ["-c"]
+    before = launcher.command(flags.launched) if flags.launched else []
+    done = process.attempt([*before, *argv, *flags.line, file, "-o", binary], env=flags.env)
     return done.stdout.strip() if done.returncode else reliances(toolchain, binary)
 
 

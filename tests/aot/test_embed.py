@@ -14,15 +14,15 @@ from mlinline import MlinlineError, Policy
 from mlinline.aot import hosts, package
 from mlinline.aot.needs import Needs
 from mlinline.compile import following
-from mlinline.model import Stage
-from mlinline.model.policy import for_stage
+from mlinline.model import plans
+from mlinline.model.policy import planned
 from mlinline.toolchain import llvm
 
 SWITCH = ["-mllvm", "-enable-ml-inliner=release"]
-# At this stage both kinds of model run: a policy file in the compiles, and the package in the link.
-POLICY = for_stage(policies.NEVER, Stage.THIN_LINK_AFTER_SHIPPED)
-BOTH = for_stage(policies.NEVER, Stage.THIN_BOTH)
-TWO = for_stage(Policy.shipped(), Stage.THIN_LINK_AFTER_TRAINED, policies.NEVER)
+# In this plan both kinds of model run: a policy file in the compiles, and the package in the link.
+POLICY = planned(policies.NEVER, plans.THIN_LINK_AFTER_SHIPPED)
+BOTH = planned(policies.NEVER, plans.THIN_BOTH)
+TWO = planned(Policy.shipped(), plans.THIN_LINK_AFTER_TRAINED.carrying(policies.NEVER))
 
 
 @pytest.fixture(scope="module")
@@ -49,7 +49,7 @@ def made(cli, llvm19, source, packaged):
 
 
 @pytest.mark.long
-@pytest.mark.parametrize("policy", [POLICY, BOTH, TWO], ids=lambda each: each.stage.title)
+@pytest.mark.parametrize("policy", [POLICY, BOTH, TWO], ids=lambda each: each.plan.name)
 def test_with_the_option_it_builds_what_the_plugin_builds(cli, made, llvm19, source, tree, policy):
     if policy is not POLICY:
         policy.save(file := tree.root / "policy")
@@ -109,21 +109,21 @@ def test_bad_input_is_refused_before_any_work(cli, llvm19, source, packaged, tre
 
 
 def test_a_package_says_what_it_needs(packaged, program):
-    assert package.read_needs(packaged) == Needs(Stage.THIN_LINK_AFTER_SHIPPED, 20)
+    assert package.read_needs(packaged) == Needs(plans.THIN_LINK_AFTER_SHIPPED, 20)
     assert package.read_provenance(packaged)["llvm_flags"] is None
     argv = [program("cmake"), "-P", packaged / "InlinerSizeModel.cmake"]
     assert "mlinline embed" in " ".join(subprocess.getoutput(shlex.join(map(str, argv))).split())
 
 
-def test_an_unmodified_llvm_is_told_to_ask_in_each_step_of_the_stage():
-    said = [Needs(stage).for_cmake() for stage in (Stage.COMPILE, Stage.THIN_LINK, Stage.THIN_BOTH)]
+def test_an_unmodified_llvm_is_told_to_ask_in_each_step_of_the_plan():
+    said = [Needs(plan).for_cmake() for plan in (plans.COMPILE, plans.THIN_LINK, plans.THIN_BOTH)]
     assert ["compile with -mllvm" in each for each in said] == [True, False, True]
     assert ["link with -fuse-ld=lld" in each for each in said] == [False, True, True]
 
 
-def test_an_earlier_package_has_its_stage_in_its_training_record(data, tmp_path):
+def test_an_earlier_package_has_its_plan_in_its_training_record(data, tmp_path):
     root = shutil.copytree(data / "formats/package-1", tmp_path / "package")
-    assert package.read_needs(root) == Needs(Stage.COMPILE, 20)
+    assert package.read_needs(root) == Needs(plans.COMPILE, 20)
     stored = package.read_provenance(root)
 
     def needs(change):
@@ -131,7 +131,7 @@ def test_an_earlier_package_has_its_stage_in_its_training_record(data, tmp_path)
         return package.read_needs(root)
 
     thin = Policy.load(data / "formats/policy-1-thinlto.safetensors")
-    assert needs({"model": {"training": thin.provenance}}).stage is thin.stage is not Stage.COMPILE
+    assert needs({"model": {"training": thin.provenance}}).plan == thin.plan != plans.COMPILE
     for change in {"stage": "later"}, {"stage": "compile", "growth_limit": -1}, {"stage": []}:
         with pytest.raises(MlinlineError, match="damaged"):
             needs(change)

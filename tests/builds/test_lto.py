@@ -4,13 +4,14 @@ import os
 import shlex
 import subprocess
 from contextlib import closing
+from pathlib import Path
 
 import pytest
 
 from mlinline import FEATURES, Policy
 from mlinline.builds import kinds
 from mlinline.compile import Flags, Session, following
-from mlinline.compile.flags import for_size_in_link, without_ours, without_policy
+from mlinline.compile.flags import for_size_in_link, without_ours
 from mlinline.compile.local import LocalPool
 from mlinline.compile.pool import WHOLE
 from mlinline.corpus import extract, store
@@ -19,16 +20,16 @@ from mlinline.inlining.flips import Bench
 from mlinline.inlining.screen import Screen
 from mlinline.linkmodel.atoms import FUNCTION
 from mlinline.linkmodel.link import Shares
-from mlinline.model import Stage
-from mlinline.model.policy import compiles_before, for_stage, heuristic, never
+from mlinline.model import plans
+from mlinline.model.policy import heuristic, never, planned, without_model
 from mlinline.support import SILENT
-from mlinline.toolchain import llvm, size_options, symbols
+from mlinline.toolchain import llvm, llvm_options, symbols
 from mlinline.train import counterfactual, imitation, scoreboard, tune
 from mlinline.train.method import Method
 from mlinline.train.rounds import Job, Search
 
 TIGHT = ["-Oz", "-Werror", "-fuse-ld=lld", "-Wl,--gc-sections"]
-FULL = [stage for stage in Stage if stage.lto == "full"]
+FULL = [plans.FULL_LINK, plans.FULL_LINK_OZ]
 
 
 @pytest.fixture(scope="module")
@@ -46,10 +47,10 @@ def build(demo, context):
         yield opened
 
 
-@pytest.mark.parametrize("stage", FULL, ids=lambda stage: stage.title)
-def test_training_and_the_real_link_give_the_same_code(build, stage, compiler, toolchain, tmp_path):
-    corpus, _ = extract.extract([build.supply(["demo"], stage)], tmp_path / "corpus", build.context)
-    policy = for_stage(Policy.shipped(plugin_features=True), stage)
+@pytest.mark.parametrize("plan", FULL, ids=lambda plan: plan.name)
+def test_training_and_the_real_link_give_the_same_code(build, plan, compiler, toolchain, tmp_path):
+    corpus, _ = extract.extract([build.supply(["demo"], plan)], tmp_path / "corpus", build.context)
+    policy = planned(Policy.shipped(plugin_features=True), plan)
     with Session.open(compiler, corpus.modules[0]) as session:
         rollout = session.compile(policy)
         ours = symbols.function_bytes(toolchain, session.object_file)
@@ -91,20 +92,18 @@ def test_advice_has_the_shipped_policy_in_its_best_pipeline(build, toolchain, mo
     monkeypatch.setattr(ladder, "_STOCK", ())
     monkeypatch.setattr(ladder, "for_size_in_link", lambda _: Flags())
     shipped = Policy.shipped(plugin_features=True, lto="full")
-    ways = [following(toolchain, for_stage(shipped, stage)) for stage in FULL]
-    sizes = {shlex.join([*way.compile, *way.link]): build.size(["demo"], way) for way in ways}
+    ways = [following(toolchain, planned(shipped, plan)) for plan in FULL]
+    sizes = {way.text: build.size(["demo"], way) for way in ways}
     rung = ladder.measure(build, ["demo"]).rungs[-1]
     assert rung.bytes == sizes[rung.flags] == min(sizes.values()) < max(sizes.values())
 
 
-def test_advice_does_not_credit_the_policy_with_its_pipeline(build, toolchain, monkeypatch):
+def test_advice_does_not_credit_the_policy_with_its_passes(build, toolchain, monkeypatch):
     monkeypatch.setattr(ladder, "_STOCK", ())
     monkeypatch.setattr(ladder, "for_size_in_link", lambda _: Flags())
-    sizes = [build.size(["demo"], without_policy(toolchain, stage)) for stage in FULL]
+    unaided = build.size(["demo"], following(toolchain, without_model(plans.FULL_LINK_OZ)))
     advice = ladder.measure(build, ["demo"])
-    assert advice.stock_bytes == min(sizes) < advice.baseline_bytes
-    assert advice.stock_flags.count("--lto-newpm-passes") == 1
-    assert advice.flags.count("--lto-newpm-passes") <= 1
+    assert advice.rungs[-2].bytes == unaided < advice.baseline_bytes == advice.stock_bytes
 
 
 def test_under_thinlto_one_policy_is_trained_in_the_compiles_and_serves_both_steps(
@@ -114,7 +113,7 @@ def test_under_thinlto_one_policy_is_trained_in_the_compiles_and_serves_both_ste
     cli("record", "--out", tmp_path / "recording", *argv, cwd=tmp_path)
     report = cli.json("run", tmp_path / "recording", "--out", tmp_path / "out", "--rounds=0")
     policy, corpus = Policy.load(report["policy"]), store.load(tmp_path / "out/corpus")
-    assert policy.stage is corpus.stage is Stage.THIN_BOTH
+    assert policy.plan == corpus.plan == plans.THIN_BOTH
     assert not any(module.pipeline for module in corpus.modules)
     assert any("for a link without LTO" in each for each in report["warnings"])
 
@@ -136,8 +135,8 @@ def test_with_the_plugins_features_each_thinlto_step_gets_its_network(
     report = cli.json("run", recording, "--out", out, "--rounds=1", "--plugin-features")
     policy, corpus = Policy.load(report["policy"]), store.load(out / "corpus")
     first = Policy.load(out / "compiles/policy.safetensors")
-    assert policy.stage is corpus.stage is Stage.THIN_LINK_AFTER_TRAINED
-    assert compiles_before(policy).digest == first.digest
+    assert policy.plan == corpus.plan == plans.THIN_LINK_AFTER_TRAINED
+    assert policy.plan.carried.digest == (first := planned(first, plans.COMPILE)).digest
 
     env = os.environ | {"MLINLINE_AUDIT": str(tmp_path / "audit")}
     by_hand = [*argv, *shlex.split(report["flags"])]
@@ -146,7 +145,7 @@ def test_with_the_plugins_features_each_thinlto_step_gets_its_network(
     assert symbols.text_bytes(toolchain, tmp_path / "demo") == report["policy_bytes"]
     assert report["policy_bytes"] < report["baseline_bytes"]
     asked = [line.split()[0] for line in (tmp_path / "audit").read_text().splitlines()]
-    assert asked == [first.digest] * len(corpus.modules) + [policy.digest] * len(corpus.modules)
+    assert asked == [policy.digest] * 2 * len(corpus.modules)
 
     cli("corpus", out / "corpus", "--out", tmp_path / "copy")
     for source in (recording, tmp_path / "copy"):
@@ -154,13 +153,13 @@ def test_with_the_plugins_features_each_thinlto_step_gets_its_network(
             "tune", source, "--policy", report["policy"], "--out", tuned, "--rounds=0"
         )
         assert summary["corpus_digest"] == corpus.digest
-        assert compiles_before(Policy.load(summary["policy"])).digest == first.digest
+        assert Policy.load(summary["policy"]).plan.carried.digest == first.digest
     assert "two networks" in cli.refusal("generate", "--policy", report["policy"], "--out", tuned)
 
 
 @pytest.fixture(scope="module")
 def merged(build, tmp_path_factory):
-    supply = build.supply(["demo"], Stage.FULL_LINK_OZ)
+    supply = build.supply(["demo"], plans.FULL_LINK_OZ)
     return extract.extract([supply], tmp_path_factory.mktemp("merged") / "corpus", build.context)[0]
 
 
@@ -187,7 +186,7 @@ def test_a_network_learns_what_the_shards_find_on_any_number_of_workers(build, s
     trained = Policy.load(one.policy)
     assert not trained.sites and trained.features == FEATURES
     untrained, *searched = (
-        build.size(["demo"], following(build.context.toolchain, for_stage(each, trained.stage)))
+        build.size(["demo"], following(build.context.toolchain, planned(each, trained.plan)))
         for each in (Policy.shipped(), trained, Policy.load(tuned.policy))
     )
     assert max(searched) < untrained
@@ -232,7 +231,7 @@ def test_the_screen_tries_one_call_to_a_callee_first_and_nothing_twice(merged, c
 
 
 @pytest.mark.parametrize("lto", ["full", "thin"])
-def test_one_line_serves_both_steps_and_another_stage_is_named(cli, project, toolchain, lto):
+def test_one_line_serves_both_steps_and_another_plan_is_named(cli, project, toolchain, lto):
     def build(kind, flags):
         argv = [toolchain.clang, "-Oz", "-Werror", f"-flto={kind}", *shlex.split(flags)]
         steps = [["-Iinclude", "-c", "one.c", "count.c"], ["one.o", "count.o", "-fuse-ld=lld"]]
@@ -246,13 +245,13 @@ def test_one_line_serves_both_steps_and_another_stage_is_named(cli, project, too
 
 
 @pytest.mark.parametrize(
-    ("own", "stages"),
+    "own",
     [
-        ("-flto -ffat-lto-objects", FULL[:2]),
-        ("-flto -fsanitize=cfi-icall -fsanitize-trap=all -fno-sanitize-ignorelist", FULL[:1]),
+        "-flto -ffat-lto-objects",
+        "-flto -fsanitize=cfi-icall -fsanitize-trap=all -fno-sanitize-ignorelist",
     ],
 )
-def test_fat_objects_native_objects_and_cfi(user, cli, context, toolchain, own, stages):
+def test_fat_objects_native_objects_and_cfi(user, cli, context, toolchain, own):
     clang = f"{toolchain.clang} -Oz -Iinclude -fvisibility=hidden -fuse-ld=lld -w"
     user.tree.write(
         {"two.c": "int count(int), (*volatile f)(int) = count;\nint main(void) { return !f(2); }"}
@@ -263,24 +262,10 @@ def test_fat_objects_native_objects_and_cfi(user, cli, context, toolchain, own, 
         f"{clang} {own} -c two.c count.c && {clang} -c spare.c && {clang} {own} *.o",
     )
     with kinds.opened(user.recording, None, context) as build:
-        assert build.stages(["a.out"]) == stages
+        assert build.plans(["a.out"]) == FULL
     report = cli.json("run", user.recording, "--out", user.out, "--rounds=1", "--check=./a.out")
     assert report["policy_bytes"] <= report["baseline_bytes"] and report["decisions"]
-    assert store.load(user.out / "corpus").stage in stages
-    if "cfi" in own:
-        for_stage(Policy.shipped(), Stage.FULL_LINK_OZ).save(file := user.out / "other")
-        assert "CFI" in cli.refusal("evaluate", user.recording, "--out", user.out, "--policy", file)
-
-
-def test_advice_keeps_the_pipeline_that_cfi_needs(user, data, context, toolchain, monkeypatch):
-    monkeypatch.setattr(ladder, "_STOCK", [row for row in ladder._STOCK if row[0] == "full LTO"])
-    cfi = ["-fsanitize=cfi-vcall,cfi-icall", "-fsanitize-trap=all", "-fno-sanitize-ignorelist"]
-    sources = sorted(data.glob("demo/*.cpp"))
-    user.record(toolchain.clangxx, *TIGHT, "-flto=thin", "-fvisibility=hidden", *cfi, *sources)
-    with kinds.opened(user.recording, None, context) as build:
-        rungs = ladder.measure(build, ["a.out"]).rungs
-    assert rungs[1].name == "full LTO" and rungs[1].kept and rungs[-1].bytes
-    assert not any("--lto-newpm-passes" in rung.flags for rung in rungs)
+    assert store.load(user.out / "corpus").plan in FULL
 
 
 def test_the_link_knows_which_functions_are_twins(
@@ -355,21 +340,31 @@ def test_advice_names_each_option_for_size_once(build, toolchain, monkeypatch):
     advice = ladder.measure(build, ["demo"])
     assert advice.stock_bytes < advice.baseline_bytes
     for line in (advice.stock_flags, advice.flags):
-        assert [line.count(f",{option}") for option in size_options.ALL] == [1] * 6
+        assert [line.count(f",{option}") for option in plans.SIZE_OPTIONS] == [1] * 6
 
 
 def test_an_older_lld_gets_only_the_options_that_it_has(llvm19, program, tmp_path):
     older = llvm.inspect(llvm19)
     program(older.tool("ld.lld"))
-    assert {*size_options.ALL} - {*size_options.known_to(older.clang)} == {size_options.ALL[0]}
+    assert llvm_options.known_to(older.clang, plans.SIZE_OPTIONS) == plans.SIZE_OPTIONS[1:]
     (tmp_path / "a.c").write_text("int main(void) { return 0; }")
-    argv = [older.clang, *TIGHT, "-flto", *without_policy(older, Stage.FULL_LINK_OZ).line, "a.c"]
-    done = subprocess.run(argv, cwd=tmp_path, capture_output=True)
-    assert (done.returncode, done.stderr) == (0, b"")
+    for flags in (
+        for_size_in_link(older),
+        following(older, Policy.shipped(lto="full", plugin_features=True)),
+    ):
+        argv = [older.clang, *TIGHT, "-flto", *flags.line, "a.c"]
+        done = subprocess.run(argv, cwd=tmp_path, capture_output=True)
+        assert (done.returncode, done.stderr) == (0, b"")
+    assert b"mlinline:link:" in (tmp_path / "a.out").read_bytes()
 
 
-@pytest.mark.parametrize("stage", [Stage.FULL_LINK, Stage.FULL_LINK_OZ], ids=lambda s: s.title)
-def test_options_for_size_are_ours_only_beside_our_pipeline(stage, toolchain):
-    own = ["clang", "a.o", *(for_size_in_link(toolchain).link * (not stage.replaces_pipeline))]
-    ours = following(toolchain, for_stage(heuristic(), stage)).link
-    assert without_ours([*own, *ours]) == [*own, "-fuse-ld=lld"]
+def test_a_recorded_command_loses_our_flags_and_keeps_the_users(toolchain):
+    own = ["clang", "a.o", *for_size_in_link(toolchain).link, "--config", "/my/clang.cfg"]
+    ours = following(toolchain, planned(heuristic(), plans.FULL_LINK_OZ))
+    expanded = Path(ours.link[0][1:]).read_text().split()
+    for words in ours.link, ours.lld, ours.for_other_driver, expanded:
+        assert without_ours([*own, *words]) == own
+    # As a recording of version 1 can have them.
+    earlier = ["-Xclang", "-disable-llvm-passes", "--for-linker=--lto-newpm-passes=default<Oz>"]
+    earlier += ["-Wl,-mllvm,-disable-lsr", "--for-linker=--load-pass-plugin=/cache/mlinline.so"]
+    assert without_ours(["clang", *earlier, "a.o"]) == ["clang", "a.o"]

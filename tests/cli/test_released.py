@@ -4,16 +4,18 @@ import importlib
 import json
 import re
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
+import pytest
 import typer
 
 from mlinline import Policy
 from mlinline.builds.cmake import Project
 from mlinline.cli import loaded
 from mlinline.corpus import store
-from mlinline.model.policy import compiles_before, for_stage
-from mlinline.model.stage import Stage
+from mlinline.model import plans
+from mlinline.model.policy import former_digest
 from mlinline.profile import supplement
 
 ROOT = Path(__file__).parents[2]
@@ -45,36 +47,68 @@ def test_every_released_name_is_there():
         assert set(names) <= {*dir(found), *getattr(found, "__annotations__", ())}, path
 
 
-def test_a_released_thinlto_policy_keeps_its_digest_and_its_meaning(cli, data, tmp_path):
-    file = data / "formats/policy-1-thinlto.safetensors"
-    policy = Policy.load(file)
-    assert policy.digest == RELEASED["thinlto_policy_digest"]
-    assert policy.to_bytes() == file.read_bytes()
-    printed = cli.json("flags", "--policy", file)
-    assert Policy.shipped().digest[:16] in printed["compile"][0]
-    assert policy.digest[:16] in printed["link_flags"]
+def test_a_thinlto_policy_of_version_1_keeps_the_network_that_it_followed(data):
+    policy = Policy.load(data / "formats/policy-1-thinlto.safetensors")
+    assert policy.plan == plans.THIN_LINK_AFTER_SHIPPED
+    # Such files name it without holding it. A new shipped policy must leave a copy for them.
+    followed = "6c2a36340293151185ab41c2060f68506c7c720a37b427eeed32bb3558ea1f31"
+    assert policy.plan.carried.digest == followed
+    assert replace(policy, plan=plans.COMPILE).digest == RELEASED["thinlto_policy_digest"]
 
 
-def test_a_released_thinlto_corpus_keeps_its_digest_and_its_stage(data):
+def test_a_released_thinlto_corpus_keeps_its_digest_and_its_plan(data):
     corpus = store.load(data / "formats/corpus-1-thinlto")
     assert corpus.digest == RELEASED["thinlto_corpus_digest"]
-    assert corpus.stage is Stage.THIN_LINK_AFTER_SHIPPED
+    assert corpus.plan == plans.THIN_LINK_AFTER_SHIPPED
 
 
-def test_a_policy_and_a_corpus_of_version_2_keep_their_digests_and_their_stages(data):
-    policy = Policy.load(file := data / "formats/policy-2.safetensors")
-    assert policy.stage is Stage.FULL_LINK_OZ and policy.to_bytes() == file.read_bytes()
-    assert policy.digest == "2281e75cb074b1b0a0c0427b9e92e0b0c7b0abd51994d0bdfb62b6ffab10b109"
+def test_a_policy_and_a_corpus_of_version_2_keep_their_content_and_their_plans(data):
+    policy = Policy.load(data / "formats/policy-2.safetensors")
+    assert policy.plan == plans.FULL_LINK_OZ
+    stored = "2281e75cb074b1b0a0c0427b9e92e0b0c7b0abd51994d0bdfb62b6ffab10b109"
+    assert former_digest(policy) == stored
     corpus = store.load(data / "formats/corpus-2")
-    assert corpus.stage is Stage.THIN_BOTH and corpus.members == [[0], [0]]
+    assert corpus.plan == plans.THIN_BOTH and corpus.members == [[0], [0]]
     assert corpus.digest == "a403141a05aa437b6caefb4afc64b32a1ff754a081c7bc6a191ce6108fc621ba"
 
 
-def test_a_policy_for_both_thinlto_steps_keeps_both_networks(data):
-    policy = Policy.load(file := data / "formats/policy-2-two-steps.safetensors")
-    assert policy.stage is Stage.THIN_LINK_AFTER_TRAINED and policy.to_bytes() == file.read_bytes()
-    first = for_stage(Policy.load(data / "formats/policy-1-plugin.safetensors"), Stage.THIN_BOTH)
-    assert compiles_before(policy).digest == first.digest
+@pytest.mark.parametrize("version", [2, 3])
+def test_a_policy_for_both_thinlto_steps_keeps_both_networks(data, version):
+    policy = Policy.load(data / f"formats/policy-{version}-two-steps.safetensors")
+    assert policy.plan == plans.THIN_LINK_AFTER_TRAINED
+    first = Policy.load(data / "formats/policy-1-plugin.safetensors")
+    assert policy.plan.carried.digest == first.digest
+    assert policy.digest == Policy.load(data / "formats/policy-3-two-steps.safetensors").digest
+
+
+def test_a_policy_and_a_corpus_of_version_3_open(data):
+    policy = Policy.load(file := data / "formats/policy-3.safetensors")
+    assert policy.plan == plans.FULL_LINK_OZ and policy.to_bytes() == file.read_bytes()
+    corpus = store.load(data / "formats/corpus-3")
+    assert corpus.plan == plans.THIN_LINK_AFTER_TRAINED and corpus.members == [[0], [0]]
+    first = Policy.load(data / "formats/policy-1-plugin.safetensors")
+    assert corpus.plan.carried.digest == first.digest
+
+
+def test_a_policy_for_a_dropped_plan_gets_the_nearest_and_a_note(cli, data):
+    file = data / "formats/policy-2-twice.safetensors"
+    assert Policy.load(file).plan == plans.FULL_LINK_OZ
+    done = cli("flags", "--policy", file)
+    assert "full-link-twice" in done.stderr and "train it again" in done.stderr
+    assert len(done.stdout.split()) == 1
+
+
+def test_an_earlier_corpus_may_mix_plans_and_a_new_one_may_not(cli, data, tmp_path):
+    root = shutil.copytree(data / "formats/corpus-2", tmp_path / "mixed")
+    stored = json.loads((root / "mlinline.json").read_text())
+    stored["programs"][0]["link"] = {"full_lto": "full-link-unoptimised"}
+    (root / "mlinline.json").write_text(json.dumps(stored))
+    corpus = store.load(root)
+    assert [each.link.plan for each in corpus.programs] == [plans.FULL_LINK_OZ, plans.THIN_BOTH]
+    assert "extract it again" in corpus.notes[0] and "mixes the plans" in corpus.notes[1]
+    inputs = data / "formats/corpus-1", data / "formats/corpus-2"
+    said = cli.refusal("corpus", *inputs, "--out", tmp_path / "new")
+    assert "compile and thin-both" in said and not (tmp_path / "new").exists()
 
 
 def test_a_released_supplement_list_opens(data):

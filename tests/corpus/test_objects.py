@@ -117,7 +117,7 @@ def test_thinlto_is_trained_at_link_time(cli, data, tree, toolchain, tmp_path):
     cli("build", data / "demo", "--out", build, *(f"--cmake-option={each}" for each in options))
     report = cli.json("run", build, "--out", out, "--rounds=1", "--check=./demo", "--pipeline=own")
     assert report["decisions"] > 0 and report["gain_percent"] > 0
-    assert store.load(out / "corpus").stage is Policy.load(report["policy"]).stage
+    assert store.load(out / "corpus").plan == Policy.load(report["policy"]).plan
     printed = cli.json("flags", "--policy", report["policy"])
     assert "--load-pass-plugin=" in printed["link_flags"] in printed["flags"]
 

@@ -5,48 +5,59 @@ import pytest
 from safety import fragile, policies
 
 from mlinline import Policy
-from mlinline.compile import workers
-from mlinline.compile.flags import following, without_policy
+from mlinline.compile import Flags, following, workers
 from mlinline.compile.rollout import Session
 from mlinline.corpus import store
 from mlinline.inlining import flips, risks
 from mlinline.linkmodel.link import Shares
-from mlinline.model import Stage
-from mlinline.model.policy import for_stage
-from mlinline.toolchain import plugin
+from mlinline.model import plans
+from mlinline.model.policy import planned
+from mlinline.toolchain import loading
+
+EXTREMES = (policies.NEVER, policies.ALWAYS)
 
 
 def cases():
-    """The kinds take turns with the targets and the stages. A benchmark tries them all."""
-    stages = [Stage.COMPILE, Stage.FULL_LINK_UNOPTIMISED, Stage.COMPILE]
-    return list(zip(fragile.KINDS, cycle(fragile.TARGETS), cycle(stages)))
+    """The kinds take turns with the targets. A benchmark tries them all."""
+    return list(zip(fragile.KINDS, cycle(fragile.TARGETS)))
 
 
-@pytest.mark.parametrize(("kind", "target", "stage"), cases())
-def test_what_builds_at_oz_builds_with_any_policy(toolchain, tmp_path, kind, target, stage):
-    """On the first two programs that a policy breaks where there are no rules."""
-    file, fragile_seeds = tmp_path / "a.c", []
-    lto = [f"-flto={stage.lto}"] if stage.lto else []
-    heuristic = [*lto, *without_policy(toolchain, stage).line]
-    flags = {
-        name: [*lto, *following(toolchain, for_stage(policy, stage)).line]
-        for name, policy in policies.on_trial().items()
-    }
+def first_two_that_break(toolchain, file, kind, target):
+    """Writes each program that a policy breaks without the rules, and yields its plain build."""
+    bare = [following(toolchain, each) + Flags(without_rules=True) for each in EXTREMES]
+    found = 0
     for seed in range(60):
         file.write_text(fragile.source(kind, seed))
-        plain = fragile.build(toolchain, file, target, heuristic)
-        if isinstance(plain, str) or not any(
-            fragile.faults(plain, fragile.build(toolchain, file, target, flags[name], rules=False))
-            for name in ("never", "always")
+        plain = fragile.build(toolchain, file, target)
+        if not isinstance(plain, str) and any(
+            fragile.faults(plain, fragile.build(toolchain, file, target, "", each)) for each in bare
         ):
-            continue
-        for name, line in flags.items():
-            built = fragile.build(toolchain, file, target, line)
-            assert not fragile.faults(plain, built), (seed, name)
-        fragile_seeds.append(seed)
-        if len(fragile_seeds) == 2:
-            break
-    assert len(fragile_seeds) == 2
+            yield plain
+            if (found := found + 1) == 2:
+                return
+    pytest.fail("too few of these programs are fragile")
+
+
+@pytest.mark.parametrize(("kind", "target"), cases())
+def test_what_builds_at_oz_builds_with_any_policy(toolchain, tmp_path, kind, target):
+    for plain in first_two_that_break(toolchain, file := tmp_path / "a.c", kind, target):
+        for name, policy in policies.on_trial().items():
+            built = fragile.build(toolchain, file, target, "", following(toolchain, policy))
+            assert not fragile.faults(plain, built), name
+        linked = fragile.build(toolchain, file, target, "full")
+        for policy in () if isinstance(linked, str) else EXTREMES:
+            flags = following(toolchain, planned(policy, plans.FULL_LINK_OZ))
+            assert not fragile.faults(linked, fragile.build(toolchain, file, target, "full", flags))
+
+
+@pytest.mark.parametrize(("kind", "target"), cases())
+def test_the_launcher_breaks_none_of_them(cli, toolchain, tmp_path, kind, target):
+    plain = next(first_two_that_break(toolchain, file := tmp_path / "a.c", kind, target))
+    argv = [toolchain.clang, f"--target={target}", "-Oz", "-ffunction-sections", "-w", "-c", file]
+    for policy in EXTREMES:
+        policy.save(stored := tmp_path / "policy")
+        cli("launch", "--policy", stored, *argv, "-o", made := tmp_path / "launched.o")
+        assert not fragile.faults(plain, fragile.reliances(toolchain, made))
 
 
 STORES = "port[1] = n; port[5] = n + 2; port[3] = n + 7; port[9] = n ^ 3;"
@@ -158,8 +169,8 @@ def test_the_rules_hold_inside_lld(toolchain, tree, lto):
 
     tree.write(LINKED)
     assert functions() == set()
-    never = plugin.loader(toolchain, policies.NEVER)
-    assert functions("-Xlinker", f"--load-pass-plugin={never}") == {"plain"}
+    never = planned(policies.NEVER, plans.named(f"{lto}-link"))
+    assert functions(loading.of(toolchain, never).word) == {"plain"}
 
 
 UNASKED = """
@@ -186,7 +197,7 @@ def test_a_policy_that_answers_as_the_heuristic_gives_the_plain_object(
     flags = following(toolchain, policies.HEURISTIC).line
     flags += ["-mllvm", f"-ml-advisor-size-increase-threshold={limit}"]
     for file in ["a.c", data / "demo/words.cpp"]:
-        argv = [toolchain.clang, level, "-c", file, "-o", "-"]
+        argv = [toolchain.clang, level, "-fno-ident", "-c", file, "-o", "-"]
         plain, ours = (subprocess.check_output(argv + more, cwd=tree.root) for more in ([], flags))
         assert ours == plain
 
@@ -194,7 +205,8 @@ def test_a_policy_that_answers_as_the_heuristic_gives_the_plain_object(
 def test_past_the_growth_limit_the_rules_still_hold(toolchain, tree):
     tree.write({"a.c": EXAMPLES})
     target = "thumbv7em-none-eabi"
-    flags = following(toolchain, Policy.shipped()).line
-    flags += ["-mllvm", "-ml-advisor-size-increase-threshold=0.1"]
-    plain, ours = (fragile.build(toolchain, tree.root / "a.c", target, f) for f in ([], flags))
+    flags = following(toolchain, Policy.shipped())
+    flags += Flags(("-mllvm", "-ml-advisor-size-increase-threshold=0.1"))
+    file = tree.root / "a.c"
+    plain, ours = (fragile.build(toolchain, file, target, "", each) for each in (Flags(), flags))
     assert not fragile.faults(plain, ours)

@@ -11,9 +11,9 @@ from hypothesis import strategies as st
 from mlinline import FEATURES, MlinlineError, Policy
 from mlinline.compile.rollout import Session
 from mlinline.corpus import store
+from mlinline.model import plans
 from mlinline.model.features import ALL_FEATURES
-from mlinline.model.policy import Layer, for_stage
-from mlinline.model.stage import Stage
+from mlinline.model.policy import Layer, never, planned
 from mlinline.toolchain import plugin
 
 INT64 = np.iinfo(np.int64)
@@ -93,18 +93,30 @@ def test_format_1_still_opens_and_decides(data, session):
     assert (policy.sites, policy.provenance) == ({-5: 1, 9: -1}, {"stage": "sample"})
 
 
-@pytest.mark.parametrize("stage", Stage)
-def test_the_stage_is_under_the_digest_and_provenance_cannot_change_it(stage, session, tmp_path):
-    policy = for_stage(Policy.shipped(), stage)
-    assert {for_stage(policy, other).digest for other in Stage if other is not stage} & {
-        policy.digest
-    } == set()
-    assert replace(policy, provenance={"thin_lto": True, "after_shipped": True}).stage is stage
-    policy.save(tmp_path / "policy")
+@pytest.mark.parametrize("plan", plans.ALL, ids=lambda plan: plan.name)
+def test_the_plan_is_under_the_digest_and_provenance_cannot_change_it(plan, session, tmp_path):
+    policy = planned(Policy.shipped(), plan)
+    assert policy.digest not in {planned(policy, each).digest for each in plans.ALL if each != plan}
+    replace(policy, provenance={"thin_lto": True, "after_shipped": True}).save(tmp_path / "policy")
     loaded = Policy.load(tmp_path / "policy")
-    assert (loaded.stage, loaded.digest) == (stage, policy.digest)
+    assert (loaded.plan, loaded.digest) == (plan, policy.digest)
     rows = np.zeros((1, len(FEATURES)), np.int64)
     assert session.decide(loaded, rows) == policy.decide(rows)
+
+
+@pytest.mark.parametrize("plan", [plans.THIN_LINK_AFTER_SHIPPED, plans.THIN_LINK_AFTER_TRAINED])
+def test_a_policy_holds_every_network_that_it_uses(plan, tmp_path):
+    second = Policy.shipped(plugin_features=True)
+    (policy := planned(never(), plan.carrying(second))).save(tmp_path / "policy")
+    assert Policy.load(tmp_path / "policy").plan.carried.digest == second.digest
+    assert policy.digest != planned(never(), plan.carrying(never())).digest
+
+
+def test_a_file_cannot_bring_passes_or_options_of_its_own(tmp_path):
+    for change in {"options": ("-print-after-all",)}, {"passes": "asan"}, {"name": "later"}:
+        planned(never(), replace(plans.FULL_LINK_OZ, **change)).save(tmp_path / "policy")
+        with pytest.raises(MlinlineError, match="its plan"):
+            Policy.load(tmp_path / "policy")
 
 
 def _with_header(plugin_features=False, **changes):
@@ -121,7 +133,7 @@ DAMAGE = {
     "flipped": (lambda good: good[:-1] + bytes([good[-1] ^ 1]), "checksum"),
     "foreign": (lambda _: safetensors.numpy.save({"w": np.ones(3)}), "not an mlinline policy"),
     "nested": (lambda _: (10**6).to_bytes(8, "little") + b"[" * 10**6, "damaged"),
-    "newer": (lambda _: _with_header(format_version=3), "Upgrade mlinline"),
+    "newer": (lambda _: _with_header(format_version=4), "Upgrade mlinline"),
     "missing": (lambda _: _with_header(features=FEATURES[1:]), "missing feature sroa_savings"),
     "extra": (lambda _: _with_header(features=[*FEATURES, "mood"]), "or mlinline (unknown"),
     "future": (lambda _: _with_header(features=[*ALL_FEATURES, "mood"]), "unknown feature mood"),

@@ -49,7 +49,7 @@ def test_the_summary_gives_sizes_model_and_flags(trained, source, repo, contents
     model = workdir / "clang_ml_training/model/policy"
     assert f"Model: `{model}`" in output
     assert (model / "policy.safetensors").is_file()
-    assert "Flags: `-fpass-plugin=" in output
+    assert "Flags: `@/" in output
     assert "check passed" in output
     report = workdir / "clang_ml_training/report/report.html"
     assert f"Report: `{report}`" in output and "archive report" in output

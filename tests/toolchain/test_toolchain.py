@@ -3,15 +3,13 @@ import shlex
 import shutil
 import subprocess
 import sys
-from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
 from mlinline import Policy
 from mlinline.builds import sample
-from mlinline.compile.flags import following, without_policy
-from mlinline.model import Stage
+from mlinline.compile.flags import following
 from mlinline.toolchain import build_tools
 
 ROOT = Path(__file__).parents[2]
@@ -68,13 +66,6 @@ def test_a_newer_llvm_is_used_if_it_passes_the_self_test(cli, toolchain, tmp_pat
     working = newer_llvm(tmp_path / "working", toolchain, script)
     assert "does not ask it" in cli.refusal("flags", "--llvm", working, env={"DEAF": "1"})
     assert "/99.0.0-" in cli("flags", "--llvm", working).stdout
-
-
-def test_no_pipeline_for_size_is_named_to_llvm_23(toolchain):
-    newer = replace(toolchain, banner="clang version 23.1.0")
-    for stage in filter(lambda each: each.replaces_pipeline, Stage):
-        assert "<Oz>" in without_policy(toolchain, stage).link[0]
-        assert "<Oz>" not in without_policy(newer, stage).link[0]
 
 
 def test_the_plugin_refuses_another_llvm(toolchain, llvm19, tmp_path):

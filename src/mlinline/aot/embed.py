@@ -5,12 +5,12 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from mlinline.aot import assets, hosts, package
-from mlinline.aot.needs import SWITCH, Needs
-from mlinline.compile.flags import quietly, without_policy
+from mlinline.aot.needs import Needs
+from mlinline.compile.flags import quietly
+from mlinline.compile.routes import SWITCH, BuiltIn
 from mlinline.model import Policy
-from mlinline.model.policy import compiles_before
 from mlinline.support import MlinlineError, files, process, require_outside, require_replaceable
-from mlinline.toolchain import Context, Toolchain
+from mlinline.toolchain import Context, loading
 
 RECORD = "mlinline-embedded.json"
 # The one call crosses files where the model runs at a link.
@@ -26,6 +26,7 @@ class Content:
     digest: str
     needs: Needs
     policy: Policy | None
+    policy_digest: str  # Of the policy that the model was made from, for the marks in programs.
 
 
 @dataclass(frozen=True)
@@ -33,7 +34,7 @@ class Made:
     clang: Path
     lld: Path
     flags: str  # All that a build adds, to its compiles and its links.
-    stage: str
+    stage: str  # The name of its plan.
     model_digest: str
 
 
@@ -41,11 +42,12 @@ def load(policy: Path | None, root: Path | None) -> Content:
     """Read the policy or the package, whichever is given. Raises MlinlineError."""
     if policy and not root and not policy.is_dir():
         loaded = Policy.load(policy)
-        return Content(policy, loaded.digest, Needs(loaded.stage), loaded)
+        return Content(policy, loaded.digest, Needs(loaded.plan), loaded, loaded.digest)
     if (policy and root) or not (root := root or policy):
         raise MlinlineError("`embed` takes one model. Give either --policy FILE or --package DIR.")
-    digest = package.runnable_here(root)["sha256"][package.OBJECT]
-    return Content(root, digest, package.read_needs(root), None)
+    provenance = package.runnable_here(root)
+    digest, made_from = provenance["sha256"][package.OBJECT], str(provenance["model"]["digest"])
+    return Content(root, digest, package.read_needs(root), None, made_from)
 
 
 def embed(content: Content, source: Path, out: Path, context: Context) -> Made:
@@ -54,7 +56,7 @@ def embed(content: Content, source: Path, out: Path, context: Context) -> Made:
     Raises MlinlineError if `source` is not the llvm-project of the context's toolchain, if that
     lacks its static libraries, or if `out` holds anything but an earlier result.
     """
-    toolchain, stage = context.toolchain, content.needs.stage.title
+    toolchain, plan = context.toolchain, content.needs.plan.name
     require_outside(out, content.origin, source)
     require_replaceable(out, lambda old: (old / RECORD).is_file(), "from `mlinline embed`")
     hosts.require_parts(toolchain, source)
@@ -63,22 +65,20 @@ def embed(content: Content, source: Path, out: Path, context: Context) -> Made:
         tempfile.TemporaryDirectory(prefix="mlinline-") as name,
     ):
         scratch = Path(name)
-        hosts.build(source, _write_model(content, toolchain, scratch), scratch, draft, context)
+        hosts.build(source, _write_model(content, scratch), scratch, draft, context)
         _require_decision(draft / "bin/clang", content.needs, scratch)
-        record = {"model_digest": content.digest, "llvm": toolchain.banner, "stage": stage}
+        record = {"model_digest": content.digest, "llvm": toolchain.banner, "stage": plan}
         record |= {"growth_limit": f"{content.needs.growth_limit:g}"}
         files.write_json(draft / RECORD, {"format_version": 1, **record})
     programs = out.absolute() / "bin"
-    return Made(programs / "clang", programs / "ld.lld", f"-mllvm {SWITCH}", stage, content.digest)
+    flags = BuiltIn().following(content.policy or content.needs.stand_in).text
+    return Made(programs / "clang", programs / "ld.lld", flags, plan, content.digest)
 
 
-def _driver_flags(content: Content, toolchain: Toolchain) -> list[str]:
-    own = without_policy(toolchain, content.needs.stage)
-    words = ["-mllvm", SWITCH, *own.compile, *own.link]
-    if content.needs.stage.is_at_link:
-        # The key of lld's ThinLTO cache does not know which model lld holds.
-        salt = f"-Wl,-mllvm,-rng-seed={int(content.digest[:15], 16)}"
-        words += ["-fuse-ld=lld", f"-Wl,-mllvm,{SWITCH}", salt]
+def _driver_flags(content: Content) -> list[str]:
+    words = ["-mllvm", SWITCH]
+    if content.needs.plan.needs_link:
+        words += ["-fuse-ld=lld", f"-Wl,-mllvm,{SWITCH}", f"-Wl,{loading.salt(content.digest)}"]
     return quietly(words)
 
 
@@ -86,21 +86,15 @@ def _literal(data: bytes) -> str:
     return '"' + "".join(f"\\{byte:03o}" for byte in data) + '"'
 
 
-def _write_model(content: Content, toolchain: Toolchain, scratch: Path) -> list[Path]:
+def _write_model(content: Content, scratch: Path) -> list[Path]:
     """Return the files that define `Inside` of native/embedded/Embedded.h."""
-    stage = content.needs.stage
-    carried = compiles_before(content.policy) if content.policy else None
-    policies = {
-        "Own": content.policy,
-        "InCompiles": Policy.shipped() if stage.follows_shipped else carried,
-    }
     text = assets.render(
         "Embedded.cpp.jinja",
         compiled=not content.policy,
-        policies={name: _literal(p.to_bytes() if p else b"") for name, p in policies.items()},
-        stage=stage,
+        policy=_literal((content.policy or content.needs.stand_in).to_bytes()),
+        digest=_literal(content.policy_digest.encode()),
         growth_limit=content.needs.growth_limit,
-        flags=[_literal(word.encode()) for word in _driver_flags(content, toolchain)],
+        flags=[_literal(word.encode()) for word in _driver_flags(content)],
     )
     (scratch / "Embedded.cpp").write_text(text)
     if content.policy:
@@ -111,12 +105,12 @@ def _write_model(content: Content, toolchain: Toolchain, scratch: Path) -> list[
 
 def _require_decision(clang: Path, needs: Needs, scratch: Path) -> None:
     """An LLVM that builds its pipelines in another way would pass the model by, in silence."""
-    at_link = needs.stage.is_at_link
+    at_link = needs.plan.needs_link
     (scratch / "a.c").write_text(_CALLER if at_link else _CALLEE + _CALLER)
     (scratch / "b.c").write_text(_CALLEE)
     step = ["b.c", "-nostdlib", "-static", "-Wl,-ecaller"] if at_link else ["-c"]
     remarks = ["-Rpass=inline-ml", "-Rpass-missed=inline-ml"]
-    lto = f"-flto={needs.stage.lto}" if at_link else "-fno-lto"
+    lto = f"-flto={needs.plan.lto}" if at_link else "-fno-lto"
     argv = [str(clang), "-Oz", lto, "-mllvm", SWITCH, *remarks, "a.c"]
     cure = "Use `mlinline generate` and LLVM's own build, or another release with --llvm."
     said = process.run([*argv, *step], f"the new Clang does not work. {cure}", cwd=scratch)

@@ -93,7 +93,7 @@ def _build(
         root.mkdir()
         lowering.to_object(toolchain, platform, work, root / package.OBJECT)
         origin = {"model": model.provenance, "tools": tools}
-        package.complete(root, platform, lowered.outputs, reference, origin, Needs(model.stage))
+        package.complete(root, platform, lowered.outputs, reference, origin, Needs(model.plan))
         return verify.verify(root, platform, toolchain, lld)
 
     progress.status(f"Compiling and verifying {len(targets)} packages")

@@ -65,7 +65,7 @@ def build(source: Path, model: Sequence[Path], scratch: Path, out: Path, context
         f"are installed (on Debian: {_packages(toolchain)}), and that the source is theirs."
     )
     ours = [*sorted(native.glob("policy/*.cpp")), *sorted(native.glob("advisor/*.cpp"))]
-    ours = [path.relative_to(native) for path in ours if path.stem not in ("Follow", "Loader")]
+    ours = [path.relative_to(native) for path in ours if path.stem != "Loader"]
     # As one translation unit, since most of the time goes into LLVM's headers.
     lines = (f'#include "{path}"\n' for path in [*ours, "embedded/Hook.cpp"])
     (scratch / "advisor.cpp").write_text("".join(lines))

@@ -1,55 +1,47 @@
-"""How a model must be run to decide as it was trained, and whether an unmodified LLVM can."""
+"""What a package records of how its model must be run, to decide as it was trained."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
 from mlinline.compile import Flags
-from mlinline.model import Stage
-from mlinline.model.features import GROWTH_LIMIT
-
-SWITCH = "-enable-ml-inliner=release"
-_LIMIT_OPTION, _, _TRAINED_LIMIT = GROWTH_LIMIT.partition("=")
+from mlinline.compile.routes import TRAINED_GROWTH_LIMIT, BareModel
+from mlinline.model import Plan, Policy, migration
+from mlinline.model.policy import never, planned
 
 
 @dataclass(frozen=True)
 class Needs:
-    stage: Stage
-    growth_limit: float = float(_TRAINED_LIMIT)
+    plan: Plan
+    growth_limit: float = TRAINED_GROWTH_LIMIT
 
     @staticmethod
     def of_provenance(provenance: Mapping[str, Any]) -> "Needs":
         """Raises ValueError, or another sign of damage."""
         if "stage" not in provenance:  # The first packages have only the training's record.
-            return Needs(Stage.of_traits(provenance["model"].get("training", {})))
-        stages = {each.title: each for each in Stage}
-        if (title := provenance["stage"]) not in stages:
-            raise ValueError(f"its stage {title} is unknown to this mlinline")
+            name = migration.name_of_fields(provenance["model"].get("training", {}))
+            return Needs(migration.nearest(name))
         if not 0 < (limit := float(provenance["growth_limit"])) < 1e6:
             raise ValueError(f"its growth limit is {limit}")
-        return Needs(stages[title], limit)
+        return Needs(migration.nearest(provenance["stage"]), limit)
+
+    @property
+    def stand_in(self) -> Policy:
+        """A policy with this plan, for whose own network the compiled model answers."""
+        return planned(never(), self.plan)
 
     @property
     def stock_flags(self) -> Flags | None:
-        """The flags for an unmodified LLVM that was built with the model, if any will do.
-
-        Such an LLVM has one model, and full LTO's link does not ask it.
-        """
-        options = (SWITCH, f"{_LIMIT_OPTION}={self.growth_limit:g}")
-        compiles = Flags(tuple(word for option in options for word in ("-mllvm", option)))
-        link = Flags(link=("-fuse-ld=lld", *(f"-Wl,-mllvm,{option}" for option in options)))
-        by_stage = {
-            Stage.COMPILE: compiles,
-            Stage.THIN_LINK: link,
-            Stage.THIN_BOTH: compiles + link,
-        }
-        return by_stage.get(self.stage)
+        """The flags for an unmodified LLVM that was built with the model, if any will do."""
+        route = BareModel(self.growth_limit)
+        return route.following(self.stand_in) if route.reaches(self.plan) else None
 
     def for_provenance(self) -> dict[str, object]:
+        flags = self.stock_flags
         return {
-            "stage": self.stage.title,
+            "stage": self.plan.name,
             "growth_limit": self.growth_limit,
-            "llvm_flags": self.stock_flags,
+            "llvm_flags": flags and {"compile": flags.compile, "link": flags.link},
         }
 
     def for_cmake(self) -> str:
@@ -59,6 +51,6 @@ class Needs:
             how = [f"{step} with {' '.join(words)}" for step, words in steps.items() if words]
             return f'\nmessage(STATUS "To use the inlining model, {", and ".join(how)}")\n'
         return (
-            f'\nmessage(WARNING "This model is for the stage {self.stage.title}, where an '
+            f'\nmessage(WARNING "This model is for the plan {self.plan.name}, in which an '
             'unmodified LLVM cannot run it. Make a Clang with `mlinline embed`.")\n'
         )

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from mlinline.aot import foreign, network, reference
 from mlinline.aot.reference import Reference
-from mlinline.model import Stage
+from mlinline.model import Plan, plans
 from mlinline.model.policy import Policy, require_embeddable
 from mlinline.support import files
 from mlinline.support.errors import MlinlineError
@@ -24,7 +24,7 @@ class Model:
     mlir: bytes
     reference: Reference
     provenance: Mapping[str, object]
-    stage: Stage = Stage.COMPILE
+    plan: Plan = plans.COMPILE
 
 
 @dataclass(frozen=True)
@@ -79,7 +79,7 @@ def from_policy(policy: Policy, request: Request, seed: int) -> Model:
         network.to_mlir(policy).encode(),
         Reference(features, network.outputs(policy, features)),
         {"kind": "policy", "digest": policy.digest, "training": dict(policy.provenance)},
-        policy.stage,
+        policy.plan,
     )
 
 

@@ -1,6 +1,7 @@
 """What the rest of the toolkit asks of a build."""
 
 import os
+import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -11,7 +12,7 @@ from mlinline.builds.host import Host
 from mlinline.compile import Flags
 from mlinline.corpus import command
 from mlinline.corpus.extract import Supply
-from mlinline.model import Policy, Stage
+from mlinline.model import Plan
 from mlinline.support import MlinlineError
 from mlinline.toolchain import Context
 
@@ -47,9 +48,16 @@ class Needs:
                 "compare. Record a command that links one, or turn one on with a CMake option "
                 "such as -DBUILD_SHARED_LIBS=ON."
             )
-        if self.to_train and set(map(command.optimisation_level, compiles)) == {"-O0"}:
+        levels = set(map(command.optimisation_level, compiles))
+        if self.to_train and levels == {"-O0"}:
             raise MlinlineError(
                 "the build is not optimised, and at -O0 nothing is inlined. Build with -Oz."
+            )
+        is_profiled = any(re.match("-fprofile.*-use", word) for argv in compiles for word in argv)
+        if self.to_train and levels and not levels & {"-Oz", "-Os"} and not is_profiled:
+            raise MlinlineError(
+                f"the build is optimised for speed ({', '.join(sorted(levels))}), and a policy "
+                "leaves such code alone. Build with -Oz or -Os, or use `mlinline profile run`."
             )
         return names or list(programs)
 
@@ -72,13 +80,17 @@ class Build(Protocol):
     def warnings(self) -> list[str]:
         """What a verdict on it leaves out."""
 
-    def stages(self, names: Sequence[str]) -> list[Stage]:
-        """Those at which a policy can be trained for these programs, the linker's own first."""
+    @property
+    def links_past_clang(self) -> bool:
+        """Whether a link finds lld in a way that the flags for Clang do not reach."""
 
-    def supply(self, names: Sequence[str], stage: Stage, compiles: Policy | None = None) -> Supply:
+    def plans(self, names: Sequence[str]) -> list[Plan]:
+        """Those for which a policy can be trained on these programs, the default first."""
+
+    def supply(self, names: Sequence[str], plan: Plan) -> Supply:
         """The modules and links of these programs, for a corpus.
 
-        A stage that follows a trained policy needs that one as `compiles`.
+        A plan for two networks must carry the one for the compiles.
         """
 
     def baseline(self, names: Sequence[str]) -> Remade:

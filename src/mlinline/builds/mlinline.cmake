@@ -43,11 +43,10 @@ function(mlinline_apply)
       math(EXPR count "${count} - 1")
       string(JSON word GET "${answer}" ${step} ${count})
       string(PREPEND line " \"${word}\"")
-      if(word MATCHES "-plugin=(.*)")
+      if(word MATCHES "^@(.*)")
         set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS "${CMAKE_MATCH_1}")
       endif()
     endwhile()
-    # SHELL keeps the words together, where CMake would drop a repeated -Xclang.
     if(line AND step STREQUAL "compile")
       set_property(TARGET ${arg_UNPARSED_ARGUMENTS} APPEND PROPERTY COMPILE_OPTIONS
                    "$<$<COMPILE_LANGUAGE:C,CXX>:SHELL:${line}>")

@@ -52,8 +52,8 @@ class Job:
     def run(
         self,
         arguments: Sequence[str],
-        env: Mapping[str, str] | None = None,
         agent: channel.Agent | None = None,
+        env: Mapping[str, str] | None = None,
     ) -> None:
         """Run `clang -cc1` where it sees the kept files. Raises Skip."""
         # The copies of a precompiled header's sources have other times.
@@ -72,7 +72,7 @@ class Job:
     def make(self, out: Path, env: Mapping[str, str], agent: channel.Agent | None) -> Counter[str]:
         """Write the object, and return the bytes of each function's stack frame. Raises Skip."""
         frames, first = out.with_suffix(".su"), out.with_suffix(".s") if self.assembler else out
-        self.run([*self.arguments, "-stack-usage-file", str(frames), "-o", str(first)], env, agent)
+        self.run([*self.arguments, "-stack-usage-file", str(frames), "-o", str(first)], agent, env)
         if self.assembler:
             at = self.assembler.index("-o")
             run_clang([*self.assembler[:at], "-o", out, first], self.mirror.directory)

@@ -15,26 +15,12 @@ from mlinline.builds.replay import Products, Replay
 from mlinline.compile import Flags
 from mlinline.corpus import command
 from mlinline.corpus.extract import Supply
-from mlinline.model import Policy, Stage
+from mlinline.model import Plan, plans
 from mlinline.support import MlinlineError, files, require_replaceable
-from mlinline.toolchain import Context, llvm, symbols
+from mlinline.toolchain import Context, llvm, loading, symbols
 
 BEFORE, AFTER = "before", "policy"
 _MARK = ".mlinline-replay"
-_NEED_LLDS_PIPELINE = (
-    *("-fsanitize=", "-fwhole-program-vtables", "-fvirtual-function-elimination", "-fprofile-"),
-    *("-fcs-profile-", "--lto-newpm-passes", "-fopenmp", "-funified-lto"),
-)
-# Code that a script places can depend on the compile's inlining without failing to link.
-_NEED_PASSES = (
-    *("-T", "--script"),
-    "-ffat-lto-objects",
-    "-fsanitize",
-    "--coverage",
-    "-finstrument",
-    "-pg",
-    "-fpass-plugin",
-)
 
 
 def _is_assembly(compile_: Command) -> bool:
@@ -59,7 +45,7 @@ def _host(stored: Recording, context: Context) -> Host:
     if any("-inliner-interactive-channel" in w for each in stored.compiles for w in each.argv):
         raise MlinlineError("the build runs through `mlinline launch`. Record it without that.")
     is_wasm = any(relink.is_wasm(stored, link) for link in stored.links)
-    return replace(Host.of(Path(min(programs)), context), is_wasm=is_wasm)
+    return Host.of(Path(min(programs)), context, is_wasm)
 
 
 class RecordedBuild:
@@ -76,12 +62,9 @@ class RecordedBuild:
         self.programs, self.warnings = stored.programs, recorder.gaps(stored)
         if self._replay is not self._as_recorded:
             self.warnings.append("the build already uses a policy, which the baseline leaves out")
-        if self.host.lacks:
-            self.warnings.append(
-                f"the build's Clang can have no plugin ({self.host.lacks}), so it follows the "
-                "policy through the launcher"
-            )
-        if not self.host.reaches_link and any(each.lto == "full" for each in stored.compiles):
+        self.warnings += self.host.route.warnings
+        is_full = any(each.lto == "full" for each in stored.compiles)
+        if is_full and not self.host.route.reaches(plans.FULL_LINK):
             self.warnings.append(
                 "this linker can take no policy, and one in the compiles gains little under LTO"
             )
@@ -176,7 +159,17 @@ class RecordedBuild:
         }
         return [link for link in links if not fit.get(link.argv[0])]
 
-    def stages(self, names: Sequence[str]) -> list[Stage]:
+    @property
+    def links_past_clang(self) -> bool:
+        names = loading.lld_names(llvm.major_in(self.host.banner))
+        return any(
+            not link.driver
+            or os.path.basename(link.argv[0]) not in names
+            or any(word.startswith(("--ld-path=", "-fuse-ld=/")) for word in link.driver)
+            for link in self._links.values()
+        )
+
+    def plans(self, names: Sequence[str]) -> list[Plan]:
         stored = self._replay.stored
         links = [self._links[name] for name in names]
         kinds = Counter(
@@ -188,23 +181,14 @@ class RecordedBuild:
             # A fat object is also native code, which the link takes unless it is told otherwise.
             and ("-ffat-lto-objects" not in maker.argv or "--fat-lto-objects" in link.argv)
         )
-        if not kinds or not self.host.reaches_link or self._not_by_our_lld(self.programs):
-            return [Stage.COMPILE]
+        if not kinds or self._not_by_our_lld(self.programs):
+            return [plans.COMPILE]
+        found = [plans.FULL_LINK]
         if kinds["thin"] > kinds["full"]:
-            return [Stage.THIN_LINK_AFTER_SHIPPED, Stage.THIN_BOTH, Stage.THIN_LINK]
-        ours = [each for each in stored.compiles if not _is_assembly(each)]
-        words = [word for each in (*ours, *stored.links) for word in each.argv]
-        levels = {command.optimisation_level(each.argv) for each in ours if each.lto}
-        if (
-            levels != {"-Oz"}
-            or kinds["thin"]
-            or any(w.startswith(_NEED_LLDS_PIPELINE) for w in words)
-        ):
-            return [Stage.FULL_LINK]
-        # Without its own passes, a compile that gives native code would not be optimised at all.
-        if any(not each.lto for each in ours) or any(w.startswith(_NEED_PASSES) for w in words):
-            return [Stage.FULL_LINK, Stage.FULL_LINK_OZ]
-        return [stage for stage in Stage if stage.lto == "full"]
+            found = [plans.THIN_LINK_AFTER_SHIPPED, plans.THIN_BOTH, plans.THIN_LINK]
+        elif {command.optimisation_level(c.argv) for c in stored.compiles if c.lto} == {"-Oz"}:
+            found.append(plans.FULL_LINK_OZ)  # Elsewhere the advisor would leave its passes out.
+        return list(filter(self.host.route.reaches, found)) or [plans.COMPILE]
 
     def has(self, flags: Flags) -> bool:
         stored = self._replay.stored
@@ -218,6 +202,6 @@ class RecordedBuild:
         files = (made.files[self._links[name]] for name in names)
         return sum(symbols.text_bytes(self.context.toolchain, file) for file in files)
 
-    def supply(self, names: Sequence[str], stage: Stage, compiles: Policy | None = None) -> Supply:
+    def supply(self, names: Sequence[str], plan: Plan) -> Supply:
         links = [self._links[name] for name in names]
-        return supply.of(self._replay, self.host, links, stage, compiles)
+        return supply.of(self._replay, self.host, links, plan)

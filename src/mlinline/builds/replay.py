@@ -12,7 +12,7 @@ from pathlib import Path
 from mlinline.builds import relink
 from mlinline.builds.recompile import Job
 from mlinline.builds.recording import Command, Recording
-from mlinline.compile import Flags, channel, flags
+from mlinline.compile import Flags, channel, flags, hazards
 from mlinline.corpus import Skip
 from mlinline.model import Policy
 from mlinline.support import MlinlineError, process
@@ -57,7 +57,14 @@ class Replay:
         """The same build without the flags of a policy that it already uses, if it does."""
         old = self.stored
         compiles = [replace(each, argv=flags.without_ours(each.argv)) for each in old.compiles]
-        links = [replace(each, argv=flags.without_ours(each.argv)) for each in old.links]
+        links = [
+            replace(
+                each,
+                argv=flags.without_ours(each.argv),
+                driver=tuple(flags.without_ours(each.driver)),
+            )
+            for each in old.links
+        ]
         if [each.argv for each in compiles + links] == [c.argv for c in old.compiles + old.links]:
             return None
         return Replay(replace(old, compiles=compiles, links=links), self.folder(), self.context)
@@ -84,17 +91,39 @@ class Replay:
 
         return find
 
+    def _launched(self, policy: Policy, given: Flags) -> set[Command]:
+        """The compiles that the launcher would not leave to the heuristic."""
+        compiles, plain = self.stored.compiles, self.compile()
+        if given.without_rules:
+            return set(compiles)
+
+        def is_fragile(command: Command) -> bool:
+            try:
+                job = self.job(command, given.compile, plain, scratch := self.folder())
+            except Skip:
+                return False
+            found = hazards.first(job.arguments, policy, job.run, scratch)
+            shutil.rmtree(scratch)
+            return bool(found)
+
+        found = process.in_parallel(is_fragile, compiles, self.context.jobs)
+        # It decides for a whole command, which can compile several files.
+        held = {(*c.argv, c.directory) for c, is_ in zip(compiles, found, strict=True) if is_}
+        return {each for each in compiles if (*each.argv, each.directory) not in held}
+
     def compile(self, given: Flags = _NONE) -> Products:
         """Run every compile with these flags too, once."""
         policy, more = given.launched and Policy.load(given.launched), given.compile
-        key = replace(given, link=()) if more or policy else _NONE
+        key = replace(given, link=(), lld=()) if more or policy else _NONE
         if key in self._compiled:
             return self._compiled[key]
         made, audit, compiles = Products(), self.folder() / "audit", self.stored.compiles
         audit.touch()
+        followers = self._launched(policy, given) if policy else set()
 
         def one(command: Command) -> None:
-            scratch, agent = self.folder(), channel.Follower(policy) if policy else None
+            scratch = self.folder()
+            agent = channel.Follower(policy) if policy and command in followers else None
             try:
                 job = self.job(command, more, made, scratch)
                 out = scratch / "out.o"

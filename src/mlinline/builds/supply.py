@@ -13,33 +13,32 @@ from mlinline.builds.host import Host
 from mlinline.builds.recompile import Job
 from mlinline.builds.recording import Command
 from mlinline.builds.replay import Products, Replay
-from mlinline.compile import flags
+from mlinline.compile import Flags
 from mlinline.corpus import Link, Skip, command, objects, sources
 from mlinline.corpus.extract import Supply, Work
+from mlinline.corpus.objective import Objective
 from mlinline.corpus.units import Unit, run_clang, unique_names
-from mlinline.model import Policy, Stage
+from mlinline.model import Plan, plans
+from mlinline.model.policy import planned
 from mlinline.toolchain import symbols
 
-# What lld saves a module after, and how that file's name ends.
-_SAVED = {"thin": ("import", ".3.import.bc"), "full": ("internalize", ".0.2.internalize.bc")}
 _STRIPS = ("-s", "--strip-all", "-x", "--discard-all")
 
 
-def of(
-    replay: Replay, host: Host, links: Sequence[Command], stage: Stage, compiles: Policy | None
-) -> Supply:
+def of(replay: Replay, host: Host, links: Sequence[Command], plan: Plan) -> Supply:
     """With no link, all compiles are taken for one program."""
     if not links:
         return Supply([(_compile_units(replay, host, replay.stored.compiles), Link())])
-    toolchain = replay.context.toolchain
-    made = replay.make(flags.before_link(toolchain, stage, compiles))
+    toolchain, objective, compiles = replay.context.toolchain, Objective.of(plan), Flags()
+    if plan.carried:
+        compiles = Flags(host.route.following(planned(plan.carried, plans.THIN_BOTH)).compile)
+    made = replay.make(compiles)
     surveys = []
     for link in links:
         argv = [*(word for word in link.argv if word not in _STRIPS), "-t", "-t"]
         argv += ["--no-demangle"] * host.is_wasm  # Its names of functions are then the symbols.
-        if not stage.is_in_compiles:
-            argv += [f"--save-temps={_SAVED[stage.lto][0]}"]
-            argv += flags.without_policy(toolchain, stage).for_linker
+        if objective.is_in_link:
+            argv.append(f"--save-temps={objective.saved_after}")
         linked = replay.link(link, argv, made.copy())
         surveys.append((link, linked, _taken(replay, link, linked.said)))
     every = list(dict.fromkeys(each for _, _, taken in surveys for each in taken))
@@ -47,8 +46,8 @@ def of(
     programs = []
     for link, linked, taken in surveys:
         work = [shared[each] for each in taken]
-        if not stage.is_in_compiles:
-            work = _link_units(replay, link, linked, made, taken, stage)
+        if objective.is_in_link:
+            work = _link_units(replay, link, linked, made, taken, objective)
         kept, exported = symbols.defined(toolchain, linked.output)
         options = [word.lstrip("-") for word in link.argv if word.startswith("-")]
         collects = ["gc-sections"] * host.is_wasm + [
@@ -58,10 +57,9 @@ def of(
             gc_sections=collects[-1:] == ["gc-sections"],
             icf="icf=all" in options,
             dynamic=any(word.startswith(("dynamic-linker", "shared")) for word in options),
-            stage=stage,
+            plan=plan,
             kept=kept,
             exported=exported,
-            compiles=compiles,
         )
         programs.append((work, facts))
     return Supply(programs)
@@ -93,7 +91,7 @@ def _source(compile_: Command) -> Path:
 
 def _ours(host: Host, arguments: list[str]) -> list[str]:
     """The arguments of the build's Clang, as the one that trains takes them."""
-    return objects.known_to(host.context.toolchain, arguments) if host.lacks else arguments
+    return arguments if host.trains else objects.known_to(host.context.toolchain, arguments)
 
 
 def _write_bitcode(job: Job, host: Host, frontend: list[str], out: Path) -> None:
@@ -102,7 +100,7 @@ def _write_bitcode(job: Job, host: Host, frontend: list[str], out: Path) -> None
     if host.gives_bitcode:
         job.run([*frontend, *output])
         with contextlib.suppress(Skip):
-            if not host.lacks or objects.disassembly(out, toolchain):
+            if host.trains or objects.disassembly(out, toolchain):
                 return
     # The build's own Clang finds the headers and sets the macros, and ours does the rest.
     *options, _, language, _ = frontend
@@ -134,7 +132,7 @@ def _link_units(
     linked: relink.Linked,
     made: Products,
     taken: Sequence[Command],
-    stage: Stage,
+    objective: Objective,
 ) -> list[Work]:
     """Each module as the real link was about to optimise it."""
     if not (first := next((each for each in taken if each.lto), None)):
@@ -144,13 +142,13 @@ def _link_units(
     is_pic = not {"-pie", "-shared"}.isdisjoint(link.argv)
     backend = command.backend(job.arguments[:-1])
     arguments = command.at_link_time(backend, f"-{(levels or ['O2'])[-1]}", is_pic)
-    root, ending = linked.mirror.root, _SAVED[stage.lto][1]
+    root, ending = linked.mirror.root, objective.saved_ending
     saved = sorted(root.rglob(f"*{ending}"))
 
     def unit(path: Path) -> Unit:
         return Unit(path.read_bytes(), arguments, root, at_link=True)
 
-    if stage.lto == "full":
+    if objective.is_whole_program:
         return [(link.name, partial(unit, path)) for path in saved]
     # A member of an archive has its offset in its name, which a policy's compile can move.
     names = unique_names(

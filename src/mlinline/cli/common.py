@@ -15,7 +15,9 @@ from typing import TYPE_CHECKING, Annotated, Any, TypeVar, get_args
 
 import typer
 
+from mlinline.compile.routes import Route
 from mlinline.model import Policy
+from mlinline.model.policy import planned, shipped_for
 from mlinline.support import MlinlineError, Progress, files, plain, process, undertaker
 from mlinline.toolchain import Context
 
@@ -63,6 +65,20 @@ class Pipeline(enum.StrEnum):
 
 def policy_or_shipped(path: Path | None, *, plugin_features: bool = True, lto: str = "") -> Policy:
     return Policy.load(path) if path else Policy.shipped(plugin_features=plugin_features, lto=lto)
+
+
+def chosen_policy(path: Path | None, lto: str | None, pipeline: Pipeline, route: Route) -> Policy:
+    """The policy that --policy, --lto and --pipeline name together."""
+    policy = Policy.load(path) if path else shipped_for(lto or "", route.has_advisor)
+    if lto and policy.plan.lto != lto:
+        made_for = f"-flto={policy.plan.lto}" if policy.plan.lto else "a build without LTO"
+        raise MlinlineError(
+            f"{path} was made for {made_for}, not for -flto={lto}. "
+            "Train one on the build that has that flag, or leave out --policy."
+        )
+    for note in policy.notes:
+        _TERMINAL.note(f"Note: {note}")
+    return planned(policy, policy.plan.in_own_pipeline()) if pipeline is Pipeline.OWN else policy
 
 
 def subcommands(name: str, purpose: str) -> typer.Typer:

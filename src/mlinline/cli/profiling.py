@@ -129,13 +129,13 @@ def run(
     project: Annotated[Project, _project],
     out: Out,
     request: Annotated[flow.Request, _request],
-    plan: stages.PlanOptions,
+    settings: stages.TrainingOptions,
     judge: Annotated[Judge, _judge],
     plugin_features: stages.PluginFeatures = False,
 ) -> Result:
     """Profile a project, train a policy for its cold code, and measure it: all stages."""
-    plan = replace(plan, plugin_features=plugin_features)
-    return stages.judged(profiled.run(project, request, plan, judge, out, context))
+    settings = replace(settings, plugin_features=plugin_features)
+    return stages.judged(profiled.run(project, request, settings, judge, out, context))
 
 
 @command("supplement", group)

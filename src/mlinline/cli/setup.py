@@ -1,6 +1,5 @@
 """Commands about the toolchain and the code base."""
 
-import shlex
 import sys
 from functools import partial
 from pathlib import Path
@@ -20,16 +19,24 @@ from mlinline.cli.common import (
     Result,
     Targets,
     app,
+    chosen_policy,
     command,
     policy_or_shipped,
 )
-from mlinline.compile import following
+from mlinline.compile import Flags
 from mlinline.compile import launcher as launchers
-from mlinline.model import Stage
-from mlinline.model.policy import for_stage, shipped_for
+from mlinline.compile.routes import Launcher, Plugin
+from mlinline.gate import marks
 from mlinline.profile import data as profiles
 from mlinline.support import MlinlineError, files
-from mlinline.toolchain import Context, build_tools, companions, llvm, plugin
+from mlinline.toolchain import Context, build_tools, companions, llvm, plugin, unquoted
+
+BuildsLto = Annotated[
+    Lto | None, typer.Option(help="The build's -flto. A trained policy knows its own.")
+]
+Pipelines = Annotated[
+    Pipeline, typer.Option(help="own leaves out the extra passes of a plan for full LTO.")
+]
 
 
 @command()
@@ -43,12 +50,8 @@ def flags(
         Path | None, typer.Option(metavar="FILE", help="Make only cold code small, under -O2.")
     ] = None,
     cold_cutoff: Cutoff = profiles.DEFAULT_CUTOFF_PERCENT,
-    lto: Annotated[
-        Lto | None, typer.Option(help="The build's -flto. A trained policy knows its own.")
-    ] = None,
-    pipeline: Annotated[
-        Pipeline, typer.Option(help="own keeps lld's under --lto full, as CFI needs.")
-    ] = Pipeline.BEST,
+    lto: BuildsLto = None,
+    pipeline: Pipelines = Pipeline.BEST,
     cmake_module: Annotated[
         bool, typer.Option("--cmake-module", help="Print the path of a file for CMake's include().")
     ] = False,
@@ -56,29 +59,53 @@ def flags(
     """Print the compiler flags that make Clang follow a policy."""
     if cmake_module:
         return Result({"cmake_module": cmake.MODULE}, str(cmake.MODULE))
-    loaded = policy_or_shipped(policy, plugin_features=not launcher)
-    if lto and not policy:
-        loaded = shipped_for(lto, plugin_features=not launcher)
-        if pipeline is Pipeline.OWN and loaded.stage.replaces_pipeline:
-            loaded = for_stage(loaded, Stage.FULL_LINK)
-    elif lto and loaded.stage.lto != lto:
-        made_for = f"-flto={loaded.stage.lto}" if loaded.stage.lto else "a build without LTO"
-        raise MlinlineError(
-            f"{policy} was made for {made_for}, not for -flto={lto}. "
-            "Train one on the build that has that flag, or leave out --policy."
-        )
     if launcher and profile:
         raise MlinlineError(
             "only the plugin can keep a policy out of hot code. Leave out --launcher."
         )
-    if launcher:
-        words = launchers.command(launchers.kept(loaded))
-        return Result({"launcher": words}, shlex.join(words))
-    guided = profiles.flags(profile, cold_cutoff, context.toolchain) if profile else []
-    found = following(context.toolchain, loaded, context.progress)
-    line = shlex.join([*guided, *found.line])
-    lists = {"compile": [*guided, *found.compile], "link": found.link}
-    return Result({"flags": line, "link_flags": shlex.join(found.link), **lists}, line)
+    route = Launcher() if launcher else Plugin(context)
+    found = route.following(chosen_policy(policy, lto, pipeline, route))
+    if found.launched:
+        words = launchers.command(found.launched)
+        return Result({"launcher": words}, unquoted.joined(words))
+    if profile:
+        found = Flags(tuple(profiles.flags(profile, cold_cutoff, context.toolchain))) + found
+    data = {
+        "flags": found.text,
+        "link_flags": unquoted.joined(found.link),
+        "compile": found.compile,
+        "link": found.link,
+        "lld": found.lld,
+        "other_driver": found.for_other_driver,
+    }
+    return Result(data, found.text)
+
+
+@command()
+def verify(
+    context: Context,
+    binaries: Annotated[
+        list[Path], typer.Argument(metavar="BINARY...", help="Programs or shared libraries.")
+    ],
+    policy: PolicyOrShipped = None,
+    lto: BuildsLto = None,
+    pipeline: Pipelines = Pipeline.BEST,
+    partly: Annotated[
+        bool, typer.Option("--partly", help="Some files are prebuilt, or not built for size.")
+    ] = False,
+) -> Result:
+    """Check that binaries were built under a policy. Give it the options that `flags` got."""
+    wanted = chosen_policy(policy, lto, pipeline, Plugin(context))
+    found = {str(path): marks.faults(context.toolchain, path, wanted, partly) for path in binaries}
+    lines = [
+        line
+        for name, faults in found.items()
+        for line in [f"FAILED: {name}: {fault}" for fault in faults]
+        or [f"{name} followed the policy {wanted.digest[:16]}"]
+    ]
+    passed = not any(found.values())
+    data = {"passed": passed, "policy_digest": wanted.digest, "failures": found}
+    return Result(data, "\n".join(lines), passed)
 
 
 @app.command(context_settings={"allow_interspersed_args": False})

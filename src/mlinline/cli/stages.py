@@ -23,7 +23,7 @@ from mlinline.compile import workers
 from mlinline.corpus import extract
 from mlinline.flows import corpora, training
 from mlinline.flows import run as running
-from mlinline.flows.training import DEFAULT_BUDGET_S, Plan
+from mlinline.flows.training import DEFAULT_BUDGET_S, Settings
 from mlinline.gate import choice
 from mlinline.gate.evaluate import Gate
 from mlinline.gate.verdict import Size, gain_percent
@@ -76,7 +76,7 @@ PluginFeatures = Annotated[
 
 
 Pipelines = Annotated[
-    Pipeline, typer.Option(help="Under LTO: the linker's own, or the smallest in real links.")
+    Pipeline, typer.Option(help="Under LTO: the default plan, or the smallest in real links.")
 ]
 
 
@@ -112,12 +112,12 @@ def _gate(
     return Gate(binary or (), argv, min_gain, max_stack_growth)
 
 
-def _plan(budget: Budget = None, rounds: Rounds = None, cluster: Address = None) -> Plan:
-    return Plan(budget, rounds, cluster)
+def _settings(budget: Budget = None, rounds: Rounds = None, cluster: Address = None) -> Settings:
+    return Settings(budget, rounds, cluster)
 
 
 GateOptions = Annotated[Gate, _gate]
-PlanOptions = Annotated[Plan, _plan]
+TrainingOptions = Annotated[Settings, _settings]
 
 
 def _change(sizes: Size | Estimate) -> str:
@@ -157,6 +157,10 @@ def judged(outcome: running.Outcome) -> Result:
         lines += [f"Built with {verdict.compiler}", f"Trained with {verdict.training_compiler}"]
     shown = ("check", "policy", "report", "launcher" if verdict.launcher else "flags")
     lines += [f"{name.title() + ':':<7} {brief[name]}" for name in shown]
+    if verdict.lld_flags:
+        lines.append("This build does not find lld through Clang. In place of the flags, give")
+        lines.append(f"  ld.lld itself: {verdict.lld_flags}")
+        lines.append(f"  g++, or Clang with --ld-path: {verdict.other_driver_flags}")
     return Result(brief, "\n".join(lines), verdict.passed)
 
 
@@ -167,15 +171,15 @@ def run(
         Path, typer.Argument(metavar="INPUT", help="A recording, build folder, database or corpus.")
     ],
     out: Out,
-    plan: PlanOptions,
+    settings: TrainingOptions,
     gate: GateOptions,
     clone: Clone = False,
     plugin_features: PluginFeatures = False,
     pipeline: Pipelines = Pipeline.BEST,
 ) -> Result:
     """Train a policy for a build, and measure it: all stages."""
-    plan = replace(plan, plugin_features=plugin_features, clone=clone)
-    return judged(running.run(source, plan, gate, out, context, pipeline is Pipeline.BEST))
+    settings = replace(settings, plugin_features=plugin_features, clone=clone)
+    return judged(running.run(source, settings, gate, out, context, pipeline is Pipeline.BEST))
 
 
 @command()
@@ -200,7 +204,7 @@ def corpus(
         "corpus": str(made.root),
         "digest": made.digest,
         "modules": len(made.modules),
-        "stage": made.stage.title,
+        "stage": made.plan.name,
         "skipped": dict(skipped.counts),
     }
     return Result(
@@ -246,7 +250,7 @@ def train(
     context: Context,
     corpus: CorpusFolder,
     out: Out,
-    plan: PlanOptions,
+    settings: TrainingOptions,
     warmstart: PolicyOrShipped = None,
     plugin_features: PluginFeatures = False,
     algorithm: Annotated[
@@ -259,9 +263,9 @@ def train(
     """Train a policy on a corpus, and keep the best one."""
     start = Policy.load(warmstart) if warmstart else None
     ppo = algorithm is Algorithm.PPO
-    plan = replace(plan, plugin_features=plugin_features, ppo=ppo, checkpoint=checkpoint)
+    settings = replace(settings, plugin_features=plugin_features, ppo=ppo, checkpoint=checkpoint)
     with corpora.opened(corpus, context, _start(start) if start else None) as (loaded, context):
-        return _searched(training.train(loaded, out / POLICY_FILE, plan, context, start))
+        return _searched(training.train(loaded, out / POLICY_FILE, settings, context, start))
 
 
 @command()
@@ -269,13 +273,13 @@ def tune(
     context: Context,
     corpus: CorpusFolder,
     out: OutFile,
-    plan: PlanOptions,
+    settings: TrainingOptions,
     policy: PolicyOrShipped = None,
 ) -> Result:
     """Search this code base's own call sites for decisions that beat a policy's."""
     start = Policy.load(policy) if policy else None
     with corpora.opened(corpus, context, _start(start)) as (loaded, context):
-        return _searched(training.tune(loaded, out, plan, context, start))
+        return _searched(training.tune(loaded, out, settings, context, start))
 
 
 @command()

@@ -1,16 +1,14 @@
-"""The flags that apply a policy at its stage."""
+"""What is added to a build's commands."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from mlinline.model import Policy, Stage
-from mlinline.model.policy import compiles_before
+from mlinline.model import Policy, plans
 from mlinline.support import SILENT, Progress
-from mlinline.toolchain import Toolchain, llvm, plugin, size_options
+from mlinline.toolchain import Toolchain, llvm_options, loading, plugin, unquoted
 
-# Unlike -Wl it keeps commas, and unlike -Xlinker it is one word, which Meson cannot part.
-_TO_LINKER = "--for-linker="
 _TO_LLVM = "-Wl,-mllvm,"
 
 
@@ -19,19 +17,31 @@ def quietly(words: list[str]) -> list[str]:
     return ["--start-no-unused-arguments", *words, "--end-no-unused-arguments"]
 
 
+def rules_variable(without_rules: bool) -> dict[str, str]:
+    """Set in either case, so that a measurement never inherits it."""
+    return {"MLINLINE_WITHOUT_RULES": "1" if without_rules else "0"}
+
+
 @dataclass(frozen=True)
 class Flags:
-    """What to add to a build's commands, as Clang's driver takes it."""
+    """`compile` and `link` are as Clang's driver takes them."""
 
     compile: tuple[str, ...] = ()
     link: tuple[str, ...] = ()
     launched: Path | None = None  # A policy that the launcher applies, in front of the commands.
-    without_rules: bool = False  # The plugin then decides as an unmodified LLVM does.
+    without_rules: bool = False  # The policy then decides as in an unmodified LLVM.
+    lld: tuple[str, ...] = ()  # What the response file in `link` gives lld.
 
     @property
     def line(self) -> list[str]:
         """One list that serves for compiling and for linking."""
-        return quietly([*self.compile, *self.link]) if self.link else [*self.compile]
+        loading_ = dict.fromkeys(word for word in self.compile + self.link if word.startswith("@"))
+        compile_, link = ([w for w in ws if w not in loading_] for ws in (self.compile, self.link))
+        return [*(quietly(compile_ + link) if link else compile_), *loading_]
+
+    @property
+    def text(self) -> str:
+        return unquoted.joined(self.line)
 
     @property
     def for_linker(self) -> list[str]:
@@ -40,65 +50,78 @@ class Flags:
         for word in self.link:
             if word.startswith("-Wl,"):
                 words += word.split(",")[1:]
-            elif word != "-fuse-ld=lld":
-                words.append(word.removeprefix(_TO_LINKER))
-        return words
+            elif word != "-fuse-ld=lld" and not word.startswith("@"):
+                words.append(word)
+        return [*words, *self.lld]
+
+    @property
+    def for_other_driver(self) -> list[str]:
+        """`lld` for g++, or for a Clang that is told the linker's path."""
+        return [f"-Wl,{word}" for word in self.lld]
 
     def __add__(self, more: "Flags") -> "Flags":
-        launched = self.launched or more.launched
-        bare = self.without_rules or more.without_rules
-        again = {f"{_TO_LLVM}{option}" for option in size_options.ALL}.intersection(self.link)
-        link = self.link + tuple(word for word in more.link if word not in again)
-        return Flags(self.compile + more.compile, link, launched, bare)
+        return Flags(
+            self.compile + more.compile,
+            self.link + more.link,
+            self.launched or more.launched,
+            self.without_rules or more.without_rules,
+            self.lld + more.lld,
+        )
 
     @property
     def env(self) -> dict[str, str]:
-        return {"MLINLINE_WITHOUT_RULES": "1"} if self.without_rules else {}
-
-
-def without_ours(argv: list[str]) -> list[str]:
-    """A command of Clang or of a linker, less the flags that make it follow a policy."""
-    if not any(word.endswith(f"/{plugin.LOADER}") for word in argv):
-        return argv
-    options = [r"-rng-seed=\d+"]
-    if any("--lto-newpm-passes=" in word for word in argv):
-        options += size_options.ALL
-    ours = rf"(-Xlinker\0)?[^\0]*/{plugin.LOADER}|({_TO_LLVM}|-mllvm\0)({'|'.join(options)})"
-    ours += r"|(--for-linker=)?--lto-newpm-passes=[^\0]*|-Xclang\0-disable-llvm-passes"
-    return re.sub(rf"\0({ours})(?=\0|$)", "", "\0".join(argv)).split("\0")
-
-
-def before_link(toolchain: Toolchain, stage: Stage, trained: Policy | None = None) -> Flags:
-    """How the objects are compiled that a link of this stage takes."""
-    if stage.follows_unoptimised:
-        return Flags(("-Xclang", "-disable-llvm-passes"))
-    policy = Policy.shipped() if stage.follows_shipped else trained
-    return Flags(following(toolchain, policy).compile) if policy else Flags()
-
-
-def for_size_in_link(toolchain: Toolchain) -> Flags:
-    return Flags(link=tuple(_TO_LLVM + each for each in size_options.known_to(toolchain.clang)))
-
-
-def without_policy(toolchain: Toolchain, stage: Stage) -> Flags:
-    """What a stage changes in a build, apart from who decides."""
-    if not stage.replaces_pipeline:
-        return Flags()
-    passes = f"{_TO_LINKER}--lto-newpm-passes={llvm.spelled(stage.pipeline(), toolchain.banner)}"
-    return before_link(toolchain, stage) + Flags(link=(passes,)) + for_size_in_link(toolchain)
+        return rules_variable(self.without_rules)
 
 
 def following(toolchain: Toolchain, policy: Policy, progress: Progress = SILENT) -> Flags:
-    """The flags that make the toolchain follow `policy`."""
-    loader = plugin.loader(toolchain, policy, progress)
-    stage, in_compiles = policy.stage, Flags((f"-fpass-plugin={loader}",))
-    if not stage.is_at_link:
-        return in_compiles
-    link = ["-fuse-ld=lld", f"{_TO_LINKER}--load-pass-plugin={loader}"]
-    if stage.lto == "full":
-        return without_policy(toolchain, stage) + Flags(link=tuple(link))
-    # The key of lld's ThinLTO cache ignores plugins, but holds LLVM's options.
-    link.append(f"{_TO_LLVM}-rng-seed={int(policy.digest[:15], 16)}")
-    if stage.is_in_compiles:
-        return in_compiles + Flags(link=tuple(link))
-    return before_link(toolchain, stage, compiles_before(policy)) + Flags(link=tuple(link))
+    """The flags that load the advisor, with `policy`, as a plugin."""
+    found, plan = loading.of(toolchain, policy, progress), policy.plan
+    return Flags(
+        compile=(found.word,) if plan.needs_compiles else (),
+        link=(found.word,) if plan.needs_link else (),
+        lld=found.for_lld if plan.needs_link else (),
+    )
+
+
+def for_size_in_link(toolchain: Toolchain) -> Flags:
+    options = llvm_options.known_to(toolchain.clang, plans.SIZE_OPTIONS)
+    return Flags(link=tuple(_TO_LLVM + option for option in options))
+
+
+_FOLDER = r".*/plugins/[^/]+-[0-9a-f]{16}"
+# Runs of words, each word as a pattern. A command with none of these has nothing of ours.
+_LOADING = (
+    (rf"@{_FOLDER}\.{loading.RESPONSE_FILE}",),
+    ("--config", rf"{_FOLDER}/{loading.CONFIGURATION}"),
+    ("-Xlinker", rf".*/{plugin.LOADER}"),
+    (rf".*/{plugin.LOADER}",),
+)
+_BESIDE = (
+    (rf"{loading.SEED}\w+",),
+    (r"(-Wl,)?--?mllvm[=,]-rng-seed=\d+",),
+    ("-mllvm", r"-rng-seed=\d+"),
+    # A recording of version 1 can have a plan's passes on the command line.
+    ("-Xclang", "-disable-llvm-passes"),
+)
+_PASSES = r"(--for-linker=)?--lto-newpm-passes=default<O[z2]>(,lto<O2>)?"
+_OPTION = "|".join(plans.SIZE_OPTIONS)
+_WITH_PASSES = ((_PASSES,), (f"{_TO_LLVM}({_OPTION})",), ("-mllvm", _OPTION))
+
+
+def _without(argv: Sequence[str], runs: Sequence[tuple[str, ...]]) -> list[str]:
+    kept: list[str] = []
+    for word in argv:
+        kept.append(word)
+        for run in runs:
+            if len(kept) > len(run) and all(map(re.fullmatch, run, kept[-len(run) :])):
+                del kept[-len(run) :]
+                break
+    return kept
+
+
+def without_ours(argv: Sequence[str]) -> list[str]:
+    """A command of Clang or of a linker, less the flags that make it follow a policy."""
+    if len(rest := _without(argv, _LOADING)) == len(argv):
+        return rest
+    has_passes = any(re.fullmatch(_PASSES, word) for word in rest)
+    return _without(rest, _BESIDE + _WITH_PASSES if has_passes else _BESIDE)

@@ -1,18 +1,24 @@
 """Makes a Clang that cannot load plugins follow a policy, from in front of its command."""
 
 import os
+import subprocess
 import sys
+import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
-from mlinline.compile import channel
+from mlinline.compile import channel, hazards
+from mlinline.corpus import Skip, driver
+from mlinline.corpus import command as arguments_of
+from mlinline.corpus.units import run_clang
 from mlinline.model.policy import Policy, require_embeddable
-from mlinline.support import MlinlineError, files
+from mlinline.support import Limits, MlinlineError, files
+from mlinline.toolchain import unquoted
 
 
 def _require_launchable(policy: Policy) -> None:
     require_embeddable(policy)
-    if policy.stage.is_at_link:
+    if policy.plan.needs_link:
         raise MlinlineError(
             "a policy for LTO needs the plugin, since a link has no launcher. "
             "Give a policy that `train` made without LTO."
@@ -22,7 +28,7 @@ def _require_launchable(policy: Policy) -> None:
 def kept(policy: Policy) -> Path:
     """A copy that is named after the policy, so that a command which names it changes with it."""
     _require_launchable(policy)
-    copy = files.cache_root() / "policies" / f"{policy.digest[:16]}.safetensors"
+    copy = unquoted.cache_root() / "policies" / f"{policy.digest[:16]}.safetensors"
     files.restore(copy, policy.to_bytes())
     return copy
 
@@ -32,15 +38,42 @@ def command(file: Path) -> list[str]:
     return [sys.executable, "-m", "mlinline", "launch", f"--policy={file}", "--"]
 
 
+def _may_decide(argv: Sequence[str], policy: Policy) -> bool:
+    """Whether the command compiles, and no file of it could depend on what is inlined."""
+    if os.environ.get("MLINLINE_WITHOUT_RULES") == "1":
+        return True
+    try:
+        jobs = driver.jobs([w for w in argv if not driver.SAVES_TEMPS.match(w)], Path.cwd(), {})
+    except Skip:
+        return False
+    compiles = [job for job in jobs if job[1] == "-cc1" and "-E" not in job]
+    for clang, *words in compiles:
+
+        def run(arguments: Sequence[str], agent: channel.Agent | None, clang: str = clang) -> None:
+            argv = [clang, *arguments, "-w"]
+            if not agent:
+                run_clang(argv, Path.cwd())
+            elif channel.attempt(argv, agent, Path.cwd(), Limits.chosen().seconds).returncode:
+                raise Skip("does not compile")
+
+        # A pipe can be read only once, and that must be by the real compile.
+        if not os.path.isfile(words[-1]) or words[-1].startswith("/dev/std"):
+            return False
+        with tempfile.TemporaryDirectory(prefix="mlinline-") as scratch:
+            if hazards.first(arguments_of.without_side_files(words), policy, run, Path(scratch)):
+                return False
+    return bool(compiles)
+
+
 def launch(argv: Sequence[str], policy: Policy, file: Path | None) -> int:
     """Run a compiler's command under the policy, and return its exit code."""
     _require_launchable(policy)
+    decides, agent = _may_decide(argv, policy), channel.Follower(policy)
     # A dependency file then names the policy, and an incremental build notices a change to it.
     depends = ["-Xclang", f"-fdepfile-entry={file.absolute()}"] if file else []
     # Links and preprocessing pass through here too.
     argv = [*argv, "--start-no-unused-arguments", *depends]
-    agent = channel.Follower(policy)
-    code = channel.run(argv, agent, {"CCACHE_DISABLE": "1"})
+    code = channel.run(argv, agent, {"CCACHE_DISABLE": "1"}) if decides else subprocess.call(argv)
     if audit := os.environ.get("MLINLINE_AUDIT"):
         with open(audit, "a") as log:
             log.write(f"{agent.audit}\n")

@@ -18,9 +18,13 @@ import psutil
 from mlinline.corpus import Module
 from mlinline.model import Policy
 from mlinline.support import SILENT, Limits, MlinlineError, Progress, files, process
-from mlinline.toolchain import Toolchain, llvm, plugin, size_options
+from mlinline.toolchain import Toolchain, plugin
 
-_PIPELINE = "MLINLINE_PIPELINE"  # What the server runs in place of Clang's, if it is not empty.
+
+def _settings(module: Module) -> dict[str, str]:
+    """The server's plan, and the pipeline that it runs in place of Clang's, if any."""
+    own = {"MLINLINE_PIPELINE": module.pipeline, "MLINLINE_PLAN": module.plan.to_json()}
+    return own
 
 
 class CompileError(MlinlineError):
@@ -43,14 +47,9 @@ class Compiler:
         library = plugin.server(toolchain, progress)
         return Compiler(toolchain.clang, library, toolchain.banner, limits or Limits.chosen())
 
-    def pipeline(self, module: Module) -> str:
-        return llvm.spelled(module.pipeline, self.banner)
-
     def command(self, module: Module) -> list[str]:
         """What compiles the module, less `-o FILE`."""
-        options = size_options.known_to(self.clang) if module.stage.replaces_pipeline else ()
-        words = [word for option in options for word in ("-mllvm", option)]
-        return [str(self.clang), *module.command(), *words, "-x", "ir", str(module.bitcode)]
+        return [str(self.clang), *module.command(), "-x", "ir", str(module.bitcode)]
 
 
 class Server:
@@ -60,7 +59,7 @@ class Server:
     @contextlib.contextmanager
     def start(compiler: Compiler, module: Module) -> Iterator["Server"]:
         argv = [*compiler.command(module), f"-fpass-plugin={compiler.library}", "-o", "-"]
-        own = {"LLVM_DISABLE_SYMBOLIZATION": "1", _PIPELINE: compiler.pipeline(module)}
+        own = {"LLVM_DISABLE_SYMBOLIZATION": "1", **_settings(module)}
         with (
             tempfile.TemporaryDirectory(prefix="mlinline-") as scratch,
             Path(scratch, "stderr").open("wb") as errors,
@@ -184,8 +183,8 @@ class Server:
 
     def _reproducer(self) -> str:
         """Clang alone if no decision of ours had a part. Else the requests, kept in the cache."""
-        pipeline = self._compiler.pipeline(self._module)
-        if not pipeline and all(each["op"] in ("baseline", "end") for each in self._context):
+        undecided = all(each["op"] in ("baseline", "end") for each in self._context)
+        if undecided and not self._module.pipeline:
             return shlex.join([*self._compiler.command(self._module), "-o", "/dev/null"])
         kept = {name: policy.to_bytes() for policy, name in self._policies.items()}
         kept["requests"] = "".join(f"{json.dumps(each)}\n" for each in self._context).encode()
@@ -197,5 +196,5 @@ class Server:
         with contextlib.suppress(OSError):  # A read-only cache must not end the run.
             for name, content in kept.items():
                 files.write_bytes(folder / name, content)
-        argv = ["env", f"{_PIPELINE}={pipeline}", *self._argv]
+        argv = ["env", *map("=".join, _settings(self._module).items()), *self._argv]
         return f"{process.command_line(argv, folder)} < requests"

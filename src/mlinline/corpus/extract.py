@@ -12,7 +12,7 @@ from mlinline.corpus import command, database, lto, objects, sources, store
 from mlinline.corpus.skips import Skip, Skipped
 from mlinline.corpus.store import Corpus, Link, Module, Program
 from mlinline.corpus.units import Unit
-from mlinline.model import Stage
+from mlinline.model import Policy, plans
 from mlinline.support import MlinlineError, files, process, require_replaceable
 from mlinline.toolchain import Context, Toolchain
 
@@ -109,8 +109,8 @@ class _Extraction:
             return Program(tuple(made), link)
         if kind == "full" and not found and lto.count_mains(waiting, self._context) > 1:
             self._progress.note(
-                f"{path} has several programs and not their links, so training is for the compile "
-                "stage. That gains little under full LTO: `mlinline record` keeps the links."
+                f"{path} has several programs and not their links, so training is for the "
+                "compiles. That gains little under full LTO: `mlinline record` keeps the links."
             )
             return Program(tuple(made), link)
         self._progress.status("Doing the LTO link")
@@ -119,10 +119,13 @@ class _Extraction:
         linked = lto.link(waiting, kind, bool(others), kind == "full" and not found, self._context)
         for module in others:
             store.remove_module(module)
-        thin = Stage.THIN_LINK if found else Stage.THIN_LINK_AFTER_SHIPPED
-        return Program(
-            tuple(linked), replace(link, stage=thin if kind == "thin" else Stage.FULL_LINK)
-        )
+        if kind == "full":
+            plan = plans.FULL_LINK
+        elif found:
+            plan = plans.THIN_LINK
+        else:
+            plan = plans.THIN_LINK_AFTER_SHIPPED.carrying(Policy.shipped())
+        return Program(tuple(linked), replace(link, plan=plan))
 
     def supplied(self, supply: Supply, prefix: str) -> list[Program]:
         every = list(dict.fromkeys(each for work, _ in supply.programs for each in work))
@@ -167,7 +170,7 @@ class _Extraction:
         if self._dropped:
             yield f"Left out flags that Clang does not take: {' '.join(sorted(self._dropped))}"
         for level in sorted(self._levels.keys() - {"-Oz", "-Os"}):
-            yield f"{self._levels[level]} modules are built with {level}, not for size. Prefer -Oz."
+            yield f"{self._levels[level]} modules have {level}, which a policy leaves alone."
 
 
 def _attempt(job: Work) -> Unit | Skip:

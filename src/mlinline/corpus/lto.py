@@ -1,4 +1,4 @@
-"""Links bitcode where the real link is not known, for the modules that a link-time stage sees."""
+"""Links bitcode where the real link is not known, for the modules that a link optimises."""
 
 import tempfile
 from collections.abc import Sequence

@@ -11,8 +11,9 @@ from pathlib import Path
 from mlinline.corpus import command, database, driver
 from mlinline.corpus.skips import Skip
 from mlinline.corpus.units import Unit, run_clang, unique_names
-from mlinline.model import Policy
-from mlinline.toolchain import Toolchain, plugin
+from mlinline.model import Policy, plans
+from mlinline.model.policy import planned
+from mlinline.toolchain import Toolchain, loading
 
 # Passes iterate over use lists, so their order must survive for the object to be the same.
 UNOPTIMISED = ("-emit-llvm-bc", "-emit-llvm-uselists", "-disable-llvm-passes")
@@ -44,9 +45,9 @@ def _compile(entry: database.Entry, toolchain: Toolchain, headers: dict[str, Pat
         bitcode = Path(scratch, "module.bc")
         output = [*UNOPTIMISED, "-o", str(bitcode)]
         if lto == "thin":
-            # Most of the gain is in the compile-time stage, which training then builds on.
-            loader = plugin.loader(toolchain, Policy.shipped())
-            output = ["-emit-llvm-bc", f"-fpass-plugin={loader}", *output[-2:]]
+            # Most of the gain is in the compiles, which training then builds on.
+            policy = planned(Policy.shipped(), plans.THIN_BOTH)
+            output = ["-emit-llvm-bc", loading.of(toolchain, policy).for_frontend, *output[-2:]]
         output += [f"-fmodules-cache-path={scratch}"] * ("-fmodules" in frontend)
         # A precompiled header may be missing, stale, or another compiler's.
         textual = _with_textual_headers(frontend, entry.directory, headers)

@@ -12,12 +12,13 @@ from pathlib import Path
 from typing import Any
 
 from mlinline.corpus import command
-from mlinline.model import Policy, Stage
-from mlinline.model.policy import for_stage
+from mlinline.corpus.objective import Objective
+from mlinline.model import Plan, Policy, migration, plans
+from mlinline.model.policy import planned
 from mlinline.support import Format, MlinlineError, files, limits
 
 DESCRIPTION = "corpus_description.json"
-_FORMAT = Format("corpus", "Extract it again with `mlinline corpus`.", version=2)
+_FORMAT = Format("corpus", "Extract it again with `mlinline corpus`.", version=3)
 # MLGO's tools refuse to combine corpora whose descriptions differ, so our facts stand apart.
 _OURS = "mlinline.json"
 _COMPILES = "compiles.safetensors"
@@ -34,11 +35,12 @@ class Module:
     bitcode: Path
     arguments: tuple[str, ...]  # -cc1 and its flags, without input or output.
     root: Path  # What the paths of its profiles are relative to.
-    stage: Stage = Stage.COMPILE
+    plan: Plan = plans.COMPILE  # Without the network that it carries.
 
     @property
     def pipeline(self) -> str:
-        return self.stage.pipeline(command.optimisation_level(self.arguments).lstrip("-"))
+        level = command.optimisation_level(self.arguments).lstrip("-")
+        return Objective.of(self.plan).pipeline(level)
 
     @property
     def profiles(self) -> list[str]:
@@ -76,25 +78,22 @@ class Link:
     gc_sections: bool = False
     icf: bool = False
     dynamic: bool = False  # Undefined functions come from shared libraries.
-    stage: Stage = Stage.COMPILE  # The one that its modules are ready for.
+    plan: Plan = plans.COMPILE  # The one that its modules are ready for.
     # If the real link is known: the symbols that it kept, and those that it exports.
     kept: frozenset[str] = frozenset()
     exported: frozenset[str] = frozenset()
-    compiles: Policy | None = None  # The trained policy that its compiles followed, if any.
 
     @property
     def stored(self) -> dict[str, object]:
-        options = {name: getattr(self, name) for name in _LINK_OPTIONS} | self.stage.traits
+        options = {name: getattr(self, name) for name in _LINK_OPTIONS}
         symbols = {"kept": sorted(self.kept), "exported": sorted(self.exported)}
         return {**options, **(symbols if self.kept else {})}
 
     @staticmethod
-    def of_stored(stored: Any, root: Path) -> "Link":
+    def of_stored(stored: Any, plan: Plan) -> "Link":
         gc_sections, icf, dynamic = (bool(stored.get(name)) for name in _LINK_OPTIONS)
         kept, exported = (frozenset(map(str, stored.get(key, ()))) for key in ("kept", "exported"))
-        stage = Stage.of_traits(stored)
-        compiles = Policy.load(limits.member(root, _COMPILES)) if stage.follows_trained else None
-        return Link(gc_sections, icf, dynamic, stage, kept, exported, compiles)
+        return Link(gc_sections, icf, dynamic, plan, kept, exported)
 
 
 @dataclass(frozen=True)
@@ -109,6 +108,7 @@ class Program:
 class Corpus:
     root: Path
     programs: tuple[Program, ...]
+    notes: tuple[str, ...] = ()  # What its user should know, if an earlier release made it.
 
     @cached_property
     def modules(self) -> list[Module]:
@@ -122,27 +122,29 @@ class Corpus:
         return [[numbers[each] for each in program.modules] for program in self.programs]
 
     @property
-    def stage(self) -> Stage:
-        """The stage of a policy that is trained on it: the latest of its programs'."""
-        return max((program.link.stage for program in self.programs), key=lambda each: each.value)
+    def plan(self) -> Plan:
+        """That of a policy which is trained on it. Format 2 could mix several: the last counts."""
+        return max((program.link.plan for program in self.programs), key=plans.ALL.index)
 
     @property
-    def compiles(self) -> Policy | None:
-        """The trained policy that made its modules. Of several, the first."""
-        return next((each.link.compiles for each in self.programs if each.link.compiles), None)
+    def objective(self) -> Objective:
+        return Objective.of(self.plan)
 
-    def staged(self, policy: Policy) -> Policy:
+    def planned(self, policy: Policy) -> Policy:
         """The policy, set to decide on modules like these."""
-        return for_stage(policy, self.stage, self.compiles)
+        return planned(policy, self.plan)
 
     @property
     def digest(self) -> str:
+        """The same in every format, since checkpoints name their corpus by it."""
+
+        def facts(link: Link) -> list[object]:
+            plan = migration.FIELDS.get(link.plan.name, {"plan": link.plan.name})
+            rows = sorted((link.stored | plan).items())
+            return [name if value is True else value for name, value in rows if value]
+
         listing = [
-            (
-                # Only what is set, so that a new trait changes no stored digest.
-                [t if on is True else on for t, on in sorted(program.link.stored.items()) if on],
-                [(module.name, module.digest) for module in program.modules],
-            )
+            (facts(program.link), [(module.name, module.digest) for module in program.modules])
             for program in self.programs
         ]
         return hashlib.sha256(json.dumps(listing).encode()).hexdigest()
@@ -186,22 +188,32 @@ def _file_digest(path: Path, _changed_ns: int) -> str:
     return hashlib.sha256(path.read_bytes()).hexdigest()
 
 
+def _require_one_plan(programs: Sequence[Program]) -> None:
+    found = {
+        f"{plan.name} after the policy {plan.carried.digest[:12]}" if plan.carried else plan.name
+        for plan in (program.link.plan for program in programs)
+    }
+    if len(found) > 1:
+        raise MlinlineError(
+            f"a corpus is for one plan, and these inputs are for {' and '.join(sorted(found))}. "
+            "Build them all with the same -flto, or make a corpus for each."
+        )
+
+
 def describe(root: Path, programs: Sequence[Program]) -> None:
+    """Raises MlinlineError if the programs are for different plans."""
+    _require_one_plan(programs)
     corpus = Corpus(root, tuple(programs))
     names = [module.name for module in corpus.modules]
     thin = all(module.index.is_file() for module in corpus.modules)
     files.write_json(root / DESCRIPTION, {"has_thinlto": thin, "modules": names})
-    if corpus.compiles:
-        corpus.compiles.save(root / _COMPILES)
-    # Format 1 counts each program's modules, and knows no real link or full LTO.
-    is_plain = sum(map(len, corpus.members)) == len(names) and not any(
-        p.link.kept or p.link.compiles or p.link.stage.lto == "full" for p in programs
-    )
+    if corpus.plan.carried:
+        corpus.plan.carried.save(root / _COMPILES)
     rows = [
-        {"modules": len(members) if is_plain else members, "link": program.link.stored}
+        {"modules": members, "link": program.link.stored}
         for program, members in zip(programs, corpus.members, strict=True)
     ]
-    files.write_json(root / _OURS, {_FORMAT.key: 1 if is_plain else 2, "programs": rows})
+    files.write_json(root / _OURS, {**_FORMAT.stamp, "plan": corpus.plan.name, "programs": rows})
 
 
 def load(root: Path, complete: Completer | None = None) -> Corpus:
@@ -212,36 +224,62 @@ def load(root: Path, complete: Completer | None = None) -> Corpus:
             f"{root} is not a corpus: it has no {DESCRIPTION}. Make one with `mlinline corpus`."
         )
     with _FORMAT.reading(root):
-        return Corpus(root, _programs(root, complete))
+        return _read(root, complete)
 
 
-def _programs(root: Path, complete: Completer | None) -> tuple[Program, ...]:
+def _plan(name: str, root: Path, version: int) -> Plan:
+    plan = migration.nearest(name)
+    if plan == plans.THIN_LINK_AFTER_SHIPPED and version < 3:
+        return plan.carrying(Policy.shipped())
+    if plan.has_two_networks:
+        carried = Policy.load(limits.member(root, _COMPILES))
+        return plan.carrying(replace(carried, plan=plans.COMPILE))
+    return plan
+
+
+def _notes(names: Sequence[str]) -> tuple[str, ...]:
+    cure = "extract it again"
+    notes = [migration.note("corpus", name, cure) for name in migration.DROPPED if name in names]
+    if len(set(names)) > 1:
+        mixed = " and ".join(sorted(set(names)))
+        notes.append(f"this corpus mixes the plans {mixed}, and a policy has one: extract each")
+    return tuple(notes)
+
+
+def _read(root: Path, complete: Completer | None) -> Corpus:
     description = limits.read_json(limits.member(root, DESCRIPTION))
     names = description["modules"]
     if not isinstance(names, list) or not names:
         raise ValueError("it lists no modules")
-    link = Link(stage=Stage.THIN_LINK if description.get("has_thinlto") else Stage.COMPILE)
-    ours: Any = {_FORMAT.key: 1, "programs": [{"modules": len(names), "link": link.stored}]}
+    ours: Any = {
+        **_FORMAT.stamp,
+        "plan": (plans.THIN_LINK if description.get("has_thinlto") else plans.COMPILE).name,
+        "programs": [{"modules": range(len(names)), "link": {}}],
+    }
     if (root / _OURS).exists():
         ours = limits.read_json(limits.member(root, _OURS))
     _FORMAT.check(ours, root)
     members = [program["modules"] for program in ours["programs"]]
-    if ours[_FORMAT.key] == 1:
+    if (version := ours[_FORMAT.key]) == 1:
         members = [range(*span) for span in pairwise([0, *accumulate(members)])]
     if set[int]().union(*members) != set(range(len(names))):
         raise ValueError(f"the programs of {_OURS} do not add up to its modules")
     override = description.get("global_command_override")
-    links = [Link.of_stored(program["link"], root) for program in ours["programs"]]
-    stages = {n: link.stage for link, numbers in zip(links, members, strict=True) for n in numbers}
+    stored = [program["link"] for program in ours["programs"]]
+    made_for = [ours["plan"] if version >= 3 else migration.name_of_fields(row) for row in stored]
+    by_name = {name: _plan(name, root, version) for name in set(made_for)}
+    links = [Link.of_stored(row, by_name[name]) for row, name in zip(stored, made_for, strict=True)]
+    plan_of = {n: link.plan for link, numbers in zip(links, members, strict=True) for n in numbers}
     modules = [
-        replace(_module(root, name, override, complete), stage=stages[number])
+        replace(_module(root, name, override, complete), plan=plan_of[number].carrying(None))
         for number, name in enumerate(names)
     ]
-    return tuple(
+    programs = tuple(
         Program(tuple(modules[number] for number in numbers), link)
         for link, numbers in zip(links, members, strict=True)
         if numbers
     )
+    return Corpus(root, programs, _notes(made_for))
 
 
 def _module(root: Path, name: str, override: Any, complete: Completer | None) -> Module:

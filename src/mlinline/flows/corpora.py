@@ -39,7 +39,7 @@ def extracted(
 ) -> tuple[Corpus, Skipped, Context]:
     """Write a corpus to `out`. A build brings its own links, and its own LLVM.
 
-    With `start`, the stage is the best for that policy.
+    With `start`, the plan is the best for that policy.
     """
     require_replaceable(out, store.is_corpus, "a corpus")
     with contextlib.ExitStack() as stack:

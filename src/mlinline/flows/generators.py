@@ -7,10 +7,10 @@ from pathlib import Path
 from mlinline.aot.loaded import LoadedPackage
 from mlinline.compile import channel
 from mlinline.diff.codegen import Generator
-from mlinline.model import Stage
-from mlinline.model.policy import Policy, for_stage, require_embeddable
+from mlinline.model import plans
+from mlinline.model.policy import Policy, planned, require_embeddable
 from mlinline.support import SILENT, MlinlineError, Progress
-from mlinline.toolchain import Toolchain, llvm, plugin
+from mlinline.toolchain import Toolchain, llvm, loading
 
 
 def choose(
@@ -37,9 +37,8 @@ def choose(
             require_embeddable(followed)
             agent = channel.Follower(followed)
         else:
-            # It is compared in Clang's own pipeline, like a package, whatever its stage.
-            loader = plugin.loader(toolchain, for_stage(followed, Stage.COMPILE), progress)
-            flags = [f"-fpass-plugin={loader}"]
+            # It is compared in Clang's own pipeline, like a package, whatever its plan.
+            flags = [loading.of(toolchain, planned(followed, plans.COMPILE), progress).for_frontend]
     description = {"compiler": " ".join([banner, *arguments]), "inliner": inliner}
     return Generator(toolchain, program, (*arguments, *flags), agent, description)
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from mlinline.builds import cmake
 from mlinline.corpus import extract
 from mlinline.flows import run as running
-from mlinline.flows.training import Plan
+from mlinline.flows.training import Settings
 from mlinline.gate.verdict import Verdict
 from mlinline.model import Policy
 from mlinline.profile.flow import Flow, Request
@@ -18,7 +18,7 @@ Judge = Callable[[Flow, Policy], Verdict]
 def run(
     project: cmake.Project,
     request: Request,
-    plan: Plan,
+    settings: Settings,
     judge: Judge,
     out: Path,
     context: Context,
@@ -29,7 +29,7 @@ def run(
     return running.trained(
         lambda root: extract.extract([steps.profiled], root, context, cmake.link_flags),
         lambda policy, _: judge(steps, policy),
-        plan,
+        settings,
         out,
         context,
     )

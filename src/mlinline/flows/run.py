@@ -1,6 +1,5 @@
 """From a build to its report: `run` and `evaluate`."""
 
-import shlex
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -16,8 +15,8 @@ from mlinline.gate import evaluate as evaluation
 from mlinline.gate.evaluate import Gate
 from mlinline.gate.verdict import Size, Verdict
 from mlinline.inlining import risks
-from mlinline.model import FEATURES, POLICY_FILE, Policy
-from mlinline.model.policy import for_stage, heuristic
+from mlinline.model import POLICY_FILE, Policy
+from mlinline.model.policy import heuristic, is_embeddable, planned
 from mlinline.report import departures, page
 from mlinline.support import MlinlineError, files
 from mlinline.toolchain import Context, symbols
@@ -40,7 +39,7 @@ def _with_risks(
     verdict: Verdict, policy: Policy, corpus: Corpus, pool: WorkerPool, context: Context
 ) -> Verdict:
     """An embeddable policy may be used where the plugin's safety rules do not run."""
-    if policy.features != FEATURES or policy.sites:
+    if not is_embeddable(policy):
         return verdict
     if not (found := risks.calls_at_risk(corpus, policy, pool, context.progress)):
         return replace(verdict, calls_at_risk=[])
@@ -48,7 +47,7 @@ def _with_risks(
     warning = (
         f"a safety rule overrules the policy on {len(found):,} calls, such as from "
         f"{readable[found[0].caller]:.80} to {readable[found[0].callee]:.80} ({found[0].rule}). "
-        "The launcher and an unmodified LLVM have no such rules: use the plugin or `mlinline embed`"
+        "An unmodified LLVM has no such rules: use the plugin, the launcher or `mlinline embed`"
     )
     return replace(verdict, calls_at_risk=found, warnings=[*verdict.warnings, warning])
 
@@ -92,14 +91,14 @@ def given(
 def trained(
     modules: Callable[[Path], tuple[Corpus, Skipped]],
     judge: Callable[[Policy, Summary], Verdict],
-    plan: training.Plan,
+    settings: training.Settings,
     out: Path,
     context: Context,
 ) -> Outcome:
     """Extract a corpus, train on it, judge the policy, and report."""
     with files.claimed(out / "corpus"):
         corpus, skipped = modules(out / "corpus")
-    summary = training.train(corpus, out / POLICY_FILE, plan, context)
+    summary = training.train(corpus, out / POLICY_FILE, settings, context)
     more = {"policy": summary.policy, "training": summary, "skipped": dict(skipped.counts)}
     verdict = judge(Policy.load(summary.policy), summary)
     verdict = replace(verdict, warnings=verdict.warnings + summary.warnings)
@@ -119,12 +118,12 @@ def evaluate(
 
 def _never_larger(build: Build, policy: Policy, start: Policy, gate: Gate, file: Path) -> Verdict:
     """Training goes by an estimate. If the real link disagrees, put a safer policy in `file`."""
-    names, host = evaluation.chosen(build, gate.binaries), build.host
+    names, route = evaluation.chosen(build, gate.binaries), build.host.route
     own = build.size(names, Flags())
-    fallbacks = {"": policy, "the one that training started from": for_stage(start, policy.stage)}
-    if not host.lacks:
+    fallbacks = {"": policy, "the one that training started from": planned(start, policy.plan)}
+    if route.has_advisor:
         fallbacks["Clang's own heuristic: keep your build as it is"] = heuristic()
-    safe = (row for row in fallbacks.items() if build.size(names, host.following(row[1])) <= own)
+    safe = (row for row in fallbacks.items() if build.size(names, route.following(row[1])) <= own)
     what, policy = next(safe, ("", policy))
     verdict = evaluation.evaluate(build, policy, gate)
     if not what:
@@ -135,28 +134,35 @@ def _never_larger(build: Build, policy: Policy, start: Policy, gate: Gate, file:
 
 
 def run(
-    source: Path, plan: training.Plan, gate: Gate, out: Path, context: Context, choose: bool = True
+    source: Path,
+    settings: training.Settings,
+    gate: Gate,
+    out: Path,
+    context: Context,
+    choose: bool = True,
 ) -> Outcome:
-    """With `choose`, the stage is the best in real links, and not the linker's own pipeline.
+    """With `choose`, the plan is the best in real links, and not the build's default.
 
     For an input that cannot be linked again, the verdict is on training's estimate.
     """
     if folder := kinds.folder_of(source):
         with kinds.opened(folder, out, context, Needs(gate.binaries, to_train=True)) as build:
             build.baseline(names := evaluation.chosen(build, gate.binaries))
-            if plan.plugin_features and build.host.lacks:
+            if settings.plugin_features and not build.host.route.has_advisor:
                 context.progress.note("Leaving out --plugin-features: this build has no plugin")
-                plan = replace(plan, plugin_features=False)
-            lto = build.stages(names)[0].lto
-            start = Policy.shipped(plugin_features=plan.plugin_features, lto=lto)
-            if choose and two_steps.applies(build, names, plan):
-                supply, plan = two_steps.train_compiles(build, names, plan, out / "compiles")
+                settings = replace(settings, plugin_features=False)
+            lto = build.plans(names)[0].lto
+            start = Policy.shipped(plugin_features=settings.plugin_features, lto=lto)
+            if choose and two_steps.applies(build, names, settings):
+                supply, settings = two_steps.train_compiles(
+                    build, names, settings, out / "compiles"
+                )
             else:
                 supply = choice.best_supply(build, names, (lambda _: start) if choose else None)
             return trained(
                 lambda root: extract.extract([supply], root, build.context),
                 lambda policy, summary: _never_larger(build, policy, start, gate, summary.policy),
-                plan,
+                settings,
                 out,
                 build.context,
             )
@@ -171,10 +177,10 @@ def run(
 
     def estimated(policy: Policy, summary: Summary) -> Verdict:
         size = Size("the program", summary.estimate.baseline_bytes, summary.estimate.policy_bytes)
-        flags = shlex.join(following(context.toolchain, policy).line)
+        flags = following(context.toolchain, policy).text
         return Verdict("estimate", [size], gate.min_gain_percent, flags, warnings=[_ESTIMATE])
 
-    return trained(modules, estimated, plan, out, context)
+    return trained(modules, estimated, settings, out, context)
 
 
 def advise(folder: Path, binaries: Sequence[str], context: Context) -> ladder.Ladder:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from mlinline.compile import workers
 from mlinline.corpus import Corpus
-from mlinline.model import Policy
+from mlinline.model import Policy, plans
 from mlinline.toolchain import Context
 from mlinline.train import trace
 from mlinline.train import tune as tuning
@@ -18,7 +18,7 @@ DEFAULT_BUDGET_S = 180
 
 
 @dataclass(frozen=True)
-class Plan:
+class Settings:
     budget_s: float | None = None  # With no `rounds` either: DEFAULT_BUDGET_S.
     rounds: int | None = None
     cluster: str | None = None
@@ -33,32 +33,45 @@ class Plan:
 
 
 @contextlib.contextmanager
-def _job(corpus: Corpus, out: Path, plan: Plan, context: Context) -> Iterator[Job]:
-    with workers.start(context, plan.cluster, plan.limit_s) as pool:
+def _job(corpus: Corpus, out: Path, settings: Settings, context: Context) -> Iterator[Job]:
+    with workers.start(context, settings.cluster, settings.limit_s) as pool:
         seed, progress = context.seed, context.progress
-        yield Job(corpus, out, pool, plan.limit_s, plan.rounds, seed, progress, plan.checkpoint)
+        yield Job(
+            corpus,
+            out,
+            pool,
+            settings.limit_s,
+            settings.rounds,
+            seed,
+            progress,
+            settings.checkpoint,
+        )
 
 
 def train(
-    corpus: Corpus, out: Path, plan: Plan, context: Context, start: Policy | None = None
+    corpus: Corpus, out: Path, settings: Settings, context: Context, start: Policy | None = None
 ) -> Summary:
     """Write a policy for the corpus to the file `out`."""
     from mlinline.train import counterfactual, imitation, network, ppo, warmstart
 
-    with _job(corpus, out, plan, context) as job:
-        if plan.clone:
+    with _job(corpus, out, settings, context) as job:
+        if settings.clone:
             start = warmstart.clone(trace.record(corpus, job.workers, job.progress)[0], job.seed)
-        shipped = Policy.shipped(plugin_features=plan.plugin_features, lto=corpus.stage.lto)
-        start = start or corpus.compiles or shipped
-        if plan.plugin_features:
-            start = network.with_plugin_features(start, corpus.stage.lto)
-        if plan.ppo:
+        plan = corpus.plan
+        if not start and plan == plans.THIN_LINK_AFTER_TRAINED:
+            start = plan.carried
+        start = start or Policy.shipped(plugin_features=settings.plugin_features, lto=plan.lto)
+        if settings.plugin_features:
+            start = network.with_plugin_features(start, corpus.objective.is_whole_program)
+        if settings.ppo:
             return ppo.train(job, start)
-        if corpus.stage.lto == "full":
+        if corpus.objective.is_whole_program:
             return imitation.train(job, start)
         return counterfactual.train(job, start)
 
 
-def tune(corpus: Corpus, out: Path, plan: Plan, context: Context, start: Policy | None) -> Summary:
-    with _job(corpus, out, plan, context) as job:
-        return tuning.tune(job, start or Policy.shipped(plugin_features=True, lto=corpus.stage.lto))
+def tune(
+    corpus: Corpus, out: Path, settings: Settings, context: Context, start: Policy | None
+) -> Summary:
+    with _job(corpus, out, settings, context) as job:
+        return tuning.tune(job, start or Policy.shipped(plugin_features=True, lto=corpus.plan.lto))

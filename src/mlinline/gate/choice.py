@@ -1,51 +1,49 @@
-"""Chooses the stage to train for, by measuring each in real links."""
+"""Chooses the plan to train for, by measuring each in real links."""
 
 from collections.abc import Callable, Sequence
 
 from mlinline.builds.build import Build
 from mlinline.corpus.extract import Supply
-from mlinline.model import Policy, Stage
-from mlinline.model.policy import compiles_before, for_stage
+from mlinline.corpus.objective import Objective
+from mlinline.model import Plan, Policy, plans
+from mlinline.model.policy import planned
 from mlinline.support import MlinlineError
 
 Start = Callable[[str], Policy]
 """Gives the untrained policy for a build with this value of -flto=, or ""."""
 
 
-def best_stage(build: Build, names: Sequence[str], start_for: Start | None) -> Stage:
-    """The one at which the start gives the least bytes. Without it, the linker's own pipeline."""
-    stages, context = build.stages(names), build.context
-    if not start_for or not stages[1:]:
-        return stages[0]
-    start = start_for(stages[0].lto)
-    if start.stage in stages and start.sites:
-        return start.stage  # Its call sites exist only there.
-    if start.stage.follows_trained and Stage.THIN_BOTH in stages:
-        return start.stage  # Any other would drop what it has learned for the compiles.
+def best_plan(build: Build, names: Sequence[str], start_for: Start | None) -> Plan:
+    """The one in which the start gives the least bytes. Without a start, the build's default."""
+    allowed, context = build.plans(names), build.context
+    if not start_for or not allowed[1:]:
+        return planned(Policy.shipped(), allowed[0]).plan
+    start = start_for(allowed[0].lto)
+    if start.plan in allowed and start.sites:
+        return start.plan  # Its call sites exist only there.
+    if start.plan == plans.THIN_LINK_AFTER_TRAINED and plans.THIN_BOTH in allowed:
+        return start.plan  # Any other would drop what it has learned for the compiles.
     sizes = {}
-    for stage in stages:
+    for policy in (planned(start, plan) for plan in allowed):
         try:
-            sizes[stage] = build.size(names, build.host.following(for_stage(start, stage)))
+            size = sizes[policy.plan] = build.size(names, build.host.route.following(policy))
         except MlinlineError:
-            if stage is stages[0]:
+            if policy.plan == allowed[0]:
                 raise
-            context.progress.note(f"The program does not build as {stage.title}")
+            context.progress.note(f"The program does not build as {policy.plan.name}")
         else:
-            context.progress.note(f"Untrained, {stage.title} gives {sizes[stage]:,} bytes")
+            context.progress.note(f"Untrained, {policy.plan.name} gives {size:,} bytes")
     # Under ThinLTO the compiles take most decisions, so training gains more there.
-    return min(sizes, key=lambda stage: (sizes[stage], not stage.is_in_compiles))
+    return min(sizes, key=lambda plan: (sizes[plan], Objective.of(plan).is_in_link))
 
 
 def best_supply(build: Build, names: Sequence[str], start_for: Start | None) -> Supply:
-    """The modules at the best stage."""
-    stage = best_stage(build, names, start_for)
-    if start_for and stage.follows_trained:
-        return build.supply(names, stage, compiles_before(start_for(stage.lto)))
-    return build.supply(names, stage)
+    """The modules for the best plan."""
+    return build.supply(names, best_plan(build, names, start_for))
 
 
 def shipped(build: Build, names: Sequence[str], plugin_features: bool = True) -> Policy:
-    """The shipped policy that suits the build, in a pipeline that the build allows."""
-    stages = build.stages(names)
-    policy = build.host.shipped(stages[0].lto, plugin_features)
-    return policy if policy.stage in stages else for_stage(policy, stages[0])
+    """The shipped policy that suits the build, in a plan that the build allows."""
+    allowed = build.plans(names)
+    policy = build.host.route.shipped(allowed[0].lto, plugin_features)
+    return policy if policy.plan in allowed else planned(policy, allowed[0])

@@ -9,12 +9,12 @@ from typing import NamedTuple
 
 from mlinline.builds.build import Build, Needs, Remade
 from mlinline.compile import Flags, launcher
-from mlinline.compile.flags import without_policy
 from mlinline.corpus.skips import first_error
 from mlinline.gate.verdict import Memory, Sites, Size, Verdict, gain_percent
 from mlinline.model import Policy
+from mlinline.model.policy import without_model
 from mlinline.support import MlinlineError, process
-from mlinline.toolchain import Context, Toolchain, symbols
+from mlinline.toolchain import Context, Toolchain, symbols, unquoted
 
 CHECK_TIMEOUT_S = 3600
 _FRAMES = 20
@@ -38,7 +38,8 @@ def evaluate(build: Build, policy: Policy, gate: Gate, also: Sequence[str] = ())
     """Judge the build with the policy, and `also` these compile flags, against the build alone."""
     context, toolchain = build.context, build.context.toolchain
     before = build.baseline(names := chosen(build, gate.binaries))
-    flags = Flags(tuple(also)) + build.host.following(policy)
+    route, plan = build.host.route, policy.plan
+    flags = Flags(tuple(also)) + route.following(policy)
     # First, so that the programs which stay in the output folder are those of the printed flags.
     package_bytes, in_package = (
         _as_package(build, names, flags, gate) if gate.as_package else (None, [])
@@ -48,26 +49,27 @@ def evaluate(build: Build, policy: Policy, gate: Gate, also: Sequence[str] = ())
     audit = [line.split() for line in after.audit]
     decisions = sum(int(count) for digest, count in audit if digest == policy.digest)
     matched = {int(key) for kind, key in audit if kind == "site"} & policy.sites.keys()
-    silent = f"the policy took no decision: it is for -flto={policy.stage.lto}. Is the build?"
-    if not policy.stage.is_at_link:
-        silent = "the policy took no decision: is the project built with -Oz, by Clang?"
-    warnings, lto = list(build.warnings), build.stages(names)[0].lto
-    if lto == "full" and policy.stage.lto != lto:
+    silent = "the policy took no decision: is the project built with -Oz or -Os, by Clang?"
+    if plan.needs_link:
+        silent = f"the policy took no decision: is the build for size, with -flto={plan.lto}?"
+    warnings, lto = [*build.warnings, *policy.notes], build.plans(names)[0].lto
+    if lto == "full" and plan.lto != lto:
         warnings.append("the build uses full LTO, and this policy was not made for that")
-    # What the stage's own flags give is not the policy's merit.
-    others = Flags(tuple(also)) + without_policy(toolchain, policy.stage)
+    # What the plan's passes and options give is not the network's merit.
+    others = Flags(tuple(also)) + (route.following(without_model(plan)) if plan.passes else Flags())
+    past_clang = plan.needs_link and build.links_past_clang
     unaided = build.size(names, others) if others != Flags() else None
     rows = [_compare(toolchain, name, before, after) for name in names]
     verdict = Verdict(
         "linked",
         [row.size for row in rows],
         gate.min_gain_percent,
-        shlex.join(flags.line),
+        flags.text,
         faults=[*([] if decisions else [silent]), *in_package],
         package_bytes=package_bytes,
         warnings=warnings,
         other_flags_bytes=unaided,
-        stage=policy.stage.title,
+        stage=plan.name,
         memory=[row.memory for row in rows],
         stack_frames=sorted(
             (frame for row in rows for frame in row.frames),
@@ -78,7 +80,9 @@ def evaluate(build: Build, policy: Policy, gate: Gate, also: Sequence[str] = ())
         decisions=decisions,
         policy_digest=policy.digest,
         compiler=build.host.banner,
-        training_compiler=toolchain.banner if build.host.lacks else None,
+        training_compiler=None if build.host.trains else toolchain.banner,
+        lld_flags=unquoted.joined(flags.lld) if past_clang else None,
+        other_driver_flags=unquoted.joined(flags.for_other_driver) if past_clang else None,
         launcher=shlex.join(launcher.command(flags.launched)) if flags.launched else None,
         sections=[section for row in rows for section in row.sections],
         functions=[function for row in rows for function in row.functions],

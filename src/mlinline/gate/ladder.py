@@ -7,9 +7,9 @@ from dataclasses import dataclass
 
 from mlinline.builds.build import Build
 from mlinline.compile import Flags, launcher
-from mlinline.compile.flags import for_size_in_link, without_policy
-from mlinline.model import Stage
-from mlinline.model.policy import for_stage
+from mlinline.compile.flags import for_size_in_link
+from mlinline.model import Policy, plans
+from mlinline.model.policy import planned, without_model
 from mlinline.support import MlinlineError
 
 _LTO = "longer links; assembly and linker scripts that name symbols or objects can break"
@@ -73,18 +73,15 @@ class _Climb:
     def attempt(self, name: str, ways: Iterable[Flags], risk: str, on: Flags | None = None) -> None:
         """Add the rung in the way that gives the least bytes, on the flags so far or `on` those."""
         self._build.context.progress.note(f"Measuring: {name}")
-        on = on or self.flags
+        on = self.flags if on is None else on
         tried = ((self._measured(name, on, more, risk), more) for more in ways)
         rung, more = min(tried, key=lambda row: row[0].bytes or math.inf)
         self.rungs.append(rung)
         if rung.bytes and rung.kept:
             self.flags, self.bytes = on + more, rung.bytes
 
-    def builds(self, more: Flags) -> bool:
-        return self._measured("", self.flags, more, "").bytes is not None
-
     def _measured(self, name: str, on: Flags, more: Flags, risk: str) -> Rung:
-        words = shlex.join([*more.compile, *more.link])
+        words = shlex.join(dict.fromkeys([*more.compile, *more.link]))
         try:
             size = self._build.size(self._names, on + more)
         except MlinlineError as error:
@@ -104,43 +101,40 @@ def _stock(build: Build) -> Iterator[tuple[str, Flags, str]]:
 def _lto(build: Build, names: Sequence[str], stock: Flags) -> str:
     """The build's value of -flto=, or "", once it has the stock flags."""
     added = [word.partition("=")[2] or "full" for word in stock.compile if word.startswith("-flto")]
-    return added[-1] if added else build.stages(names)[0].lto
+    return added[-1] if added else build.plans(names)[0].lto
 
 
-def _shipped(build: Build, names: Sequence[str], stock: Flags) -> dict[Stage, Flags]:
-    """The shipped policy in each pipeline that the build allows, once it has the stock flags."""
-    stages, lto = build.stages(names), _lto(build, names, stock)
-    policy = build.host.shipped(lto)
-    if lto != stages[0].lto:
-        stages = [policy.stage, *([Stage.FULL_LINK] if policy.stage.replaces_pipeline else [])]
-    return {stage: build.host.following(for_stage(policy, stage)) for stage in stages}
+def _shipped(build: Build, names: Sequence[str], stock: Flags) -> list[Policy]:
+    """The shipped policy in each plan that the build allows, once it has the stock flags."""
+    allowed, lto = build.plans(names), _lto(build, names, stock)
+    policy = build.host.route.shipped(lto)
+    if lto != allowed[0].lto or "-Oz" in stock.compile:
+        allowed = list(dict.fromkeys([policy.plan, policy.plan.in_own_pipeline()]))
+    return [planned(policy, plan) for plan in allowed]
 
 
 def measure(build: Build, names: Sequence[str]) -> Ladder:
     build.baseline(names)
-    climb = _Climb(build, names)
+    climb, route = _Climb(build, names), build.host.route
     for name, more, risk in _stock(build):
         climb.attempt(name, [more], risk)
-    if _lto(build, names, climb.flags) and build.host.reaches_link:
+    if _lto(build, names, climb.flags) and route.reaches(plans.FULL_LINK):
         options = for_size_in_link(build.context.toolchain)
         if not build.has(options):
             climb.attempt("LLVM's options for size", [options], "slower loops")
-    below, ours = climb.flags, _shipped(build, names, climb.flags)
-    # Only the plugin notices that a pipeline would drop what CFI needs, so it links first.
-    if others := [s for s, flags in ours.items() if s.replaces_pipeline and climb.builds(flags)]:
-        pipelines = [without_policy(build.context.toolchain, stage) for stage in others]
-        climb.attempt("another pipeline", pipelines, "longer links; slower loops")
     stock_bytes, stock = climb.bytes, climb.flags
-    route = "launcher" if any(each.launched for each in ours.values()) else "plugin"
-    risk = f"needs the {route}; slower code, larger stack frames"
-    climb.attempt("the shipped policy", ours.values(), risk, on=below)  # It brings its pipeline.
+    ours = _shipped(build, names, stock)
+    if passes := [route.following(without_model(each.plan)) for each in ours if each.plan.passes]:
+        climb.attempt("extra passes", passes, f"needs the {route.name}; longer links; slower loops")
+    risk = f"needs the {route.name}; slower code, larger stack frames"
+    climb.attempt("the shipped policy", map(route.following, ours), risk, on=stock)
     return Ladder(
         names,
         climb.rungs,
         build.size(names, Flags()),
         stock_bytes,
-        shlex.join(stock.line),
+        stock.text,
         climb.bytes,
-        shlex.join(climb.flags.line),
+        climb.flags.text,
         shlex.join(launcher.command(climb.flags.launched)) if climb.flags.launched else "",
     )

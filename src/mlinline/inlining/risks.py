@@ -11,7 +11,7 @@ from mlinline.model.policy import Policy
 from mlinline.support.progress import SILENT, Progress
 
 # These rules of native/advisor/Rules.h are about speed or size, and keep no program working.
-_HARMLESS = frozenset({"profile", "unasked", "growth"})
+_HARMLESS = frozenset({"profile", "speed", "unasked", "growth"})
 
 
 @dataclass(frozen=True)
@@ -43,8 +43,8 @@ def calls_at_risk(
 ) -> list[Risk]:
     """The calls for which a safety rule overrules `policy`, in the order of the corpus's modules.
 
-    The launcher and an unmodified LLVM apply no rule, so they follow the policy there. With none,
-    the rules change none of its answers.
+    An unmodified LLVM applies no rule, so it follows the policy there. With none, the rules change
+    none of its answers.
     """
     modules = corpus.modules
     found: list[Risk] = []

@@ -13,12 +13,14 @@ import safetensors
 import safetensors.numpy
 from numpy.typing import ArrayLike, NDArray
 
+from mlinline.model import migration
+from mlinline.model import plan as plans
 from mlinline.model.features import ALL_FEATURES, FEATURES
-from mlinline.model.stage import Stage
+from mlinline.model.plan import Plan
 from mlinline.support import Format, MlinlineError, files
 
 POLICY_FILE = "policy.safetensors"
-FORMAT = Format("policy", "Copy it again, or train a new one.", version=2)
+FORMAT = Format("policy", "Copy it again, or train a new one.", version=3)
 MAX_FILE_BYTES = 64 << 20
 MAX_LAYERS = 16
 MAX_WIDTH = 1 << 14
@@ -28,7 +30,8 @@ SCORE_UNIT = 512  # In a trained policy, the activation or score that stands for
 
 # safetensors writes its metadata in hash order. One key keeps the file's bytes reproducible.
 _METADATA_KEY = "mlinline"
-_CARRIED = "compile."  # Starts the name of each tensor of the policy for the compiles.
+_CARRIED = "carried."  # Starts the name of each tensor of the plan's network.
+_NOTE = "note"  # In the provenance, so that it stays with a copy and goes with training.
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,13 +68,12 @@ class Policy:
     layers: tuple[Layer, ...]
     provenance: Mapping[str, Any] = field(default_factory=dict)
     sites: Mapping[int, int] = field(default_factory=dict)
-    _stage: Stage | None = None  # None in format 1, which leaves it to the provenance.
-    _carried: "Policy | None" = None  # For the compiles, if its stage follows a trained policy.
+    plan: Plan = plans.COMPILE
 
     @property
-    def stage(self) -> Stage:
-        """Where in a build it decides."""
-        return self._stage or Stage.of_traits({**self.provenance, "full_lto": None})
+    def notes(self) -> list[str]:
+        """What its user should know, if an earlier release made it."""
+        return [str(self.provenance[_NOTE])] if _NOTE in self.provenance else []
 
     @functools.cached_property
     def features(self) -> tuple[str, ...]:
@@ -107,6 +109,14 @@ class Policy:
         return _digest(self._tensors())
 
     def _tensors(self) -> dict[str, NDArray[Any]]:
+        tensors = self._network_tensors()
+        if self.plan != plans.COMPILE:
+            tensors["plan"] = np.frombuffer(self.plan.to_json().encode(), np.uint8)
+        if carried := self.plan.carried:
+            tensors |= {_CARRIED + name: each for name, each in carried._network_tensors().items()}
+        return tensors
+
+    def _network_tensors(self) -> dict[str, NDArray[Any]]:
         tensors: dict[str, NDArray[Any]] = {
             "input.feature": self.input_feature,
             "input.threshold": self.input_threshold,
@@ -119,17 +129,13 @@ class Policy:
             keys = sorted(self.sites)
             tensors["site.key"] = np.array(keys, np.int64)
             tensors["site.action"] = np.array([self.sites[key] for key in keys], np.int64)
-        if self._stage and self._stage.is_at_link:
-            tensors["stage"] = np.array(self._stage.value, np.int32)
-        if self._carried:
-            tensors |= {_CARRIED + name: each for name, each in self._carried._tensors().items()}
         return {name: np.ascontiguousarray(tensor) for name, tensor in tensors.items()}
 
     def to_bytes(self) -> bytes:
         tensors = self._tensors()
         header = {
-            FORMAT.key: 2 if "stage" in tensors else 1,  # The oldest that can hold it.
-            "features": self.features,
+            **FORMAT.stamp,
+            "features": max(self.features, (self.plan.carried or self).features, key=len),
             "sha256": _digest(tensors),
             "provenance": dict(self.provenance),
         }
@@ -145,7 +151,8 @@ class Policy:
 
         With `lto="full"` it is one for that kind of link, and otherwise one for the compile.
         """
-        name = "shipped" + "-lto" * (lto == "full") + "-plugin" * plugin_features
+        name = "shipped-lto" if lto == "full" else "shipped"
+        name += "-plugin" if plugin_features else ""
         return Policy.load(Path(__file__).with_name(f"{name}.safetensors"))
 
     @staticmethod
@@ -163,7 +170,7 @@ class Policy:
                 header = _header(path, stored.metadata() or {})
                 tensors = {name: stored.get_tensor(name) for name in list(stored.keys())}
             _require(_digest(tensors) == header.get("sha256"), "its checksum does not match")
-            policy = _assemble(tensors, header["provenance"])
+            policy = _assemble(tensors, header["provenance"], header[FORMAT.key])
             _require(len(policy.features) <= len(header["features"]), "an input names no feature")
             return policy
 
@@ -182,26 +189,32 @@ def never() -> Policy:
 
 
 def shipped_for(lto: str, plugin_features: bool) -> Policy:
-    """The shipped policy, at the stage that suits a build with this value of -flto=, or ""."""
+    """The shipped policy, with the plan that suits a build with this value of -flto=, or ""."""
     policy = Policy.shipped(plugin_features=plugin_features, lto=lto)
-    return for_stage(policy, Stage.THIN_LINK_AFTER_SHIPPED) if lto == "thin" else policy
+    return planned(policy, plans.THIN_LINK_AFTER_SHIPPED) if lto == "thin" else policy
 
 
-def for_stage(policy: Policy, stage: Stage, compiles: Policy | None = None) -> Policy:
-    """If the stage follows a trained policy, that is `compiles`, or else the policy's own."""
-    carried = None
-    if stage.follows_trained:
-        carried = for_stage(compiles or policy._carried or policy, Stage.THIN_BOTH)
-    return replace(policy, _stage=stage, _carried=carried)
+def planned(policy: Policy, plan: Plan) -> Policy:
+    """The policy's network in another plan, which is given the second network that it lacks."""
+    if plan == plans.THIN_LINK_AFTER_SHIPPED and not plan.carried:
+        plan = policy.plan if policy.plan == plan else plan.carrying(Policy.shipped())
+    if plan.has_two_networks and not plan.carried:
+        plan = plan.carrying(policy.plan.carried or replace(policy, plan=plans.COMPILE))
+    return replace(policy, plan=plan)
 
 
-def compiles_before(policy: Policy) -> Policy | None:
-    """The other policy that decides in the compiles, if this one for a link needs any."""
-    return Policy.shipped() if policy.stage.follows_shipped else policy._carried
+def without_model(plan: Plan) -> Policy:
+    """What a plan's passes and options give where the heuristic decides."""
+    return replace(heuristic(), plan=plan.carrying(heuristic() if plan.has_two_networks else None))
+
+
+def is_embeddable(policy: Policy) -> bool:
+    """Whether its own network needs nothing but what LLVM tells a model."""
+    return policy.features == FEATURES and not policy.sites
 
 
 def require_embeddable(policy: Policy) -> None:
-    if policy._carried:
+    if policy.plan == plans.THIN_LINK_AFTER_TRAINED:
         raise MlinlineError(
             "this policy has two networks, for ThinLTO's compiles and for its link. Use it through "
             "`mlinline flags` or `mlinline embed`, or train one without --plugin-features."
@@ -220,12 +233,26 @@ def require_embeddable(policy: Policy) -> None:
 
 
 def from_tensors(stored: Mapping[str, NDArray[Any]]) -> Policy:
-    """The inverse of `tensors_of`. Raises ValueError."""
-    return _assemble(dict(stored), {})
+    """The network alone: the inverse of `tensors_of`. Raises ValueError."""
+    return _network(dict(stored), "")
 
 
 def tensors_of(policy: Policy) -> dict[str, NDArray[Any]]:
-    return policy._tensors()
+    return policy._network_tensors()
+
+
+def former_digest(policy: Policy) -> str:
+    """The digest that it had in format 2, by which a checkpoint of format 1 names it."""
+
+    def tensors(network: Policy, plan: Plan) -> dict[str, NDArray[Any]]:
+        numbers = migration.NUMBERS.get(plan.name, ())
+        return tensors_of(network) | {"stage": np.array(numbers, np.int32)}
+
+    found = tensors(policy, policy.plan)
+    if policy.plan == plans.THIN_LINK_AFTER_TRAINED and policy.plan.carried:
+        carried = tensors(policy.plan.carried, plans.THIN_BOTH)
+        found |= {f"compile.{name}": each for name, each in carried.items()}
+    return _digest(found)
 
 
 def _require(condition: object, fault: str) -> None:
@@ -253,8 +280,43 @@ def _header(path: Path, metadata: Mapping[str, str]) -> Any:
     return header
 
 
-def _assemble(tensors: dict[str, NDArray[Any]], provenance: Mapping[str, Any]) -> Policy:
-    def take(name: str, dtype: type, *shape: int | None) -> NDArray[Any]:
+def _assemble(
+    tensors: dict[str, NDArray[Any]], provenance: Mapping[str, Any], version: int
+) -> Policy:
+    policy = replace(_network(tensors, ""), provenance=provenance)
+    if version < 3:
+        policy = _migrated(policy, tensors)
+    elif "plan" in tensors:
+        plan = Plan.of_json(tensors.pop("plan").tobytes())
+        carried = _network(tensors, _CARRIED) if plan.has_two_networks else None
+        policy = replace(policy, plan=plan.carrying(carried))
+    _require(not tensors, f"tensor {min(tensors, default='')} is unknown")
+    return policy
+
+
+def _migrated(policy: Policy, tensors: dict[str, NDArray[Any]]) -> Policy:
+    """Give a network of format 1 or 2 its plan, from the tensors that are left."""
+    if "stage" in tensors:
+        name = migration.name_of_numbers(tensors.pop("stage").tolist())
+    else:
+        name = migration.name_of_fields({**policy.provenance, "full_lto": None})
+    plan, note = migration.nearest(name), ""
+    if plan == plans.THIN_LINK_AFTER_TRAINED:
+        _require(tensors.pop("compile.stage", None) is not None, "it lacks its second network")
+        plan = plan.carrying(_network(tensors, "compile."))
+    if name in migration.DROPPED:
+        note = migration.note("policy", name, "train it again")
+    elif policy.sites and plan.in_compiles is not plans.Who.OWN and plan != plans.FULL_LINK:
+        note = "an earlier mlinline tuned this policy, and fewer of its calls match: tune it again"
+    provenance = {**policy.provenance, _NOTE: note} if note else policy.provenance
+    return replace(planned(policy, plan), provenance=provenance)
+
+
+def _network(tensors: dict[str, NDArray[Any]], prefix: str) -> Policy:
+    """Take out the network whose tensors' names start with `prefix`."""
+
+    def take(part: str, dtype: type, *shape: int | None) -> NDArray[Any]:
+        name = prefix + part
         _require(name in tensors, f"tensor {name} is missing")
         tensor = tensors.pop(name)
         fits = tensor.ndim == len(shape) and all(
@@ -268,7 +330,7 @@ def _assemble(tensors: dict[str, NDArray[Any]], provenance: Mapping[str, Any]) -
     _require(((feature >= 0) & (feature < len(ALL_FEATURES))).all(), "an input names no feature")
     layers: list[Layer] = []
     width = len(feature)
-    while f"layer{len(layers)}.weight" in tensors and len(layers) < MAX_LAYERS:
+    while f"{prefix}layer{len(layers)}.weight" in tensors and len(layers) < MAX_LAYERS:
         name = f"layer{len(layers)}"
         _require(0 < width <= MAX_WIDTH, f"{name} is empty or too wide")
         weight = take(f"{name}.weight", np.int16, width, None)
@@ -278,18 +340,9 @@ def _assemble(tensors: dict[str, NDArray[Any]], provenance: Mapping[str, Any]) -
         layers.append(Layer(weight, take(f"{name}.bias", np.int32, width), shift))
     _require(layers and width == 1, "its last layer does not give one result")
     sites = {}
-    if "site.key" in tensors:
+    if f"{prefix}site.key" in tensors:
         keys = take("site.key", np.int64, None)
         actions = take("site.action", np.int64, len(keys))
         _require((keys[1:] > keys[:-1]).all(), "its call sites are not sorted")
         sites = dict(zip(keys.tolist(), actions.tolist(), strict=True))
-    stage = Stage(tuple(take("stage", np.int32, 2).tolist())) if "stage" in tensors else None
-    carried = None
-    if stage and stage.follows_trained:
-        names = [name for name in tensors if name.startswith(_CARRIED)]
-        own = {name.removeprefix(_CARRIED): tensors.pop(name) for name in names}
-        is_both = np.array_equal(own.get("stage", ()), Stage.THIN_BOTH.value)
-        _require(is_both, "it lacks its policy for the compiles")
-        carried = _assemble(own, {})
-    _require(not tensors, f"tensor {min(tensors, default='')} is unknown")
-    return Policy(feature, threshold, tuple(layers), provenance, sites, stage, carried)
+    return Policy(feature, threshold, tuple(layers), sites=sites)

@@ -10,7 +10,7 @@ from pathlib import Path
 from mlinline.profile import text
 from mlinline.profile.text import Profile, Record
 from mlinline.support import MlinlineError, files, limits, process
-from mlinline.toolchain import Toolchain
+from mlinline.toolchain import Toolchain, unquoted
 
 DEFAULT_CUTOFF_PERCENT = 80.0
 
@@ -124,7 +124,7 @@ def flags(path: Path, percent: float, toolchain: Toolchain) -> list[str]:
         raise MlinlineError(f"{path} is an empty profile: all its counts are 0. Run a workload.")
     content = path.read_bytes()
     copy = (
-        files.cache_root()
+        unquoted.cache_root()
         / "profiles"
         / f"{hashlib.sha256(content).hexdigest()[:16]}-{toolchain.major}.profdata"
     )

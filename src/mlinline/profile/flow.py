@@ -25,7 +25,7 @@ from mlinline.support import (
     require_replaceable,
     timing,
 )
-from mlinline.toolchain import Context, symbols
+from mlinline.toolchain import Context, loading, symbols
 
 PROFILE_FILE = "profile.profdata"
 _RECORD = "mlinline-profile.json"
@@ -65,8 +65,8 @@ def verify(
 ) -> list[str]:
     """A failure for each supplemented function that the build still optimises for size."""
     flags = data.flags(profile, percent, context.toolchain)
-    flags += following(context.toolchain, policy, context.progress).line
-    is_small = inspection.smallness(build, flags, context)
+    plugin = loading.of(context.toolchain, policy, context.progress).for_frontend
+    is_small = inspection.smallness(build, flags, context, [plugin])
     return inspection.still_small(supplement.listed(profile), is_small)
 
 

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from mlinline.compile.flags import without_ours
 from mlinline.corpus import Skip, database, driver
 from mlinline.corpus.units import run_clang
 from mlinline.profile import matching
@@ -42,14 +43,18 @@ def _functions(assembly: str) -> list[tuple[str, bool, bool]]:
     ]
 
 
-def smallness(build: Path, flags: Sequence[str], context: Context) -> dict[str, bool]:
-    """Whether each function is minsize once the build is optimised with `flags` added."""
+def smallness(
+    build: Path, flags: Sequence[str], context: Context, plugins: Sequence[str] = ()
+) -> dict[str, bool]:
+    """Whether each function is minsize once the build is optimised with `flags` added.
+
+    `plugins` has the words that make `clang -cc1` load a policy.
+    """
     toolchain, progress = context.toolchain, context.progress
-    plugins = [flag for flag in flags if flag.startswith("-fpass-plugin=")]
 
     def inspect(entry: database.Entry) -> list[tuple[str, bool, bool]]:
         try:
-            own = [word for word in driver.words_of(entry) if word not in flags]
+            own = [word for word in without_ours(driver.words_of(entry)) if word not in flags]
             arguments = driver.plan_entry(
                 replace(entry, command=(*own, *flags)), toolchain
             ).arguments

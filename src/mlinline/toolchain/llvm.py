@@ -137,11 +137,6 @@ def major_in(banner: str) -> int:
     return int(version_in(banner).partition(".")[0])
 
 
-def spelled(pipeline: str, banner: str) -> str:
-    """The pipeline as that Clang names it. From 23 on, functions' attributes alone ask for size."""
-    return re.sub("<O[sz]>", "<O2>", pipeline) if major_in(banner) >= 23 else pipeline
-
-
 def inspect(prefix: Path) -> Toolchain:
     """Raises UnsuitableError."""
     prefix = prefix.expanduser().resolve()

@@ -1,4 +1,4 @@
-"""Builds the native part for a toolchain, and pairs it with policies."""
+"""Builds the native part for a toolchain."""
 
 import contextlib
 import hashlib
@@ -54,7 +54,7 @@ def _sources(floors: Sequence[str]) -> list[Path]:
     return sorted(path for floor in floors for path in (SOURCES / floor).glob("*.[ch]*"))
 
 
-def _key(floors: Sequence[str], start: str) -> str:
+def sources_key(floors: Sequence[str] = _CORE_FLOORS, start: str = "") -> str:
     content = b"".join([start.encode(), *map(Path.read_bytes, _sources(floors))])
     return hashlib.sha256(content).hexdigest()[:12]
 
@@ -63,7 +63,7 @@ def folder(toolchain: Toolchain) -> Path:
     """Where the libraries for `toolchain` are or will be."""
     compiler = toolchain.clang.resolve().stat()
     identity = f"{toolchain.prefix} {toolchain.banner} {compiler.st_size} {compiler.st_mtime_ns}"
-    return files.cache_root() / "native" / f"{toolchain.version}-{_key(_CORE_FLOORS, identity)}"
+    return files.cache_root() / "native" / f"{toolchain.version}-{sources_key(start=identity)}"
 
 
 def _compile(toolchain: Toolchain, floors: Sequence[str], draft: Path, level: str) -> None:
@@ -82,7 +82,8 @@ def _clang(toolchain: Toolchain, draft: Path, *arguments: str | Path) -> None:
         raise NoPluginError(toolchain, "cannot be built with its clang++ and headers", done.stdout)
 
 
-def _pair(native: Path, policy: Policy, draft: Path) -> None:
+def pair(native: Path, policy: Policy, draft: Path) -> None:
+    """The plugin reads the policy from its own folder."""
     for name in (LOADER, CORE):
         shutil.copy(native / name, draft)
     policy.save(draft / "policy.safetensors")
@@ -91,7 +92,7 @@ def _pair(native: Path, policy: Policy, draft: Path) -> None:
 def _self_test(toolchain: Toolchain, native: Path) -> None:
     """Have Clang keep a call that its heuristic would inline."""
     with tempfile.TemporaryDirectory(prefix="mlinline-") as name:
-        _pair(native, never(), scratch := Path(name))
+        pair(native, never(), scratch := Path(name))
         files.put(scratch / "a.c", _ONE_CALL.encode())
         argv = [str(toolchain.clang), "-Oz", f"-fpass-plugin={scratch / LOADER}", "-S"]
         done = process.attempt(
@@ -151,17 +152,6 @@ def server(toolchain: Toolchain, progress: Progress = SILENT) -> Path:
         _clang(toolchain, draft, *_LINK, "-o", _SERVER, native / "all.o", "all.o")
 
     return (
-        files.cached_folder(native.with_name(f"{native.name}-{_key(_SERVER_FLOORS, '')}"), build)
+        files.cached_folder(native.with_name(f"{native.name}-{sources_key(_SERVER_FLOORS)}"), build)
         / _SERVER
     )
-
-
-def loader(toolchain: Toolchain, policy: Policy, progress: Progress = SILENT) -> Path:
-    """The plugin reads the policy from its own folder, which is named after both.
-
-    So one flag is enough, and it changes with the policy: no build system or ccache reuses a
-    stale object.
-    """
-    native = ensure(toolchain, progress)
-    paired = files.cache_root() / "plugins" / f"{native.name}-{policy.digest[:16]}"
-    return files.cached_folder(paired, lambda draft: _pair(native, policy, draft)) / LOADER

@@ -6,7 +6,7 @@ It is a NumPy `.npz`. The entry `state` holds JSON, in which {"array": NAME} sta
 import io
 import json
 import zipfile
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +19,7 @@ FORMAT = Format(
     "checkpoint",
     "Delete it to start afresh; the policy beside it can be the warm start.",
     "mlinline_checkpoint_format",
+    version=2,
 )
 _MAX_UNPACKED_BYTES = 16 << 30
 
@@ -34,6 +35,7 @@ def path_for(policy_file: Path) -> Path:
 class Checkpoint:
     path: Path
     run: dict[str, object]  # All that decides the result, but for the budget and the rounds.
+    former: dict[str, object] = field(default_factory=dict)  # What format 1 had in their places.
 
     def save(self, state: State) -> None:
         arrays: dict[str, NDArray[Any]] = {}
@@ -59,8 +61,12 @@ class Checkpoint:
             return None
         with FORMAT.reading(self.path):
             FORMAT.check(whole := self._read(), self.path)
-            differing = [name for name, value in self.run.items() if whole["run"][name] != value]
-            state = dict(whole["state"])
+            differing = [
+                name
+                for name, value in self.run.items()
+                if whole["run"][name] not in (value, self.former.get(name, value))
+            ]
+            state = {**whole["state"], "format": whole[FORMAT.key]}
             differing += ["number of rounds"] * (rounds is not None and state["round"] > rounds)
         if not differing:
             return state

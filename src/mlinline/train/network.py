@@ -30,9 +30,9 @@ class Examples:
     margins: NDArray[np.float64] | None = None  # Taken off each logit, so that it must go further.
 
 
-def with_plugin_features(policy: Policy, lto: str = "") -> Policy:
+def with_plugin_features(policy: Policy, whole_program: bool = False) -> Policy:
     """A policy that decides alike, and has inputs for the plugin's features to learn from."""
-    tops = PLUGIN_FEATURES | (PROGRAM_FEATURES if lto == "full" else {})
+    tops = PLUGIN_FEATURES | (PROGRAM_FEATURES if whole_program else {})
     added = [
         (number, cut)
         for number, top in enumerate(tops.values(), len(FEATURES))

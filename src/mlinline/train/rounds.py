@@ -12,7 +12,7 @@ from mlinline.compile import CompileError, Session, pool
 from mlinline.compile.pool import OutOfTime, Shard, WorkerPool
 from mlinline.corpus import Corpus
 from mlinline.linkmodel.atoms import Atom
-from mlinline.model.policy import Policy, from_tensors, tensors_of
+from mlinline.model.policy import Policy, former_digest, from_tensors, tensors_of
 from mlinline.support import MlinlineError, Progress, files
 from mlinline.train import checkpoint
 from mlinline.train.checkpoint import State
@@ -70,8 +70,9 @@ class Search:
             "warmstart": start.digest,
         }
         path = job.checkpoint or checkpoint.path_for(job.out)
-        self._checkpoint = checkpoint.Checkpoint(path, dict(self._provenance))
-        self._provenance |= {trait: on for trait, on in job.corpus.stage.traits.items() if on}
+        former: dict[str, object] = {"warmstart": former_digest(start)}
+        self._checkpoint = checkpoint.Checkpoint(path, dict(self._provenance), former)
+        self._provenance["plan"] = job.corpus.plan.name
         self._best: tuple[Score, int, Policy] | None = None
         self._curve: list[Point] = []
         self._pass_s = self._round_pass_s = 0.0
@@ -86,7 +87,14 @@ class Search:
         job = self._job
         with files.claimed(self._checkpoint.path), contextlib.suppress(OutOfTime):
             files.sweep(job.out)
-            if saved := self._checkpoint.load(job.rounds, job.progress):
+            saved = self._checkpoint.load(job.rounds, job.progress)
+            if saved and saved["format"] == 1 and job.corpus.plan.passes:
+                # Its sizes are from a link that ran those passes in the place of lld's.
+                with checkpoint.FORMAT.reading(self._checkpoint.path):
+                    self._learner.restore(saved["learner"])
+                job.progress.note(f"Resuming after round {saved['round']}, and measuring anew")
+                saved = None
+            if saved:
                 self._restore(saved)
             else:
                 self.board.compile_baseline(job.workers, self._deadline)
@@ -123,7 +131,7 @@ class Search:
             score, number, policy = state["best"]
             self.board.restore(state["board"])
             self._learner.restore(state["learner"])
-            self._best = Score(*score), int(number), self._job.corpus.staged(from_tensors(policy))
+            self._best = Score(*score), int(number), self._job.corpus.planned(from_tensors(policy))
         self._began -= elapsed_s
         self._cpu_before_s -= cpu_s
         self._write_best()
@@ -231,7 +239,7 @@ class Search:
         """Score the board's objects, which `policy` made after `number` rounds."""
         score = self.board.score()
         if not self._best or score.ratio < self._best[0].ratio:
-            self._best = score, number, self._job.corpus.staged(policy)
+            self._best = score, number, self._job.corpus.planned(policy)
         self._curve.append(
             Point(number, self.cpu_s, Estimate(*score.total), Estimate(*score.held_out))
         )
@@ -267,6 +275,7 @@ class Search:
         score, number, policy = self._best
         return Summary(
             **self._provenance,
+            notes=self._job.corpus.notes,
             estimate=Estimate(*score.total),
             held_out=Estimate(*score.held_out),
             policy=self._job.out.absolute(),

@@ -1,7 +1,11 @@
 """What a search reports."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+
+from mlinline.corpus.objective import Objective
+from mlinline.model import plans
 
 
 @dataclass(frozen=True)
@@ -40,20 +44,14 @@ class Summary:
     elapsed_s: float
     labels: int | None = None
     sites: int | None = None
-    thin_lto: bool | None = None
-    after_shipped: bool | None = None
-    after_trained: bool | None = None
-    thin_both: bool | None = None
-    full_lto: str | None = None
+    plan: str = "compile"
+    notes: Sequence[str] = ()
 
     @property
     def warnings(self) -> list[str]:
-        what, found = "tuning" if self.stage == "tune" else "training", []
-        if self.thin_both:
-            found.append(
-                f"the estimates of {what} are for a link without LTO. ThinLTO finds a part of "
-                "that gain by itself, so go by the linked sizes of `run` or `evaluate`"
-            )
+        what, found = "tuning" if self.stage == "tune" else "training", [*self.notes]
+        if caveat := Objective.of(plans.named(self.plan)).caveat:
+            found.append(f"the estimates of {what} {caveat}")
         if not self.best_round:
             found.append(
                 f"{what} did not beat its start in {self.rounds} rounds, "

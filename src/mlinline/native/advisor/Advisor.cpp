@@ -12,8 +12,6 @@
 #include "llvm/Analysis/MLInlineAdvisor.h"
 #include "llvm/IR/Module.h"
 #include "llvm/IR/StructuralHash.h"
-#include "llvm/Passes/PassBuilder.h"
-#include "llvm/Support/CommandLine.h"
 #include "llvm/Support/Path.h"
 #include "llvm/Support/xxhash.h"
 
@@ -48,15 +46,30 @@ auto featureBuffer(LLVMContext &Ctx) {
 /// flow into one function, whose passes then take quadratic time or worse.
 constexpr int64_t MaxCalleeSize = 1000, MaxCallerSize = 5000;
 
-/// Inlines only what must be.
-class MandatoryAdvisor : public InlineAdvisor {
+bool recommends(InlineAdvisor &Heuristic, CallBase &CB) {
+  std::unique_ptr<InlineAdvice> Advice = Heuristic.getAdvice(CB);
+  Advice->recordUnattemptedInlining();
+  return Advice->isInliningRecommended();
+}
+
+class RulesAdvisor : public InlineAdvisor {
 public:
-  explicit MandatoryAdvisor(const Start &S) : InlineAdvisor(S.M, S.FAM) {}
+  explicit RulesAdvisor(const Start &S)
+      : InlineAdvisor(S.M, S.FAM), Default(heuristicAdvisor(S)),
+        Safety(S.M, S.link() != Link::None, S.Unfit) {
+    Safety.noteDeparture();
+  }
 
 private:
   std::unique_ptr<InlineAdvice> getAdviceImpl(CallBase &CB) override {
-    return getAdvice(CB, /*MandatoryOnly=*/true);
+    if (withoutRules() || !Safety.ruleFor(CB))
+      return getAdvice(CB, /*MandatoryOnly=*/true);
+    bool Inline = Safety.judge(CB, recommends(*Default, CB))->Inline;
+    return std::make_unique<InlineAdvice>(this, CB, getCallerORE(CB), Inline);
   }
+
+  AdvisorPtr Default;
+  Rules Safety;
 };
 
 class Advisor : public MLInlineAdvisor {
@@ -65,17 +78,16 @@ public:
       : MLInlineAdvisor(S.M, S.MAM, featureBuffer(S.M.getContext()),
                         [this](CallBase &CB) { return askHeuristic(CB); }),
         Default(heuristicAdvisor(S)), D(std::move(D)),
-        Features(featureNames().size()), Safety(S.M, S.link() != Link::None) {
+        Features(featureNames().size()),
+        Safety(S.M, S.link() != Link::None, S.Unfit) {
+    if (S.Settled)
+      Safety.noteSettled();
     if (S.link() == Link::Full)
       Folding = findTwins(S.M);
   }
 
 private:
-  bool askHeuristic(CallBase &CB) {
-    std::unique_ptr<InlineAdvice> Advice = Default->getAdvice(CB);
-    Advice->recordUnattemptedInlining();
-    return Advice->isInliningRecommended();
-  }
+  bool askHeuristic(CallBase &CB) { return recommends(*Default, CB); }
 
   std::optional<Ruling> ruling(CallBase &CB, bool Heuristic) {
     if (WithoutRules)
@@ -146,33 +158,8 @@ private:
   StringMap<Twins> Folding;
   Rules Safety;
   bool Asked = false;
-  /// For measuring: the decisions are then those of an unmodified LLVM.
-  const bool WithoutRules = getenv("MLINLINE_WITHOUT_RULES");
+  const bool WithoutRules = withoutRules();
 };
-
-// LLVM calls the factory through a plain pointer, without the module analysis
-// manager. A linker runs one pipeline on each of its threads.
-thread_local ModuleAnalysisManager *CurrentMAM;
-thread_local AdvisorFactory CurrentFactory;
-
-InlineAdvisor *createAdvisor(Module &M, FunctionAnalysisManager &FAM,
-                             InlineParams Params, InlineContext IC) {
-  Start S{M, *CurrentMAM, FAM, Params, IC};
-  // The early inliner shapes the code that a profile's hashes describe.
-  if (IC.Pass == InlinePass::EarlyInliner)
-    return heuristicAdvisor(S).release();
-  return CurrentFactory(S).release();
-}
-
-/// LLVM stops asking a model, and inlines nothing more, once it thinks that the
-/// module has doubled. It does not see inline functions vanish, so templates
-/// get there while they shrink. features.py has the same figure.
-bool raiseGrowthLimit() {
-  StringRef Name = "ml-advisor-size-increase-threshold";
-  cl::Option *Limit = cl::getRegisteredOptions().lookup(Name);
-  return Limit && !Limit->getNumOccurrences() &&
-         !Limit->addOccurrence(0, Name, "20");
-}
 
 } // namespace
 
@@ -180,26 +167,16 @@ AdvisorPtr mlinline::heuristicAdvisor(const Start &S) {
   return std::make_unique<DefaultInlineAdvisor>(S.M, S.FAM, S.Params, S.IC);
 }
 
-AdvisorPtr mlinline::laterAdvisor(const Start &S) {
-  return std::make_unique<MandatoryAdvisor>(S);
+AdvisorPtr mlinline::rulesAdvisor(const Start &S) {
+  return std::make_unique<RulesAdvisor>(S);
 }
 
-AdvisorPtr mlinline::enterReplacedPipeline(const Start &S) {
-  static bool Entered = false;
-  if (std::exchange(Entered, true))
-    return laterAdvisor(S);
-  if (any_of(S.M, [](const Function &F) {
-        return F.getName().starts_with("llvm.type.") && !F.use_empty();
-      }))
-    S.M.getContext().emitError(
-        "mlinline: this policy replaces lld's pipeline, which CFI and "
-        "whole-program devirtualisation need. Give `mlinline flags` --pipeline "
-        "own, or train one on this build");
-  return nullptr;
+bool mlinline::withoutRules() {
+  return StringRef(getenv("MLINLINE_WITHOUT_RULES")) == "1";
 }
 
 Link Start::link() const {
-  // A pipeline that replaces lld's does not know that it is in a link.
+  // A plan's extra passes, or a user's own pipeline, do not know of the link.
   if (M.getSourceFileName() == "ld-temp.o")
     return Link::Full;
   return IC.LTOPhase == ThinOrFullLTOPhase::ThinLTOPostLink ? Link::Thin
@@ -212,7 +189,9 @@ AdvisorPtr mlinline::modelAdvisor(const Start &S, std::unique_ptr<Decider> D) {
 
 uint64_t mlinline::fingerprint(const Function &F) {
   StringRef File = sys::path::filename(F.getParent()->getSourceFileName());
-  return xxh3_64bits((File + ":" + F.getName() + ":" +
+  // ThinLTO appends the hash of a file's bitcode, which holds a policy's mark.
+  StringRef Name = F.getName().split(".llvm.").first;
+  return xxh3_64bits((File + ":" + Name + ":" +
                       Twine(StructuralHash(F, /*DetailedHash=*/true)))
                          .str());
 }
@@ -232,14 +211,4 @@ bool PolicyDecider::decide(const Question &Q) {
       return *Answers >> std::min(Asked[Key]++, 63u) & 1;
   }
   return P.decide(Q.Features);
-}
-
-void mlinline::registerAdvisor(PassBuilder &PB, AdvisorFactory Factory) {
-  [[maybe_unused]] static const bool Raised = raiseGrowthLimit();
-  PB.registerAnalysisRegistrationCallback([Factory](
-                                              ModuleAnalysisManager &MAM) {
-    CurrentMAM = &MAM;
-    CurrentFactory = Factory;
-    MAM.registerPass([] { return PluginInlineAdvisorAnalysis(createAdvisor); });
-  });
 }

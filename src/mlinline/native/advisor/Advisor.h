@@ -12,10 +12,6 @@
 #include <map>
 #include <memory>
 
-namespace llvm {
-class PassBuilder;
-} // namespace llvm
-
 namespace mlinline {
 
 /// A call that LLVM could inline and need not.
@@ -62,6 +58,10 @@ struct Start {
   llvm::FunctionAnalysisManager &FAM;
   llvm::InlineParams Params;
   llvm::InlineContext IC;
+  /// Why no policy belongs in this module, if none does.
+  std::optional<Rule> Unfit = std::nullopt;
+  /// Whether a rulesAdvisor has been through it.
+  bool Settled = false;
 
   /// The kind of link that is optimising it, if any.
   Link link() const;
@@ -71,17 +71,14 @@ using AdvisorPtr = std::unique_ptr<llvm::InlineAdvisor>;
 
 /// LLVM's own advisor, as if there were no plugin.
 AdvisorPtr heuristicAdvisor(const Start &S);
-/// For a pipeline's second inliner, which must not undo the first one's work.
-AdvisorPtr laterAdvisor(const Start &S);
-/// For each inliner of a pipeline that replaces lld's. The first gets nothing,
-/// since it is the policy's, or an error if \p S needs lld's own pipeline.
-AdvisorPtr enterReplacedPipeline(const Start &S);
+/// Decides the calls that a rule takes, and keeps all others for a later
+/// inliner.
+AdvisorPtr rulesAdvisor(const Start &S);
 /// An advisor that asks \p D what LLVM would ask an embedded model.
 AdvisorPtr modelAdvisor(const Start &S, std::unique_ptr<Decider> D);
 
-using AdvisorFactory = AdvisorPtr (*)(const Start &);
-
-void registerAdvisor(llvm::PassBuilder &PB, AdvisorFactory Factory);
+/// For measuring: whether decisions are to be those of an unmodified LLVM.
+bool withoutRules();
 
 } // namespace mlinline
 

@@ -1,6 +1,6 @@
-//===- Follow.cpp - Makes a user's compile follow a policy ----------------===//
+//===- Follow.cpp - Makes a compile or a link follow a policy -------------===//
 
-#include "advisor/Advisor.h"
+#include "advisor/Follow.h"
 #include "advisor/Entry.h"
 
 #include "llvm/IR/LLVMContext.h"
@@ -17,19 +17,19 @@ using namespace mlinline;
 
 namespace {
 
-std::optional<Policy> Loaded;
-std::string LoadError;
-
 /// Appends "<policy digest> <decisions>" to the file $MLINLINE_AUDIT, which is
 /// how `mlinline evaluate` knows that the policy did the work. A line
 /// "site <key>" follows for each tuned call site that the code still has.
 class AuditedDecider : public PolicyDecider {
 public:
-  using PolicyDecider::PolicyDecider;
+  AuditedDecider(const Policy &Network, const Module &M, StringRef Digest,
+                 CompiledModel Compiled)
+      : PolicyDecider(Network, M), Digest(Digest), Compiled(Compiled) {}
 
   bool decide(const Question &Q) override {
     ++Decisions;
-    return PolicyDecider::decide(Q);
+    return Compiled.Decide ? Compiled.Decide(Q.Features.data())
+                           : PolicyDecider::decide(Q);
   }
 
   ~AuditedDecider() override {
@@ -38,8 +38,7 @@ public:
       return;
     std::error_code EC;
     raw_fd_ostream Audit(Path, EC, sys::fs::OF_Append);
-    std::string Lines =
-        (Loaded->digest() + " " + Twine(Decisions) + "\n").str();
+    std::string Lines = (Digest + " " + Twine(Decisions) + "\n").str();
     for (const auto &[Key, Times] : askedSites())
       Lines += "site " + std::to_string(Key) + "\n";
     if (!EC) {
@@ -49,19 +48,20 @@ public:
   }
 
 private:
+  StringRef Digest;
+  CompiledModel Compiled;
   uint64_t Decisions = 0;
 };
 
 /// A plain line, since a warning would fail a build that has -Werror.
-void noteOtherStage(const Start &S) {
+void noteOtherLto(const Start &S, Link Own) {
   bool BeforeFull = S.IC.LTOPhase == ThinOrFullLTOPhase::FullLTOPreLink;
   bool BeforeThin = S.IC.LTOPhase == ThinOrFullLTOPhase::ThinLTOPreLink;
   Link Here = BeforeFull ? Link::Full : BeforeThin ? Link::Thin : S.link();
-  Link Own = Loaded->link();
-  // A ThinLTO policy of format 1 cannot be told from one for the compile.
+  // A policy for the compile gains under ThinLTO too.
   if (Here == Own || (Here == Link::Thin && Own == Link::None))
     return;
-  // wasm-ld loads no plugin, so the compile is the only stage there is.
+  // wasm-ld loads no plugin, so only the compiles can have a policy.
   if (Triple(S.M.getTargetTriple()).isWasm())
     return;
   static const char *const Names[] = {"a build without LTO", "ThinLTO",
@@ -69,32 +69,64 @@ void noteOtherStage(const Start &S) {
   static std::once_flag Once;
   std::call_once(Once, [&] {
     errs() << "mlinline: note: this policy was made for "
-           << Names[std::min(unsigned(Own), 2u)] << ", and this is "
-           << Names[unsigned(Here)]
+           << Names[unsigned(Own)] << ", and this is " << Names[unsigned(Here)]
            << ". It may make the program larger: see `mlinline flags --lto`.\n";
   });
 }
 
-AdvisorPtr follow(const Start &S) {
-  if (Loaded && Loaded->replacesPipeline() && S.link() == Link::Full)
-    if (AdvisorPtr Later = enterReplacedPipeline(S))
-      return Later;
-  if (Loaded) {
-    noteOtherStage(S);
-    return modelAdvisor(S, std::make_unique<AuditedDecider>(*Loaded, S.M));
+/// Adds to the compiler's name, which a program keeps in a section that is not
+/// loaded. marks.py reads it there.
+void mark(Module &M, StringRef Step, StringRef Digest) {
+  NamedMDNode *Names = M.getNamedMetadata("llvm.ident");
+  std::string Mark = (" mlinline:" + Step + ":" + Digest.take_front(16)).str();
+  for (unsigned I = 0; Names && I < Names->getNumOperands(); ++I) {
+    StringRef Old =
+        cast<MDString>(Names->getOperand(I)->getOperand(0))->getString();
+    MDString *New = MDString::get(M.getContext(), Old.str() + Mark);
+    if (!Old.contains(Mark))
+      Names->setOperand(I, MDNode::get(M.getContext(), New));
   }
-  S.M.getContext().emitError("mlinline: " + LoadError);
-  return heuristicAdvisor(S);
 }
 
 } // namespace
 
+void mlinline::follow(PassBuilder &PB, const Policy &P,
+                      CompiledModel Compiled) {
+  registerPlan(PB, P.plan(), [&P, Compiled](const Start &S) {
+    bool AtLink = S.link() != Link::None;
+    const Policy *Network =
+        P.network(AtLink ? P.plan().InLink : P.plan().InCompiles);
+    StringRef Digest = Compiled.Decide ? Compiled.Digest : P.digest();
+    // A file of data alone has followed the policy as far as it can.
+    bool AsksForSize =
+        !AtLink && S.Unfit == Rule::Speed &&
+        S.Params.DefaultThreshold <= InlineConstants::OptSizeThreshold;
+    if (Network && (!S.Unfit || AsksForSize) && !withoutRules())
+      mark(S.M, AtLink ? "link" : "compile", Digest);
+    if (S.Unfit || !Network)
+      return heuristicAdvisor(S);
+    noteOtherLto(S, P.plan().Lto);
+    return modelAdvisor(S, std::make_unique<AuditedDecider>(
+                               *Network, S.M, Digest,
+                               Network == &P ? Compiled : CompiledModel()));
+  });
+}
+
 PassPluginLibraryInfo mlinlineFollow(const char *Path) {
+  static std::optional<Policy> Loaded;
+  static std::string Fault;
   static std::once_flag Once;
   std::call_once(Once, [Path] {
     if (Error E = Policy::load(Path).moveInto(Loaded))
-      LoadError = toString(std::move(E));
+      Fault = toString(std::move(E));
   });
-  return {LLVM_PLUGIN_API_VERSION, "mlinline", "1",
-          [](PassBuilder &PB) { registerAdvisor(PB, follow); }};
+  return {LLVM_PLUGIN_API_VERSION, "mlinline", "1", [](PassBuilder &PB) {
+            if (Loaded)
+              return follow(PB, *Loaded);
+            static const Plan None;
+            registerPlan(PB, None, [](const Start &S) {
+              S.M.getContext().emitError("mlinline: " + Fault);
+              return heuristicAdvisor(S);
+            });
+          }};
 }

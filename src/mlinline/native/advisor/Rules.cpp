@@ -49,14 +49,14 @@ StringRef mlinline::ruleName(Rule R) {
       "section",   "interrupt",       "no-definition", "build-check",
       "asm-label", "assembly",        "frame",         "setjmp",
       "stack",     "instrumentation", "target",        "profile",
-      "unasked",   "growth"};
+      "speed",     "unasked",         "growth"};
   static_assert(std::size(Names) == size_t(Rule::Growth) + 1);
   return Names[size_t(R)];
 }
 
-Rules::Rules(const Module &M, bool AtLink)
-    : AtLink(AtLink), Profiled(M.getProfileSummary(/*IsCS=*/false)),
-      NeedsInlining(Triple(M.getTargetTriple()).isBPF()) {
+Rules::Rules(const Module &M, bool AtLink, std::optional<Rule> ForAll)
+    : ForAll(Triple(M.getTargetTriple()).isBPF() ? Rule::Target : ForAll),
+      AtLink(AtLink), Profiled(M.getProfileSummary(/*IsCS=*/false)) {
   for (const Function &F : M)
     if (!F.isDeclaration())
       survey(F);
@@ -148,8 +148,8 @@ void Rules::holdCallers(const Function &Root, Rule Why) {
 std::optional<Rule> Rules::ruleFor(const CallBase &Call) const {
   const Function &Caller = *Call.getCaller();
   const Function &Callee = *Call.getCalledFunction();
-  if (NeedsInlining)
-    return Rule::Target;
+  if (ForAll)
+    return ForAll;
   // These two are looked for anew, since inlining hands them on to callers.
   if (HasLabels && holds(Callee, definesName))
     return Rule::AsmLabel;
@@ -163,8 +163,8 @@ std::optional<Rule> Rules::ruleFor(const CallBase &Call) const {
     return Rule::Instrumentation;
   if (strainsStack(Caller, Callee))
     return Rule::Stack;
-  if (Profiled && !Caller.hasOptSize())
-    return Rule::Profile;
+  if (!Caller.hasOptSize())
+    return Profiled ? Rule::Profile : Rule::Speed;
   return std::nullopt;
 }
 
@@ -172,6 +172,13 @@ std::optional<Ruling> Rules::judge(const CallBase &Call, bool Heuristic) {
   std::optional<Rule> Why = ruleFor(Call);
   if (!Why)
     return std::nullopt;
+  if (ForAll)
+    return Ruling{*Why, Heuristic};
+  if (Settled &&
+      is_contained({Rule::Section, Rule::Interrupt, Rule::NoDefinition,
+                    Rule::BuildCheck, Rule::AsmLabel, Rule::Frame},
+                   *Why))
+    return Ruling{*Why, false};
   const Function &Callee = *Call.getCalledFunction();
   if (!Heuristic && isPlaced(Callee))
     Declined.insert(Callee.getName());

@@ -37,6 +37,7 @@ enum class Rule {
   Target,
   // These are about speed, and about what LLVM asks a model.
   Profile,
+  Speed,
   Unasked,
   Growth,
 };
@@ -51,8 +52,11 @@ struct Ruling {
 /// The rules for one run of the inliner over one module.
 class Rules {
 public:
-  /// \p AtLink says that \p M holds code from several source files.
-  Rules(const llvm::Module &M, bool AtLink);
+  /// \p AtLink says that \p M holds code from several source files. \p ForAll
+  /// is the rule, if any, that takes all of its calls.
+  Rules(const llvm::Module &M, bool AtLink, std::optional<Rule> ForAll);
+
+  std::optional<Rule> ruleFor(const llvm::CallBase &Call) const;
 
   /// The answer for \p Call, if a rule takes it from the policy. \p Heuristic
   /// is the heuristic's answer for the code as it now stands.
@@ -62,11 +66,14 @@ public:
   /// on the heuristic may be shown code that a plain compile never has.
   void noteDeparture() { Departed = true; }
 
+  /// Says that an earlier inliner has settled the calls on which the program
+  /// may depend. Those that it has left stay calls.
+  void noteSettled() { Settled = true; }
+
 private:
   void holdBody(const llvm::Function &Root, Rule Why);
   void holdCallers(const llvm::Function &Root, Rule Why);
   void survey(const llvm::Function &F);
-  std::optional<Rule> ruleFor(const llvm::CallBase &Call) const;
 
   /// By name, since a pass may replace a function. The heuristic decides the
   /// calls that those in From make, and the calls to those in To.
@@ -75,8 +82,10 @@ private:
   llvm::StringSet<> Bodies, Climbed;
   /// The functions in a named section that the heuristic has declined to copy.
   llvm::StringSet<> Declined;
-  bool AtLink, Profiled, NeedsInlining;
-  bool HasLabels = false, HasFrameUses = false, Departed = false;
+  std::optional<Rule> ForAll;
+  bool AtLink, Profiled;
+  bool HasLabels = false, HasFrameUses = false, Departed = false,
+       Settled = false;
 };
 
 } // namespace mlinline

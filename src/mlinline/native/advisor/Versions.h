@@ -18,11 +18,14 @@
 #define MLINLINE_RUNNER_FROM(MAKE) (MAKE)(llvm::FeatureMap)
 #endif
 
-// 23 splits BranchInst and PassInfoMixin in two each, and 24 drops them.
+// 23 splits BranchInst and PassInfoMixin in two each, and 24 drops them. It
+// also has no Oz pipeline: functions' attributes alone ask for size.
 #if LLVM_VERSION_MAJOR >= 23
+#define MLINLINE_LEVEL_OZ "<O2>"
 #define MLINLINE_CONDITIONAL_BRANCH llvm::CondBrInst
 #define MLINLINE_PASS llvm::OptionalPassInfoMixin
 #else
+#define MLINLINE_LEVEL_OZ "<Oz>"
 #define MLINLINE_CONDITIONAL_BRANCH llvm::BranchInst
 #define MLINLINE_PASS llvm::PassInfoMixin
 #endif

@@ -1,7 +1,7 @@
 //===- ClangMain.cpp - Starts the Clang that `mlinline embed` makes -------===//
 //
 // Clang's driver does not hand -mllvm options to the linker. So that one option
-// serves at any stage, it is replaced here by all that the model's stage needs.
+// serves in any plan, it is replaced here by all that the policy's plan needs.
 //
 //===----------------------------------------------------------------------===//
 

@@ -6,7 +6,7 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "advisor/Advisor.h"
+#include "advisor/Follow.h"
 #include "embedded/Embedded.h"
 
 #include "llvm/Passes/PassBuilder.h"
@@ -16,36 +16,6 @@ using namespace llvm;
 using namespace mlinline;
 
 namespace {
-
-class CompiledDecider : public Decider {
-public:
-  bool decide(const Question &Q) override {
-    return Inside.Compiled(Q.Features.data());
-  }
-};
-
-Policy parse(StringRef File) {
-  return ExitOnError("error: mlinline: ")(Policy::parse(File));
-}
-
-AdvisorPtr advise(const Start &S) {
-  Link Here = S.link();
-  if (Here == Link::Full && Inside.ReplacesPipeline)
-    if (AdvisorPtr Later = enterReplacedPipeline(S))
-      return Later;
-  bool Decides = Here == Link::None ? Inside.InCompiles : Here == Inside.Where;
-  if (Decides && Inside.Compiled)
-    return modelAdvisor(S, std::make_unique<CompiledDecider>());
-  if (Decides) {
-    static const Policy P = parse(Inside.PolicyFile);
-    return modelAdvisor(S, std::make_unique<PolicyDecider>(P, S.M));
-  }
-  if (Here == Link::None && !Inside.CompilePolicyFile.empty()) {
-    static const Policy P = parse(Inside.CompilePolicyFile);
-    return modelAdvisor(S, std::make_unique<PolicyDecider>(P, S.M));
-  }
-  return heuristicAdvisor(S);
-}
 
 /// Reads LLVM's options, and if they ask for the model, sets its growth limit.
 bool switchOn() {
@@ -70,7 +40,10 @@ void hook(PassBuilder &, ModuleAnalysisManager &) asm("__wrap_" WRAPPED);
 
 void hook(PassBuilder &PB, ModuleAnalysisManager &MAM) {
   static const bool On = switchOn();
-  if (On)
-    registerAdvisor(PB, advise);
+  if (On) {
+    static const Policy P =
+        ExitOnError("error: mlinline: ")(Policy::parse(Inside.PolicyFile));
+    follow(PB, P, Inside.Compiled);
+  }
   original(PB, MAM);
 }

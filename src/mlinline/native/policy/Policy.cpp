@@ -21,7 +21,7 @@ using namespace mlinline;
 
 namespace {
 
-constexpr int64_t FormatVersion = 2;
+constexpr int64_t FormatVersion = 3;
 constexpr uint64_t MaxFileBytes = 64 << 20;
 constexpr int MaxNesting = 64;
 constexpr size_t MaxLayers = 16;
@@ -79,8 +79,39 @@ Error checkFeatures(const json::Array *Stored) {
                 "). Train a new one with this toolchain");
 }
 
+/// The position among \p Names of a field's text, or -1.
+int choiceOf(const json::Object &Fields, StringRef Key,
+             std::initializer_list<StringRef> Names) {
+  const auto *Found = find(Names, Fields.getString(Key).value_or("?"));
+  return Found == Names.end() ? -1 : Found - Names.begin();
+}
+
+} // namespace
+
+std::optional<Plan> mlinline::parsePlan(StringRef Json) {
+  std::optional<json::Object> Fields = parseObject(Json);
+  if (!Fields || !Fields->getString("passes") || !Fields->getArray("skipped") ||
+      !Fields->getArray("options"))
+    return std::nullopt;
+  int Lto = choiceOf(*Fields, "lto", {"", "thin", "full"});
+  int InCompiles =
+      choiceOf(*Fields, "in_compiles", {"heuristic", "own", "carried"});
+  int InLink = choiceOf(*Fields, "in_link", {"heuristic", "own", "carried"});
+  if (std::min({Lto, InCompiles, InLink}) < 0)
+    return std::nullopt;
+  auto Words = [&](StringRef Key) {
+    std::vector<std::string> All;
+    for (const json::Value &Word : *Fields->getArray(Key))
+      All.push_back(Word.getAsString().value_or("").str());
+    return All;
+  };
+  return Plan{Link(Lto),         Plan::Who(InCompiles),
+              Plan::Who(InLink), Fields->getString("passes")->str(),
+              Words("skipped"),  Words("options")};
+}
+
 /// The tensors of a safetensors file that have not been taken yet.
-struct Tensors {
+struct Policy::Tensors {
   struct Tensor {
     StringRef Type, Bytes;
     std::vector<int64_t> Shape;
@@ -139,8 +170,6 @@ struct Tensors {
     return true;
   }
 };
-
-} // namespace
 
 ArrayRef<StringRef> mlinline::featureNames() {
 #define LLVM_NAME(TYPE, SHAPE, NAME, DOC) #NAME,
@@ -205,16 +234,34 @@ Expected<Policy> Policy::parse(StringRef Bytes) {
     return damaged("its checksum does not match");
 #endif
 
-  if (!All.take("input.feature", P.InputFeature) ||
-      !All.take("input.threshold", P.InputThreshold) ||
-      P.InputFeature.size() != P.InputThreshold.size() ||
-      any_of(P.InputFeature, [&](int32_t F) {
-        return size_t(F) >= Ours->getArray("features")->size();
-      }))
+  size_t Features = Ours->getArray("features")->size();
+  if (Error E = P.read(All, "", Features))
+    return std::move(E);
+  if (auto Text = All.Left.extract("plan")) {
+    std::optional<Plan> Parsed = parsePlan(Text.mapped().Bytes);
+    if (!Parsed)
+      return damaged("its plan is malformed");
+    P.Steps = std::move(*Parsed);
+  }
+  if (is_contained({P.Steps.InCompiles, P.Steps.InLink}, Plan::Carried)) {
+    P.Carried = std::make_shared<Policy>();
+    if (Error E = P.Carried->read(All, "carried.", Features))
+      return std::move(E);
+  }
+  if (!All.Left.empty())
+    return damaged("tensor " + All.Left.begin()->first + " is unknown");
+  return P;
+}
+
+Error Policy::read(Tensors &All, const std::string &Prefix, size_t Features) {
+  if (!All.take(Prefix + "input.feature", InputFeature) ||
+      !All.take(Prefix + "input.threshold", InputThreshold) ||
+      InputFeature.size() != InputThreshold.size() ||
+      any_of(InputFeature, [&](int32_t F) { return size_t(F) >= Features; }))
     return damaged("its inputs are malformed");
-  size_t Width = P.InputFeature.size();
-  while (P.Layers.size() < MaxLayers) {
-    std::string Name = "layer" + utostr(P.Layers.size());
+  size_t Width = InputFeature.size();
+  while (Layers.size() < MaxLayers) {
+    std::string Name = Prefix + "layer" + utostr(Layers.size());
     if (!All.Left.count(Name + ".weight"))
       break;
     Layer L;
@@ -227,22 +274,16 @@ Expected<Policy> Policy::parse(StringRef Bytes) {
       return damaged(Name + " is malformed");
     L.Shift = Shift[0];
     Width = L.Bias.size();
-    P.Layers.push_back(std::move(L));
+    Layers.push_back(std::move(L));
   }
-  if (P.Layers.empty() || Width != 1)
+  if (Layers.empty() || Width != 1)
     return damaged("its last layer does not give one result");
-  if (All.take("site.key", P.SiteKeys) &&
-      (!All.take("site.action", P.SiteActions) ||
-       P.SiteKeys.size() != P.SiteActions.size() || !is_sorted(P.SiteKeys)))
+  if (All.take(Prefix + "site.key", SiteKeys) &&
+      (!All.take(Prefix + "site.action", SiteActions) ||
+       SiteKeys.size() != SiteActions.size() || !is_sorted(SiteKeys)))
     return damaged("its call sites are malformed");
-  if (All.take("stage", P.Stage) && P.Stage.size() != 2)
-    return damaged("its stage is malformed");
-  // The compiles get the policy that this one carries as a file of its own.
-  for (const auto &[Name, T] : All.Left)
-    if (!StringRef(Name).starts_with("compile."))
-      return damaged("tensor " + Name + " is unknown");
-  P.sumRuns();
-  return P;
+  sumRuns();
+  return Error::success();
 }
 
 bool Policy::refines(size_t Input) const {

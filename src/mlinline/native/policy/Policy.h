@@ -7,10 +7,13 @@
 #ifndef MLINLINE_POLICY_H
 #define MLINLINE_POLICY_H
 
+#include "policy/Plan.h"
+
 #include "llvm/ADT/ArrayRef.h"
 #include "llvm/ADT/StringRef.h"
 #include "llvm/Support/Error.h"
 
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
@@ -21,8 +24,7 @@ namespace mlinline {
 llvm::ArrayRef<llvm::StringRef> featureNames();
 size_t llvmFeatureCount();
 
-/// The first number of a stage, as stage.py has it.
-enum class Link { None, Thin, Full };
+std::optional<Plan> parsePlan(llvm::StringRef Json);
 
 class Policy {
 public:
@@ -40,19 +42,26 @@ public:
   /// for each call in the order asked, and the top bit for all the rest.
   std::optional<uint64_t> site(int64_t Key) const;
 
-  /// The kind of link that it was made for. Format 1 does not say.
-  Link link() const { return Stage.empty() ? Link::None : Link(Stage[0]); }
-  bool replacesPipeline() const { return link() == Link::Full && Stage[1]; }
+  const Plan &plan() const { return Steps; }
+  /// The network that the plan means, or none for the heuristic.
+  const Policy *network(Plan::Who Which) const {
+    return Which == Plan::Own       ? this
+           : Which == Plan::Carried ? Carried.get()
+                                    : nullptr;
+  }
 
   llvm::StringRef digest() const { return Digest; }
 
 private:
+  struct Tensors;
   struct Layer {
     std::vector<int16_t> Weight;
     std::vector<int32_t> Bias;
     int32_t Shift;
   };
 
+  /// Takes the network whose tensors' names start with \p Prefix.
+  llvm::Error read(Tensors &All, const std::string &Prefix, size_t Features);
   /// Whether this input can be on only if the one before it is.
   bool refines(size_t Input) const;
   void sumRuns();
@@ -65,7 +74,8 @@ private:
   std::vector<Layer> Layers;
   std::vector<int64_t> SiteKeys;
   std::vector<int64_t> SiteActions;
-  std::vector<int32_t> Stage;
+  Plan Steps;
+  std::shared_ptr<Policy> Carried;
   std::string Digest;
 };
 

@@ -8,6 +8,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "advisor/Entry.h"
+#include "advisor/Pipeline.h"
 #include "server/Deciders.h"
 #include "server/LinkPipeline.h"
 
@@ -51,7 +52,7 @@ AdvisorPtr serve(const Start &S) {
   static std::optional<Policy> Current;
   static bool Served = false;
   if (std::exchange(Served, true))
-    return laterAdvisor(S);
+    return rulesAdvisor(S);
   std::string CurrentPath;
   greet(S.M);
   while (true) {
@@ -156,7 +157,8 @@ void registerServer(PassBuilder &PB) {
   PB.registerOptimizerLastEPCallback([](ModulePassManager &MPM, auto...) {
     MPM.addPass(CountInstructions());
   });
-  registerAdvisor(PB, serve);
+  static const Plan Steps = parsePlan(getenv("MLINLINE_PLAN")).value();
+  registerPlan(PB, Steps, serve);
 }
 
 } // namespace

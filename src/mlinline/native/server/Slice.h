@@ -3,7 +3,7 @@
 #ifndef MLINLINE_SLICE_H
 #define MLINLINE_SLICE_H
 
-#include "advisor/Advisor.h"
+#include "advisor/Pipeline.h"
 
 #include "llvm/ADT/StringSet.h"
 #include "llvm/IR/Module.h"

@@ -1,0 +1,26 @@
+//===- Pipeline.h - Carries out a plan in a tool's pipeline -----*- C++ -*-===//
+
+#ifndef MLINLINE_PIPELINE_H
+#define MLINLINE_PIPELINE_H
+
+#include "advisor/Advisor.h"
+
+#include <functional>
+
+namespace llvm {
+class PassBuilder;
+} // namespace llvm
+
+namespace mlinline {
+
+using AdvisorFactory = std::function<AdvisorPtr(const Start &)>;
+
+/// Adds the plan's passes and options to the pipeline that \p PB is about to
+/// build. \p Factory gives the advisor for the inliner in which a policy may
+/// decide. \p Steps must outlive the pipeline.
+void registerPlan(llvm::PassBuilder &PB, const Plan &Steps,
+                  AdvisorFactory Factory);
+
+} // namespace mlinline
+
+#endif

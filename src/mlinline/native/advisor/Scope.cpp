@@ -1,0 +1,71 @@
+//===- Scope.cpp - The modules in which a policy belongs ------------------===//
+
+#include "advisor/Scope.h"
+
+#include "llvm/IR/Module.h"
+
+using namespace llvm;
+
+namespace {
+
+bool isWatched(const Function &F) {
+  for (Attribute A : F.getAttributes().getFnAttrs()) {
+    StringRef Name = A.isStringAttribute()
+                         ? A.getKindAsString()
+                         : Attribute::getNameFromAttrKind(A.getKindAsEnum());
+    if (Name.starts_with("sanitize_") || Name.starts_with("xray-") ||
+        Name.starts_with("instrument-function-") || Name == "optforfuzzing")
+      return true;
+  }
+  return false;
+}
+
+bool servesInstrumentation(const GlobalValue &G) {
+  StringRef Name = G.getName();
+  if (Name == "__llvm_profile_raw_version")
+    return !G.isDeclaration();
+  // UBSan's minimal runtime, like its traps, is for programs that ship.
+  if (G.use_empty() || Name.contains("_minimal"))
+    return false;
+  for (StringRef Prefix :
+       {"__llvm_gcov_ctr", "llvm.instrprof.", "__profc_", "__sancov_",
+        "__sanitizer_cov_trace_", "__ubsan_handle_", "__dfsan_", "__memprof_",
+        "__cyg_profile_func_"})
+    if (Name.starts_with(Prefix))
+      return true;
+  return false;
+}
+
+} // namespace
+
+bool mlinline::isForSize(const Module &M) {
+  bool Profiled = M.getProfileSummary(/*IsCS=*/false);
+  return any_of(M, [&](const Function &F) {
+    if (F.isDeclarationForLinker())
+      return false;
+    if (Profiled && F.hasMinSize())
+      return true;
+    // At any level Clang gives optsize to a cold function, and minsize to one
+    // that asks for it.
+    return F.hasFnAttribute(Attribute::OptimizeForSize) &&
+           !F.hasFnAttribute(Attribute::Cold);
+  });
+}
+
+bool mlinline::isAllForLeastSize(const Module &M) {
+  return !M.getProfileSummary(/*IsCS=*/false) &&
+         all_of(M, [](const Function &F) {
+           // What CFI makes up has no level, and no pass touches optnone.
+           return F.isDeclaration() || F.hasMinSize() || F.hasOptNone() ||
+                  F.getName().starts_with("__cfi_");
+         });
+}
+
+bool mlinline::isInstrumented(const Module &M) {
+  return any_of(M, isWatched) ||
+         any_of(M.global_values(), servesInstrumentation);
+}
+
+bool mlinline::instruments(StringRef Pipeline) {
+  return Pipeline.contains("Sanitizer") || Pipeline.contains("MemProfiler");
+}

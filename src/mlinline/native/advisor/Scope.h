@@ -1,0 +1,31 @@
+//===- Scope.h - The modules in which a policy belongs ----------*- C++ -*-===//
+//
+// One set of flags serves a release, a Debug build and a sanitizer build. So
+// the advisor asks of each module what it is built for.
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef MLINLINE_SCOPE_H
+#define MLINLINE_SCOPE_H
+
+#include "llvm/ADT/StringRef.h"
+
+namespace llvm {
+class Module;
+} // namespace llvm
+
+namespace mlinline {
+
+/// Whether any of its code is built with -Os or -Oz, or is cold in our profile.
+bool isForSize(const llvm::Module &M);
+/// Whether all of it is built with -Oz, so that none would miss its speed.
+bool isAllForLeastSize(const llvm::Module &M);
+
+/// Whether a sanitizer, a profiler or a coverage tool watches it, or will.
+bool isInstrumented(const llvm::Module &M);
+/// The same for a list of passes. Some of them leave no sign before they run.
+bool instruments(llvm::StringRef Pipeline);
+
+} // namespace mlinline
+
+#endif
