@@ -1,16 +1,11 @@
 import shutil
 import subprocess
-import sys
-from pathlib import Path
 
 import numpy as np
 import pytest
 
 from mlinline.aot import platforms
 from mlinline.toolchain import build_tools
-
-# For the source of LLVM, and programs to try a Clang on.
-sys.path.append(str(Path(__file__).parents[2] / "benchmarks"))
 
 
 @pytest.fixture(scope="session")

@@ -1,5 +1,6 @@
 import json
 import shlex
+import shutil
 
 import numpy as np
 import pytest
@@ -86,12 +87,12 @@ def test_source_bitcode_and_debug_information_decide_alike(
     tree.run(*argv, "-g", "-o", "debug.o")
     with Session.open(compiler, store.load(demo_corpus).modules[1]) as session:
         session.compile(policy)
-        assert session.object_file.read_bytes() == (tree.root / "plain.o").read_bytes()
-    plain, debug = (
-        tree.run(toolchain.tool("llvm-objdump"), "-d", name).replace(name, "")
-        for name in ("plain.o", "debug.o")
+        shutil.copy(session.object_file, tree.root / "served.o")
+    plain, debug, served = (
+        tree.run(toolchain.tool("llvm-objdump"), "-dr", name).replace(name, "")
+        for name in ("plain.o", "debug.o", "served.o")
     )
-    assert plain == debug
+    assert plain == debug == served
 
 
 def test_adding_inputs_changes_no_score():

@@ -55,9 +55,10 @@ def faults(toolchain: Toolchain, binary: Path, policy: Policy, partly: bool = Fa
             )
         elif is_needed and not ours:
             found.append(f"no {step} followed the policy. {cure}.")
-        elif not partly and any(name in ours and step not in marks for name, marks in rows):
+        # A link has the flags for all of its files, or for none.
+        elif step == "compile" and not partly and ours & {n for n, m in rows if step not in m}:
             found.append(
-                f"some of its files did not follow the policy in the {step}. {cure}. If those are "
+                f"some of its files were compiled without the policy. {cure}. If those are "
                 "prebuilt, or built for speed, add --partly."
             )
     return found
