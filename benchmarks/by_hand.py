@@ -1,10 +1,10 @@
-"""Checks the gate against builds by hand, on real projects with five build systems.
+"""Checks the gate against builds by hand, on real projects with six build systems.
 
     PYTHONPATH=src "$(python3 tools/bootstrap.py toolkit)" benchmarks/by_hand.py --out out/by-hand
 
 Each project is built under `mlinline record`, judged, and built again by hand with the printed
-flags. It needs Debian's make, meson, generate-ninja, gcc-arm-none-eabi, libnewlib-arm-none-eabi
-and libstdc++-arm-none-eabi-newlib.
+flags. It needs Debian's make, meson, generate-ninja, automake, libtool, gcc-arm-none-eabi,
+libnewlib-arm-none-eabi and libstdc++-arm-none-eabi-newlib.
 """
 
 import argparse
@@ -43,6 +43,7 @@ class Project:
     sdist: Sdist
     steps: Callable[[Path, list[str]], Steps]
     folder: str = ""  # A CMake build folder, which is judged as it is, without a recording.
+    image: str = ""  # A file made from the program, which the gate must give byte for byte.
 
 
 def lua(source: Path, flags: list[str]) -> Steps:
@@ -94,6 +95,22 @@ def imgui(source: Path, flags: list[str]) -> Steps:
     return _cmake(project.source, "CXX", flags, f"-DCMAKE_TOOLCHAIN_FILE={file}", *own)
 
 
+def libuv_by_libtool(source: Path, flags: list[str]) -> Steps:
+    if not (source / "configure").exists():
+        process.run(["sh", "autogen.sh"], "cannot make the configure script.", cwd=source)
+    own = shlex.quote(f"CFLAGS={' '.join(['-Oz', *flags])}")
+    configure = f"mkdir out && cd out && sh ../configure --disable-static {own}"
+    return ["sh", "-c", configure], ["make", JOBS, "-C", "out"]
+
+
+def stripped_imgui(source: Path, flags: list[str]) -> Steps:
+    configure, build = imgui(source, flags)
+    program, tool = KNOWN["imgui-cortex-m4"].binary, CONTEXT.toolchain.tool
+    strip = f"{tool('llvm-strip')} out/{program}"
+    image = f"{tool('llvm-objcopy')} -O binary out/{program} out/image.bin"
+    return configure, ["sh", "-c", f"{shlex.join(build)} && {strip} && {image}"]
+
+
 PROJECTS = {
     "lua": Project("Make", KNOWN["lua"].sdist, lua),
     "pkgconf": Project(
@@ -118,6 +135,13 @@ PROJECTS = {
     ),
     "libuv": Project("CMake, shared library", KNOWN["libuv"].sdist, libuv, "out"),
     "imgui": Project("CMake, Cortex-M4", KNOWN["imgui-cortex-m4"].sdist, imgui, "out"),
+    "libtool": Project("Automake and libtool", KNOWN["libuv"].sdist, libuv_by_libtool),
+    "stripped": Project(
+        "CMake, Cortex-M4, stripped",
+        KNOWN["imgui-cortex-m4"].sdist,
+        stripped_imgui,
+        image="out/image.bin",
+    ),
 }
 
 
@@ -160,15 +184,18 @@ def measure(name: str, project: Project, out: Path, repeats: int) -> str:
         return f"| {name} | {theirs:.1f} | {ours:.1f} | {ours / theirs - 1:+.0%} |"
     stamps = {path: path.lstat().st_mtime_ns for path in source.rglob("*")}
     policy.heuristic().save(out / "heuristic")
-    rows, same = judge(), judge("--policy", out / "heuristic")
+    same = judge("--policy", out / "heuristic")
+    rows = judge(*([f"--check=test -s {project.image}"] if project.image else []))
     untouched = stamps == {path: path.lstat().st_mtime_ns for path in source.rglob("*")}
     build([])
     before = sizes(rows)
     build(shlex.split(str(rows[0]["flags"])))
     after = sizes(rows)
     reported = [[row[key] for row in rows] for key in ("baseline_bytes", "policy_bytes")]
+    folders = [source, out / name / "gate/policy"] if project.image else []
+    images = [folder / project.image for folder in folders]
     checks = [
-        reported == [before, after],
+        reported == [before, after] and len({path.read_bytes() for path in images}) <= 1,
         all(r["baseline_bytes"] == r["policy_bytes"] for r in same),
         untouched,
     ]

@@ -41,7 +41,12 @@ class RecordedProject(Project):
         compilers = {"CC": f"{escaped}/clang", "CXX": f"{escaped}/clang++"}
         with m.context(cwd=self._source, env=compilers, env_prefixes={"PATH": [tools]}):
             made = m.toolkit(
-                "record the build", "record", out=self._build_dir, wraps=self._props.build_command
+                "record the build",
+                "record",
+                out=self._build_dir,
+                # A folder that was configured in the original would lead the copy's build there.
+                confined=bool(self._props.source_dir),
+                wraps=self._props.build_command,
             )
         programs = ", ".join(made["binaries"]) or "no program"
         m.step.active_result.presentation.step_text = f"{made['compiles']} compiles, for {programs}"

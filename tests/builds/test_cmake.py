@@ -152,13 +152,45 @@ link_libraries(part)"""
     user.agrees(user.judge(build), "baseline_bytes", "real/build")
 
 
-def test_a_project_that_writes_into_its_sources_is_refused_unharmed(user, cmake, cli):
-    user.tree.write(
-        {"more.cmake": 'set(CMAKE_RUNTIME_OUTPUT_DIRECTORY "${PROJECT_SOURCE_DIR}/bin")'}
-    )
-    build, before = cmake(), user.tree.snapshot()
-    assert "mlinline record" in cli.refusal("evaluate", build, "--out", user.out)
+WRITES_ITS_SOURCES = """
+file(MAKE_DIRECTORY "${PROJECT_SOURCE_DIR}/made")
+file(WRITE "${PROJECT_SOURCE_DIR}/made/place.h"
+     "__attribute__((used)) static const char here[] = \\"${PROJECT_BINARY_DIR}\\";")
+file(GLOB headers "${PROJECT_SOURCE_DIR}/made/*.h")
+add_compile_options("SHELL:-include \\"${headers}\\"")
+file(CREATE_LINK "${PROJECT_BINARY_DIR}" "${PROJECT_SOURCE_DIR}/latest" SYMBOLIC)
+file(TOUCH "${PROJECT_SOURCE_DIR}/count.c")
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY "${PROJECT_SOURCE_DIR}/bin")
+"""
+
+
+def test_a_project_that_writes_into_its_sources_gets_a_verdict_unharmed(user, cmake):
+    user.tree.write({"more.cmake": WRITES_ITS_SOURCES})
+    ctest = build_tools.ensure("cmake").with_name("ctest")
+    check = f"--check=sh -c '{ctest} -V --no-tests=error | grep -F {{build}}/tmp/'"
+    report = user.judge(cmake(), check.replace("/tmp/", f"/{user.tree.root.parts[1]}/"))
+    assert (report["check"], report["warnings"]) == ("passed", [])
+    user.agrees_by_hand(report, "/", lambda flags: cmake(flags=flags))
+
+
+def test_our_own_build_leaves_the_sources_alone(user, cli):
+    user.tree.write({"more.cmake": WRITES_ITS_SOURCES.partition("set(")[0]})
+    before = user.tree.snapshot()
+    assert "one" in cli.json("build", user.tree.root, "--out", user.out)["binaries"]
+    assert os.fsencode(user.out) in (user.out / "one").read_bytes()
     assert user.tree.snapshot() == before
+
+
+def test_the_check_gets_what_is_made_after_the_link_from_the_new_program(user, cmake, toolchain):
+    strip, objcopy = toolchain.tool("llvm-strip"), toolchain.tool("llvm-objcopy")
+    last = f"""add_custom_command(TARGET one POST_BUILD COMMAND {strip} one
+    COMMAND {objcopy} -O binary one one.bin COMMAND ${{CMAKE_COMMAND}} -E copy one dist/one)"""
+    user.tree.write({"last.cmake": last})
+    check = f"--check=sh -c '{objcopy} -O binary one new && cmp new one.bin && cmp one dist/one'"
+    report = user.judge(cmake(), check)
+    assert (report["check"], report["warnings"]) == ("passed", [])
+    assert b".symtab" not in (user.out / "policy/one").read_bytes()
+    user.agrees_by_hand(report, "build", lambda flags: cmake(flags=flags))
 
 
 def test_multi_config_takes_the_configuration_that_was_built(user, cmake):

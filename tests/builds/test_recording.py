@@ -14,9 +14,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from mlinline import MlinlineError, Policy
-from mlinline.builds import archives, recording, tracer
+from mlinline.builds import archives, recording
 from mlinline.corpus import store
 from mlinline.model.policy import heuristic
+from mlinline.support import tracer
 from mlinline.toolchain import symbols
 
 
@@ -275,10 +276,7 @@ def test_advice_gives_the_sizes_of_builds_by_hand(user, make, cli):
 
 def test_an_interruption_at_any_event_ends_the_trace(monkeypatch):
     class Quiet:
-        def executes(self, pid, parent):
-            return True
-
-        reads = exits = lambda *arguments: None
+        executes = uses = exits = lambda *arguments: None
 
     def interrupting(pid, options):
         found = waitpid(pid, options)

@@ -11,7 +11,16 @@ from pathlib import Path
 
 from mlinline.compile.flags import quietly
 from mlinline.corpus import database
-from mlinline.support import Format, MlinlineError, files, limits, process, require_replaceable
+from mlinline.support import (
+    Boundary,
+    Format,
+    MlinlineError,
+    files,
+    limits,
+    process,
+    require_outside,
+    require_replaceable,
+)
 from mlinline.toolchain import Context, Toolchain, build_tools
 
 MODULE = Path(__file__).resolve().with_name("mlinline.cmake")
@@ -19,6 +28,7 @@ MODULE = Path(__file__).resolve().with_name("mlinline.cmake")
 _CACHE = "CMakeCache.txt"
 _RECORD = "mlinline-build.json"
 _FORMAT = Format("build record", "Delete its folder, and run `mlinline build` again.")
+_PRIVATE = ".mlinline"
 _API = Path(".cmake/api/v1")
 _LANGUAGES = ("C", "CXX")
 _FOR_SIZE = (
@@ -154,24 +164,41 @@ def _record(project: Project, toolchain: Toolchain) -> dict[str, object]:
     }
 
 
-def claim(out: Path, project: Project, toolchain: Toolchain, afresh: bool = False) -> None:
+def boundary(out: Path) -> Boundary:
+    """For CMake in a folder of ours. What the project writes elsewhere goes to a layer in it."""
+    (scratch := out / _PRIVATE / "tmp").mkdir(parents=True, exist_ok=True)
+    within = Boundary(scratch, (out,), out / _PRIVATE / "layer", needs_layer=True)
+    for ours in list(within.root.rglob("*")):  # It must not hide what the user has changed since.
+        with contextlib.suppress(OSError):
+            theirs = Path("/", ours.relative_to(within.root))
+            if theirs.lstat().st_ctime_ns > ours.lstat().st_ctime_ns and not theirs.is_dir():
+                ours.unlink()
+    return within
+
+
+def ask_for_model(out: Path) -> None:
+    files.write_bytes(out / _API / "query/codemodel-v2", b"")
+
+
+def _claim(out: Path, project: Project, toolchain: Toolchain) -> None:
     """Make `out` a build folder of ours, emptied unless it holds the same build."""
     require_replaceable(out, is_ours, "a build that mlinline made")
+    require_outside(out, project.source)
     record = _record(project, toolchain)
-    if not afresh and is_ours(out):
+    if is_ours(out):
         with contextlib.suppress(ValueError):
             if limits.read_json(out / _RECORD) == record:
                 return
     files.remove_folder(out)
     with files.staged_folder(out) as draft:
         files.write_json(draft / _RECORD, record)
-        files.write_bytes(draft / _API / "query/codemodel-v2", b"")
+        ask_for_model(draft)
 
 
 def configured(project: Project, out: Path, context: Context) -> list[str | Path]:
     """Configure the project in `out`, and return the command that builds it."""
     out, toolchain, progress = out.resolve(), context.toolchain, context.progress
-    claim(out, project, toolchain)
+    _claim(out, project, toolchain)
     launchers = []
     if project.flags:
         # A launcher reaches every compile, whatever the project does to CMake's flag variables.
@@ -196,17 +223,29 @@ def configured(project: Project, out: Path, context: Context) -> list[str | Path
     progress.note(f"Building {project.source} in {out}")
     # These give way to a compiler that an option or a toolchain file names.
     ours = {"CC": str(toolchain.clang), "CXX": str(toolchain.clangxx)}
-    process.run(configure, f"CMake cannot configure {project.source}. Check its options.", env=ours)
+    failure = f"CMake cannot configure {project.source}. Check its options."
+    process.run(configure, failure, env=ours, within=boundary(out))
     clang_of(out)
     targets = ["--target", *project.targets] if project.targets else []
     return [cmake, "--build", out, "--parallel", str(context.jobs), *targets]
+
+
+def run_build(argv: Sequence[str | Path], out: Path, source: Path) -> None:
+    # A cache would be filled in the layer, where nobody finds it.
+    env = {"CCACHE_DISABLE": "1"}
+    process.run(argv, f"{source} does not build. Mend it.", env=env, within=boundary(out.resolve()))
 
 
 def build(project: Project, out: Path, context: Context) -> list[str]:
     """Build in `out`, and return the executables and shared libraries that came of it."""
     argv = configured(project, out := out.resolve(), context)
     names = [name for each in configurations(out).values() for name in each.programs]
-    process.run(argv, f"{project.source} does not build with Clang {context.toolchain.version}.")
+    if outside := [name for name in names if os.path.isabs(name)]:
+        raise MlinlineError(
+            f"the project writes {outside[0]} outside its build folder, where mlinline changes "
+            "nothing. Build it yourself, and give mlinline that build folder."
+        )
+    run_build(argv, out, project.source)
     _correct_database(out / database.FILE_NAME, project.flags)
     return sorted(name for name in names if (out / name).is_file())
 
@@ -243,12 +282,12 @@ def clang_of(out: Path) -> Path | None:
 
 @dataclass(frozen=True)
 class Configuration:
-    programs: list[str]  # That it would link.
+    programs: list[str]  # That it would link. One outside the folder has its absolute path.
     compiles: list[list[str]]  # The flags of each group of sources.
 
 
 def configurations(out: Path) -> dict[str, Configuration]:
-    """Those of a folder of ours. Raises MlinlineError if building it would write elsewhere."""
+    """Those of a folder of ours."""
     reply = out / _API / "reply"
     model = limits.read_json(max(reply.glob("codemodel-v2-*.json"), key=os.path.getmtime))
     names = {}
@@ -257,13 +296,9 @@ def configurations(out: Path) -> dict[str, Configuration]:
         for target in (limits.read_json(reply / t["jsonFile"]) for t in configuration["targets"]):
             if target.get("imported") or not (paths := target.get("artifacts")):
                 continue
-            if not (out / paths[0]["path"]).resolve().is_relative_to(out):
-                raise MlinlineError(
-                    f"the project writes {paths[0]['path']} outside its build folder, where a "
-                    "second build would replace yours. Use `mlinline record` on your own build."
-                )
             if target["type"] in ("EXECUTABLE", "SHARED_LIBRARY", "MODULE_LIBRARY"):
-                own.programs.append(paths[0]["path"])
+                place = (out / paths[0]["path"]).resolve()
+                own.programs.append(paths[0]["path"] if place.is_relative_to(out) else str(place))
             for group in target.get("compileGroups", ()):
                 parts = group.get("compileCommandFragments", ())
                 own.compiles.append([word for part in parts for word in part["fragment"].split()])

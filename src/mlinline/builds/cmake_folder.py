@@ -1,8 +1,8 @@
 """A CMake build folder as a Build.
 
 The user's tree is never written to, so the build that is recorded is a copy's, made from the same
-cache. The recording is then moved to the user's path, which a program may hold, and must give
-the binaries that the user's folder has.
+cache. What that writes elsewhere, as into the sources, goes to a layer. The recording is then moved
+to the user's path, which a program may hold, and must give the binaries that the user's folder has.
 """
 
 import os
@@ -15,10 +15,12 @@ from pathlib import Path
 from mlinline.builds import cmake, recorder
 from mlinline.builds.build import Needs, Remade
 from mlinline.builds.host import Host
-from mlinline.builds.recorded import AFTER, RecordedBuild
+from mlinline.builds.recorded import RecordedBuild
 from mlinline.builds.recording import Command
 from mlinline.builds.replay import Products
-from mlinline.support import MlinlineError, process
+from mlinline.builds.sides import Side, Sides
+from mlinline.compile import Flags
+from mlinline.support import MlinlineError, files, process, require_outside
 from mlinline.toolchain import Context, build_tools
 
 _PREFERRED = ("MinSizeRel", "Release", "RelWithDebInfo")
@@ -26,10 +28,9 @@ _PREFERRED = ("MinSizeRel", "Release", "RelWithDebInfo")
 
 class CMakeFolder(RecordedBuild):
     def __init__(
-        self, folder: Path, out: Path, scratch: Path, context: Context, needs: Needs | None
+        self, folder: Path, sides: Sides, scratch: Path, context: Context, needs: Needs | None
     ) -> None:
-        cmake.require_apart(out, folder)
-        cache, self._folder, self._copy = cmake.Cache.of(folder), folder, out.resolve() / AFTER
+        cache, self._folder, self._copy = cmake.Cache.of(folder), folder, sides.after.folder
         project = cmake.Project.of_build(folder)
         # A wrapper or a cache in the compiler's place shows its Clang only when it runs.
         if (clang := cmake.clang_of(folder)) and re.fullmatch(
@@ -41,7 +42,9 @@ class CMakeFolder(RecordedBuild):
         build += ["--target", *project.targets] if project.targets else []
 
         context.progress.note(f"Recording a copy of {folder} in {self._copy}")
-        cmake.claim(self._copy, project, context.toolchain, afresh=True)
+        require_outside(self._copy, cache.source)
+        cmake.ask_for_model(sides.after.cleared().folder)
+        within = cmake.boundary(self._copy)
         configure = [
             program,
             f"-S{cache.source}",
@@ -50,23 +53,26 @@ class CMakeFolder(RecordedBuild):
             cache["CMAKE_GENERATOR"],
         ]
         failure = f"CMake cannot configure a copy of {folder}. Use `mlinline record` on the build."
-        process.run([*configure, *cache.options(self._copy).values()], failure)
+        process.run([*configure, *cache.options(self._copy).values()], failure, within=within)
         found = cmake.configurations(self._copy)
         chosen = self._configuration(cache, {name: each.programs for name, each in found.items()})
+        self._outside = {name[1:] for name in found[chosen].programs if os.path.isabs(name)}
         if needs:
-            needs.require(found[chosen].programs, found[chosen].compiles)
+            needs.require(
+                [name.lstrip("/") for name in found[chosen].programs], found[chosen].compiles
+            )
         if cmake.is_ours(folder):  # Not the user's tree, so it may be brought up to date.
-            process.run([program, "--build", folder, *build], f"{cache.source} does not build.")
+            cmake.run_build([program, "--build", folder, *build], folder, cache.source)
         build = [program, "--build", str(self._copy), *build, "--config", chosen]
-        with tempfile.TemporaryFile() as log:
+        with tempfile.TemporaryFile(dir=within.folder) as log:
             try:
-                stored = recorder.record(build, scratch / "recording", self._copy, log)
+                stored = recorder.record(build, scratch / "recording", self._copy, log, within)
             except recorder.BuildFailed as error:
                 log.seek(0)
                 said = process.tail(os.fsdecode(log.read()))
                 raise MlinlineError(f"{cache.source} does not build. Mend it.\n{said}") from error
         moved = stored.relocated(str(self._copy), cache["CMAKE_CACHEFILE_DIR"])
-        super().__init__(moved, out, scratch, context)
+        super().__init__(moved, sides, scratch, context)
 
     def _configuration(self, cache: cmake.Cache, artifacts: dict[str, list[str]]) -> str:
         """Of several, an optimised one that the user has built."""
@@ -80,22 +86,34 @@ class CMakeFolder(RecordedBuild):
             ),
         )
 
-    def _own_binary(self, link: Command) -> Path | None:
-        return path if (path := self._folder / link.name).is_file() else None
+    def _own_place(self, name: str) -> Path:
+        return Path("/", name) if name in self._outside else self._folder / name
+
+    def _own_binary(self, final: Command) -> Path | None:
+        return path if (path := self._own_place(final.name)).is_file() else None
 
     def _why_different(self, made: Products) -> str:
         return (
             f"If the sources or the options have changed, run `cmake --build {self._folder}` "
-            "first. If the build edits its programs, or they hold the time, use `mlinline record`."
+            "first. If its programs hold the time, use `mlinline record`."
         )
 
     def baseline(self, names: Sequence[str]) -> Remade:
-        unbuilt = [name for name in names if not (self._folder / name).is_file()]
+        unbuilt = [name for name in names if not self._own_place(name).is_file()]
         warning = f"{self._folder} has no {', '.join(unbuilt[:3])} to prove the baseline against"
         if unbuilt and warning not in self.warnings:
             self.warnings.append(warning)
         return super().baseline(names)
 
-    def _after(self) -> Path:
+    def _after(self) -> Side:
         """The copy, so that a check finds CTest's files and all else that the build made."""
-        return self._copy
+        return self._sides.after
+
+    def runnable(self, flags: Flags) -> dict[str, str]:
+        # CTest must not run the user's own file of a program that lies outside the build folder.
+        for file in self._copy.rglob("CTestTestfile.cmake") if self._outside else ():
+            text = os.fsdecode(file.read_bytes())
+            for name in self._outside:
+                text = text.replace(f'"/{name}"', f'"{self._copy / name}"')
+            files.write_bytes(file, os.fsencode(text))
+        return super().runnable(flags)

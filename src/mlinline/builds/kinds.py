@@ -5,12 +5,11 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
-from mlinline.builds import cmake, recording
+from mlinline.builds import cmake, recording, sides
 from mlinline.builds.build import Build, Needs
 from mlinline.builds.cmake_folder import CMakeFolder
 from mlinline.builds.recorded import RecordedBuild
 from mlinline.corpus import objects
-from mlinline.support import require_outside
 from mlinline.toolchain import Context
 
 
@@ -32,14 +31,12 @@ def opened(
     """
     with tempfile.TemporaryDirectory(prefix="mlinline-") as name:
         scratch = Path(name).resolve()
-        out = out or scratch / "out"
-        for side in ("before", "policy"):
-            require_outside(out / side, folder)
-        if recording.is_recording(folder):
-            cmake.require_apart(out, folder)
-            stored = recording.load(folder)
-            if needs:
-                needs.require(stored.programs, [each.argv for each in stored.compiles])
-            yield RecordedBuild(stored, out, scratch, context)
-        else:
-            yield CMakeFolder(folder, out, scratch, context, needs)
+        cmake.require_apart(out := out or scratch / "out", folder)
+        with sides.below(out, folder) as both:
+            if recording.is_recording(folder):
+                stored = recording.load(folder)
+                if needs:
+                    needs.require(stored.programs, [each.argv for each in stored.compiles])
+                yield RecordedBuild(stored, both, scratch, context)
+            else:
+                yield CMakeFolder(folder, both, scratch, context, needs)

@@ -1,5 +1,6 @@
 """A scratch copy of the files that one recorded command read, in which it can run again."""
 
+import filecmp
 import json
 import os
 import re
@@ -9,7 +10,7 @@ from pathlib import Path
 from mlinline.builds import recording
 from mlinline.builds.recording import Command
 from mlinline.corpus.command import PROFILE_FLAGS
-from mlinline.support import MlinlineError, files
+from mlinline.support import Boundary, MlinlineError, files
 
 
 class Mirror:
@@ -22,6 +23,20 @@ class Mirror:
         for name, content in contents.items():
             if not (path := self.place(name)).is_symlink():
                 path.symlink_to(content)
+
+    @property
+    def boundary(self) -> Boundary:
+        """As a layer, it shows each file at its old absolute path, and takes stray outputs."""
+        return Boundary(self.root.parent, layer=self.root)
+
+    @property
+    def differs_from_disk(self) -> bool:
+        """Whether a file that is named by its absolute path is now gone from there, or changed."""
+        return not all(
+            os.path.isfile(name) and filecmp.cmp(name, content, shallow=False)
+            for name, content in self._contents.items()
+            if name.startswith("/")
+        )
 
     def place(self, name: str) -> Path:
         """Where a name leads, with every folder made that it passes through."""

@@ -1,34 +1,26 @@
 """A recording as a Build."""
 
 import os
-import shutil
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
 
-from mlinline.builds import proof, recorder, recording, relink, supply
+from mlinline.builds import elf, proof, recorder, recording, relink, supply
 from mlinline.builds.build import Remade
 from mlinline.builds.host import Host
 from mlinline.builds.recording import Command, Recording
 from mlinline.builds.replay import Products, Replay
+from mlinline.builds.sides import Side, Sides
 from mlinline.compile import Flags
 from mlinline.corpus import command
 from mlinline.corpus.extract import Supply
 from mlinline.model import Plan, plans
-from mlinline.support import MlinlineError, files, require_replaceable
+from mlinline.support import MlinlineError
 from mlinline.toolchain import Context, llvm, loading, symbols
-
-BEFORE, AFTER = "before", "policy"
-_MARK = ".mlinline-replay"
 
 
 def _is_assembly(compile_: Command) -> bool:
     return any(word.endswith((".s", ".S")) for word in compile_.argv if word in compile_.inputs)
-
-
-def _is_ours(folder: Path) -> bool:
-    return any((folder / name).is_file() for name in (_MARK, "mlinline-build.json"))
 
 
 def _host(stored: Recording, context: Context) -> Host:
@@ -49,16 +41,11 @@ def _host(stored: Recording, context: Context) -> Host:
 
 
 class RecordedBuild:
-    def __init__(self, stored: Recording, out: Path, scratch: Path, context: Context) -> None:
-        self.host, self._out = _host(stored, context), out.resolve()
+    def __init__(self, stored: Recording, sides: Sides, scratch: Path, context: Context) -> None:
+        self.host, self._sides = _host(stored, context), sides
         self.context = self.host.context
         self._as_recorded = Replay(stored, scratch, self.context)
         self._replay = self._as_recorded.without_ours() or self._as_recorded
-        self._links = {
-            link.name: link
-            for link in self._replay.stored.links
-            if link.name and not link.is_partial
-        }
         self.programs, self.warnings = stored.programs, recorder.gaps(stored)
         if self._replay is not self._as_recorded:
             self.warnings.append("the build already uses a policy, which the baseline leaves out")
@@ -70,9 +57,17 @@ class RecordedBuild:
             )
         self._baselines: dict[tuple[str, ...], Remade] = {}
 
-    def _own_binary(self, link: Command) -> Path | None:
+    @property
+    def _finals(self) -> dict[str, Command]:
+        return self._replay.stored.finals
+
+    @property
+    def _links(self) -> dict[str, Command]:
+        return self._replay.stored.program_links
+
+    def _own_binary(self, final: Command) -> Path | None:
         """What the user's build gave."""
-        return self._replay.stored.file(link.digest)
+        return self._replay.stored.file(final.digest)
 
     def _why_different(self, made: Products) -> str:
         changed = [
@@ -92,38 +87,36 @@ class RecordedBuild:
     def baseline(self, names: Sequence[str]) -> Remade:
         if (key := tuple(names)) in self._baselines:
             return self._baselines[key]
+        finals = [self._as_recorded.stored.finals[name] for name in names]
+        if faulty := [each for each in finals if each.fault]:
+            raise MlinlineError(f"{recorder.no_verdict(faulty[0])}, or leave it out with --binary.")
         self.context.progress.note("Replaying the build without a policy")
         made = self._as_recorded.make(Flags())
-        for link in self._as_recorded.stored.links:
-            own = self._own_binary(link) if link.name in names else None
-            if own and (found := proof.differences(self.context.toolchain, own, made.files[link])):
+        for final in finals:
+            own = self._own_binary(final)
+            if own and (found := proof.differences(self.context.toolchain, own, made.files[final])):
                 raise MlinlineError(
-                    f"without a policy, the replay does not give your {link.name}, so there is no "
+                    f"without a policy, the replay does not give your {final.name}, so there is no "
                     f"verdict. What differs: {'; '.join(found[:4])}. {self._why_different(made)}"
                 )
         if self._replay is not self._as_recorded:
             made = self._replay.make(Flags())
-        return self._baselines.setdefault(key, self._place(made, self._fresh(BEFORE)))
+        return self._baselines.setdefault(key, self._place(made, self._sides.before.cleared()))
 
-    def _fresh(self, side: str) -> Path:
-        require_replaceable(folder := self._out / side, _is_ours, "a build that mlinline made")
-        with files.staged_folder(folder) as draft:
-            (draft / _MARK).touch()
-        return folder
+    def _after(self) -> Side:
+        return self._sides.after.cleared()
 
-    def _after(self) -> Path:
-        return self._fresh(AFTER)
+    @property
+    def _images(self) -> list[Command]:
+        return [each for each in self._replay.stored.steps if each.is_image]
 
-    def _place(self, made: Products, folder: Path) -> Remade:
-        for name, link in self._links.items():
-            (path := folder / name).parent.mkdir(parents=True, exist_ok=True)
-            path.unlink(missing_ok=True)
-            shutil.copy(made.files[link], path)
-            for alias in map(path.with_name, link.aliases):
-                if not alias.is_symlink():
-                    alias.symlink_to(path.name)
+    def _place(self, made: Products, side: Side) -> Remade:
+        for final in self._finals.values():
+            side.put(final, made.files[final].read_bytes())
+        for image in self._images:  # One of the old program would pass a check in this one's place.
+            side.remove(image)
         frames = {name: made.frames[link] for name, link in self._links.items()}
-        return Remade(folder, frames, made.audit)
+        return Remade(side.folder, frames, made.audit)
 
     def remake(self, flags: Flags) -> Remade:
         if flags.link and (others := self._not_by_our_lld(self.programs)):
@@ -135,19 +128,20 @@ class RecordedBuild:
         return self._place(self._replay.make(flags), self._after())
 
     def runnable(self, flags: Flags) -> dict[str, str]:
-        shared = [
-            self._out / AFTER / n for n, link in self._links.items() if "-shared" in link.argv
-        ]
+        made, side = self._replay.make(flags), self._sides.after
+        for image in self._images:
+            try:
+                side.put(image, self._replay.step(image, made).read_bytes())
+            except MlinlineError as error:
+                self.context.progress.note(f"The check runs without {image.name}: {error}")
+        shared = [self._finals[n] for n, link in self._links.items() if relink.makes_library(link)]
         if not shared:
             return {}
-        toolchain, folder = self.context.toolchain, self._out / AFTER
-        if any(symbols.has_rpath(toolchain, folder / name) for name in self._links):
-            # That would win over any variable. A RUNPATH is of the same size, and does not.
-            self._place(
-                self._replay.make(replace(flags, link=(*flags.link, "-Wl,--enable-new-dtags"))),
-                folder,
-            )
-        folders = [*dict.fromkeys(str(path.parent) for path in shared)]
+        names = [name for each in shared for name in (os.path.basename(each.name), *each.aliases)]
+        for final in self._finals.values():
+            content = made.files[final].read_bytes()
+            side.put(final, elf.searching(content, {*names}))
+        folders = [*dict.fromkeys(str((side.folder / each.name).parent) for each in shared)]
         inherited = os.environ.get("LD_LIBRARY_PATH")
         return {"LD_LIBRARY_PATH": os.pathsep.join([*folders, *([inherited] if inherited else [])])}
 
@@ -176,7 +170,7 @@ class RecordedBuild:
             maker.lto
             for link in links
             for part in stored.parts(link)
-            if (maker := self._replay.maker(part.name, part.digest))
+            if (maker := stored.maker(part.name, part.digest, link))
             and maker.lto
             # A fat object is also native code, which the link takes unless it is told otherwise.
             and ("-ffat-lto-objects" not in maker.argv or "--fat-lto-objects" in link.argv)
@@ -199,9 +193,9 @@ class RecordedBuild:
 
     def size(self, names: Sequence[str], flags: Flags) -> int:
         made = self._replay.make(flags)
-        files = (made.files[self._links[name]] for name in names)
+        files = (made.files[self._finals[name]] for name in names)
         return sum(symbols.text_bytes(self.context.toolchain, file) for file in files)
 
     def supply(self, names: Sequence[str], plan: Plan) -> Supply:
-        links = [self._links[name] for name in names]
+        links = list(dict.fromkeys(self._links[name] for name in names))
         return supply.of(self._replay, self.host, links, plan)

@@ -1,7 +1,9 @@
-"""A recording on disk: a build's compiles and links, and each file that they read, by digest."""
+"""A recording on disk: a build's commands, and each file that they read, by digest."""
 
 import functools
 import hashlib
+import itertools
+import operator
 import os
 import re
 from collections.abc import Iterator, Mapping
@@ -14,10 +16,13 @@ from mlinline.support import Format, MlinlineError, files, limits
 from mlinline.toolchain import symbols
 
 INDEX = "mlinline-recording.json"
-FORMAT = Format("recording", "Record the build again with `mlinline record`.")
+FORMAT = Format("recording", "Record the build again with `mlinline record`.", version=2)
+FILES = (INDEX, "files/" + "?" * 64)
 
+_KINDS = ("compiles", "links", "steps")
 _SYSTEM = re.compile(
-    r"/(proc|sys|dev|etc|bin|lib\w*|usr/(local/)?(include|share|bin|lib\w*|\w+-\w+-[\w-]+))(/|$)|/$"
+    r"/(proc|sys|dev(?!/shm)|etc|bin|lib(32|64|x32)?"
+    r"|usr/(local/)?(include|share|bin|lib(32|64|x32|exec)?|\w+-\w+-[\w-]+))(/|$)|/$"
 )
 
 
@@ -40,7 +45,7 @@ def digest_of(content: bytes) -> str:
 
 @dataclass(frozen=True, eq=False)
 class Command:
-    """A run of Clang's driver or of a linker."""
+    """A run of Clang's driver, of a linker, or of a step that reads what a link made."""
 
     argv: list[str]  # From the program's absolute path on, with response files read.
     directory: str
@@ -49,9 +54,14 @@ class Command:
     output: str
     digest: str  # Of the output. This is how a later command's input is known to be its work.
     source: str = ""  # Of a compile, if the command has several.
-    name: str = ""  # Of a link whose output outlived the build: its path from the build's top.
+    name: str = ""  # If its output outlived the build: that file's path from the build's top.
     aliases: tuple[str, ...] = ()  # The names of symbolic links to it, in its folder.
     driver: tuple[str, ...] = ()  # Of a link: the command of the Clang that started it, if any.
+    order: int = 0  # Rises with the time at which it ended.
+    sides: dict[str, str] = field(default_factory=dict)  # A link's other outputs, such as its map.
+    copies: tuple[str, ...] = ()  # The names of other files with its output's content.
+    is_image: bool = False  # Its named output is a program in a form that cannot be measured.
+    fault: str = ""  # Why its named output cannot be made again with other code.
 
     @property
     def lto(self) -> str:
@@ -80,7 +90,47 @@ class Recording:
     compiles: list[Command]
     links: list[Command]  # In the order in which they ended.
     unseen: list[str]  # Objects by Clang that were linked, but not compiled while recording.
-    rewritten: list[str] = field(default_factory=list)  # Programs that wasm-opt then changed.
+    rewritten: list[str] = field(
+        default_factory=list
+    )  # In version 1, programs that wasm-opt changed.
+    steps: list[Command] = field(default_factory=list)  # One for each output that is needed.
+
+    @property
+    def commands(self) -> list[Command]:
+        return [*self.compiles, *self.links, *self.steps]
+
+    @property
+    def after_compiles(self) -> list[Command]:
+        return sorted([*self.links, *self.steps], key=lambda each: each.order)
+
+    @functools.cached_property
+    def linked(self) -> frozenset[Command]:
+        return frozenset(self.links)
+
+    @functools.cached_property
+    def _makers(self) -> dict[str, list[Command]]:
+        found: dict[str, list[Command]] = {}
+        for command in sorted(self.commands, key=lambda each: each.order):
+            for digest in (command.digest, *command.sides.values()):
+                found.setdefault(digest, []).append(command)
+        return found
+
+    def maker(self, name: str, digest: str, reader: Command | None = None) -> Command | None:
+        """The last command that gave this file, before `reader` ran.
+
+        Two commands that gave equal files may differ under a policy, so the name counts.
+        """
+        found = [c for c in self._makers.get(digest, ()) if not reader or c.order < reader.order]
+        named = [c for c in found if os.path.basename(c.output) == os.path.basename(name)]
+        return next(reversed(named or found), None)
+
+    def link_of(self, command: Command) -> Command | None:
+        """The link whose output the command gives, or edits."""
+        if command in self.linked:
+            return command
+        makers = (self.maker(name, digest, command) for name, digest in command.inputs.items())
+        links = (self.link_of(each) for each in makers if each and each not in self.compiles)
+        return next(filter(None, links), None)
 
     def file(self, digest: str) -> Path:
         return self.root / "files" / digest
@@ -124,34 +174,51 @@ class Recording:
 
         @functools.cache
         def rewritten(digest: str) -> str:
+            if not self.file(digest).exists():  # An object that only an archive holds.
+                return digest
             content = self.file(digest).read_bytes()
             if b"\0" in content or content.startswith(archives.THIN):
                 return digest
             return self.keep(os.fsencode(moved(os.fsdecode(content))))
 
         def relocate(command: Command) -> Command:
+            program = moved(command.argv[0]) if command in self.steps else command.argv[0]
             return replace(
                 command,
-                argv=[command.argv[0], *map(moved, command.argv[1:])],
+                argv=[program, *map(moved, command.argv[1:])],
                 driver=tuple(map(moved, command.driver)),
                 inputs={moved(name): rewritten(each) for name, each in command.inputs.items()},
                 directory=moved(command.directory),
                 output=moved(command.output),
                 source=moved(command.source),
+                sides={moved(name): rewritten(each) for name, each in command.sides.items()},
+                digest=rewritten(command.digest),
             )
 
-        compiles, links = (list(map(relocate, each)) for each in (self.compiles, self.links))
-        return replace(self, compiles=compiles, links=links)
+        kinds = self.compiles, self.links, self.steps
+        compiles, links, steps = (list(map(relocate, each)) for each in kinds)
+        return replace(self, compiles=compiles, links=links, steps=steps)
+
+    @functools.cached_property
+    def finals(self) -> dict[str, Command]:
+        """The last command of each program."""
+        named = (each for each in self.after_compiles if each.name and not each.is_image)
+        return {each.name: each for each in named if not (each in self.linked and each.is_partial)}
+
+    @functools.cached_property
+    def program_links(self) -> dict[str, Command]:
+        """The link of each program, which steps may follow."""
+        return {name: link for name, each in self.finals.items() if (link := self.link_of(each))}
 
     @property
     def programs(self) -> list[str]:
-        return sorted(link.name for link in self.links if link.name and not link.is_partial)
+        return sorted(self.finals)
 
     @property
     def digests(self) -> set[str]:
         """Of all the files that it must hold."""
-        read = {each for one in (*self.compiles, *self.links) for each in one.inputs.values()}
-        return read | {link.digest for link in self.links}
+        read = {each for one in self.commands for each in one.inputs.values()}
+        return read | {each.digest for each in self.after_compiles}
 
     def save(self) -> None:
         """Write the index, and drop the files that it does not name."""
@@ -161,8 +228,8 @@ class Recording:
         def row(command: Command) -> dict[str, object]:
             return vars(command) | {"inputs": list(command.inputs.items())}
 
-        commands = {"compiles": list(map(row, self.compiles)), "links": list(map(row, self.links))}
-        facts = {"compiler": self.compiler, "unseen": self.unseen, "rewritten": self.rewritten}
+        commands = {kind: list(map(row, getattr(self, kind))) for kind in _KINDS}
+        facts = {"compiler": self.compiler, "unseen": self.unseen}
         files.write_json(self.root / INDEX, {**FORMAT.stamp, **facts, **commands})
 
 
@@ -193,15 +260,28 @@ def load(root: Path) -> Recording:
         raise MlinlineError(f"{root} has no {INDEX}. Make a recording with `mlinline record`.")
     with FORMAT.reading(root):
         FORMAT.check(index := limits.read_json(limits.member(root, INDEX)), root)
-        compiles, links = (list(map(_command, index[key])) for key in ("compiles", "links"))
+        if index[FORMAT.key] == 1:
+            index = _from_version_1(index)
+        compiles, links, steps = (list(map(_command, index[kind])) for kind in _KINDS)
         gaps = _texts(index["unseen"]), _texts(index.get("rewritten", []))
-        found = Recording(root, _text(index["compiler"]), compiles, links, *gaps)
+        found = Recording(root, _text(index["compiler"]), compiles, links, *gaps, steps)
         if not compiles:
             raise ValueError("it has no compile")
+        if found.finals.keys() != found.program_links.keys():
+            raise ValueError("a program has no link")
         for digest in sorted(found.digests):
             if digest_of(limits.member(root, f"files/{digest}").read_bytes()) != digest:
                 raise ValueError(f"the checksum of files/{digest} does not match")
     return found
+
+
+def _from_version_1(index: dict[str, Any]) -> dict[str, Any]:
+    """It has no steps, and its compiles depend on no link."""
+    orders, added = itertools.count(), {"sides": {}, "copies": [], "is_image": False, "fault": ""}
+    rows = {
+        kind: [row | added | {"order": next(orders)} for row in index[kind]] for kind in _KINDS[:2]
+    }
+    return index | rows | {"steps": []}
 
 
 def _text(value: object) -> str:
@@ -220,13 +300,18 @@ def _pairs(values: Any) -> dict[str, str]:
 
 def _command(row: Mapping[str, Any]) -> Command:
     words = {key: _text(row[key]) for key in ("directory", "output", "digest", "source", "name")}
-    aliases, driver = (tuple(_texts(row[key])) for key in ("aliases", "driver"))
+    aliases, driver, copies = (tuple(_texts(row[key])) for key in ("aliases", "driver", "copies"))
     command = Command(
         _texts(row["argv"]),
         env=_pairs(row["env"]),
         inputs=_pairs(row["inputs"]),
         aliases=aliases,
         driver=driver,
+        copies=copies,
+        order=operator.index(row["order"]),
+        sides=_pairs(row["sides"]),
+        is_image=bool(row["is_image"]),
+        fault=_text(row["fault"]),
         source=words["source"],
         name=words["name"],
         directory=words["directory"],
@@ -235,7 +320,7 @@ def _command(row: Mapping[str, Any]) -> Command:
     )
     if not command.argv or not os.path.isabs(command.directory):
         raise ValueError("a command has no program or no folder")
-    for name in (command.name, *aliases):
+    for name in (command.name, *aliases, *copies):
         if os.path.isabs(name) or ".." in name.split("/"):
             raise ValueError(f"{name} points outside its folder")
     return command

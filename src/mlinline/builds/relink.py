@@ -36,6 +36,10 @@ def is_wasm(stored: Recording, link: Command) -> bool:
     return stored.magic(link.digest).startswith(symbols.WASM)
 
 
+def makes_library(link: Command) -> bool:
+    return not {"-shared", "--shared", "-Bshareable"}.isdisjoint(link.argv)
+
+
 def is_shared(magic: bytes) -> bool:
     return magic.startswith(b"\x7fELF") and magic[16:18] in (b"\3\0", b"\0\3")
 
@@ -57,24 +61,24 @@ def run(
     toolchain: Toolchain,
     env: Mapping[str, str],
 ) -> Linked:
-    """Run `argv`, which is the link's own or a variant. It reads and writes only in `scratch`."""
+    """Run `argv`, which is the link's own or a variant. It can write only in `scratch`."""
     contents = {name: made(name, each) or stored.file(each) for name, each in link.inputs.items()}
     mirror = Mirror(scratch, link, contents)
     libraries = [name for name, each in link.inputs.items() if is_shared(stored.magic(each))]
     for name, digest in link.inputs.items():
         if b"\0" not in (magic := stored.magic(digest)) or magic.startswith(b"!<"):
             _refresh(name, contents[name].read_bytes(), link, made, mirror, toolchain)
-    words = _redirected(argv, mirror)
+    words, within = _redirected(argv, mirror), mirror.boundary.allowing(Path(env["MLINLINE_AUDIT"]))
+    if any(recording.is_installed(name, argv[0]) for name in link.inputs if name.startswith("/")):
+        within = within.with_layer()  # A folder such as /usr/local/lib holds ours and the system's.
     for name in named_by_path(stored, link):
         if contents[name] == stored.file(link.inputs[name]):  # Not ours: only the original will do.
             words = [name if word == mirror.inside(name) else word for word in words]
     # GNU ld looks for the libraries' own libraries, in folders that we leave as they are.
     folders = dict.fromkeys(mirror.place(name).parent for name in libraries)
     words += [f"-rpath-link={folder}" for folder in folders]
-    remarks = scratch / "remarks"
-    has_remarks = is_lld(argv[0]) and not is_wasm(stored, link)
-    if has_remarks and not any(word.startswith("--opt-remarks") for word in words):
-        words += ["--opt-remarks-filename", str(remarks), "--opt-remarks-passes", "prologepilog"]
+    if not is_wasm(stored, link):
+        words += _asking_for_frames(words, scratch / "remarks")
     # lld takes its flavour only from the command line itself.
     lead = 3 if words[1] == "-flavor" else 1
     files.put(scratch / "words", process.response_file(words[lead:]))
@@ -84,9 +88,20 @@ def run(
         f"cannot link {link.name or link.output} again, as: {shlex.join(argv)[:2000]}",
         cwd=mirror.directory,
         env={**link.env, **env},
+        within=within,
     )
     text = "".join(path.read_text(errors="replace") for path in scratch.glob("remarks*"))
     return Linked(output, mirror, said, Counter({n: int(size) for n, size in _FRAME.findall(text)}))
+
+
+def _asking_for_frames(argv: Sequence[str], file: Path) -> list[str]:
+    """Options that have LTO tell the size of each stack frame. They override the build's own."""
+    options = [f"opt-remarks-filename={file}", "opt-remarks-passes=prologepilog"]
+    options.append("opt-remarks-format=yaml")
+    if is_lld(argv[0]):
+        return [word for option in options for word in f"--{option}".split("=", 1)]
+    has_plugin = any(word.endswith("/LLVMgold.so") for word in argv)
+    return [f"-plugin-opt={option}" for option in options] if has_plugin else []
 
 
 def through_driver(
@@ -101,7 +116,7 @@ def through_driver(
     program, *words = (objects.get(word, word) for word in link.driver)
     words = [mirror.if_kept(word) if word.startswith("/") else word for word in words]
     try:
-        jobs = driver.jobs([program, *words, *more], mirror.directory, link.env)
+        jobs = driver.jobs([program, *words, *more], mirror.directory, link.env, mirror.root)
     except Skip as skip:
         raise MlinlineError(f"Clang cannot link {link.name} so: {skip.detail}") from skip
     return list(map(mirror.original, jobs[-1]))

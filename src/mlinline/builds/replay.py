@@ -1,15 +1,14 @@
 """Makes a recording's programs again, with or without more flags."""
 
 import itertools
-import os
 import shutil
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 
-from mlinline.builds import relink
+from mlinline.builds import relink, restep
 from mlinline.builds.recompile import Job
 from mlinline.builds.recording import Command, Recording
 from mlinline.compile import Flags, channel, flags, hazards
@@ -28,9 +27,10 @@ class Products:
     files: dict[Command, Path] = field(default_factory=dict)
     frames: dict[Command, Counter[str]] = field(default_factory=dict)
     audit: list[str] = field(default_factory=list)
+    sides: dict[str, Path] = field(default_factory=dict)  # By their recorded digests.
 
     def copy(self) -> "Products":
-        return Products(dict(self.files), dict(self.frames), list(self.audit))
+        return Products(dict(self.files), dict(self.frames), list(self.audit), dict(self.sides))
 
 
 class Replay:
@@ -44,14 +44,23 @@ class Replay:
         (folder := self._scratch / str(next(self._numbers))).mkdir()
         return folder
 
-    @cached_property
-    def _makers(self) -> dict[tuple[str, str], Command]:
-        commands = (*self.stored.compiles, *self.stored.links)
-        return {(n, c.digest): c for c in commands for n in ("", os.path.basename(c.output))}
+    def _makers(self, command: Command) -> list[Command]:
+        found = (self.stored.maker(*each, command) for each in command.inputs.items())
+        return [each for each in found if each]
 
-    def maker(self, name: str, digest: str) -> Command | None:
-        """Two commands that gave equal files may differ under a policy, so the name counts."""
-        return self._makers.get((os.path.basename(name), digest)) or self._makers.get(("", digest))
+    def compiles_behind(self, maker: Command) -> list[Command]:
+        """The compiles whose code is in the object that `maker` gave."""
+        stored = self.stored
+        if maker in stored.linked:
+            parts = stored.parts(maker) if maker.is_partial else ()
+            earlier = [stored.maker(part.name, part.digest, maker) for part in parts]
+        else:
+            # A step may edit an object, and an assembler take what `clang -S` wrote.
+            is_step = maker in stored.steps
+            earlier = [each for each in self._makers(maker) if is_step or "-S" in each.argv]
+            if not earlier and not is_step:
+                return [maker]
+        return [found for each in earlier if each for found in self.compiles_behind(each)]
 
     def without_ours(self) -> "Replay | None":
         """The same build without the flags of a policy that it already uses, if it does."""
@@ -70,36 +79,57 @@ class Replay:
         return Replay(replace(old, compiles=compiles, links=links), self.folder(), self.context)
 
     @cached_property
-    def _headers(self) -> list[Command]:
-        """The compiles that make precompiled headers for others."""
-        read = {digest for each in self.stored.compiles for digest in each.inputs.values()}
-        made = (each for each in self.stored.compiles if each.digest in read)
-        return [each for each in made if self.stored.magic(each.digest).startswith(b"CPCH")]
+    def _waves(self) -> list[list[Command]]:
+        """The compiles that depend on no link. Each wave reads only what earlier ones made."""
+        depths: dict[Command, int] = {}
+        for command in sorted(self.stored.compiles, key=lambda each: each.order):
+            if all(each in depths for each in self._makers(command)):
+                depths[command] = max((depths[e] + 1 for e in self._makers(command)), default=0)
+        waves: list[list[Command]] = [[] for _ in range(max(depths.values(), default=0) + 1)]
+        for command, depth in depths.items():
+            waves[depth].append(command)
+        return waves
 
-    def job(self, command: Command, more: Sequence[str], made: Products, scratch: Path) -> Job:
-        """Raises Skip."""
-        headers = {each.digest: made.files.get(each) for each in self._headers}
-        contents = {
-            name: headers.get(digest) or self.stored.file(digest)
-            for name, digest in command.inputs.items()
-        }
-        return Job.of(command, contents, more, scratch)
+    @cached_property
+    def _read_by_compiles(self) -> set[Command]:
+        return {maker for each in self.stored.compiles for maker in self._makers(each)}
 
-    def _made(self, made: Products) -> relink.Made:
+    @cached_property
+    def _after_waves(self) -> list[Command]:
+        """All else that a program needs, in the build's order."""
+        stored = self.stored
+        needed = {*stored.compiles, *stored.links, *stored.finals.values()}
+        for command in sorted(stored.commands, key=lambda each: -each.order):
+            if command in needed:
+                needed.update(self._makers(command))
+        return sorted(needed.difference(*self._waves), key=lambda each: each.order)
+
+    def _made(self, made: Products, reader: Command) -> relink.Made:
         def find(name: str, digest: str) -> Path | None:
-            return made.files.get(maker) if (maker := self.maker(name, digest)) else None
+            if not (maker := self.stored.maker(name, digest, reader)):
+                return None
+            return made.files.get(maker) if maker.digest == digest else made.sides.get(digest)
 
         return find
 
-    def _launched(self, policy: Policy, given: Flags) -> set[Command]:
+    def _contents(self, command: Command, made: Products) -> Mapping[str, Path]:
+        find = self._made(made, command)
+        return {n: find(n, each) or self.stored.file(each) for n, each in command.inputs.items()}
+
+    def job(self, command: Command, more: Sequence[str], made: Products, scratch: Path) -> Job:
+        """Raises Skip."""
+        return Job.of(command, self._contents(command, made), more, scratch)
+
+    def _launched(
+        self, compiles: Sequence[Command], policy: Policy, given: Flags, made: Products
+    ) -> set[Command]:
         """The compiles that the launcher would not leave to the heuristic."""
-        compiles, plain = self.stored.compiles, self.compile()
         if given.without_rules:
             return set(compiles)
 
         def is_fragile(command: Command) -> bool:
             try:
-                job = self.job(command, given.compile, plain, scratch := self.folder())
+                job = self.job(command, given.compile, made, scratch := self.folder())
             except Skip:
                 return False
             found = hazards.first(job.arguments, policy, job.run, scratch)
@@ -111,15 +141,11 @@ class Replay:
         held = {(*c.argv, c.directory) for c, is_ in zip(compiles, found, strict=True) if is_}
         return {each for each in compiles if (*each.argv, each.directory) not in held}
 
-    def compile(self, given: Flags = _NONE) -> Products:
-        """Run every compile with these flags too, once."""
+    def _compile(self, compiles: Sequence[Command], given: Flags, made: Products) -> None:
+        """Run compiles that do not depend on each other, and add what they give to `made`."""
         policy, more = given.launched and Policy.load(given.launched), given.compile
-        key = replace(given, link=(), lld=()) if more or policy else _NONE
-        if key in self._compiled:
-            return self._compiled[key]
-        made, audit, compiles = Products(), self.folder() / "audit", self.stored.compiles
-        audit.touch()
-        followers = self._launched(policy, given) if policy else set()
+        followers = self._launched(compiles, policy, given, made) if policy else set()
+        (audit := self.folder() / "audit").touch()
 
         def one(command: Command) -> None:
             scratch = self.folder()
@@ -127,9 +153,8 @@ class Replay:
             try:
                 job = self.job(command, more, made, scratch)
                 out = scratch / "out.o"
-                made.frames[command] = job.make(
-                    out, {"MLINLINE_AUDIT": str(audit), **key.env}, agent
-                )
+                env = {"MLINLINE_AUDIT": str(audit), **given.env}
+                made.frames[command] = job.make(out, env, agent)
                 made.files[command] = out
                 if agent:
                     made.audit.append(agent.audit)
@@ -140,25 +165,42 @@ class Replay:
                         f"cannot make {command.output} again {how}: {skip.cause} ({skip.detail}). "
                         "Check that its Clang and system headers are as when it was recorded."
                     ) from skip
-            if command not in self._headers:  # Those name their sources in the mirror.
+                if self._makers(command):  # Assembly that takes in what was made anew.
+                    self.step(command, made)
+            if command not in self._read_by_compiles:  # Those name their sources in the mirror.
                 shutil.rmtree(scratch / "root")
 
-        for command in self._headers:
-            one(command)
-        rest = [each for each in compiles if each not in self._headers]
-        for done, _ in enumerate(process.in_parallel(one, rest, self.context.jobs), 1):
-            self.context.progress.status(f"Compiling again: {done} of {len(rest)}")
+        for done, _ in enumerate(process.in_parallel(one, compiles, self.context.jobs), 1):
+            self.context.progress.status(f"Compiling again: {done} of {len(compiles)}")
         made.audit += audit.read_text().splitlines()
-        return self._compiled.setdefault(key, made)
+
+    def compile(self, given: Flags = _NONE) -> Products:
+        """Run every compile that depends on no link with these flags too, once."""
+        key = replace(given, link=(), lld=()) if given.compile or given.launched else _NONE
+        if key not in self._compiled:
+            made = Products()
+            for wave in self._waves:
+                self._compile(wave, key, made)
+            self._compiled[key] = made
+        return self._compiled[key]
+
+    def step(self, step: Command, made: Products) -> Path:
+        """Run it, after any steps before it that have not run, and add its output to `made`."""
+        for earlier in self._makers(step):
+            if earlier not in made.files and earlier in self.stored.steps:
+                self.step(earlier, made)
+        made.files[step] = restep.run(step, self._contents(step, made), self.folder())
+        return made.files[step]
 
     def link(
         self, link: Command, argv: Sequence[str], made: Products, more: Flags = _NONE
     ) -> relink.Linked:
         """Run `argv` in the link's place, and add what it gives to `made`."""
-        scratch, plain = self.folder(), self._made(made)
+        scratch, plain = self.folder(), self._made(made, link)
         named = {}
         for name in relink.named_by_path(self.stored, link):
-            if library := self.maker(name, link.inputs[name]):
+            maker = self.stored.maker(name, link.inputs[name], link)
+            if library := maker and self.stored.link_of(maker):
                 # A soname puts the old path into the output, wherever the library now is.
                 named[name] = self.link(
                     library, [*library.argv, "-soname", name], made.copy()
@@ -175,8 +217,10 @@ class Replay:
         )
         frames = Counter(linked.frames)
         for part in self.stored.parts(link):
-            if (maker := self.maker(part.name, part.digest)) and "-shared" not in maker.argv:
-                frames |= made.frames.get(maker, Counter())
+            if maker := self.stored.maker(part.name, part.digest, link):
+                for compile_ in self.compiles_behind(maker):
+                    frames |= made.frames.get(compile_, Counter())
+        made.sides |= {digest: linked.mirror.place(name) for name, digest in link.sides.items()}
         made.files[link], made.frames[link] = linked.output, frames
         made.audit += audit.read_text().splitlines()
         return linked
@@ -185,12 +229,19 @@ class Replay:
         """Run the whole build with `more` flags, once."""
         if more in self._linked:
             return self._linked[more]
-        made, links = self.compile(more).copy(), self.stored.links
-        for done, link in enumerate(links):
-            self.context.progress.status(f"Linking again: {done} of {len(links)}")
-            argv = [*link.argv, *more.for_linker]
-            other_linker = "-fuse-ld=lld" in more.link and not relink.is_lld(link.argv[0])
-            if other_linker or any(word.startswith("-flto") for word in more.compile):
-                argv = relink.through_driver(self.stored, link, more.line, self.folder())
-            self.link(link, argv, made, more)
+        made, commands = self.compile(more).copy(), self._after_waves
+        for done, command in enumerate(commands):
+            self.context.progress.status(f"Linking again: {done} of {len(commands)}")
+            if command in self.stored.linked:
+                self.link(command, self._linker_words(command, more), made, more)
+            elif command in self.stored.steps:
+                self.step(command, made)
+            else:
+                self._compile([command], more, made)
         return self._linked.setdefault(more, made)
+
+    def _linker_words(self, link: Command, more: Flags) -> list[str]:
+        other_linker = "-fuse-ld=lld" in more.link and not relink.is_lld(link.argv[0])
+        if other_linker or any(word.startswith("-flto") for word in more.compile):
+            return relink.through_driver(self.stored, link, more.line, self.folder())
+        return [*link.argv, *more.for_linker]

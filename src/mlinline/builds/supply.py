@@ -65,21 +65,16 @@ def of(replay: Replay, host: Host, links: Sequence[Command], plan: Plan) -> Supp
     return Supply(programs)
 
 
-def _taken(replay: Replay, link: Command, trace: str | None) -> list[Command]:
+def _taken(replay: Replay, link: Command, trace: str) -> list[Command]:
     """The compiles whose objects the link took. It takes from an archive only what it needs."""
-    lines = [
-        set(map(os.path.basename, re.split("[()]", line))) for line in (trace or "").split("\n")
-    ]
+    lines = [set(map(os.path.basename, re.split("[()]", line))) for line in trace.split("\n")]
     traced = set[str]().union(*lines)
     found: list[Command] = []
     for part in replay.stored.parts(link):
-        maker = replay.maker(part.name, part.digest)
+        maker = replay.stored.maker(part.name, part.digest, link)
         if not maker or (part.archive and trace and os.path.basename(part.name) not in traced):
             continue
-        if maker not in replay.stored.links:
-            found.append(maker)
-        elif maker.is_partial:
-            found += _taken(replay, maker, None)
+        found += replay.compiles_behind(maker)
     return list(dict.fromkeys(found))
 
 
@@ -148,10 +143,11 @@ def _link_units(
     def unit(path: Path) -> Unit:
         return Unit(path.read_bytes(), arguments, root, at_link=True)
 
+    name = link.name or os.path.basename(link.output)  # A step may make the program from it.
     if objective.is_whole_program:
-        return [(link.name, partial(unit, path)) for path in saved]
+        return [(name, partial(unit, path)) for path in saved]
     # A member of an archive has its offset in its name, which a policy's compile can move.
     names = unique_names(
         [Path(re.sub(r" at \d+\)", ")", str(p)).removesuffix(ending)) for p in saved]
     )
-    return [(f"{link.name}/{n}", partial(unit, p)) for n, p in zip(names, saved, strict=True)]
+    return [(f"{name}/{n}", partial(unit, p)) for n, p in zip(names, saved, strict=True)]

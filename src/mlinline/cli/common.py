@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING, Annotated, Any, TypeVar, get_args
 
 import typer
 
+from mlinline.cli import outs
 from mlinline.compile.routes import Route
 from mlinline.model import Policy
 from mlinline.model.policy import planned, shipped_for
@@ -184,6 +185,7 @@ def command(
         def invoke(as_json: bool, **given: Any) -> None:
             undertaker.hire()
             try:
+                outs.require_harmless(function.__module__, function.__name__, given)
                 with files.claimed(given["out"]) if given.get("out") else contextlib.nullcontext():
                     result = _call(function, given)
             except (MlinlineError, OSError) as error:

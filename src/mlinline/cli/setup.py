@@ -211,9 +211,12 @@ def record(
     context: Context,
     words: Annotated[list[str], typer.Argument(metavar="-- COMMAND...", help="Your own build.")],
     out: Out,
+    confined: Annotated[
+        bool, typer.Option("--confined", help="Let it change no file outside the current folder.")
+    ] = False,
 ) -> Result:
     """Run any build in the current folder, and keep its compiles and links."""
-    made = recorder.record(words, out, Path.cwd())
+    made = recorder.confined(words, out) if confined else recorder.record(words, out, None)
     programs, gaps = made.programs, recorder.gaps(made)
     data = {
         "recording": made.root,

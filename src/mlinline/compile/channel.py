@@ -18,7 +18,7 @@ import numpy as np
 
 from mlinline.model import Policy
 from mlinline.model.features import FEATURES, GROWTH_LIMIT
-from mlinline.support import MlinlineError, process
+from mlinline.support import Boundary, MlinlineError, process
 
 Decide = Callable[[bytes], bool]
 Agent = Callable[[Sequence[str]], Decide]
@@ -52,21 +52,28 @@ def attempt(
     cwd: Path,
     timeout_s: float,
     env: Mapping[str, str] | None = None,
+    within: Boundary | None = None,
 ) -> subprocess.CompletedProcess[str]:
     """Run the Clang command `argv`, with `agent` answering. Its messages are in `stdout`."""
-    with tempfile.TemporaryFile("w+", errors="replace") as messages:
-        streams = {"stdin": subprocess.DEVNULL, "stdout": messages, "stderr": messages}
-        code = _run(argv, agent, timeout_s, cwd=cwd, env={**os.environ, **(env or {})}, **streams)
-        messages.seek(0)
-        return subprocess.CompletedProcess(argv, code, messages.read())
+
+    def once(boundary: Boundary | None) -> subprocess.CompletedProcess[str]:
+        with tempfile.TemporaryFile("w+", errors="replace") as messages:
+            how = {"stdin": subprocess.DEVNULL, "stdout": messages, "stderr": messages, "cwd": cwd}
+            code = _run(argv, agent, timeout_s, boundary, env={**os.environ, **(env or {})}, **how)
+            messages.seek(0)
+            return subprocess.CompletedProcess(argv, code, messages.read())
+
+    return process.until_unhindered(once, within)
 
 
 def run(argv: Sequence[str], agent: Agent, env: Mapping[str, str]) -> int:
     """Run it on our own standard streams, for as long as it takes, and return its exit code."""
-    return _run(argv, agent, threading.TIMEOUT_MAX, env={**os.environ, **env})
+    return _run(argv, agent, threading.TIMEOUT_MAX, None, env={**os.environ, **env})
 
 
-def _run(argv: Sequence[str], agent: Agent, timeout_s: float, **how: Any) -> int:
+def _run(
+    argv: Sequence[str], agent: Agent, timeout_s: float, within: Boundary | None, **how: Any
+) -> int:
     with tempfile.TemporaryDirectory(prefix="mlinline-") as scratch:
         base = Path(scratch, "channel")
         for end in ("in", "out"):
@@ -83,7 +90,8 @@ def _run(argv: Sequence[str], agent: Agent, timeout_s: float, **how: Any) -> int
         ):
             # Clang holds a writing end from birth, so the questions end exactly when it does,
             # even if it never opens the channel.
-            clang = subprocess.Popen(argv, pass_fds=[held.fileno()], **how)
+            start = within.allowing(Path(scratch)).start if within else subprocess.Popen
+            clang = start(argv, pass_fds=[held.fileno()], **how)
             held.close()
             timer = threading.Timer(timeout_s, process.kill_tree, [clang.pid])
             timer.start()

@@ -10,6 +10,7 @@ import subprocess
 import tempfile
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +18,7 @@ import psutil
 
 from mlinline.corpus import Module
 from mlinline.model import Policy
-from mlinline.support import SILENT, Limits, MlinlineError, Progress, files, process
+from mlinline.support import SILENT, Boundary, Limits, MlinlineError, Progress, files, process
 from mlinline.toolchain import Toolchain, plugin
 
 
@@ -60,11 +61,13 @@ class Server:
     def start(compiler: Compiler, module: Module) -> Iterator["Server"]:
         argv = [*compiler.command(module), f"-fpass-plugin={compiler.library}", "-o", "-"]
         own = {"LLVM_DISABLE_SYMBOLIZATION": "1", **_settings(module)}
+        # One of LLVM's own options may name a file to write, and a server gets no second try.
+        names_files = any(a == "-mllvm" and "/" in b for a, b in pairwise(module.arguments))
         with (
             tempfile.TemporaryDirectory(prefix="mlinline-") as scratch,
             Path(scratch, "stderr").open("wb") as errors,
         ):
-            clang = subprocess.Popen(
+            clang = Boundary(Path(scratch), needs_layer=names_files).start(
                 argv,
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,

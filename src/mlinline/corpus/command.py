@@ -16,21 +16,25 @@ _SIDE_FILES: _Table = (
     },
     (
         *("-MP", "-sys-header-deps", "-module-file-deps", "-ftime-trace", "-stats-file"),
-        *("-coverage-notes-file", "-fthin-link-bitcode", "-fcolor-diagnostics", "-Werror"),
+        *("-coverage-notes-file", "-fthin-link-bitcode", "-fcolor-diagnostics"),
         *("-fmodule-output", "-fmodules-cache-path", "-save-temps"),
     ),
 )
-_ACTIONS: _Table = ((), ("-emit-", "-fembed-bitcode", "-fsyntax-only", "-ffat-lto-objects"))
+_ACTIONS: _Table = (
+    (),
+    ("-emit-", "-fembed-bitcode", "-fsyntax-only", "-ffat-lto-objects", "-Werror", "-pedantic-err"),
+)
 # What only the front end or a link-time backend reads. These name files that may be gone.
 _INPUTS: _Table = (
     {
         *("-D", "-U", "-I", "-include", "-include-pch", "-imacros", "-isystem", "-iquote"),
         *("-idirafter", "-isysroot", "-internal-isystem", "-internal-externc-isystem"),
         *("-resource-dir", "-ivfsoverlay", "-c-isystem", "-cxx-isystem", "-x"),
+        "-working-directory",
     },
     (
         *("-W", "-fmodule-map-file", "-fmodule-file", "-fsanitize-ignorelist", "-fdepfile-entry"),
-        *("-fsanitize-system-ignorelist", "-fthinlto-index", "-flto"),
+        *("-fsanitize-system-ignorelist", "-fthinlto-index", "-flto", "-working-directory="),
     ),
 )
 # What a compile has done already, or a link does in its own way.

@@ -2,19 +2,17 @@
 
 import os
 import re
-import shlex
+import subprocess
+import tempfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from mlinline.corpus import command
+from mlinline.corpus import command, response_files
 from mlinline.corpus.database import Entry
 from mlinline.corpus.skips import Skip, first_error
-from mlinline.support import files, limits, process
+from mlinline.support import Boundary, process
 from mlinline.toolchain import Toolchain
-
-MAX_RESPONSE_DEPTH = 16
-MAX_RESPONSE_BYTES = 16 << 20
 
 _DRIVER = re.compile(
     r"(?:(?P<target>\w+-[\w.]+(?:-[\w.]+)*?)-)?(?:gcc|g\+\+|cc|c\+\+|clang|clang\+\+|clang-cl)"
@@ -46,7 +44,7 @@ def words_of(entry: Entry) -> list[str]:
         start = next(drivers, next(unknown, None))
         if start is None:
             raise Skip("not C or C++", "it has no command")
-        return [argv[start], *expanded(argv[start + 1 :], entry.directory)]
+        return response_files.expanded(argv[start:], entry.directory.joinpath, strict=True)
     except FileNotFoundError as error:
         raise Skip("response file missing", "keep them, as `ninja -d keeprsp` does") from error
     except (ValueError, OSError) as error:
@@ -55,22 +53,6 @@ def words_of(entry: Entry) -> list[str]:
 
 def _driver(word: str) -> re.Match[str] | None:
     return None if word.startswith("-") else _DRIVER.fullmatch(os.path.basename(word))
-
-
-def expanded(words: Sequence[str], directory: Path) -> list[str]:
-    result, left = [], MAX_RESPONSE_BYTES
-    pending = [(word, 0) for word in reversed(words)]
-    while pending:
-        word, depth = pending.pop()
-        if not word.startswith("@"):
-            result.append(word)
-            continue
-        data = limits.read_bytes(directory / word[1:], MAX_RESPONSE_BYTES)
-        if depth == MAX_RESPONSE_DEPTH or (left := left - len(data) - 4096) < 0:
-            raise ValueError(f"{word} is past the limits on response files")
-        text = os.fsdecode(files.as_utf8(data))
-        pending += [(inner, depth + 1) for inner in reversed(shlex.split(text))]
-    return result
 
 
 def plan_entry(entry: Entry, toolchain: Toolchain) -> Plan:
@@ -100,9 +82,24 @@ def _parsed(said: str) -> list[list[str]]:
     ]
 
 
-def jobs(argv: Sequence[str], directory: Path, env: Mapping[str, str]) -> list[list[str]]:
-    """The commands that Clang's driver would run for exactly `argv`. Raises Skip."""
-    said = process.attempt([argv[0], "-###", "-w", *argv[1:]], cwd=directory, env=env, timeout_s=60)
+def _ask(
+    argv: Sequence[str], directory: Path, env: Mapping[str, str] | None, layer: Path | None = None
+) -> subprocess.CompletedProcess[str]:
+    """Even with -###, the driver deletes and writes some of the files that options name."""
+    with tempfile.TemporaryDirectory(prefix="mlinline-") as scratch:
+        within = Boundary(Path(scratch), layer=layer)
+        asking = [argv[0], "-###", *argv[1:]]
+        return process.attempt(asking, cwd=directory, env=env, timeout_s=60, within=within)
+
+
+def jobs(
+    argv: Sequence[str], directory: Path, env: Mapping[str, str], layer: Path | None = None
+) -> list[list[str]]:
+    """The commands that Clang's driver would run for exactly `argv`. Raises Skip.
+
+    The folder `layer` has the files that the command read, each at its absolute path.
+    """
+    said = _ask([argv[0], "-Qunused-arguments", *argv[1:]], directory, env, layer)
     if said.returncode:
         raise Skip("Clang rejects the command", first_error(said.stdout))
     return _parsed(said.stdout)
@@ -111,9 +108,7 @@ def jobs(argv: Sequence[str], directory: Path, env: Mapping[str, str]) -> list[l
 def plan(argv: Sequence[str], directory: Path, source: Path) -> Plan:
     """What Clang's driver would run on `source` for `argv`. Raises Skip."""
     kept = list(argv)
-    while (
-        said := process.attempt([*kept[:1], "-###", "-w", *kept[1:]], cwd=directory, timeout_s=60)
-    ).returncode:
+    while (said := _ask([kept[0], "-w", *kept[1:]], directory, None)).returncode:
         if (fewer := command.without_rejected(kept, said.stdout)) == kept:
             raise Skip("Clang rejects the command", first_error(said.stdout))
         kept = fewer
@@ -127,4 +122,6 @@ def plan(argv: Sequence[str], directory: Path, source: Path) -> Plan:
     chosen = max(
         compiles, key=lambda job: os.path.realpath(directory / job[-1]) == os.path.realpath(source)
     )
+    if "-w" in chosen and "-w" not in kept:
+        chosen.remove("-w")  # It would hide -Wframe-larger-than from the rule on stack frames.
     return Plan(command.without_outputs(chosen), [word for word in argv if word not in kept])

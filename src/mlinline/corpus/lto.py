@@ -6,7 +6,7 @@ from pathlib import Path
 
 from mlinline.corpus import command, store
 from mlinline.corpus.store import Module
-from mlinline.support import files, process
+from mlinline.support import Boundary, files, process
 from mlinline.toolchain import Context, companions
 
 MERGED = "merged"
@@ -40,7 +40,8 @@ def link(
                 words = [*module.command(), "-flto=full", "-emit-llvm-bc", "-x", "ir"]
                 words.remove("-emit-obj")
                 argv: list[str | Path] = [toolchain.clang, *words, module.bitcode, "-o", file]
-                process.run(argv, f"Clang cannot compile {module.name} for full LTO.")
+                failure = f"Clang cannot compile {module.name} for full LTO."
+                process.run(argv, failure, within=Boundary(scratch))
 
         list(process.in_parallel(prepare, range(len(modules)), context.jobs))
         files.put(scratch / "inputs", "\n".join(inputs).encode())

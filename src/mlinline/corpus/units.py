@@ -4,10 +4,11 @@ import os
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from pathlib import Path
 
 from mlinline.corpus.skips import Skip, first_error
-from mlinline.support import Limits, process
+from mlinline.support import Boundary, Limits, process
 
 
 @dataclass(frozen=True)
@@ -33,13 +34,18 @@ def unique_names(paths: Sequence[Path]) -> list[str]:
 
 
 def run_clang(
-    argv: Sequence[str | Path], directory: Path | None = None, env: Mapping[str, str] | None = None
+    argv: Sequence[str | Path],
+    directory: Path | None = None,
+    env: Mapping[str, str] | None = None,
+    within: Boundary | None = None,
 ) -> None:
-    """Run within the limits. Raises Skip, with a command that repeats a crash or a stall."""
-    limits = Limits.chosen()
-    done = process.attempt(
-        argv, cwd=directory, limits=limits, env={**(env or {}), "LLVM_DISABLE_SYMBOLIZATION": "1"}
-    )
+    """Run within the limits. Raises Skip, with a command that repeats a crash or a stall.
+
+    By default it can write only in the folder of its output, which must be one of ours.
+    """
+    within = within or Boundary(Path(dict(pairwise(argv))["-o"]).parent)
+    limits, env = Limits.chosen(), {**(env or {}), "LLVM_DISABLE_SYMBOLIZATION": "1"}
+    done = process.attempt(argv, cwd=directory, limits=limits, env=env, within=within)
     if not done.returncode:
         return
     fault = limits.exhausted(done.stdout)

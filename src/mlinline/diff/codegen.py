@@ -10,7 +10,7 @@ from mlinline.compile import channel
 from mlinline.corpus.skips import first_error
 from mlinline.corpus.store import Corpus, Module
 from mlinline.diff import listing
-from mlinline.support import process
+from mlinline.support import Boundary, process
 from mlinline.support.errors import MlinlineError
 from mlinline.support.limits import Limits
 from mlinline.support.progress import SILENT, Progress
@@ -44,10 +44,11 @@ class Generator:
         kept = [word for word in module.command() if word not in ("-emit-obj", "-fno-verbose-asm")]
         argv = [str(self.clang), *kept, *self.arguments, action, "-o", output]
         argv += ["-x", "ir", str(module.bitcode)]
+        within = Boundary(cwd)
         if self.agent:
-            done = channel.attempt(argv, self.agent, cwd, Limits.chosen().seconds)
+            done = channel.attempt(argv, self.agent, cwd, Limits.chosen().seconds, within=within)
         else:
-            done = process.attempt(argv, cwd=cwd, limits=Limits.chosen())
+            done = process.attempt(argv, cwd=cwd, limits=Limits.chosen(), within=within)
         if not done.returncode:
             return ""
         return first_error(done.stdout) or f"exit code {done.returncode}"

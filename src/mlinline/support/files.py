@@ -2,18 +2,16 @@
 
 import contextlib
 import errno
-import hashlib
 import json
 import os
 import re
 import shutil
-import socket
-import sys
 import uuid
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
+from mlinline.support import claims
 from mlinline.support.errors import MlinlineError
 from mlinline.support.formats import plain
 
@@ -122,26 +120,13 @@ def lock(path: Path) -> Iterator[None]:
 @contextlib.contextmanager
 def claimed(path: Path) -> Iterator[None]:
     """Keep other runs from writing `path`, and clear away what a killed one left half done."""
-    name = f"mlinline-{hashlib.sha256(os.fsencode(path.resolve())).hexdigest()}"
-    held = contextlib.ExitStack()
-    try:
-        if sys.platform == "linux":
-            # The name of an abstract socket: it needs no file, so no cache, and dies with us.
-            held.enter_context(socket.socket(socket.AF_UNIX)).bind(f"\0{name}")
-        else:
-            from filelock import FileLock
-
-            held.enter_context(FileLock(Path("/tmp", name)).acquire(blocking=False))
-    except OSError:
-        held.close()
-        raise MlinlineError(
-            f"another mlinline is writing {path}. Wait for it, or give another --out."
-        ) from None
-    try:
+    with claims.alone_at(path.resolve()) as is_alone:
+        if not is_alone:
+            raise MlinlineError(
+                f"another mlinline is writing {path}. Wait for it, or give another --out."
+            )
         sweep(path.resolve())
         yield
-    finally:
-        held.close()
 
 
 def sweep(path: Path) -> None:

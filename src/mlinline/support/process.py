@@ -14,10 +14,12 @@ from typing import Any, TypeVar
 
 import psutil
 
+from mlinline.support.boundary import Boundary
 from mlinline.support.errors import MlinlineError
 from mlinline.support.limits import Limits, require_space
 
 TIMED_OUT = 124
+_CANNOT_START = 127
 
 _Item = TypeVar("_Item")
 _Result = TypeVar("_Result")
@@ -56,15 +58,43 @@ def attempt(
     timeout_s: float | None = None,
     limits: Limits | None = None,
     quiet: bool = False,
+    within: Boundary | None = None,
 ) -> subprocess.CompletedProcess[str]:
     """Run a program with both output streams in `stdout`. `env` adds to the environment.
 
     With `quiet`, that is its standard output if it succeeds, and its errors if not.
     A program that cannot start or runs out of time gets the shell's exit code for that.
+    A command that is made from the user's must run `within` a boundary.
     """
     timeout_s = limits.seconds if limits else timeout_s
+    return until_unhindered(
+        lambda boundary: _attempt(argv, cwd, env, timeout_s, limits, quiet, boundary), within
+    )
+
+
+def until_unhindered(
+    run: Callable[[Boundary | None], subprocess.CompletedProcess[str]], within: Boundary | None
+) -> subprocess.CompletedProcess[str]:
+    """A command that fails may have been refused a write, so it gets a second try in a layer."""
+    done = run(within)
+    if not within or within.is_layered or done.returncode <= 0 or done.returncode == TIMED_OUT:
+        return done
+    again = run(within.with_layer())
+    return done if again.returncode == _CANNOT_START else again
+
+
+def _attempt(
+    argv: Sequence[str | Path],
+    cwd: Path | None,
+    env: Mapping[str, str] | None,
+    timeout_s: float | None,
+    limits: Limits | None,
+    quiet: bool,
+    within: Boundary | None,
+) -> subprocess.CompletedProcess[str]:
+    start = within.start if within else subprocess.Popen
     try:
-        child = subprocess.Popen(
+        child = start(
             argv,
             cwd=cwd,
             env={**os.environ, **env} if env else None,
@@ -75,7 +105,7 @@ def attempt(
             errors="surrogateescape",
         )
     except (OSError, ValueError) as error:  # The second is for a NUL in an argument.
-        return subprocess.CompletedProcess(argv, 127, f"error: {error}")
+        return subprocess.CompletedProcess(argv, _CANNOT_START, f"error: {error}")
     _running[threading.get_ident()] = child
     try:
         if limits:
@@ -124,9 +154,10 @@ def run(
     cwd: Path | None = None,
     env: Mapping[str, str] | None = None,
     quiet: bool = False,
+    within: Boundary | None = None,
 ) -> str:
     """Run a program and return its output, or raise MlinlineError starting with `failure`."""
-    done = attempt(argv, cwd=cwd, env=env, quiet=quiet)
+    done = attempt(argv, cwd=cwd, env=env, quiet=quiet, within=within)
     if done.returncode:
         require_space(done.stdout)
         raise MlinlineError(f"{failure}\n  $ {command_line(argv)}\n{tail(done.stdout)}")

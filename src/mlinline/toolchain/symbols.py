@@ -24,7 +24,7 @@ class Memory(NamedTuple):
     bss: int
 
 
-def memory(toolchain: Toolchain, binary: Path) -> Memory:
+def _columns(toolchain: Toolchain, binary: Path) -> Memory:
     table = process.run(
         [toolchain.tool("llvm-size"), "--format=berkeley", "--totals", binary],
         f"cannot measure {binary}. Name a linked program or library.",
@@ -32,8 +32,16 @@ def memory(toolchain: Toolchain, binary: Path) -> Memory:
     return Memory(*map(int, table.splitlines()[-1].split()[:3]))
 
 
+def memory(toolchain: Toolchain, binary: Path) -> Memory:
+    """Without lld's padding to the end of a page, which holds nothing and varies with the code."""
+    text, data, bss = _columns(toolchain, binary)
+    rows = _table(toolchain, binary, "Section")
+    padding = sum(row["Size"] for row in rows if row["Name"]["Name"] == ".relro_padding")
+    return Memory(text, data, bss - padding)
+
+
 def text_bytes(toolchain: Toolchain, binary: Path) -> int:
-    return memory(toolchain, binary).text
+    return _columns(toolchain, binary).text
 
 
 def demangled(toolchain: Toolchain, symbols: Iterable[str]) -> dict[str, str]:
@@ -135,9 +143,3 @@ def defined(toolchain: Toolchain, binary: Path) -> tuple[frozenset[str], frozens
         for rows in (_table(toolchain, binary, kind) for kind in ("Symbol", "DynamicSymbol"))
     )
     return kept, exported
-
-
-def has_rpath(toolchain: Toolchain, binary: Path) -> bool:
-    # LLVM 19 has no JSON for this table.
-    argv: list[str | Path] = [toolchain.tool("llvm-readelf"), "--dynamic-table", binary]
-    return "(RPATH)" in process.run(argv, f"cannot read {binary}.")

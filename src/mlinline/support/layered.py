@@ -1,0 +1,37 @@
+"""Usage: python -I -S layered.py LAYER OWN... -- COMMAND...
+
+Runs a command in a Layer, and ends as it ends. A process of its own does this so that commands can
+run side by side, each with a tracer that needs no turn at our interpreter's lock.
+"""
+
+import os
+import signal
+import sys
+import types
+
+
+def main(root: str, *words: str) -> int:
+    # The packages' own __init__ files load NumPy and more, which takes longer than most commands.
+    here = os.path.dirname(os.path.abspath(__file__))
+    for name, folder in (("mlinline", os.path.dirname(here)), ("mlinline.support", here)):
+        sys.modules[name] = types.ModuleType(name)
+        sys.modules[name].__path__ = [folder]
+    from mlinline.support import errors, layer, tracer
+
+    with open("/proc/self/environ", "rb") as stream:  # Python has since added to os.environ.
+        env = dict(os.fsdecode(line).partition("=")[::2] for line in stream.read().split(b"\0"))
+    env.pop("", None)
+    at = words.index("--")
+    try:
+        code = tracer.run(words[at + 1 :], env, None, None, layer.Layer(root, words[:at]))
+    except errors.MlinlineError as error:
+        print(f"error: {error}", file=sys.stderr)
+        return 127
+    if code < 0:
+        os.kill(os.getpid(), signal.SIGKILL)  # To our caller, any signal means a crash.
+    return code
+
+
+if __name__ == "__main__":
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    sys.exit(main(*sys.argv[1:]))

@@ -1,0 +1,180 @@
+"""Whatever a build's options name, mlinline changes no file of the user's."""
+
+import json
+import os
+import shutil
+import tempfile
+from pathlib import Path
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from mlinline import Policy
+from mlinline.builds import recording
+
+IN_COMPILE = (
+    "-MD -MF {}",
+    "-MJ {}",
+    "-MJ{}",
+    "-Wp,-MD,{}",
+    "-ftime-trace={}",
+    "--serialize-diagnostics {}",
+    "-foptimization-record-file={}",
+    "-fproc-stat-report={}",
+    "-gen-cdb-fragment-path {}",
+    "-ftime-report -mllvm -info-output-file={}",
+    "-Xclang -stats-file={}",
+    "-Xclang -dependency-dot -Xclang {}",
+    "-mllvm -print-after=always-inline -mllvm -ir-dump-directory={}",
+)
+IN_LINK = (
+    "-Wl,-Map={}",
+    "-Wl,-Map,{}",
+    "-Wl,--dependency-file={}",
+    "-Wl,--why-extract={}",
+    "-Wl,--reproduce={}",
+    "-Wl,--print-archive-stats={}",
+    "-Wl,--time-trace={}",
+    "-Wl,--lto-obj-path={}",
+    "-Wl,--thinlto-cache-dir={}",
+    "-Wl,-plugin-opt=stats-file={}",
+    "-Wl,-mllvm,-time-passes,-mllvm,-info-output-file={}",
+)
+NAMES = st.text("abz_-.", min_size=1, max_size=6).map("x{}".format)
+
+
+def state(*folders):
+    """A change of any kind moves a file's ctime."""
+    paths = [path for folder in folders for path in (folder, *folder.rglob("*"))]
+    return {path: path.lstat().st_ctime_ns for path in paths}
+
+
+@pytest.fixture
+def in_memory():
+    with tempfile.TemporaryDirectory(dir="/dev/shm") as name:
+        yield Path(name)
+
+
+def options(table):
+    kinds = st.sampled_from(table)
+    return st.lists(kinds, min_size=3, max_size=6, unique_by=lambda each: each[-21:])
+
+
+@settings(max_examples=7)
+@given(options(IN_COMPILE), options(IN_LINK), st.sampled_from(["", "-flto=thin"]), st.data())
+def test_side_outputs_at_random_paths_stay_as_they_are(
+    cli, data, toolchain, tmp_path_factory, in_memory, compile_, link, lto, draws
+):
+    top = tmp_path_factory.mktemp("sides")
+    source = shutil.copytree(data / "tally", top / "users/source")
+    homes = [source, top / "users/elsewhere", Path(tempfile.mkdtemp(dir=in_memory))]
+
+    def placed(chosen):
+        words = []
+        for number, option in enumerate(chosen):
+            folder = draws.draw(st.sampled_from(homes)).joinpath(
+                *draws.draw(st.lists(NAMES, max_size=2))
+            )
+            folder.mkdir(parents=True, exist_ok=True)
+            words.append(option.format(folder / f"{len(option)}-{number}{draws.draw(NAMES)}"))
+        return " ".join(words)
+
+    clang = f"{toolchain.clang} -Oz {lto}"
+    lines = [f"{clang} -Iinclude {placed(compile_)} -c {name}.c" for name in ("one", "count")]
+    script = " && ".join([*lines, f"{clang} -fuse-ld=lld {placed(link)} one.o count.o -o one"])
+    cli("record", "--out", top / "recording", "--", "sh", "-c", script, cwd=source)
+    rows = [{"directory": str(source), "file": line.split()[-1], "command": line} for line in lines]
+    (top / "users/compile_commands.json").write_text(json.dumps(rows))
+    before = state(top / "users", in_memory, top / "recording")
+
+    report = cli.json("evaluate", top / "recording", "--out", top / "gate", code=None)
+    assert report["decisions"] and report["binaries"][0]["name"] == "one"
+    assert cli.json("corpus", top / "users", "--out", top / "corpus")["modules"] == 2
+    assert cli.json("trace", top / "corpus", "--out", top / "trace", "--jobs=1")["decisions"]
+    assert state(top / "users", in_memory, top / "recording") == before
+
+
+def test_a_project_in_shared_memory_is_not_the_systems(cli, data, toolchain, in_memory, tmp_path):
+    source = shutil.copytree(data / "tally", in_memory / "source")
+    argv = [toolchain.clang, "-Oz", f"-I{source}/include", source / "one.c", source / "count.c"]
+    cli("record", "--out", tmp_path / "r", *argv, "-o", source / "one", cwd=source)
+    shutil.rmtree(source)
+    assert cli.json("evaluate", tmp_path / "r", "--out", tmp_path / "out", code=None)["decisions"]
+    assert not source.exists()
+
+
+def test_only_the_systems_own_folders_are_taken_for_its():
+    paths = ["/lib/a.so", "/lib64/a.so", "/usr/libexec/a", "/libpng/png.h", "/usr/local/libpng/a.h"]
+    found = [recording.is_installed(path, "/opt/llvm/bin/clang") for path in paths]
+    assert found == [True, True, True, False, False]
+
+
+def test_a_confined_build_cannot_reach_the_tree_that_it_was_copied_from(user, cli, tmp_path):
+    root = user.tree.root
+    line = f"cd '{root}' && {user.toolchain.clang} -Oz -Iinclude one.c count.c -o one && rm one.c"
+    user.tree.write({"build/configured.sh": line})
+    copy, before = shutil.copytree(root, tmp_path / "copy"), state(root)
+    words = ["--confined", "--out", user.recording, "sh", "build/configured.sh"]
+    assert "for: one" in cli("record", *words, cwd=copy).stdout
+    assert user.judge(user.recording)["binaries"][0]["name"] == "one"
+    assert state(root) == before
+
+
+def test_a_recording_holds_no_secret(user):
+    user.tree.write({"key.pem": "-----BEGIN PRIVATE KEY-----\nhush-hush\n"})
+    build = f"{user.toolchain.clang} -Oz -Iinclude one.c count.c -o one"
+    secrets = {"COLLECT_TOKEN": "hush-hush", "DEPLOY_KEY": "hush-hush", "CPATH": "/nowhere"}
+    user.record(
+        "sh", "-c", f"{build} && sha256sum one key.pem > sum && cat sum >> one", env=secrets
+    )
+    kept = b"".join(path.read_bytes() for path in user.recording.rglob("*") if path.is_file())
+    assert b"hush-hush" not in kept and b"/nowhere" in kept
+    assert user.cli.json("evaluate", user.recording, "--out", user.out, code=None)["decisions"]
+
+
+def test_out_keeps_what_the_user_put_there(user, cli):
+    user.record(user.toolchain.clang, "-Oz", "-Iinclude", "one.c", "count.c", "-o", "one")
+    evaluate = ["evaluate", user.recording, "--out", user.out]
+    cli(*evaluate, "--check=touch left-by-the-check", code=None)
+    for side in ("before", "policy"):
+        (user.out / side / "notes").write_text("mine")
+    Policy.shipped().save(mine := user.out / "policy/mine")
+    assert f"{mine} is inside" in cli.refusal(*evaluate, "--policy", mine)
+    cli(*evaluate, code=None)
+    cli(*evaluate, code=None)
+    assert sorted(os.listdir(user.out / "policy")) == [".mlinline-replay", "mine", "notes", "one"]
+    assert (user.out / "before/notes").read_text() == "mine"
+
+    (user.recording / "notes").write_text("mine")
+    assert "notes is not a part of a recording" in user.record("true", code=2).stderr
+
+
+@pytest.mark.parametrize(
+    ("words", "name"),
+    [
+        ("evaluate x --out .", "report.json"),
+        ("evaluate x --out .", "report.html"),
+        ("run x --out .", "policy.safetensors"),
+        ("run x --out .", "corpus/seeds.txt"),
+        ("train x --out .", "policy.safetensors"),
+        ("tune x --out main.c", "main.c"),
+        ("trace x --out main.c", "main.c"),
+        ("warmstart x --out main.c", "main.c"),
+        ("search x y --out best.json", "best.json"),
+        ("corpus x --out theirs", "theirs/corpus_description.json"),
+        ("report x --out .", "report.html"),
+        ("profile map x y --out main.c", "main.c"),
+    ],
+)
+def test_out_replaces_no_file_that_we_did_not_write(cli, tree, words, name):
+    tree.write({name: '{"passed": "mine"}'})
+    before = state(tree.root)
+    assert " exists and is not " in cli.refusal(*words.split(), cwd=tree.root)
+    assert state(tree.root) == before
+
+
+def test_out_replaces_no_input(cli, tmp_path):
+    Policy.shipped().save(file := tmp_path / "policy.safetensors")
+    assert "is an input" in cli.refusal("tune", "x", "--policy", file, "--out", file)
+    assert "is an input" in cli.refusal("train", "x", "--warmstart", file, "--out", tmp_path)
