@@ -216,6 +216,13 @@ def program():
 
 
 @pytest.fixture(scope="session")
+def unmarked(toolchain):
+    """An object's bytes, less the section in which the advisor leaves its mark."""
+    argv = [toolchain.tool("llvm-objcopy"), "--remove-section=.comment"]
+    return lambda path: subprocess.check_output([*argv, path, "-"])
+
+
+@pytest.fixture(scope="session")
 def llvm19():
     # Debian's is also found where tools/without_llvm.sh has taken it off PATH.
     prefix = Path(shutil.which("clang-19") or "/usr/lib/llvm-19/bin/clang").resolve().parent.parent

@@ -126,6 +126,14 @@ def test_a_link_invents_no_call_to_a_library(toolchain, tree, plan):
     assert b"undefined symbol: puts" in unguarded.stderr
 
 
+@pytest.mark.parametrize("step", ["-c a.s", "-c b.S", "-E a.c", "-M a.c", "-fsyntax-only a.c"])
+def test_no_step_warns_of_the_flags(toolchain, tree, step):
+    tree.write({"a.s": ".byte 0\n", "b.S": ".byte 0\n"})
+    ours = following(toolchain, planned(never(), plans.THIN_BOTH)).line
+    argv = [toolchain.clang, "-Werror", *step.split()]
+    assert tree.run(*argv, *ours) == tree.run(*argv)
+
+
 def test_the_flags_leave_another_linker_alone(toolchain, tree):
     tree.write(SOURCES)
     argv = [toolchain.clang, "-O0", "-Werror", "-std=c2x", *SOURCES]

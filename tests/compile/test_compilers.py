@@ -4,8 +4,12 @@ import shlex
 import subprocess
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from safety import policies
 
 from mlinline import Policy
+from mlinline.compile import hazards
 from mlinline.compile.flags import following
 from mlinline.inlining import flips
 from mlinline.toolchain import build_tools
@@ -33,10 +37,73 @@ def test_newer_bitcode_is_refused_and_older_is_read(cli, tree, llvm19, demo_corp
 
 def test_the_launcher_gives_the_plugins_object(cli, data, tree, toolchain):
     launcher = shlex.split(cli("flags", "--launcher").stdout)
-    compile_ = [toolchain.clangxx, "-Oz", "-Werror", "-c", data / "demo/graph.cpp", "-o"]
+    compile_ = [
+        toolchain.clangxx,
+        "-Oz",
+        "-Werror",
+        "-fno-ident",
+        "-c",
+        data / "demo/graph.cpp",
+        "-o",
+    ]
     tree.run(*launcher, *compile_, "launched.o", env=cli.env)
     tree.run(*compile_, "plugin.o", *following(toolchain, Policy.shipped()).line)
     assert (tree.root / "launched.o").read_bytes() == (tree.root / "plugin.o").read_bytes()
+
+
+STORES = " ".join(f"port[{number}] = n + {number};" for number in range(12))
+
+
+@pytest.mark.parametrize(
+    ("options", "caller", "in_callee", "follows"),
+    [
+        ("-Oz", "", "", True),
+        ("-Os -fstack-protector-strong", "", "char small[64]; keep(small);", True),
+        ("-O1", "", "", False),
+        ("-Oz -fsanitize=address", "", "", False),
+        ("-Oz --coverage", "", "", False),
+        ("-Oz -Wframe-larger-than=4096", "", "", False),
+        ("-Oz -fstack-protector", "__attribute__((no_stack_protector))", "", False),
+        ("-Oz", '__attribute__((section(".ram")))', "", False),
+        ("-Oz", "", "keep(__builtin_return_address(0));", False),
+        ("-Oz", "", "struct { int a; char b[4][300]; } large; keep(&large);", False),
+    ],
+)
+def test_the_launcher_leaves_a_file_that_a_rule_touches_to_the_heuristic(
+    cli, tree, toolchain, options, caller, in_callee, follows
+):
+    text = (
+        f"void keep(void *);\nvoid callee(volatile int *port, int n) {{ {in_callee} {STORES} }}\n"
+    )
+    tree.write({"a.c": f"{text}{caller} void top(volatile int *p, int n) {{ callee(p, n); }}"})
+    policies.ALWAYS.save(tree.root / "policy")
+    argv = [toolchain.clang, *options.split(), "-S", "a.c", "-o", "-"]
+    assert (
+        cli("launch", "--policy=policy", *argv, cwd=tree.root).stdout != tree.run(*argv)
+    ) is follows
+
+
+def _with_bytes(inner):
+    arrays = st.builds(
+        lambda n, each: (f"[{n} x {each[0]}]", n * each[1]), st.integers(0, 9), inner
+    )
+    structures = st.builds(
+        lambda form, parts: (form % ", ".join(p[0] for p in parts), sum(p[1] for p in parts)),
+        st.sampled_from(["{ %s }", "<{ %s }>"]),
+        st.lists(inner, min_size=1, max_size=3),
+    )
+    return arrays | structures
+
+
+@given(
+    st.recursive(
+        st.sampled_from([("i8", 1), ("ptr", 8), ("<4 x i32>", 16), ('%"a b"', 300)]), _with_bytes
+    )
+)
+def test_the_size_of_a_local_variable_is_read_from_its_type(typed):
+    text = '%"a b" = type { [75 x i32] }\n'
+    text += f"define void @f() {{\n  %1 = alloca {{ [256 x i8], {typed[0]} }}, align 8\n}}\n"
+    assert hazards.large_locals(text) == {"f": 256 + typed[1]}
 
 
 def test_the_launcher_passes_everything_else_through(cli, tree, toolchain):

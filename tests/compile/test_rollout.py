@@ -16,7 +16,7 @@ from mlinline.toolchain import symbols
 
 
 def test_training_and_clang_give_the_same_object(
-    toolchain, compiler, demo_build, demo_corpus, demo_policy, tmp_path
+    toolchain, compiler, demo_build, demo_corpus, demo_policy, tmp_path, unmarked
 ):
     policy = Policy.load(demo_policy)
     rows = json.loads((demo_build / "compile_commands.json").read_text())
@@ -29,7 +29,7 @@ def test_training_and_clang_give_the_same_object(
             assert session.baseline().text_bytes == symbols.text_bytes(toolchain, plain)
             assert session.object_file.read_bytes() == plain.read_bytes()
             session.compile(policy)
-            assert session.object_file.read_bytes() == (tmp_path / "real.o").read_bytes()
+            assert unmarked(session.object_file) == unmarked(tmp_path / "real.o")
             assert session.object_file.read_bytes() != plain.read_bytes()
 
 

@@ -68,7 +68,7 @@ def test_every_skipped_entry_is_counted_by_cause(cli, tmp_path):
         "not C or C++": 1,
         "source file missing": 1,
     }
-    assert "built with -O2, not for size" in done.stderr
+    assert "have -O2, which a policy leaves alone" in done.stderr
     assert [module.name for module in store.load(tmp_path / "corpus").modules] == ["a.c", "a.c~2"]
 
 
@@ -123,7 +123,7 @@ def test_a_corpus_without_calls_is_refused(cli, tmp_path, stage):
 def test_a_damaged_corpus_is_named(tmp_path, description, cause):
     (tmp_path / "corpus_description.json").write_text(description)
     if "Upgrade" in cause:
-        (tmp_path / "mlinline.json").write_text('{"format_version": 3}')
+        (tmp_path / "mlinline.json").write_text('{"format_version": 4}')
     with pytest.raises(MlinlineError, match=cause):
         store.load(tmp_path)
 

@@ -108,7 +108,7 @@ def test_bazels_extractors(tree, extracted):
         "env CCACHE_DIR=/x/cc python3 wrap.py --log=/x/gcc -- clang -Oz -c a.c",
         "cc @outer.rsp a.c",
         "cc -O0 -O3 -Oz -c a.c",
-        "cc -Oz -gsplit-dwarf -g3 --coverage -fstack-usage -MJ a.json -ftime-trace -c a.c",
+        "cc -Oz -gsplit-dwarf -g3 -fstack-usage -MJ a.json -ftime-trace -c a.c",
         "cc -Oz -fmodules -fmodules-cache-path=cache -fsave-optimization-record -c a.c",
         "cc -Oz -Werror -Wall -Wlogical-op -Wmissing-prototypes -pedantic-errors -c a.c",
         "clang-cl /O1 /c a.c /Foa.obj",

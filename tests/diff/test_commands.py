@@ -34,7 +34,7 @@ def test_the_compiled_model_generates_the_trained_code(cli, demo_corpus, recorde
 
 
 def test_clangs_own_channel_gives_the_plugins_objects(
-    demo_corpus, demo_policy, compiled, toolchain, compiler, tmp_path
+    demo_corpus, demo_policy, compiled, toolchain, compiler, tmp_path, unmarked
 ):
     ways = {
         "plugin.o": generators.choose(toolchain, demo_policy),
@@ -44,7 +44,7 @@ def test_clangs_own_channel_gives_the_plugins_objects(
     assert [bool(way.arguments) for way in ways.values()] == [True, False, False]
     for module in store.load(demo_corpus).modules:
         assert [way.run(module, name, tmp_path) for name, way in ways.items()] == ["", "", ""]
-        assert len({(tmp_path / name).read_bytes() for name in ways}) == 1
+        assert len({unmarked(tmp_path / name) for name in ways}) == 1
     # The sizes that a baseline records are those that training saw.
     with Session.open(compiler, module) as session:
         trained = session.compile(Policy.load(demo_policy)).text_bytes

@@ -49,6 +49,8 @@ READERS = [
     ("package-1/test/reference.npz", "reference", Reference.load, ""),
     ("corpus-1", "corpus", store.load, "*"),
     ("corpus-2", "corpus", store.load, "*.json"),
+    ("corpus-3", "corpus", store.load, "*.[js]*"),
+    ("policy-3-two-steps.safetensors", "policy", Policy.load, ""),
     ("recording-1", "recording", recording.load, "**/*"),
     ("baseline-1", "baseline", whole_baseline, "*"),
     ("package-1", "package", package.read_provenance, "[Ip]*.[hoj]*"),

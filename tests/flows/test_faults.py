@@ -254,8 +254,8 @@ def test_two_runs_share_a_cache_but_not_an_output(cli, toolchain, small_corpus, 
         subprocess.Popen([*cli.argv, "flags"], env=env, stdout=subprocess.PIPE) for _ in range(3)
     ]
     (flag,) = {run.communicate()[0].decode().strip() for run in runs}
-    folder = Path(flag.partition("=")[2]).parent
-    assert sorted(os.listdir(folder)) == [plugin.CORE, plugin.LOADER, "policy.safetensors"]
+    folder = Path(flag.removeprefix("@")).with_suffix("")
+    assert {*os.listdir(folder)} == {"clang.cfg", plugin.CORE, plugin.LOADER, "policy.safetensors"}
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,4 @@
 import os
-import shlex
 import shutil
 import subprocess
 import sys
@@ -122,5 +121,5 @@ def test_it_works_when_installed_outside_the_checkout(route, demo_build, tmp_pat
     said = run("venv/bin/mlinline", "run", "compile_commands.json", "--out=out", "--rounds=0")
     flags = run("venv/bin/mlinline", "flags", "--policy=out/policy.safetensors")
     assert flags in said
-    assert Path(shlex.split(flags)[0].partition("=")[2]).is_file()
+    assert Path(flags.strip().removeprefix("@")).is_file()
     shutil.rmtree(tmp_path / "venv")

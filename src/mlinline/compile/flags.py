@@ -97,7 +97,7 @@ _LOADING = (
     (rf".*/{plugin.LOADER}",),
 )
 _BESIDE = (
-    (rf"{loading.SEED}\w+",),
+    tuple(quietly([rf"{loading.SEED}\w+"])),
     (r"(-Wl,)?--?mllvm[=,]-rng-seed=\d+",),
     ("-mllvm", r"-rng-seed=\d+"),
     # A recording of version 1 can have a plan's passes on the command line.

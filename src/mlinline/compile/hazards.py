@@ -42,7 +42,8 @@ _CHECKS = (r" ssp\w*", r'"patchable-function-entry"="\d+"', '"fentry-call"', '"s
 _RUNTIME = re.compile(
     r"_Z(T[VITC])?N?[KRO]*(S[tabsiod]|9__gnu_cxx)|_Z[nd][wla]|__cxa_|__gxx_|llvm\.(?!mem)"
 )
-_LARGE_BYTES = 1024
+_MAX_GROWTH_BYTES = 1024
+_LARGE_BYTES = 256  # Smaller variables mostly share their places in a frame.
 _NAME = r'(?:"[^"]*"|[-\w$.]+)'
 _DEFINITION = re.compile(rf"(?ms)^define [^@\n]*@({_NAME})(\([^\n]*)\n(.*?)^}}$")
 
@@ -72,9 +73,9 @@ def first(arguments: Sequence[str], policy: Policy, run: Frontend, scratch: Path
         return "build-check"  # If the fault is the file's own, the real compile reports it.
     if _undefined(ours) - _undefined(plain):
         return "no-definition"
-    before = _large_locals(plain)
-    grown = (name for name, count in _large_locals(ours).items() if count > before.get(name, count))
-    return "stack" if any(grown) else ""
+    before, after = large_locals(plain), large_locals(ours)
+    growth = (after[name] - before[name] for name in after.keys() & before.keys())
+    return "stack" if max(growth, default=0) >= _MAX_GROWTH_BYTES else ""
 
 
 def _in_source(text: str) -> str:
@@ -96,11 +97,12 @@ def _undefined(text: str) -> set[str]:
         rf"(?m)^(?:declare|define available_externally) [^@\n]*@({_NAME})|^@({_NAME}) = external "
     )
     names = (function or variable for function, variable in re.findall(pattern, text))
-    return {name for name in names if not _RUNTIME.match(name)}
+    # LLVM calls bcmp for memcmp only where it knows that the C library has both.
+    return {"memcmp" if name == "bcmp" else name for name in names if not _RUNTIME.match(name)}
 
 
-def _large_locals(text: str) -> Counter[str]:
-    """For each function, how many times its local variables hold _LARGE_BYTES."""
+def large_locals(text: str) -> Counter[str]:
+    """For each function, the bytes of its large local variables."""
     structures = dict(re.findall(rf"(?m)^(%{_NAME}) = type (.*)", text))
 
     def size(type_: str) -> int:
@@ -119,6 +121,7 @@ def _large_locals(text: str) -> Counter[str]:
         return total
 
     def held(body: str) -> int:
-        return sum(map(size, re.findall(r"= alloca (.*?), align", body))) // _LARGE_BYTES
+        sizes = map(size, re.findall(r"= alloca (.*?), align", body))
+        return sum(each for each in sizes if each >= _LARGE_BYTES)
 
     return Counter({name: held(body) for name, _, body in _DEFINITION.findall(text)})

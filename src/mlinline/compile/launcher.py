@@ -12,7 +12,7 @@ from mlinline.corpus import Skip, driver
 from mlinline.corpus import command as arguments_of
 from mlinline.corpus.units import run_clang
 from mlinline.model.policy import Policy, require_embeddable
-from mlinline.support import Limits, MlinlineError, files
+from mlinline.support import Limits, MlinlineError, files, process
 from mlinline.toolchain import unquoted
 
 
@@ -42,15 +42,14 @@ def _may_decide(argv: Sequence[str], policy: Policy) -> bool:
     """Whether the command compiles, and no file of it could depend on what is inlined."""
     if os.environ.get("MLINLINE_WITHOUT_RULES") == "1":
         return True
-    try:
-        jobs = driver.jobs([w for w in argv if not driver.SAVES_TEMPS.match(w)], Path.cwd(), {})
-    except Skip:
-        return False
+    # Last, since ccache or the like may stand in front of the compiler too.
+    asking = [*(word for word in argv if not driver.SAVES_TEMPS.match(word)), "-###"]
+    jobs = driver.printed_jobs(process.attempt(asking, timeout_s=60).stdout)
     compiles = [job for job in jobs if job[1] == "-cc1" and "-E" not in job]
     for clang, *words in compiles:
 
         def run(arguments: Sequence[str], agent: channel.Agent | None, clang: str = clang) -> None:
-            argv = [clang, *arguments, "-w"]
+            argv = [clang, *arguments]
             if not agent:
                 run_clang(argv, Path.cwd())
             elif channel.attempt(argv, agent, Path.cwd(), Limits.chosen().seconds).returncode:

@@ -75,7 +75,7 @@ def plan_entry(entry: Entry, toolchain: Toolchain) -> Plan:
     return made
 
 
-def _parsed(said: str) -> list[list[str]]:
+def printed_jobs(said: str) -> list[list[str]]:
     return [
         [re.sub(r"\\(.)", r"\1", word[2:-1]) for word in re.findall(_WORD, line)]
         for line in re.findall(rf"(?m)^(?:{_WORD}){{3,}}$", said)
@@ -102,7 +102,7 @@ def jobs(
     said = _ask([argv[0], "-Qunused-arguments", *argv[1:]], directory, env, layer)
     if said.returncode:
         raise Skip("Clang rejects the command", first_error(said.stdout))
-    return _parsed(said.stdout)
+    return printed_jobs(said.stdout)
 
 
 def plan(argv: Sequence[str], directory: Path, source: Path) -> Plan:
@@ -112,7 +112,7 @@ def plan(argv: Sequence[str], directory: Path, source: Path) -> Plan:
         if (fewer := command.without_rejected(kept, said.stdout)) == kept:
             raise Skip("Clang rejects the command", first_error(said.stdout))
         kept = fewer
-    jobs = _parsed(said.stdout)
+    jobs = printed_jobs(said.stdout)
     if any("-emit-pch" in job for job in jobs):
         raise Skip("precompiled header")
     compiles = [job[1:] for job in jobs if job[1] == "-cc1" and job[-2] in _LANGUAGES]

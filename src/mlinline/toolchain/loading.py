@@ -21,7 +21,7 @@ from mlinline.toolchain import companions, plugin, unquoted
 from mlinline.toolchain.llvm import Toolchain
 
 RESPONSE_FILE, CONFIGURATION = "flags", "clang.cfg"
-SEED = "-frandom-seed=mlinline-"  # Clang ignores it, and ccache hashes it.
+SEED = "-frandom-seed=mlinline-"  # Clang ignores it, and ccache hashes it however it is set up.
 
 _LLD_SCRIPT = """\
 #!/bin/sh
@@ -85,7 +85,8 @@ def of(toolchain: Toolchain, policy: Policy, progress: Progress = SILENT) -> Loa
 
     files.cached_folder(files.cache_root() / name, fill)
     # Apart from the folder, since it names that, and a cache can be moved.
-    words = f"--config {folder / CONFIGURATION} {SEED}{key[:16]}\n"
+    seed = f"--start-no-unused-arguments {SEED}{key[:16]} --end-no-unused-arguments"
+    words = f"--config {folder / CONFIGURATION} {seed}\n"
     files.restore(folder.with_name(f"{folder.name}.{RESPONSE_FILE}"), os.fsencode(words))
     return Loading(folder, key)
 
