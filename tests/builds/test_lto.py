@@ -4,6 +4,7 @@ import os
 import shlex
 import subprocess
 from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -24,7 +25,7 @@ from mlinline.model import plans
 from mlinline.model.policy import heuristic, never, planned, without_model
 from mlinline.support import SILENT
 from mlinline.toolchain import llvm, llvm_options, symbols
-from mlinline.train import counterfactual, imitation, scoreboard, tune
+from mlinline.train import checkpoint, counterfactual, imitation, scoreboard, tune
 from mlinline.train.method import Method
 from mlinline.train.rounds import Job, Search
 
@@ -204,6 +205,14 @@ def test_shards_give_the_same_labels_on_any_number_of_workers(search):
     method = Method(1, 1, 0.3, 100, keeps_start=True)
     one, two = (search(counterfactual.train, method, jobs=jobs) for jobs in (1, 2))
     assert one.labels == two.labels > 10 and one.curve[1].estimate == two.curve[1].estimate
+
+
+def test_a_checkpoint_of_format_1_keeps_what_it_learned_and_is_measured_anew(search, monkeypatch):
+    with monkeypatch.context() as earlier:
+        earlier.setattr(checkpoint, "FORMAT", replace(checkpoint.FORMAT, version=1))
+        before = search(imitation.train)
+    resumed = search(imitation.train).curve[0]
+    assert resumed.estimate == before.curve[1].estimate != before.curve[0].estimate
 
 
 def test_a_round_that_the_time_cuts_short_keeps_the_start(search, monkeypatch):

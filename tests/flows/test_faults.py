@@ -177,8 +177,9 @@ def test_a_damaged_checkpoint_is_refused_and_another_runs_is_kept(cli, small_cor
     assert (tmp_path / "out.checkpoint.previous.npz").read_bytes() == good
 
 
-def test_checkpoint_format_1_still_resumes(compiler, data, tmp_path):
-    shutil.copy(data / "formats/checkpoint-1.npz", tmp_path / "policy.checkpoint.npz")
+@pytest.mark.parametrize("version", [1, 2])
+def test_each_format_of_checkpoint_resumes(compiler, data, tmp_path, version):
+    shutil.copy(data / f"formats/checkpoint-{version}.npz", tmp_path / "policy.checkpoint.npz")
     start = Policy.load(data / "formats/policy-1.safetensors")
     with closing(LocalPool(replace(compiler, banner="clang"), 1)) as workers:
         job = Job(
