@@ -274,9 +274,10 @@ def test_a_limit_on_frames_steers_the_policy_as_in_the_real_build(script, user, 
     user.agrees_by_hand(report, ".", script.by_hand)
 
 
-def test_frames_are_measured_under_lto_with_gnu_ld(user, cli, llvm19, tmp_path):
+@pytest.mark.parametrize("lto", ["-flto", "-flto=thin"])
+def test_frames_are_measured_under_lto_with_gnu_ld(user, cli, llvm19, tmp_path, lto):
     user.tree.write({"frames.c": FRAMES})
-    clang = [llvm19 / "bin/clang", "-Oz", "-flto", "-Iinclude", "-Wl,-E"]
+    clang = [llvm19 / "bin/clang", "-Oz", lto, "-Iinclude", "-Wl,-E"]
     user.record(*clang, "frames.c", "one.c", "count.c", "-o", "one")
     options = ["--policy", inlining_all(tmp_path), "--max-stack-growth=100"]
     report = cli.json("evaluate", user.recording, "--out", user.out, *options, code=1)

@@ -3,6 +3,8 @@
 import json
 import os
 import shutil
+import subprocess
+import sys
 import tempfile
 from pathlib import Path
 
@@ -93,6 +95,27 @@ def test_side_outputs_at_random_paths_stay_as_they_are(
     assert cli.json("corpus", top / "users", "--out", top / "corpus")["modules"] == 2
     assert cli.json("trace", top / "corpus", "--out", top / "trace", "--jobs=1")["decisions"]
     assert state(top / "users", in_memory, top / "recording") == before
+
+
+WITHOUT_LANDLOCK = """
+import errno, os, sys
+from mlinline.support import syscalls
+syscalls.install(syscalls.seccomp_filter({444: syscalls.FAIL | errno.ENOSYS}))
+os.execv(sys.executable, [sys.executable, "-m", "mlinline", *sys.argv[1:]])
+"""
+
+
+def test_a_kernel_without_landlock_gives_the_same_and_writes_nothing(user, cli, tmp_path):
+    side = f"-fproc-stat-report={user.tree.root}/stats", f"-Wl,-Map={user.tree.root}/map"
+    user.record(user.toolchain.clang, "-Oz", "-Iinclude", *side, "one.c", "count.c", "-o", "one")
+    before, words = state(user.tree.root), ["evaluate", user.recording, "--json"]
+    Policy.shipped().save(tmp_path / "policy")
+    words += ["--policy", tmp_path / "policy", "--out", user.out]
+    argv = [sys.executable, "-c", WITHOUT_LANDLOCK, *words]
+    done = subprocess.run(argv, env=cli.env, capture_output=True, text=True)
+    assert done.returncode in (0, 1), done.stderr
+    assert json.loads(done.stdout) == json.loads(cli(*words, code=None).stdout)
+    assert state(user.tree.root) == before
 
 
 def test_a_project_in_shared_memory_is_not_the_systems(cli, data, toolchain, in_memory, tmp_path):

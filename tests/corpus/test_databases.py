@@ -11,6 +11,7 @@ from mlinline import Policy
 from mlinline.compile.rollout import Session
 from mlinline.corpus import database, driver, extract
 from mlinline.corpus.skips import Skip
+from mlinline.support import process
 from mlinline.toolchain import build_tools
 
 USES_HEADER = "int g(int x) { return helper(x) + helper(x + 1); }\n"
@@ -175,5 +176,5 @@ def test_response_files_are_bounded(tree):
 
 @given(st.lists(st.text(st.characters(codec="utf-8", exclude_characters="@\ufeff"))))
 def test_a_response_file_means_what_its_words_do(tmp_path, words):
-    (tmp_path / "words").write_bytes(shlex.join(words).encode())
+    (tmp_path / "words").write_bytes(process.response_file(words))
     assert driver.words_of(database.Entry(tmp_path, "a.c", "cc @words")) == ["cc", *words]

@@ -52,6 +52,7 @@ READERS = [
     ("corpus-3", "corpus", store.load, "*.[js]*"),
     ("policy-3-two-steps.safetensors", "policy", Policy.load, ""),
     ("recording-1", "recording", recording.load, "**/*"),
+    ("recording-2", "recording", recording.load, "*.json"),
     ("baseline-1", "baseline", whole_baseline, "*"),
     ("package-1", "package", package.read_provenance, "[Ip]*.[hoj]*"),
 ]

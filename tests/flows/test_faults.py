@@ -25,6 +25,7 @@ from mlinline.compile.local import LocalPool
 from mlinline.compile.rollout import Session
 from mlinline.corpus import store
 from mlinline.diff.baseline import Baseline
+from mlinline.inlining import flips
 from mlinline.support import files, limits
 from mlinline.support.progress import SILENT
 from mlinline.toolchain import plugin
@@ -207,9 +208,10 @@ def test_a_full_disk_is_named_and_the_old_policy_stays(cli, demo_corpus, program
         pytest.skip("this machine allows no mount namespace")
     for name in ("scratch", "out"):
         (tmp_path / name).mkdir()
+    flips.NEVER.save(tmp_path / "old")
     script = (
-        f'mount -t tmpfs -o size=48k none {full} && echo old > out/policy && "$@"; '
-        'echo "$?" $(ls -A out) $(cat out/policy)'
+        f'mount -t tmpfs -o size=48k none {full} && cp old out/policy && "$@"; '
+        'echo "$?" $(ls -A out) $(cmp old out/policy && echo old)'
     )
     argv = [*unshare, "sh", "-c", script, "sh", *cli.argv, "tune", demo_corpus, "--out=out/policy"]
     env = cli.env | {"TMPDIR": str(tmp_path / "scratch")}

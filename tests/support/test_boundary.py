@@ -8,6 +8,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from mlinline import Policy
+from mlinline.compile import channel
 from mlinline.support import Boundary, files, landlock, process, tracer
 from mlinline.support.layer import Layer
 
@@ -115,6 +117,14 @@ def test_a_command_that_needs_its_write_gets_it_in_a_layer(tmp_path):
     script = f"cd {tmp_path} && mkdir x && cd x && cp /bin/echo . && ./echo hi >f && cat f && ls .."
     assert process.run(["sh", "-ec", script], "", within=Boundary(own)) == "hi\nown\nx\n"
     assert os.listdir(tmp_path) == ["own"]
+
+
+def test_the_channel_to_clang_reaches_into_a_layer(toolchain, tree, tmp_path):
+    (own := tmp_path / "own").mkdir()
+    argv, agent = [str(toolchain.clang), "-Oz", "-c", "a.c"], channel.Follower(Policy.shipped())
+    done = channel.attempt(argv, agent, tree.root, 60, within=Boundary(own))
+    assert done.returncode == 0 and not agent.audit.endswith(" 0")
+    assert os.listdir(tree.root) == ["a.c"] and len(list(own.rglob("a.o"))) == 1
 
 
 def test_a_claim_holds_in_a_container_that_has_only_the_folder(tmp_path, program, cli):

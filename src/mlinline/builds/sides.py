@@ -50,7 +50,8 @@ class Side:
         return self
 
     def _place(self, name: str) -> Path:
-        if name in self._others:
+        is_behind_link = not (self.folder / name).parent.resolve().is_relative_to(self.folder)
+        if name in self._others or is_behind_link:
             raise MlinlineError(
                 f"{self.folder / name} is not a file that mlinline wrote. Move it out."
             )
@@ -81,7 +82,7 @@ class Sides(NamedTuple):
 
 @contextlib.contextmanager
 def below(out: Path, build: Path) -> Iterator[Sides]:
-    sides = Sides(Side(out.resolve() / "before"), Side(out.resolve() / "policy"))
+    sides = Sides(Side((out / "before").resolve()), Side((out / "policy").resolve()))
     with contextlib.ExitStack() as stack:
         for side in sides:
             outputs.require_outside(side.folder, build)

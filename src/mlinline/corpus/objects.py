@@ -11,7 +11,7 @@ from pathlib import Path
 from mlinline.corpus import command, driver
 from mlinline.corpus.skips import Skip, first_error
 from mlinline.corpus.units import Unit, unique_names
-from mlinline.support import Limits, MlinlineError, files, limits, process
+from mlinline.support import Boundary, Limits, MlinlineError, files, limits, process
 from mlinline.toolchain import Toolchain
 
 _ARCHIVES = (".a", ".lib")
@@ -161,5 +161,6 @@ def completer(toolchain: Toolchain) -> Callable[[Path, Sequence[str]], list[str]
 def known_to(toolchain: Toolchain, arguments: list[str]) -> list[str]:
     """Another release of Clang may have written the command."""
     argv = [str(toolchain.clang), *arguments, "-fsyntax-only", "-x", "c", os.devnull]
-    said = process.attempt(argv, timeout_s=60).stdout
+    with tempfile.TemporaryDirectory(prefix="mlinline-") as scratch:
+        said = process.attempt(argv, timeout_s=60, within=Boundary(Path(scratch))).stdout
     return command.without_rejected(arguments, re.sub(r".*not allowed with.*", "", said))
