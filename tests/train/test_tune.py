@@ -8,7 +8,7 @@ from mlinline import Policy
 from mlinline.compile.rollout import Session
 from mlinline.corpus import store
 from mlinline.inlining import flips
-from mlinline.train import descent
+from mlinline.train import sites
 
 
 @pytest.fixture(scope="module")
@@ -49,7 +49,7 @@ def test_changed_code_falls_back_to_the_network(cli, compiler, tmp_path, change,
 
     with session_of("old", "x * 5") as session:
         rollout = session.compile(flips.NEVER, {(1, 0): "1"})
-        policy = replace(flips.NEVER, sites=descent.sites_for(session, flips.NEVER, rollout))
+        policy = replace(flips.NEVER, sites=sites.sites_for(session, flips.NEVER, rollout))
     with session_of("new", change or "x * 5") as session:
         assert session.compile(policy).decisions["action"].tolist() == [applies]
 
@@ -72,3 +72,33 @@ def test_sites_are_labels_for_training(cli, demo_corpus, tuned, tmp_path):
     )
     assert taught["labels"] > plain["labels"]
     assert not Policy.load(taught["policy"]).sites
+
+
+def test_two_programs_that_share_code_keep_their_own_answers(cli, tree, toolchain, tmp_path):
+    """`part` is worth inlining where it then goes, and not where it has to stay."""
+    shared = """volatile int v;
+    __attribute__((noinline)) int whole(int n) { int part(int); return part(n) + 1; }"""
+    part = "extern volatile int v; int part(int n) { v = n; v = 2; v = 3; v = n * 5; return v; }"
+    head = "int whole(int), part(int); int (*volatile kept)(int);"
+    tree.write(
+        {
+            "shared.c": shared,
+            "part.c": part,
+            "one.c": head + "int main(int n, char **a) { return whole(n); }",
+            "two.c": head + "int main(int n, char **a) { kept = part; return whole(n); }",
+        }
+    )
+    cc = f"'{toolchain.clang}' -Oz -flto"
+    links = [f"{cc} -fuse-ld=lld {n}.o shared.o part.o -o {n}" for n in ("one", "two")]
+    script = "; ".join([f"{cc} -c shared.c part.c one.c two.c", *links])
+    cli("record", "--out", tmp_path / "r", "--", "sh", "-ec", script, cwd=tree.root)
+    cli("corpus", tmp_path / "r", "--out", tmp_path / "corpus")
+    flips.NEVER.save(tmp_path / "never")
+    options = ["--policy", tmp_path / "never", "--out", tmp_path / "tuned", "--rounds=2"]
+    cli("tune", tmp_path / "corpus", *options)
+    options = ["--policy", tmp_path / "tuned", "--out", tmp_path / "out"]
+    report = cli.json("evaluate", tmp_path / "r", *options, code=None)
+    assert report["sites"]["matched"] == report["sites"]["total"]
+    functions = json.loads((tmp_path / "out/report.json").read_text())["functions"]
+    size = {(row["binary"], row["name"]): row["policy_bytes"] for row in functions}
+    assert not size.get(("one", "part")) and size["two", "whole"] < size["two", "part"]

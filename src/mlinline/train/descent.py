@@ -19,6 +19,7 @@ from mlinline.model.policy import Policy
 from mlinline.train.checkpoint import State
 from mlinline.train.rounds import SHARDED_EFFORT, Search
 from mlinline.train.scoreboard import SHARDS
+from mlinline.train.sites import sites_for
 
 _EFFORT = 12  # Time for a module's flips in a round, in compiles of the whole module.
 
@@ -49,23 +50,7 @@ class Found:
     gains: Sequence[flips.Outcome] = ()  # Of a shard. A later task applies them.
     hopes: Sequence[Hope] = ()
     decisions: NDArray[np.void] | None = None
-
-
-def _signed(value: int) -> int:
-    return (value + (1 << 63)) % (1 << 64) - (1 << 63)
-
-
-def sites_for(session: Session, policy: Policy, rollout: Rollout) -> dict[int, int]:
-    """The sites that make the policy repeat `rollout`, as native/advisor/Advisor.cpp reads them."""
-    actions = rollout.decisions["action"]
-    agrees = policy.decide(rollout.decisions["features"]) == actions
-    sites = {}
-    for (caller, callee), rows in flips.rows_by_pair(rollout.decisions).items():
-        if not agrees[rows].all():
-            key = 3 * session.functions[caller].fingerprint + session.functions[callee].fingerprint
-            bits = sum(int(actions[rows[min(bit, len(rows) - 1)]]) << bit for bit in range(64))
-            sites[_signed(key)] = _signed(bits)
-    return sites
+    fingerprints: Sequence[int] = ()  # Of its functions.
 
 
 def _descend(session: Session, rollout: Rollout, order: _Order) -> Found:
@@ -100,7 +85,8 @@ def _search(session: Session, order: _Order) -> Found:
         rollout = session.compile(flips.NEVER, flips.script_of(rollout.logged) | answers)
     sites, memory = sites_for(session, order.policy, rollout), {**order.memory, **part.memory}
     decisions = rollout.decisions if order.wants_decisions else None
-    return Found(rollout.atoms, sites, memory, finished, decisions=decisions)
+    prints = [each.fingerprint for each in session.functions]
+    return Found(rollout.atoms, sites, memory, finished, decisions=decisions, fingerprints=prints)
 
 
 def _compatible(parts: Sequence[Found]) -> list[flips.Flip]:
@@ -111,20 +97,28 @@ def _compatible(parts: Sequence[Found]) -> list[flips.Flip]:
 class Descent:
     """What has been found in each module."""
 
-    def __init__(self) -> None:
+    def __init__(self, keeps_fingerprints: bool = False) -> None:
         self.modules: dict[int, Found] = {}
+        self._keeps_fingerprints = keeps_fingerprints  # In its checkpoint.
 
     def state(self) -> State:
         rows = [
             (number, list(each.sites.items()), list(each.memory.items()), each.finished)
             for number, each in self.modules.items()
         ]
-        return {"modules": rows}
+        prints = [
+            (number, np.array([each % (1 << 64) for each in found.fingerprints], np.uint64))
+            for number, found in self.modules.items()
+            if self._keeps_fingerprints
+        ]
+        return {"modules": rows, "fingerprints": prints}
 
     def restore(self, state: State) -> None:
         for number, sites, memory, finished in state["modules"]:
             known = {key: Known(*row) for key, row in memory}
             self.modules[number] = Found([], dict(sites), known, finished)
+        for number, prints in state.get("fingerprints", ()):
+            self.modules[number] = replace(self.modules[number], fingerprints=prints.tolist())
 
     def start_from(self, search: Search, policy: Policy) -> None:
         """Compile each module with the policy. What is known of its flips stays."""

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from mlinline.model.policy import Policy
-from mlinline.train import trace
+from mlinline.train import sites, trace
 from mlinline.train.descent import PATIENCE, Descent
 from mlinline.train.rounds import Job, Search
 from mlinline.train.summary import Summary
@@ -11,12 +11,13 @@ from mlinline.train.summary import Summary
 
 def tune(job: Job, start: Policy) -> Summary:
     """Search from `start`, keeping the best policy and sites so far in the job's file."""
-    search = Search(job, "tune", start, descent := Descent(), held_out=set())
+    are_programs = job.corpus.objective.is_whole_program
+    search = Search(job, "tune", start, descent := Descent(are_programs), held_out=set())
 
     def record(number: int) -> None:
-        found = descent.modules.values()
-        sites = {key: bits for each in found for key, bits in each.sites.items()}
-        search.record(replace(start, sites=sites), number)
+        found = [descent.modules[i] for i in sorted(descent.modules)]
+        rows = [(each.sites, each.fingerprints if are_programs else ()) for each in found]
+        search.record(replace(start, sites=sites.merged(rows)), number)
 
     with search.running() as afresh:
         if afresh:

@@ -197,16 +197,24 @@ uint64_t mlinline::fingerprint(const Function &F) {
 }
 
 PolicyDecider::PolicyDecider(const Policy &P, const Module &M) : P(P) {
-  if (P.hasSites())
-    for (const Function &F : M)
-      if (!F.isDeclaration())
-        Fingerprints[F.getName()] = fingerprint(F);
+  if (!P.hasSites())
+    return;
+  for (const Function &F : M) {
+    if (F.isDeclaration())
+      continue;
+    uint64_t Print = Fingerprints[F.getName()] = fingerprint(F);
+    // An entry for one function says which of several programs this is.
+    if (std::optional<uint64_t> Offset = P.site(Print)) {
+      ProgramOffset = *Offset;
+      Asked[Print] = 0;
+    }
+  }
 }
 
 bool PolicyDecider::decide(const Question &Q) {
   if (P.hasSites()) {
     int64_t Key = 3 * Fingerprints.lookup(Q.Caller.getName()) +
-                  Fingerprints.lookup(Q.Callee.getName());
+                  Fingerprints.lookup(Q.Callee.getName()) + ProgramOffset;
     if (std::optional<uint64_t> Answers = P.site(Key))
       return *Answers >> std::min(Asked[Key]++, 63u) & 1;
   }

@@ -48,6 +48,7 @@ public:
 private:
   const Policy &P;
   llvm::StringMap<uint64_t> Fingerprints;
+  uint64_t ProgramOffset = 0; // Of its sites' keys: see train/sites.py.
   std::map<int64_t, unsigned> Asked;
 };
 
