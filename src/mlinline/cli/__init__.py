@@ -7,13 +7,33 @@ import gc
 import importlib
 import signal
 import sys
+from typing import Annotated
 
 import typer
 
+import mlinline
 from mlinline.cli.common import app
 
 # Those that a build runs come first, since the rest is then never imported.
 _MODULES = ("setup", "stages", "embedding", "inspecting", "comparing", "profiling")
+
+
+def _print_version(is_asked: bool) -> None:
+    if is_asked:
+        print(f"mlinline {mlinline.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool,
+        typer.Option(
+            "--version", callback=_print_version, is_eager=True, help="Print the version."
+        ),
+    ] = False,
+) -> None:
+    pass
 
 
 def loaded(wanted: str = "") -> typer.Typer:
@@ -21,7 +41,9 @@ def loaded(wanted: str = "") -> typer.Typer:
     for name in _MODULES:
         importlib.import_module(f"{__name__}.{name}")
         commands = app.registered_commands
-        if any(each.callback and each.callback.__name__ == wanted for each in commands):
+        if wanted == "--version" or any(
+            each.callback and each.callback.__name__ == wanted for each in commands
+        ):
             break
     return app
 
