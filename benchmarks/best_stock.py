@@ -104,9 +104,10 @@ def measure(
 
         def judged(policy: Policy) -> object:
             verdict = evaluate.evaluate(build(), policy, program.gate(top / "source"))
-            if verdict.check != "passed":
+            if verdict.subject.check != "passed":
                 sys.exit(f"{program.name} fails its check: {verdict.failures}")
-            return {"bytes": verdict.totals[1], "plan": verdict.stage, **plain(verdict.split)}
+            plan = verdict.subject.facts.stage
+            return {"bytes": verdict.totals[1], "plan": plan, **plain(verdict.split)}
 
         def chosen() -> str:
             start = (lambda _: policy) if setting.plugin_features else None

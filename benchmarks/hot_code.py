@@ -14,11 +14,10 @@ from pathlib import Path
 from programs.log import CONTEXT, LOG
 from programs.options import BY_NAME
 
-from mlinline import Policy
-from mlinline.builds import cmake
-from mlinline.corpus import extract
-from mlinline.flows import run, training
-from mlinline.profile import data, flow
+from mlinline.flows import corpora, profiled, training
+from mlinline.profile import data
+from mlinline.profile.collection import Request
+from mlinline.profile.race import Limits
 
 
 def lua(folder: Path, seed: int) -> list[str]:
@@ -47,23 +46,24 @@ WORKLOADS: dict[str, Callable[[Path, int], list[str]]] = {"lua": lua, "ninja": n
 def measure(name: str, folder: Path, options: argparse.Namespace) -> None:
     program = replace(BY_NAME[name], level="-O2")
     configured = program.prepare(folder / "source", LOG)
-    profiling = flow.Flow(folder / "builds", CONTEXT)
-    profiling.prepare(configured, flow.Request([WORKLOADS[name](folder, 1)], None, options.cutoff))
-    corpus, _ = extract.extract([profiling.profiled], folder / "corpus", CONTEXT, cmake.link_flags)
+    request = Request([WORKLOADS[name](folder, 1)], None, options.cutoff)
+    made = profiled.build(configured, request, folder / "builds", CONTEXT)
+    corpus, *_ = corpora.extracted([made.database], folder / "corpus", CONTEXT)
     settings = training.Settings(rounds=options.rounds)
-    policy = Policy.load(
-        training.train(corpus, folder / "policy.safetensors", settings, CONTEXT).policy
-    )
+    policy = training.train(corpus, folder / "policy.safetensors", settings, CONTEXT).policy
     gate, timed = program.gate(folder / "source"), [WORKLOADS[name](folder, 2)]
-    verdict = profiling.judge(policy, folder, gate, 3, options.repeats, timed)
-    run.report(verdict, policy, None, folder, CONTEXT)
-    assert verdict.variants and verdict.speed
-    fast, *_, small = verdict.variants
-    for row in verdict.variants:
+    limits = Limits(repeats=options.repeats)
+    outcome = profiled.evaluate(
+        folder / "builds", policy, None, gate, limits, folder, CONTEXT, timed
+    )
+    ours = outcome.verdict.subject
+    assert ours.facts.variants and ours.speed
+    fast, *_, small = ours.facts.variants
+    for row in ours.facts.variants:
         share = (fast.bytes - row.bytes) / (fast.bytes - small.bytes)
         time = f"{row.median_s:.3f} | {row.median_s / fast.median_s - 1:+.1%}"
         print(f"| {name} | {row.name} | {row.bytes:,} | {share:.0%} | {time} |")
-    LOG.note("\n".join([f"Check: {verdict.check}", *(row.text for row in verdict.speed)]))
+    LOG.note("\n".join([f"Check: {ours.check}", *(row.text for row in ours.speed)]))
 
 
 def main() -> None:

@@ -62,7 +62,7 @@ def measure(
                 opened.size([program.binary], flags + FOLDING)
                 for flags in (opened.host.route.following(policy), Flags())
             )
-        if report.check != "passed":
+        if report.subject.check != "passed":
             sys.exit(f"{program.name} fails its check with the {stage} policy: {report.failures}")
         result[stage] = report.totals[1] / before
         result[f"{stage}_icf"] = folded / unaided

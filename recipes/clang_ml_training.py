@@ -214,10 +214,7 @@ def GenTests(api):
     grew = api.toolkit.answer("evaluate", retcode=1, passed=False, failures=["app grew"])
     for name, data in (
         ("sample", api.step_data("evaluate.rebuild with the policy", grew)),
-        (
-            "fuchsia",
-            fuchsia() + api.codebase.model_sizes("x64", {"zircon.elf": 10**7}, "evaluate."),
-        ),
+        ("fuchsia", fuchsia() + api.step_data("evaluate.judge the sizes", grew)),
     ):
         yield api.test(
             f"failed_gate_{name}",

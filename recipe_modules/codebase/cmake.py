@@ -8,8 +8,11 @@ from recipe_engine.config_types import Path
 from .base import ExtractIr
 from .project import Project
 
-# The sample exports nothing. Another project's shared library may rely on the default.
+# The sample exports nothing, and compares no functions' addresses. Nobody knows that of another.
 _HIDDEN = ("-DCMAKE_C_VISIBILITY_PRESET=hidden", "-DCMAKE_CXX_VISIBILITY_PRESET=hidden")
+_BESIDE_SAMPLES_LTO = (
+    "-ffunction-sections -fdata-sections -fuse-ld=lld -Wl,--gc-sections -Wl,--icf=all"
+)
 
 
 class CMakeProject(Project):
@@ -18,16 +21,11 @@ class CMakeProject(Project):
         self._options = list(props.cmake_options)
         self._built: Path | str = ""
         self.is_profiled = bool(props.workloads or props.profile)
+        self._is_sample = not (props.source_dir or props.git_url)
         if props.source_dir:
             self._source = m.infra.user_path(props.source_dir)
-        elif not props.git_url:
+        elif self._is_sample:
             self._fetch_sample()
-        if props.lto:
-            script = m.codebase.resource("lto.cmake")
-            self._options += [
-                f"-DCMAKE_PROJECT_INCLUDE={script}",
-                f"-DMLINLINE_LTO={props.lto}",
-            ]
 
     def _fetch_sample(self) -> None:
         sample = self._m.toolkit("fetch sample", "sample", out=self._source)
@@ -49,9 +47,39 @@ class CMakeProject(Project):
         if not self._built and self.is_profiled:
             self._built = self._profile(options)
         elif not self._built:
+            if self._props.lto:
+                options["cmake_option"] = [*self._options, *self._lto_options(options)]
             self._m.toolkit("build at -Oz", "build", self._source, **options)
             self._built = self._build_dir
         return [self._built]
+
+    def _lto_options(self, options: Mapping[str, Any]) -> list[str]:
+        lto, script = self._props.lto, self._m.codebase.resource("lto.cmake")
+        line = f"-flto={lto} {_BESIDE_SAMPLES_LTO}" if self._is_sample else self._advised(options)
+        return [f"-DCMAKE_PROJECT_INCLUDE={script}", f"-DMLINLINE_LTO_FLAGS={line}"]
+
+    def _advised(self, options: Mapping[str, Any]) -> str:
+        """The flags for LTO with which the project keeps all that it has without them."""
+        m, props, plain = self._m, self._props, self._m.infra.work_dir / "without_lto"
+        m.toolkit("build without LTO", "build", self._source, **{**options, "out": plain})
+        advice = m.toolkit(
+            "try LTO",
+            "advise",
+            plain,
+            lto=props.lto,
+            binary=self._binaries,
+            check_arg=self._check,
+            llvm=options["llvm"],
+            jobs=props.jobs,
+        )
+        if advice["failures"]:
+            raise m.step.StepFailure(
+                f"`lto` is not safe for this project: {advice['failures'][0]}. Mend that, or "
+                "remove `lto` and put any flags of your own in `cmake_options`."
+            )
+        line = " ".join(rung["flags"] for rung in advice["rungs"] if rung["kept"]).strip()
+        m.step.active_result.presentation.step_text = line
+        return line
 
     def _profile(self, options: Mapping[str, Any]) -> str:
         m, props = self._m, self._props

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
+from google.protobuf import json_format
 from PB.mlinline.training import Verdict
 from recipe_engine.config_types import Path
 
@@ -10,6 +11,7 @@ from .base import Codebase, ExtractIr, NeedsOf, archive_report
 
 _DEFAULT_BRANCH = "refs/heads/releases/canary"
 _CLANG_PACKAGE = "fuchsia/third_party/clang/${platform}"
+_SWITCH = "-mllvm -enable-ml-inliner=release"
 # What mlinline trains under. Clang reads it from beside itself, so no build rule has to change.
 _GROWTH_LIMIT = "-mllvm -ml-advisor-size-increase-threshold=20\n"
 # Fuchsia's builders, like the SDK that is installed, are of this platform.
@@ -84,12 +86,7 @@ class Fuchsia(Codebase):
         with self._m.step.nest("llvm"):
             clang = self._embed("release_clang", packages[_HOST], self._props.trainer == "mlinline")
             self._m.cas_util.upload(clang, "archive clang", output_property="release_clang_cas")
-        verdict = self._gate(clang)
-        folder = self._m.infra.work_dir / "evaluation"
-        self._m.file.write_json(
-            "write verdict", file := self._m.infra.work_dir / "verdict.json", _report(verdict)
-        )
-        self._m.toolkit("write report", "report", file, out=folder)
+        verdict = self._gate(clang, out=(folder := self._m.infra.work_dir / "evaluation"))
         verdict.report = archive_report(self._m, folder)
         return verdict
 
@@ -99,7 +96,8 @@ class Fuchsia(Codebase):
             clang = self._embed(f"{name}_clang", packages[_HOST], is_mlinline)
         return self._gate(clang)
 
-    def _gate(self, clang: Path) -> Verdict:
+    def _gate(self, clang: Path, **options: Any) -> Verdict:
+        """Among thousands of binaries some always grow, so each architecture is one program."""
         sizes = {}
         with self._m.step.nest("fuchsia"):
             for name in sorted(self._params):
@@ -107,9 +105,14 @@ class Fuchsia(Codebase):
                     # With its model off, every Clang that is built here makes the same code.
                     if name not in self._baselines:
                         self._baselines[name] = self._linked_sizes(name, clang, use_model=False)
-                    after = self._linked_sizes(name, clang, use_model=True)
-                    sizes[name] = self._baselines[name], after
-        return _judge(sizes, self._props.min_gain_percent)
+                    sizes[name] = self._linked_sizes(name, clang, use_model=True)
+        candidates: dict[str, dict[str, Any]] = {
+            "baseline": {"programs": self._baselines},
+            "new": {"programs": sizes, "flags": _SWITCH},
+        }
+        mark = self._props.min_gain_percent
+        report = self._m.toolkit.judge("judge the sizes", candidates, min_gain=mark, **options)
+        return json_format.ParseDict(report, Verdict(), ignore_unknown_fields=True)
 
     def _embed(self, name: str, package: Path, is_mlinline: bool) -> Path:
         defines = {
@@ -138,41 +141,3 @@ class Fuchsia(Codebase):
         params = self._params[architecture]
         self._m.fint.build(self._fint, self._root, params, build_dir, clang, gn_args)
         return build_dir
-
-
-def _report(verdict: Verdict) -> dict[str, Any]:
-    """The toolkit's report.json. Protobuf's own JSON would make strings of the sizes."""
-
-    def fields(message: Any, *names: str) -> dict[str, Any]:
-        return {name: getattr(message, name) for name in (*names, "baseline_bytes", "policy_bytes")}
-
-    return fields(verdict, "passed", "gain_percent", "check", "flags") | {
-        "format_version": 1,
-        "measure": "linked",
-        "failures": list(verdict.failures),
-        "binaries": [fields(size, "name") for size in verdict.binaries],
-    }
-
-
-def _judge(sizes: Mapping[str, tuple[Sizes, Sizes]], min_gain_percent: float) -> Verdict:
-    """Among thousands of binaries some always grow, so the gate is on each architecture's sum."""
-    verdict = Verdict(check="none", flags="-mllvm -enable-ml-inliner=release")
-    for name, (before, after) in sizes.items():
-        size = verdict.binaries.add(
-            name=name, baseline_bytes=sum(before.values()), policy_bytes=sum(after.values())
-        )
-        verdict.baseline_bytes += size.baseline_bytes
-        verdict.policy_bytes += size.policy_bytes
-        if before.keys() != after.keys():
-            verdict.failures.append(f"{name}: the two builds linked different binaries")
-        elif before == after:
-            verdict.failures.append(f"{name}: no binary changed, so the model decided nothing")
-        elif size.policy_bytes > size.baseline_bytes:
-            growth = size.policy_bytes - size.baseline_bytes
-            verdict.failures.append(f"{name} grew by {growth:,} bytes")
-    saved_bytes = verdict.baseline_bytes - verdict.policy_bytes
-    verdict.gain_percent = 100 * saved_bytes / max(verdict.baseline_bytes, 1)
-    if not verdict.failures and verdict.gain_percent < min_gain_percent:
-        verdict.failures.append(f"the gain is under the pass mark of {min_gain_percent:g}%")
-    verdict.passed = not verdict.failures
-    return verdict

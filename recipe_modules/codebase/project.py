@@ -36,8 +36,7 @@ class Project(Codebase):
 
     @property
     def programs(self) -> list[str]:
-        # A profile's build gives only its database, which knows of no links.
-        return [] if self.is_profiled else self._binaries
+        return self._binaries
 
     def provide_clang(self, needs_of: NeedsOf) -> str:
         return self._props.llvm and self._m.infra.user_path(self._props.llvm)

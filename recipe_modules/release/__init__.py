@@ -8,6 +8,7 @@ DEPS = [
     "cipd_util",
     "infra",
     "pins",
+    "toolkit",
     "recipe_engine/buildbucket",
     "recipe_engine/file",
     "recipe_engine/led",

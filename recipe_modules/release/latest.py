@@ -42,16 +42,25 @@ def choose(m: Any, codebase: Any, release: Sequence[Any], verdict: Verdict | Non
         return Choice(reason="`latest` moved: the model that had it lacks a platform.")
 
     old = _measure(m, codebase, "latest", current)
-    if not old.passed:
+    new = verdict or _measure(m, codebase, "unfinished", release)
+    baseline = {size.name: size.baseline_bytes for size in (*old.binaries, *new.binaries)}
+    candidates = {"baseline": {"programs": baseline}, "new": _column(new), "in use": _column(old)}
+    # With no baseline neither has built, and there is nothing to compare.
+    winner = baseline and m.toolkit.judge("compare with latest", candidates).get("winner")
+    sizes = f"{old.policy_bytes:,} bytes on this build, against {new.policy_bytes:,}."
+    if winner != "new" and new.failures:
+        return Choice(current, "`latest` stays: that release's model fails on this build.")
+    if winner != "new":
+        return Choice(current, f"`latest` stays: its model gives {sizes}")
+    if old.failures:
         why = summary.brief(old.failures[0])
         return Choice(reason=f"`latest` moved: the model that had it fails on this build: {why}")
-    new = verdict or _measure(m, codebase, "unfinished", release)
-    if not new.passed:
-        return Choice(current, "`latest` stays: that release's model fails on this build.")
-    sizes = f"{old.policy_bytes:,} bytes on this build, against {new.policy_bytes:,}."
-    if old.policy_bytes < new.policy_bytes:
-        return Choice(current, f"`latest` stays: its model gives {sizes}")
     return Choice(reason=f"`latest` moved: the model that had it gives {sizes}")
+
+
+def _column(verdict: Verdict) -> dict[str, Any]:
+    programs = {size.name: size.policy_bytes for size in verdict.binaries}
+    return {"programs": programs, "failures": list(verdict.failures)}
 
 
 def _whole_release(m: Any, policy: Any, tags: Sequence[str], packages: Sequence[str]) -> list[Any]:

@@ -51,6 +51,24 @@ class ToolkitApi(recipe_api.RecipeApi):
             self.m.step.raise_on_failure(step)
         return answer
 
+    def judge(
+        self, name: str, candidates: Mapping[str, Mapping[str, Any]], **options: Any
+    ) -> dict[str, Any]:
+        """Has the toolkit's gate judge sizes that were measured elsewhere, and returns its JSON.
+
+        Args:
+            name: The step's.
+            candidates: The fields of each, as in a table of docs/formats.md. One is "baseline".
+                Of two others with equal sizes, the earlier wins.
+            options: Of `mlinline judge`.
+
+        Raises:
+            StepFailure: if that is no such table.
+        """
+        rows = [{"name": each, **fields} for each, fields in candidates.items()]
+        table = self.m.json.input({"format_version": 1, "candidates": rows})
+        return self(name, "judge", table, **options)
+
     def install(self) -> str:
         """Makes the toolkit's environment, unless this run already has. Returns its Python.
 

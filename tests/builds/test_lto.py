@@ -16,7 +16,8 @@ from mlinline.compile.flags import for_size_in_link, without_ours
 from mlinline.compile.local import LocalPool
 from mlinline.compile.pool import WHOLE
 from mlinline.corpus import extract, store
-from mlinline.gate import ladder
+from mlinline.gate import ladder, steps
+from mlinline.gate.trial import Gate
 from mlinline.inlining.flips import Bench
 from mlinline.inlining.screen import Screen
 from mlinline.linkmodel.atoms import FUNCTION
@@ -89,21 +90,28 @@ def test_run_chooses_a_pipeline_and_its_flags_serve_by_hand(cli, demo, toolchain
     assert any(call["flip_bytes"] for call in explained["calls"])
 
 
+@pytest.fixture
+def no_stock_rungs(monkeypatch):
+    monkeypatch.setattr(steps, "BEFORE_LTO", ())
+    monkeypatch.setattr(steps, "AFTER_LTO", ())
+    monkeypatch.setattr(ladder, "LTO", {"full": steps.LTO["full"]})
+
+
+@pytest.mark.usefixtures("no_stock_rungs")
 def test_advice_has_the_shipped_policy_in_its_best_pipeline(build, toolchain, monkeypatch):
-    monkeypatch.setattr(ladder, "_STOCK", ())
     monkeypatch.setattr(ladder, "for_size_in_link", lambda _: Flags())
     shipped = Policy.shipped(plugin_features=True, lto="full")
     ways = [following(toolchain, planned(shipped, plan)) for plan in FULL]
     sizes = {way.text: build.size(["demo"], way) for way in ways}
-    rung = ladder.measure(build, ["demo"]).rungs[-1]
+    rung = ladder.Ladder(build, Gate()).climb().rungs[-1]
     assert rung.bytes == sizes[rung.flags] == min(sizes.values()) < max(sizes.values())
 
 
+@pytest.mark.usefixtures("no_stock_rungs")
 def test_advice_does_not_credit_the_policy_with_its_passes(build, toolchain, monkeypatch):
-    monkeypatch.setattr(ladder, "_STOCK", ())
     monkeypatch.setattr(ladder, "for_size_in_link", lambda _: Flags())
     unaided = build.size(["demo"], following(toolchain, without_model(plans.FULL_LINK_OZ)))
-    advice = ladder.measure(build, ["demo"])
+    advice = ladder.Ladder(build, Gate()).climb()
     assert advice.rungs[-2].bytes == unaided < advice.baseline_bytes == advice.stock_bytes
 
 
@@ -344,9 +352,9 @@ def test_a_global_function_costs_nothing_once_the_link_can_drop_it(cli, tree, to
     assert kept & {"once", "taken"} == {"taken"}
 
 
-def test_advice_names_each_option_for_size_once(build, toolchain, monkeypatch):
-    monkeypatch.setattr(ladder, "_STOCK", ())
-    advice = ladder.measure(build, ["demo"])
+@pytest.mark.usefixtures("no_stock_rungs")
+def test_advice_names_each_option_for_size_once(build):
+    advice = ladder.Ladder(build, Gate()).climb()
     assert advice.stock_bytes < advice.baseline_bytes
     for line in (advice.stock_flags, advice.flags):
         assert [line.count(f",{option}") for option in plans.SIZE_OPTIONS] == [1] * 6

@@ -1,10 +1,13 @@
 import json
+import re
 from dataclasses import replace
 
 import numpy as np
 import pytest
 
-from mlinline.gate.verdict import Memory, Size, Verdict
+from mlinline.gate import view
+from mlinline.gate.candidate import BASELINE, Candidate, Cell, Slowdown
+from mlinline.gate.verdict import Verdict
 from mlinline.inlining import flips
 from mlinline.model.policy import Layer
 
@@ -17,12 +20,75 @@ int main(int n, char **v) { thin(n); wide(n); return 0; }
 """
 
 
+def table(*candidates):
+    return Verdict([Candidate(BASELINE, {"a": Cell(100, 120)}, competes=False), *candidates])
+
+
 def test_flash_that_grows_fails_though_the_code_shrank():
-    verdict = Verdict("linked", [Size("a", 100, 90)], 0, "", memory=[Memory("a", 120, 120, 8, 9)])
-    assert verdict.passed
-    grown = replace(verdict, memory=[Memory("a", 120, 121, 8, 8)])
+    assert table(Candidate("new", {"a": Cell(90, 120)})).passed
+    grown = table(Candidate("new", {"a": Cell(90, 121)}))
     assert grown.failures == ["a needs more flash: 121 bytes, not 120"]
-    assert grown.as_json()["passed"] is False
+    assert view.as_json(grown)["passed"] is False
+
+
+def test_an_undecided_speed_test_fails():
+    row = Slowdown("app", "median", 2, (-1, 5), "undecided", "noise")
+    assert table(Candidate("new", {"a": Cell(90)}, speed=[row])).failures == ["noise"]
+
+
+def test_only_leaders_are_examined_until_one_stands():
+    examined = []
+
+    def examine(candidate):
+        examined.append(candidate.name)
+        return replace(candidate, check="failed" if candidate.name == "small" else "passed")
+
+    sizes = {"large": 95, "middle": 90, "equal": 90, "small": 80}
+    verdict = table(*(Candidate(name, {"a": Cell(size)}) for name, size in sizes.items()))
+    assert verdict.settled(examine).winner.name == "middle" and examined == ["small", "middle"]
+
+
+@pytest.mark.parametrize(
+    ("x64", "failure"),
+    [
+        ({"a": 80, "b": 12}, None),
+        ({"a": 90, "b": 11}, "x64 grew from 100 to 101 bytes"),
+        ({"a": 90, "b": 10}, "x64: no binary changed, so the model decided nothing"),
+        ({"a": 50}, "x64: the two builds linked different binaries"),
+        ({"a": 89, "b": 10}, "the gain of 1.0% is below the pass mark, 3%"),
+    ],
+)
+def test_sizes_from_another_build_system_get_the_same_rules(cli, tmp_path, x64, failure):
+    rows = [
+        {"name": "baseline", "programs": {"x64": {"a": 90, "b": 10}}},
+        {"name": "new", "programs": {"x64": x64}},
+    ]
+    (file := tmp_path / "table").write_text(json.dumps({"format_version": 1, "candidates": rows}))
+    report = cli.json("judge", file, "--min-gain=3", "--out", tmp_path / "out", code=None)
+    assert report["failures"] == ([failure] if failure else [])
+    assert ("Failed" if failure else "Passed") in (tmp_path / "out/report.html").read_text()
+
+
+def test_a_stored_table_names_its_winner_and_a_damaged_one_is_refused(cli, data, tmp_path):
+    file = data / "formats/table-1.json"
+    assert cli.json("judge", file)["winner"] == "in use"
+    for old, new in (('"baseline"', '"base"'), ("900", '"900"'), ("900", "-1")):
+        (tmp_path / "table").write_text(file.read_text().replace(old, new))
+        assert "not a table of sizes" in cli.refusal("judge", tmp_path / "table")
+
+
+def test_a_function_that_is_no_longer_inlined_has_not_grown(cli, record, tree, tmp_path):
+    tree.write({"a.c": DEEP.replace("void wide", "static void wide").replace("wide(n);", "")})
+    flips.NEVER.save(tmp_path / "never")
+    options = ["--policy", tmp_path / "never", "--out", tmp_path / "out", "--max-stack-growth=300"]
+    report = cli.json("evaluate", record("cc -Oz a.c"), *options, code=None)
+    functions = json.loads((tmp_path / "out/report.json").read_text())["functions"]
+    assert any(row["name"] == "wide" and not row["baseline_bytes"] for row in functions)
+    assert "stack frame" not in str(report["failures"])
+
+
+def test_the_version_is_printed(cli):
+    assert re.fullmatch(r"mlinline \d+\.\d+\.\d+\n", cli("--version").stdout)
 
 
 def test_the_gate_names_the_calls_at_risk(cli, tree, toolchain, tmp_path):

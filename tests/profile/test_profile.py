@@ -12,6 +12,7 @@ from mlinline.corpus import extract
 from mlinline.inlining import flips
 from mlinline.profile import data as profiles
 from mlinline.profile import inspection
+from mlinline.toolchain import symbols
 from mlinline.toolchain.context import Context
 
 
@@ -71,7 +72,10 @@ def test_the_corpus_carries_the_profile_and_hot_callers_keep_the_heuristic(
     flags = cli("flags", "--policy", tmp_path / "never", "--profile", built[1]["profile"]).stdout
     argv = [toolchain.clang, "-O2", "-DNDEBUG", *shlex.split(flags), "-c", data / "hot/main.c"]
     subprocess.run(argv, cwd=tmp_path, check=True)
-    assert (tmp_path / "main.o").read_bytes() == trained
+    # The advisor marks the compiler's name, which is not loaded.
+    (tmp_path / "trained.o").write_bytes(trained)
+    objects = [symbols.loaded_sections(toolchain, tmp_path / n) for n in ("main.o", "trained.o")]
+    assert objects[0] == objects[1] and any(objects[0].values())
 
 
 def test_the_gate_fails_on_a_slowdown(cli, data, built, tmp_path):
@@ -106,3 +110,17 @@ def test_a_foreign_profile_and_bad_workloads(cli, data, tmp_path):
     assert "no function" in cli.refusal(*build, "--profile", tmp_path / "other")
     assert "exited with 1" in cli.refusal(*build, "--workload=false")
     assert "wrote no profile" in cli.refusal(*build, "--workload=true")
+
+
+def test_a_recording_is_profiled_trained_and_timed(cli, data, toolchain, tmp_path):
+    argv = [toolchain.clang, "-O2", data / "hot/main.c", "-o", "hot"]
+    cli("record", "--out", recording := tmp_path / "recording", *argv, cwd=tmp_path)
+    options = ["--workload=./hot usual", "--supplement-workload=./hot rare", "--prefix=rare_sum"]
+    options += ["--rounds=0", "--repeats=5", "--max-slowdown=10000", "--out", tmp_path / "out"]
+    report = cli.json("profile", "run", recording, *options)
+    assert report["supplemented"] == ["rare_sum"] and len(report["variants"]) == 4
+    assert report["baseline_bytes"] == symbols.text_bytes(toolchain, tmp_path / "hot")
+    subprocess.run([*argv, *shlex.split(report["flags"])], cwd=tmp_path, check=True)
+    assert report["policy_bytes"] == symbols.text_bytes(toolchain, tmp_path / "hot")
+    assert report["policy_bytes"] < report["baseline_bytes"]
+    cli("profile", "verify", tmp_path / "out/builds/profile.profdata", "--build", recording)

@@ -1,5 +1,6 @@
 """Prod builds' releases, with the real `cipd` against CIPD's own service on loopback."""
 
+import sys
 import uuid
 
 import pytest
@@ -29,6 +30,7 @@ def prefix():
 def publish(run_on_prod, prefix):
     def run(model, revision="r", *, killed_at="", **sizes):
         properties = {"model": model, "revision": revision, "prefix": prefix, "sizes": sizes}
+        properties["python"] = sys.executable
         env = {KILL_AT: killed_at}
         return run_on_prod("release:examples/publish", properties, env=env, fails=bool(killed_at))
 

@@ -166,7 +166,7 @@ def test_lto_trains_for_the_link(run_recipe, repo, tmp_path, lto, stage):
     assert report["stage"] == stage and report["decisions"] > 0 and report["check"] == "passed"
     assert "identical code for" in output and "Published 7 packages" in output
     manifest = (work / "build/build.ninja").read_text()
-    assert all(flag in manifest for flag in ("-fdata-sections", "--gc-sections", "--icf=all"))
+    assert "-flto" in manifest and "-fuse-ld=lld" in manifest and "--icf=all" not in manifest
     # A builder's summary gives this command in place of the flags.
     printed = subprocess.check_output(
         [sys.executable, "-m", "mlinline", "flags", "--policy", "policy.safetensors"],

@@ -7,6 +7,7 @@ DEPS = [
     "git",
     "infra",
     "jiri",
+    "toolkit",
     "recipe_engine/json",
     "recipe_engine/path",
     "recipe_engine/properties",
@@ -55,6 +56,11 @@ def only_the_last_build_uses_the_model(check, steps):
 def architectures_are_sorted(check, steps):
     names = ["arm64", "riscv64", "x64"]
     check([name for name in steps if name in names] == names)
+
+
+def has(check, steps, step, *words):
+    for word in words:
+        check(word in " ".join(steps[step].cmd))
 
 
 def lacks(check, steps, step, *words):
@@ -112,7 +118,7 @@ def GenTests(api):
             "--supplement-workload=./app x",
             "--prefix=x",
         ),
-        runs("built", "/build/guided/compile_commands.json", "for", "."),
+        runs("built", "/build/guided", "for", "app", "."),
         runs("rebuild with the policy", "profile", "evaluate"),
         api.post_check(expect.MustRun, "archive profile", "archive report"),
     )
@@ -127,13 +133,27 @@ def GenTests(api):
         "sample_under_lto",
         api.properties(lto="full"),
         runs("build at -Oz", "--cmake-option=-DCMAKE_CXX_VISIBILITY_PRESET=hidden"),
-        runs("build at -Oz", "--cmake-option=-DMLINLINE_LTO=full"),
+        api.post_check(has, "build at -Oz", "-DMLINLINE_LTO_FLAGS=-flto=full", "--icf=all"),
+        api.post_check(expect.DoesNotRun, "try LTO"),
     )
     yield case(
-        "lto_leaves_a_projects_symbols_visible",
-        api.properties(source_dir="/code", lto="thin"),
-        runs("build at -Oz", "--cmake-option=-DMLINLINE_LTO=thin"),
+        "a_project_gets_only_the_lto_flags_that_are_safe_for_it",
+        api.properties(source_dir="/code", lto="thin", check=["ctest"]),
+        runs("try LTO", f"{work_dir}/without_lto", "--lto=thin", "--check-arg=ctest"),
+        runs(
+            "build at -Oz",
+            "--cmake-option=-DMLINLINE_LTO_FLAGS=-flto=thin -fuse-ld=lld -Wl,--icf=safe",
+        ),
+        api.post_check(lacks, "build without LTO", "MLINLINE_LTO"),
         api.post_check(lacks, "build at -Oz", "hidden"),
+    )
+    yield case(
+        "lto_that_breaks_a_project",
+        api.properties(source_dir="/code", lto="full"),
+        api.step_data("try LTO", api.toolkit.answer("advise", 1, failures=["fw loses vectors"])),
+        api.post_check(expect.SummaryMarkdownRE, "`lto` is not safe .*: fw loses vectors"),
+        api.post_check(expect.DoesNotRun, "build at -Oz"),
+        status="FAILURE",
     )
     yield case(
         "no_stack_growth",
@@ -181,7 +201,8 @@ def GenTests(api):
         api.codebase.model_sizes("x64", {"zircon.elf": 900_000}, "another."),
         api.post_check(expect.MustRun, "another.llvm.write clang.cfg"),
         api.post_check(expect.DoesNotRunRE, r"another.*(baseline|archive).*"),
-        api.post_check(expect.StepTextEquals, "other verdict", "900000"),
+        api.post_check(has, "another.judge the sizes", '"zircon.elf": 900000'),
+        api.post_check(lacks, "another.judge the sizes", "--out"),
     )
     yield case(
         "git_on_a_builder",
@@ -217,15 +238,12 @@ def GenTests(api):
         api.post_check(expect.SummaryMarkdownRE, "The manifest pins Clang to `latest`"),
         status="FAILURE",
     )
-    for name, sizes, failure in (
-        ("one_architecture_grew", {"zircon.elf": 1_000_001}, "x64 grew by 1 bytes"),
-        ("model_had_no_effect", {"zircon.elf": 1_000_000}, "decided nothing"),
-        ("binaries_differ", {"other": 10}, "different binaries"),
-        ("under_the_pass_mark", {"zircon.elf": 999_000}, "pass mark of 3%"),
-    ):
-        yield case(
-            name,
-            fuchsia("arm64", "x64", min_gain_percent=3),
-            api.codebase.model_sizes("x64", sizes),
-            verdict("False", failure),
-        )
+    grew = api.toolkit.answer("judge", 1, passed=False, failures=["x64 grew"])
+    yield case(
+        "the_toolkit_judges_fuchsias_sizes",
+        fuchsia("arm64", "x64", min_gain_percent=3),
+        api.codebase.model_sizes("x64", {"zircon.elf": 1_000_001}),
+        api.step_data("judge the sizes", grew),
+        api.post_check(has, "judge the sizes", '"x64": {"zircon.elf": 1000001}', "--min-gain=3"),
+        verdict("False", "x64 grew"),
+    )

@@ -13,6 +13,7 @@ DEPS = [
     "cipd_util",
     "infra",
     "release",
+    "toolkit",
     "trainer",
     "recipe_engine/file",
     "recipe_engine/properties",
@@ -43,6 +44,7 @@ def verdict_on(api, model):
     return Verdict(
         passed=size <= 1000,
         failures=[] if size <= 1000 else ["it grew"],
+        binaries=[{"name": "app", "baseline_bytes": 1000, "policy_bytes": size}],
         baseline_bytes=1000,
         policy_bytes=size,
         gain_percent=(1000 - size) / 10,
@@ -52,6 +54,8 @@ def verdict_on(api, model):
 
 def RunSteps(api):
     model = api.properties.get("model", "new")
+    # A real run of this example has no CIPD package from which to install the toolkit.
+    api.toolkit._python = api.properties.get("python", "")
     api.infra.clear_work_dir()
     folders = {name: api.infra.work_dir / name for name in ("policy", "linux", "mac")}
     for name, folder in folders.items():
@@ -201,9 +205,17 @@ def GenTests(api):
     held = latest_is("released:q", "git_revision:q")
     for platform in ("linux", "mac"):
         held += found(f"m/{platform} by git_revision (2)", f"held-{platform}")
+    stays = api.step_data(
+        "publish.compare with latest", api.toolkit.answer("judge", winner="in use")
+    )
     broken = api.step_data("publish.measure latest.build", retcode=1)
     for name, data, winner, says in (
-        ("is_better", api.properties(sizes={"latest": 899}), "held", "stays: .* 899 .* 900"),
+        (
+            "is_better",
+            api.properties(sizes={"latest": 899}) + stays,
+            "held",
+            "stays: .* 899 .* 900",
+        ),
         ("is_as_good", api.properties(), "new", "moved: .* 900 bytes"),
         ("fails_the_gate", api.properties(sizes={"latest": 1001}), "new", "moved: .*it grew"),
         ("does_not_build", broken, "new", "moved: .*fails on this build"),
@@ -238,6 +250,7 @@ def GenTests(api):
             found("m by git_revision", "old"),
             *(found(f"m/{platform} by policy", "old") for platform in ("linux", "mac")),
             api.properties(sizes={"new": 1, "unfinished": size}),
+            stays,
             runs("move latest of m", "held"),
             writes=everything[len(registers) :],
             says=f"`latest` stays: .*{says}",

@@ -9,6 +9,7 @@ def RunSteps(api):
     )
     api.step.empty("answer", step_text=str(answer["identical"]))
     api.toolkit("wrap", "record", wraps=["make", "--out=x"], out="recording")
+    api.toolkit.judge("judge", {"baseline": {"programs": {"app": 9}}}, min_gain=2)
 
 
 def GenTests(api):
@@ -32,6 +33,15 @@ def GenTests(api):
             expect.StepCommandContains,
             "wrap",
             ["record", "--out=recording", "--json", "--", "make", "--out=x"],
+        ),
+        api.post_check(
+            expect.StepCommandContains,
+            "judge",
+            [
+                '{"candidates": [{"name": "baseline", "programs": {"app": 9}}], '
+                '"format_version": 1}',
+                "--min-gain=2",
+            ],
         ),
         api.post_check(expect.DoesNotRun, "install uv"),
     )

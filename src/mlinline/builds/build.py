@@ -6,9 +6,10 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from mlinline.builds.host import Host
+from mlinline.builds.outline import Outline
 from mlinline.compile import Flags
 from mlinline.corpus import command
 from mlinline.corpus.extract import Supply
@@ -62,6 +63,13 @@ class Needs:
         return names or list(programs)
 
 
+class Commands(NamedTuple):
+    """The words of each, from its program on. A link's are followed by those of its driver."""
+
+    compiles: list[list[str]]
+    links: list[list[str]]
+
+
 class Build(Protocol):
     """It works below an output folder of ours, and never in the user's tree."""
 
@@ -107,3 +115,19 @@ class Build(Protocol):
 
     def runnable(self, flags: Flags) -> dict[str, str]:
         """The environment in which the programs last made load the libraries made with them."""
+
+    def require_fit(self, flags: Flags) -> None:
+        """Raises MlinlineError if its linker cannot take the policy in `flags`."""
+
+    @property
+    def commands(self) -> Commands: ...
+
+    def outlines(self, flags: Flags) -> dict[str, Outline]:
+        """What others rely on in each of its programs, with `flags` added."""
+
+    def adding(self, flags: Flags) -> "Build":
+        """The same build with these flags too. Its baseline stays the user's own."""
+
+    @property
+    def added(self) -> Flags:
+        """What it has that its baseline lacks."""

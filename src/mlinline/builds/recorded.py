@@ -1,12 +1,13 @@
 """A recording as a Build."""
 
+import copy
 import os
 from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 
-from mlinline.builds import elf, proof, recorder, recording, relink, supply
-from mlinline.builds.build import Remade
+from mlinline.builds import elf, outline, proof, recorder, recording, relink, supply, variant
+from mlinline.builds.build import Commands, Remade
 from mlinline.builds.host import Host
 from mlinline.builds.recording import Command, Recording
 from mlinline.builds.replay import Products, Replay
@@ -41,6 +42,9 @@ def _host(stored: Recording, context: Context) -> Host:
 
 
 class RecordedBuild:
+    added = Flags()
+    _original: "RecordedBuild | None" = None  # If flags are added.
+
     def __init__(self, stored: Recording, sides: Sides, scratch: Path, context: Context) -> None:
         self.host, self._sides = _host(stored, context), sides
         self.context = self.host.context
@@ -85,6 +89,8 @@ class RecordedBuild:
         )
 
     def baseline(self, names: Sequence[str]) -> Remade:
+        if self._original:
+            return self._original.baseline(names)
         if (key := tuple(names)) in self._baselines:
             return self._baselines[key]
         finals = [self._as_recorded.stored.finals[name] for name in names]
@@ -118,13 +124,17 @@ class RecordedBuild:
         frames = {name: made.frames[link] for name, link in self._links.items()}
         return Remade(side.folder, frames, made.audit)
 
-    def remake(self, flags: Flags) -> Remade:
-        if flags.link and (others := self._not_by_our_lld(self.programs)):
+    def require_fit(self, flags: Flags) -> None:
+        needs_lld = flags.lld and "-fuse-ld=lld" not in flags.link
+        if needs_lld and (others := self._not_by_our_lld(self.programs)):
             raise MlinlineError(
                 f"this policy decides in the link, so needs lld {llvm.major_in(self.host.banner)}, "
                 f"but {others[0].name} is linked by {others[0].argv[0]}. Switch the build to "
                 "-fuse-ld=lld, or train a policy for it as it is."
             )
+
+    def remake(self, flags: Flags) -> Remade:
+        self.require_fit(flags)
         return self._place(self._replay.make(flags), self._after())
 
     def runnable(self, flags: Flags) -> dict[str, str]:
@@ -199,3 +209,20 @@ class RecordedBuild:
     def supply(self, names: Sequence[str], plan: Plan) -> Supply:
         links = list(dict.fromkeys(self._links[name] for name in names))
         return supply.of(self._replay, self.host, links, plan)
+
+    @property
+    def commands(self) -> Commands:
+        stored = self._replay.stored
+        compiles = [each.argv for each in stored.compiles if not _is_assembly(each)]
+        return Commands(compiles, [[*link.argv, *link.driver] for link in self._links.values()])
+
+    def outlines(self, flags: Flags) -> dict[str, outline.Outline]:
+        return {name: outline.of(self._replay, link, flags) for name, link in self._links.items()}
+
+    def adding(self, flags: Flags) -> "RecordedBuild":
+        if flags == Flags():
+            return self
+        other = copy.copy(self)
+        other._replay = Replay(variant.of(self._replay, flags), self._replay.folder(), self.context)
+        other._original, other.added = self._original or self, self.added + flags
+        return other

@@ -193,11 +193,16 @@ class Replay:
         return made.files[step]
 
     def link(
-        self, link: Command, argv: Sequence[str], made: Products, more: Flags = _NONE
+        self,
+        link: Command,
+        argv: Sequence[str],
+        made: Products,
+        more: Flags = _NONE,
+        instead: Mapping[str, Path] = {},  # Files to read in place of these inputs.
     ) -> relink.Linked:
         """Run `argv` in the link's place, and add what it gives to `made`."""
         scratch, plain = self.folder(), self._made(made, link)
-        named = {}
+        named = dict(instead)
         for name in relink.named_by_path(self.stored, link):
             maker = self.stored.maker(name, link.inputs[name], link)
             if library := maker and self.stored.link_of(maker):

@@ -22,7 +22,7 @@ from mlinline.model import Plan, plans
 from mlinline.model.policy import planned
 from mlinline.toolchain import symbols
 
-_STRIPS = ("-s", "--strip-all", "-x", "--discard-all")
+STRIPS = ("-s", "--strip-all", "-x", "--discard-all")
 
 
 def of(replay: Replay, host: Host, links: Sequence[Command], plan: Plan) -> Supply:
@@ -35,7 +35,7 @@ def of(replay: Replay, host: Host, links: Sequence[Command], plan: Plan) -> Supp
     made = replay.make(compiles)
     surveys = []
     for link in links:
-        argv = [*(word for word in link.argv if word not in _STRIPS), "-t", "-t"]
+        argv = [*(word for word in link.argv if word not in STRIPS), "-t", "-t"]
         argv += ["--no-demangle"] * host.is_wasm  # Its names of functions are then the symbols.
         if objective.is_in_link:
             argv.append(f"--save-temps={objective.saved_after}")

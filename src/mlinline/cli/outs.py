@@ -55,11 +55,17 @@ _JUDGED: _Places = {
     "before": _Folder(),
     "policy": _Folder(),
 }
-_TRAINED: _Places = {"policy.safetensors": _POLICY, "corpus": _CORPUS, "compiles/corpus": _CORPUS}
+_TRAINED: _Places = {
+    "policy.safetensors": _POLICY,
+    "training/policy.safetensors": _POLICY,
+    "corpus": _CORPUS,
+    "compiles/corpus": _CORPUS,
+}
 # By a command's module and function. The name "" is --out itself.
 _WRITES: dict[str, _Places] = {
     "stages.run": _JUDGED | _TRAINED,
     "stages.evaluate": _JUDGED,
+    "stages.judge": {"report.json": _REPORT, "report.html": _PAGE},
     "stages.corpus": {"": _CORPUS},
     "stages.trace": {"": _File("a trace", (b"feature_names.npy",))},
     "stages.warmstart": {"": _POLICY},

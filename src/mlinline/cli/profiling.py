@@ -1,13 +1,11 @@
 """The `profile` commands."""
 
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
-from mlinline.builds.cmake import Project
 from mlinline.cli import stages
 from mlinline.cli.common import (
     CmakeOptions,
@@ -22,10 +20,10 @@ from mlinline.cli.common import (
     split,
     subcommands,
 )
+from mlinline.cli.verdicts import judged
 from mlinline.flows import profiled
-from mlinline.flows import run as running
-from mlinline.flows.profiled import Judge
-from mlinline.profile import data, editing, flow, supplement
+from mlinline.profile import data, editing, folder, race, supplement
+from mlinline.profile.collection import Request
 from mlinline.support import MlinlineError, plain
 from mlinline.toolchain import Context
 
@@ -40,7 +38,9 @@ def _commands(what: str) -> Any:
     )
 
 
-Source = Annotated[Path, typer.Argument(metavar="PROJECT", help="A CMake source or build folder.")]
+Source = Annotated[
+    Path, typer.Argument(metavar="PROJECT", help="A recording, or a CMake source or build folder.")
+]
 Production = Annotated[Path, typer.Argument(metavar="PROFILE", help="The production profile.")]
 Workloads = Annotated[list[str] | None, _commands("Profile and time this")]
 RareWorkloads = Annotated[list[str] | None, _commands("Supplement the profile with this")]
@@ -63,8 +63,8 @@ Repeats = Annotated[int, typer.Option(min=5, metavar="N", help="Timed runs of ea
 
 def _project(
     source: Source, out: Out, cmake_option: CmakeOptions = None, target: Targets = None
-) -> Project:
-    return flow.project_in(source, out, cmake_option or (), target or ())
+) -> folder.Source:
+    return folder.source_in(source, out, cmake_option or (), target or ())
 
 
 def _request(
@@ -73,20 +73,22 @@ def _request(
     cold_cutoff: Cutoff = data.DEFAULT_CUTOFF_PERCENT,
     supplement_workload: RareWorkloads = None,
     prefix: Prefixes = None,
-) -> flow.Request:
+) -> Request:
     usual, others = (
         [split(line, "a workload") for line in lines or ()]
         for lines in (workload, supplement_workload)
     )
     if not all((*usual, *others)):
         raise MlinlineError("a workload is empty. Give a command, such as '{build}/app input'.")
-    return flow.Request(usual, profile, cold_cutoff, others, prefix or ())
+    return Request(usual, profile, cold_cutoff, others, prefix or ())
 
 
-def _judge(
-    out: Out, gate: stages.GateOptions, max_slowdown: Slowdown = 3.0, repeats: Repeats = 20
-) -> Judge:
-    return lambda steps, policy: steps.judge(policy, out, gate, max_slowdown, repeats)
+def _limits(max_slowdown: Slowdown = 3.0, repeats: Repeats = 20) -> race.Limits:
+    return race.Limits(max_slowdown, repeats)
+
+
+Project = Annotated[folder.Source, _project]
+SpeedOptions = Annotated[race.Limits, _limits]
 
 
 def _require_new(out: Path, *inputs: Path) -> None:
@@ -99,12 +101,12 @@ def _require_new(out: Path, *inputs: Path) -> None:
 @command("build", group)
 def build(
     context: Context,
-    project: Annotated[Project, _project],
+    project: Project,
     out: Out,
-    request: Annotated[flow.Request, _request],
+    request: Annotated[Request, _request],
 ) -> Result:
     """Build instrumented, run the workloads, and rebuild with their profile."""
-    made = flow.Flow(out.resolve(), context).prepare(project, request)
+    made = profiled.build(project, request, out, context)
     lines = [*made.lines, f"Profile: {made.profile}", f"Train on: {made.database}"]
     return Result(made, "\n".join(lines))
 
@@ -114,28 +116,29 @@ def evaluate(
     context: Context,
     folder: Annotated[Path, typer.Argument(metavar="DIR", help="What `profile build` wrote.")],
     out: Out,
-    judge_in: Annotated[Judge, _judge],
+    gate: stages.GateOptions,
+    limits: SpeedOptions,
     policy: PolicyOrShipped = None,
     corpus: stages.Surveyed = None,
 ) -> Result:
     """Rebuild with the profile and a policy, and compare size and time with the fast build."""
-    judge = partial(judge_in, flow.Flow(folder.resolve(), context))
-    return stages.judged(running.given(judge, policy, corpus, out, context))
+    return judged(profiled.evaluate(folder, policy, corpus, gate, limits, out, context))
 
 
 @command("run", group)
 def run(
     context: Context,
-    project: Annotated[Project, _project],
+    project: Project,
     out: Out,
-    request: Annotated[flow.Request, _request],
+    request: Annotated[Request, _request],
     settings: stages.TrainingOptions,
-    judge: Annotated[Judge, _judge],
+    gate: stages.GateOptions,
+    limits: SpeedOptions,
     plugin_features: stages.PluginFeatures = False,
 ) -> Result:
     """Profile a project, train a policy for its cold code, and measure it: all stages."""
     settings = replace(settings, plugin_features=plugin_features)
-    return stages.judged(profiled.run(project, request, settings, judge, out, context))
+    return judged(profiled.run(project, request, settings, gate, limits, out, context))
 
 
 @command("supplement", group)
@@ -146,7 +149,8 @@ def add_supplement(
         Path, typer.Argument(metavar="WORKLOAD_PROFILE", help="The dedicated workload's profile.")
     ],
     build: Annotated[
-        Path, typer.Option(metavar="DIR", help="The workload's own build folder or database.")
+        Path,
+        typer.Option(metavar="DIR", help="The workload's own build, or its database."),
     ],
     out: OutFile,
     prefix: Prefixes = None,
@@ -170,7 +174,8 @@ def verify(
         Path, typer.Argument(metavar="PROFILE", help="What `profile supplement` wrote.")
     ],
     build: Annotated[
-        Path, typer.Option(metavar="DIR", help="The production build folder or database.")
+        Path,
+        typer.Option(metavar="DIR", help="The production build, or its database."),
     ],
     policy: PolicyOrShipped = None,
     cold_cutoff: Cutoff = data.DEFAULT_CUTOFF_PERCENT,
@@ -180,7 +185,7 @@ def verify(
         raise MlinlineError(
             f"{supplement.list_file(profile)} is missing. Give a supplemented profile."
         )
-    failures = flow.verify(profile, build, policy_or_shipped(policy), cold_cutoff, context)
+    failures = supplement.verify(profile, build, policy_or_shipped(policy), cold_cutoff, context)
     text = (
         "\n".join(f"FAILED: {each}" for each in failures)
         or f"All {len(added)} are optimised for speed, or gone"

@@ -2,12 +2,12 @@
 
 import enum
 from dataclasses import astuple, replace
-from itertools import zip_longest
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from mlinline.cli import verdicts
 from mlinline.cli.common import (
     CorpusFolder,
     Lto,
@@ -19,18 +19,19 @@ from mlinline.cli.common import (
     command,
     split,
 )
+from mlinline.cli.verdicts import change, judged
 from mlinline.compile import workers
 from mlinline.corpus import extract
-from mlinline.flows import corpora, training
+from mlinline.flows import corpora, judging, training
 from mlinline.flows import run as running
 from mlinline.flows.training import DEFAULT_BUDGET_S, Settings
 from mlinline.gate import choice
 from mlinline.gate.evaluate import Gate
-from mlinline.gate.verdict import Size, gain_percent
+from mlinline.gate.verdict import Marks
 from mlinline.model import POLICY_FILE, Policy
 from mlinline.toolchain import Context
 from mlinline.train import trace as tracing
-from mlinline.train.summary import Estimate, Summary
+from mlinline.train.summary import Summary
 
 BuildFolder = Annotated[
     Path, typer.Argument(metavar="BUILD", help="A recording or a CMake build folder.")
@@ -90,7 +91,8 @@ def _start(given: Policy | None) -> choice.Start:
 
 
 def _searched(summary: Summary) -> Result:
-    text = f"{_change(summary.estimate)} (an estimate of the link)\nPolicy: {summary.policy}"
+    text = f"{change(*astuple(summary.estimate))} (an estimate of the link)"
+    text += f"\nPolicy: {summary.policy}"
     if summary.set_aside:
         text += f"\nSet aside, since Clang failed on them: {', '.join(summary.set_aside)}"
     return Result(summary, "\n".join([text, *(f"Note: {each}" for each in summary.warnings)]))
@@ -120,50 +122,6 @@ GateOptions = Annotated[Gate, _gate]
 TrainingOptions = Annotated[Settings, _settings]
 
 
-def _change(sizes: Size | Estimate) -> str:
-    before, after = sizes.baseline_bytes, sizes.policy_bytes
-    gain = gain_percent(before, after)
-    return f"{before:,} -> {after:,} bytes, {abs(gain):.2f}% {'larger' if gain < 0 else 'smaller'}"
-
-
-def judged(outcome: running.Outcome) -> Result:
-    verdict, brief = outcome.verdict, outcome.brief
-    measure = "linked" if verdict.measure == "linked" else "an estimate of the link"
-    lines = []
-    for size, memory in zip_longest(verdict.binaries, verdict.memory or ()):
-        lines.append(f"{size.name}: {_change(size)} ({measure})")
-        if memory:
-            lines.append("  flash {1:,} -> {2:,}, RAM {3:,} -> {4:,}".format(*astuple(memory)))
-    lines += [
-        f"Stack frame grew: {row.baseline_bytes:,} -> {row.policy_bytes:,} bytes in {row.name:.100}"
-        for row in (verdict.stack_frames or [])[:3]
-    ]
-    if saved := verdict.split:
-        lines.append(
-            f"Saved: {saved.by_policy:,} by the policy and {saved.by_other_flags:,} by other "
-            f"flags; {saved.in_code:,} in code and {saved.in_tables:,} in tables"
-        )
-    if verdict.package_bytes is not None:
-        lines.append(f"In an unmodified LLVM: {verdict.package_bytes:,} bytes")
-    if sites := verdict.sites:
-        lines.append(f"{sites.matched:,} of {sites.total:,} tuned call sites still match the code")
-    lines += [
-        f"  {row.name:<20}{row.bytes:>12,} bytes{row.median_s:>10.3f} s"
-        for row in verdict.variants or ()
-    ]
-    lines += [f"Note: {warning}" for warning in verdict.warnings]
-    lines += [f"FAILED: {failure}" for failure in verdict.failures]
-    if verdict.training_compiler:
-        lines += [f"Built with {verdict.compiler}", f"Trained with {verdict.training_compiler}"]
-    shown = ("check", "policy", "report", "launcher" if verdict.launcher else "flags")
-    lines += [f"{name.title() + ':':<7} {brief[name]}" for name in shown]
-    if verdict.lld_flags:
-        lines.append("This build does not find lld through Clang. In place of the flags, give")
-        lines.append(f"  ld.lld itself: {verdict.lld_flags}")
-        lines.append(f"  g++, or Clang with --ld-path: {verdict.other_driver_flags}")
-    return Result(brief, "\n".join(lines), verdict.passed)
-
-
 @command()
 def run(
     context: Context,
@@ -176,10 +134,14 @@ def run(
     clone: Clone = False,
     plugin_features: PluginFeatures = False,
     pipeline: Pipelines = Pipeline.BEST,
+    advised: Annotated[
+        bool, typer.Option("--advised", help="First add the stock flags that `advise` recommends.")
+    ] = False,
 ) -> Result:
     """Train a policy for a build, and measure it: all stages."""
     settings = replace(settings, plugin_features=plugin_features, clone=clone)
-    return judged(running.run(source, settings, gate, out, context, pipeline is Pipeline.BEST))
+    choose = pipeline is Pipeline.BEST
+    return judged(running.run(source, settings, gate, out, context, choose, advised))
 
 
 @command()
@@ -296,24 +258,29 @@ def evaluate(
 ) -> Result:
     """Rebuild and link a project with a policy, compare sizes, and run its check."""
     gate = replace(gate, as_package=as_package)
-    return judged(running.evaluate(build, policy, corpus, gate, out, context))
+    return judged(judging.evaluate(build, policy, corpus, gate, out, context))
 
 
 @command()
-def advise(context: Context, build: BuildFolder, binary: Binaries = None) -> Result:
-    """Measure what stock flags, and then the shipped policy, would save on a build."""
-    found = running.advise(build, binary or (), context)
-    lines = [f"{'Bytes':>12}  Rung"]
-    for rung in found.rungs:
-        size = "fails" if rung.bytes is None else f"{rung.bytes:,}"
-        lines.append(f"{size:>12}  {rung.name}{'' if rung.kept else ' (left out)'}")
-        details = (("Flags", rung.flags), ("Risk" if rung.bytes else "Cause", rung.risk))
-        lines += [f"{'':16}{label}: {text}" for label, text in details if text]
-    stock = gain_percent(found.baseline_bytes, found.stock_bytes)
-    ours = gain_percent(found.stock_bytes, found.policy_bytes)
-    lines.append(
-        f"Stock flags save {stock:.2f}%. The shipped policy saves {ours:.2f}% more, untrained."
-    )
-    lines.append(f"Flags: {found.flags or 'none'}")
-    lines += [f"Launcher: {found.launcher}"] if found.launcher else []
-    return Result(found, "\n".join(lines))
+def judge(
+    table: Annotated[Path, typer.Argument(metavar="TABLE", help="Sizes by candidate, as JSON.")],
+    out: Annotated[Path | None, typer.Option(metavar="DIR", help="Write a report here.")] = None,
+    min_gain: MinGain = 0,
+) -> Result:
+    """Give the gate's verdict on sizes that another build system has measured."""
+    return judged(judging.judge(table, Marks(min_gain), out))
+
+
+@command()
+def advise(
+    context: Context,
+    build: BuildFolder,
+    binary: Binaries = None,
+    check: Check = None,
+    check_arg: CheckWords = None,
+    lto: Annotated[
+        Lto | None, typer.Option(help="Only find the flags for this LTO. Fails if it is unsafe.")
+    ] = None,
+) -> Result:
+    """Measure what safe stock flags, and then the shipped policy, would save on a build."""
+    return verdicts.advised(judging.advise(build, _gate(binary, check, check_arg), lto, context))

@@ -10,6 +10,7 @@ from mlinline.builds.build import Build
 from mlinline.corpus import Corpus, Skipped, extract, store
 from mlinline.corpus.extract import Supply
 from mlinline.gate import choice, evaluate
+from mlinline.profile import folder
 from mlinline.support import MlinlineError, require_outside, require_replaceable
 from mlinline.toolchain import Context
 
@@ -17,8 +18,8 @@ from mlinline.toolchain import Context
 def _build_at(
     path: Path, link_flags: str | None, context: Context, stack: contextlib.ExitStack
 ) -> Build | None:
-    if recording.is_recording(path):
-        return stack.enter_context(kinds.opened(path, None, context))
+    if recording.is_recording(path) or folder.Folder.around(path):
+        return stack.enter_context(folder.opened(path, None, context))
     if link_flags is not None or not cmake.is_cmake_build(path):
         return None
     try:

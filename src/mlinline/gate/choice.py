@@ -28,11 +28,11 @@ def best_plan(build: Build, names: Sequence[str], start_for: Start | None) -> Pl
         try:
             size = sizes[policy.plan] = build.size(names, build.host.route.following(policy))
         except MlinlineError:
-            if policy.plan == allowed[0]:
-                raise
             context.progress.note(f"The program does not build as {policy.plan.name}")
         else:
             context.progress.note(f"Untrained, {policy.plan.name} gives {size:,} bytes")
+    if not sizes:  # Training may still find a policy that builds. If not, the gate says so.
+        return planned(start, allowed[0]).plan
     # Under ThinLTO the compiles take most decisions, so training gains more there.
     return min(sizes, key=lambda plan: (sizes[plan], Objective.of(plan).is_in_link))
 

@@ -1,59 +1,40 @@
-"""Measures the way from a build as it is to the smallest one, a rung at a time."""
+"""Measures the way from a build as it is to the smallest safe one, a rung at a time."""
 
 import math
 import shlex
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cache
 
 from mlinline.builds.build import Build
 from mlinline.compile import Flags, launcher
 from mlinline.compile.flags import for_size_in_link
+from mlinline.gate import losses, steps
+from mlinline.gate.candidate import IN_USE, Candidate
+from mlinline.gate.steps import LLD, LTO, Step
+from mlinline.gate.trial import Gate, Trial, cause
+from mlinline.gate.verdict import Marks, Verdict
 from mlinline.model import Policy, plans
 from mlinline.model.policy import planned, without_model
 from mlinline.support import MlinlineError
 
-_LTO = "longer links; assembly and linker scripts that name symbols or objects can break"
-_HIDDEN = Flags(("-fvisibility=hidden",))
-_STOCK = (
-    ("-Oz", Flags(("-Oz",)), "slower code"),
-    (
-        "sections and garbage collection",
-        Flags(("-ffunction-sections", "-fdata-sections"), ("-Wl,--gc-sections",)),
-        "drops what only a linker script finds, unless it says KEEP",
-    ),
-    ("hidden symbols", _HIDDEN, "plugins and dlsym no longer find the program's functions"),
-    (
-        "identical code folding",
-        Flags(link=("-fuse-ld=lld", "-Wl,--icf=all")),
-        "needs lld; two functions can have one address",
-    ),
-    ("ThinLTO", Flags(("-flto=thin",)), _LTO),
-    ("full LTO", Flags(("-flto",)), _LTO),
-    ("merged string tails", Flags(link=("-Wl,-O2",)), "longer links"),
-    (
-        "packed relocations",
-        Flags(link=("-Wl,-z,pack-relative-relocs",)),
-        "needs glibc 2.36, or another loader that knows DT_RELR",
-    ),
-    (
-        "frame pointers",
-        Flags(("-fno-omit-frame-pointer",)),
-        "one register less; it pays through smaller unwind tables",
-    ),
-)
+_PASSES, _POLICY, _AS_IT_IS = "extra passes", "the shipped policy", "as it is"
+
+Way = Mapping[str, Flags]
+"""A build, as the flags that each of its rungs adds."""
 
 
 @dataclass(frozen=True)
 class Rung:
     name: str
-    bytes: int | None  # With it and all the rungs kept before it. None if that does not build.
-    kept: bool  # It is smaller, so later rungs stand on it.
+    bytes: int | None  # With it and the rungs kept before it. None if that is broken.
+    kept: bool  # It is in the recommended flags.
     flags: str
-    risk: str  # Or why it does not build.
+    risk: str  # Or how it is broken.
 
 
 @dataclass(frozen=True)
-class Ladder:
+class Advice:
     binaries: Sequence[str]
     rungs: list[Rung]
     baseline_bytes: int
@@ -62,79 +43,175 @@ class Ladder:
     policy_bytes: int  # The least of all.
     flags: str
     launcher: str  # What goes before the compiler too, if anything.
+    apart: list[Rung]  # Each saves more on top of `flags`, and may change behaviour.
+    check: str  # Of the build with `flags`: "passed" or "none".
+    warnings: Sequence[str]
+    failures: Sequence[str] = field(default_factory=list)  # Why the LTO asked for cannot be had.
 
 
-class _Climb:
-    def __init__(self, build: Build, names: Sequence[str]) -> None:
-        self._build, self._names = build, names
-        self.flags, self.bytes = Flags(), build.size(names, Flags())
-        self.rungs = [Rung("as it is", self.bytes, True, "", "")]
+def _sum(way: Way) -> Flags:
+    return sum(way.values(), Flags())
 
-    def attempt(self, name: str, ways: Iterable[Flags], risk: str, on: Flags | None = None) -> None:
-        """Add the rung in the way that gives the least bytes, on the flags so far or `on` those."""
-        self._build.context.progress.note(f"Measuring: {name}")
-        on = self.flags if on is None else on
-        tried = ((self._measured(name, on, more, risk), more) for more in ways)
-        rung, more = min(tried, key=lambda row: row[0].bytes or math.inf)
-        self.rungs.append(rung)
-        if rung.bytes and rung.kept:
-            self.flags, self.bytes = on + more, rung.bytes
 
-    def _measured(self, name: str, on: Flags, more: Flags, risk: str) -> Rung:
-        words = shlex.join(dict.fromkeys([*more.compile, *more.link]))
+def _without(way: Way, *names: str) -> Way:
+    return {name: flags for name, flags in way.items() if name not in names}
+
+
+class Ladder:
+    def __init__(self, build: Build, gate: Gate) -> None:
+        self._build, self._trial = build, Trial(build, gate)
+        self._choices, self._outlines = steps.Choices(build), cache(build.outlines)
+        self._outlines(Flags())  # A fault in this is the build's, and no rung's.
+        self._best = self._trial.checked(self._trial.baseline, Flags())
+        if self._best.check == "failed":
+            raise MlinlineError(
+                "the check fails on your build as it is, so it cannot judge a change. It runs in "
+                f"a folder with the programs made again: name data by its full path.\n"
+                f"{self._best.check_said}"
+            )
+        self._way: Way = {}
+        self._rungs = [Rung(_AS_IT_IS, self._best.bytes, True, "", "")]
+        self._apart: list[Step] = []
+
+    @property
+    def stock_flags(self) -> Flags:
+        """Those on which the recommended build stands. A policy is trained on top of them."""
+        return _sum(_without(self._way, _PASSES, _POLICY))
+
+    def climb(self) -> Advice:
+        for step in (*steps.BEFORE_LTO, *LTO.values(), *steps.AFTER_LTO):
+            self._offer(step)
+        if self._plans(self._way)[0].needs_link:
+            options = for_size_in_link(self._build.context.toolchain)
+            self._offer(Step("LLVM's options for size", options, "slower loops"))
+        stock = self._best, self._way
+        self._offer_policy()
+        return self._advice(*stock, apart=self._measure_apart())
+
+    def climb_to(self, lto: str) -> Advice:
+        """Only that LTO with lld, even if it saves nothing, and what goes with it."""
+        step = replace(LTO[lto], needs_lld=True)
+        if own := self._choices.against(step):
+            failures = [f"{step.name} with lld would override the build's own {own}"]
+            return self._advice(self._best, self._way, failures=failures)
+        if not self._attempt(step, self._ways(step), is_wanted=True):
+            return self._advice(self._best, self._way, failures=[self._rungs[-1].risk])
+        for step in (steps.SECTIONS, steps.SAFE_FOLDING):
+            self._offer(step)
+        return self._advice(self._best, self._way)
+
+    def _offer(self, step: Step) -> None:
+        lacks_lld = step.needs_lld and not self._choices.has_lld
+        if self._build.has(step.flags) and not lacks_lld:
+            return
+        if own := self._choices.against(step):
+            self._apart.append(replace(step, risk=f"overrides the build's own {own}; {step.risk}"))
+        elif step.changes_behaviour:
+            self._apart.append(step)
+        else:
+            self._attempt(step, self._ways(step))
+
+    def _with_lld(self, way: Way) -> Way:
+        return way if self._choices.has_lld else {**way, LLD.name: LLD.flags}
+
+    def _ways(self, step: Step) -> list[Way]:
+        kinds = [each.name for each in LTO.values()]
+        way = {**_without(self._way, *(kinds if step.name in kinds else ())), step.name: step.flags}
+        if step.needs_lld:
+            return [self._with_lld(way)]
+        if step.name in kinds and not self._choices.against(LLD) and self._with_lld(way) != way:
+            return [self._with_lld(way), way]
+        return [way]
+
+    def _plans(self, way: Way) -> list[plans.Plan]:
+        return self._build.adding(_sum(way)).plans(self._trial.names)
+
+    def _offer_policy(self) -> None:
+        """Full LTO can lose by itself and still win with a policy, so it gets another chance."""
+        route, bases = self._build.host.route, [self._way]
+        full = replace(LTO["full"], needs_lld=True)
+        lacks_it = self._plans(self._way)[0].lto != "full" and route.reaches(plans.FULL_LINK)
+        is_broken = any(rung.name == full.name and not rung.bytes for rung in self._rungs)
+        if lacks_it and not is_broken and not self._choices.against(full):
+            bases += self._ways(full)
+        shipped: list[tuple[Way, Policy]] = []
+        for base in bases:
+            allowed = self._plans(base)
+            shipped += [(base, planned(route.shipped(allowed[0].lto), plan)) for plan in allowed]
+        if passes := [
+            {**base, _PASSES: route.following(without_model(policy.plan))}
+            for base, policy in shipped
+            if policy.plan.passes
+        ]:
+            risk = f"needs the {route.name}; longer links; slower loops"
+            self._attempt(Step(_PASSES, Flags(), risk), passes)
+        risk = f"needs the {route.name}; slower code, larger stack frames"
+        ways = [{**base, _POLICY: route.following(policy)} for base, policy in shipped]
+        self._attempt(Step(_POLICY, Flags(), risk), ways)
+
+    def _attempt(self, step: Step, ways: Sequence[Way], is_wanted: bool = False) -> bool:
+        """Add the rung, and stand on its best way if that wins."""
+        rung, winner, way = self._judged(step, ways, is_wanted)
+        self._rungs.append(rung)
+        if winner:
+            self._best, self._way = winner, way
+        return winner is not None
+
+    def _judged(
+        self, step: Step, ways: Sequence[Way], is_wanted: bool = False
+    ) -> tuple[Rung, Candidate | None, Way]:
+        self._build.context.progress.note(f"Measuring: {step.name}")
+        named = {str(number): way for number, way in enumerate(ways)}
+        columns = [self._trial.measured(name, _sum(way))[0] for name, way in named.items()]
+        so_far = replace(self._best, name=IN_USE, competes=not is_wanted)
+        marks = Marks(may_grow="all" if is_wanted else "some")
+        verdict = Verdict([self._trial.baseline, so_far, *columns], marks).settled(
+            lambda each: (
+                self._examined(each, named[each.name], step) if each.name in named else each
+            )
+        )
+        winner = verdict.winner if verdict.winner and verdict.winner.name in named else None
+        tried = (each for each in verdict.candidates if each.name in named)
+        shown = winner or min(tried, key=lambda each: each.bytes or math.inf)
+        way = named[shown.name]
+        added = _sum({n: f for n, f in way.items() if n == step.name or n not in self._way})
+        words = shlex.join(dict.fromkeys([*added.compile, *added.link]))
+        if shown.error or shown.faults or shown.check == "failed":
+            return Rung(step.name, None, False, words, verdict.failures_of(shown)[-1]), None, way
+        return Rung(step.name, shown.bytes, bool(winner), words, step.risk), winner, way
+
+    def _examined(self, candidate: Candidate, way: Way, step: Step) -> Candidate:
         try:
-            size = self._build.size(self._names, on + more)
+            after = self._outlines(flags := _sum(way))
         except MlinlineError as error:
-            errors = [line.strip() for line in str(error).splitlines() if "error" in line]
-            return Rung(name, None, False, words, (errors or [str(error)])[0][:200])
-        return Rung(name, size, size < self.bytes, words, risk)
+            return replace(candidate, faults=[f"its sections cannot be told: {cause(error)}"])
+        lost = losses.between(self._outlines(Flags()), after)
+        if step.name == steps.HIDDEN.name:
+            lost = lost or losses.in_inline_exports(self._outlines(_sum(self._way)), after)
+        return (
+            replace(candidate, faults=lost[:1]) if lost else self._trial.checked(candidate, flags)
+        )
 
+    def _measure_apart(self) -> list[Rung]:
+        found = (self._judged(step, self._ways(step)[:1])[0] for step in self._apart)
+        # One that the check or the linker has shown to be broken is worth a warning.
+        return [replace(rung, kept=False) for rung in found if rung.kept or not rung.bytes]
 
-def _stock(build: Build) -> Iterator[tuple[str, Flags, str]]:
-    # A library that hides its functions is smaller, and of no use.
-    has_library = any(".so" in name for name in build.programs)
-    for name, more, risk in _STOCK:
-        if not build.has(more) and not (more is _HIDDEN and has_library):
-            yield name, more, risk
-
-
-def _lto(build: Build, names: Sequence[str], stock: Flags) -> str:
-    """The build's value of -flto=, or "", once it has the stock flags."""
-    added = [word.partition("=")[2] or "full" for word in stock.compile if word.startswith("-flto")]
-    return added[-1] if added else build.plans(names)[0].lto
-
-
-def _shipped(build: Build, names: Sequence[str], stock: Flags) -> list[Policy]:
-    """The shipped policy in each plan that the build allows, once it has the stock flags."""
-    allowed, lto = build.plans(names), _lto(build, names, stock)
-    policy = build.host.route.shipped(lto)
-    if lto != allowed[0].lto or "-Oz" in stock.compile:
-        allowed = list(dict.fromkeys([policy.plan, policy.plan.in_own_pipeline()]))
-    return [planned(policy, plan) for plan in allowed]
-
-
-def measure(build: Build, names: Sequence[str]) -> Ladder:
-    build.baseline(names)
-    climb, route = _Climb(build, names), build.host.route
-    for name, more, risk in _stock(build):
-        climb.attempt(name, [more], risk)
-    if _lto(build, names, climb.flags) and route.reaches(plans.FULL_LINK):
-        options = for_size_in_link(build.context.toolchain)
-        if not build.has(options):
-            climb.attempt("LLVM's options for size", [options], "slower loops")
-    stock_bytes, stock = climb.bytes, climb.flags
-    ours = _shipped(build, names, stock)
-    if passes := [route.following(without_model(each.plan)) for each in ours if each.plan.passes]:
-        climb.attempt("extra passes", passes, f"needs the {route.name}; longer links; slower loops")
-    risk = f"needs the {route.name}; slower code, larger stack frames"
-    climb.attempt("the shipped policy", map(route.following, ours), risk, on=stock)
-    return Ladder(
-        names,
-        climb.rungs,
-        build.size(names, Flags()),
-        stock_bytes,
-        stock.text,
-        climb.bytes,
-        climb.flags.text,
-        shlex.join(launcher.command(climb.flags.launched)) if climb.flags.launched else "",
-    )
+    def _advice(
+        self, stock: Candidate, way: Way, apart: Sequence[Rung] = (), failures: Sequence[str] = ()
+    ) -> Advice:
+        flags = _sum(self._way)
+        return Advice(
+            self._trial.names,
+            [replace(rung, kept=rung.name in (_AS_IT_IS, *self._way)) for rung in self._rungs],
+            self._trial.baseline.bytes,
+            stock.bytes,
+            _sum(way).text,
+            self._best.bytes,
+            flags.text,
+            shlex.join(launcher.command(flags.launched)) if flags.launched else "",
+            list(apart),
+            self._best.check,
+            self._build.warnings,
+            failures,
+        )

@@ -1,10 +1,10 @@
-"""The gate's result. The report, the exit code and the recipe's summary are views of it."""
+"""A table of programs by candidates, and the only rules by which anything passes or fails."""
 
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from typing import Literal
 
-from mlinline.inlining.risks import Risk
-from mlinline.support import plain
+from mlinline.gate.candidate import BASELINE, Candidate, Cell
 
 
 def gain_percent(baseline_bytes: float, policy_bytes: float) -> float:
@@ -12,12 +12,10 @@ def gain_percent(baseline_bytes: float, policy_bytes: float) -> float:
 
 
 @dataclass(frozen=True)
-class Size:
-    name: str
-    baseline_bytes: int
-    policy_bytes: int
-    binary: str | None = None  # Of a section or a function: what it is a part of.
-    is_code: bool | None = None  # Of a section.
+class Marks:
+    min_gain_percent: float = 0.0
+    max_stack_growth_bytes: int | None = None  # Of any one function's frame.
+    may_grow: Literal["none", "some", "all"] = "none"  # Programs. With "some", not their total.
 
 
 @dataclass(frozen=True)
@@ -31,128 +29,136 @@ class Split:
 
 
 @dataclass(frozen=True)
-class Memory:
-    """What a program takes on a device, without and with the policy."""
-
-    binary: str
-    baseline_flash_bytes: int  # Code, constants and the first values of variables.
-    policy_flash_bytes: int
-    baseline_ram_bytes: int  # Variables.
-    policy_ram_bytes: int
-
-
-@dataclass(frozen=True)
-class Sites:
-    """How many of a tuned policy's fixed call sites the code still has."""
-
-    total: int
-    matched: int
-
-
-@dataclass(frozen=True)
-class Slowdown:
-    workload: str
-    statistic: str
-    slowdown_percent: float
-    interval: tuple[float, float]
-    verdict: str  # "slower", "within" or "undecided"
-    text: str
-
-
-@dataclass(frozen=True)
-class Variant:
-    name: str
-    bytes: int
-    median_s: float
-    p95_s: float
-
-
-@dataclass(frozen=True)
 class Verdict:
-    measure: Literal["linked", "estimate"]
-    binaries: list[Size]
-    min_gain_percent: float
-    flags: str
-    check: Literal["passed", "failed", "none"] = "none"
-    faults: list[str] = field(default_factory=list)  # Failures that no figure here shows.
-    warnings: list[str] = field(default_factory=list)
-    memory: list[Memory] | None = None
-    stack_frames: list[Size] | None = None  # Those that grew, the most first.
-    max_stack_growth_bytes: int | None = None
-    sites: Sites | None = None
-    calls_at_risk: list[Risk] | None = None  # Where the policy runs without the safety rules.
-    stage: str | None = None  # The name of the policy's plan.
-    other_flags_bytes: int | None = None  # The total in that plan, where the heuristic decides.
-    package_bytes: int | None = None  # The total in an unmodified LLVM that embeds the policy.
-    decisions: int | None = None
-    policy_digest: str | None = None
-    compiler: str | None = None  # The build's own, which made both sides.
-    training_compiler: str | None = None  # If that is another.
-    launcher: str | None = None  # What goes before the compiler, where it can have no plugin.
-    lld_flags: str | None = None  # If a link does not find lld through Clang: for lld itself,
-    other_driver_flags: str | None = None  # and for a driver such as g++.
-    sections: list[Size] | None = None
-    functions: list[Size] | None = None
-    variants: list[Variant] | None = None
-    speed: list[Slowdown] | None = None
-    supplemented: list[str] | None = None
+    """The smallest candidate with no failure wins, and of two equal ones the earlier."""
+
+    candidates: Sequence[Candidate]  # One is the baseline, and at least one competes.
+    marks: Marks = Marks()
+    measure: Literal["linked", "estimate"] = "linked"
+    warnings: Sequence[str] = ()
+
+    def find(self, name: str) -> Candidate | None:
+        return next((each for each in self.candidates if each.name == name), None)
 
     @property
-    def totals(self) -> tuple[int, int]:
-        rows = self.binaries
-        return sum(row.baseline_bytes for row in rows), sum(row.policy_bytes for row in rows)
+    def baseline(self) -> Candidate:
+        return next(each for each in self.candidates if each.name == BASELINE)
 
     @property
-    def split(self) -> Split | None:
-        if self.sections is None:
-            return None
-        before, after = self.totals
-        between = before if self.other_flags_bytes is None else self.other_flags_bytes
-        code = sum(row.baseline_bytes - row.policy_bytes for row in self.sections if row.is_code)
-        return Split(before - between, between - after, code, before - after - code)
+    def rivals(self) -> list[Candidate]:
+        return [each for each in self.candidates if each.competes]
 
     @property
-    def failures(self) -> list[str]:
-        found = [
-            f"{row.name} grew from {row.baseline_bytes:,} to {row.policy_bytes:,} bytes"
-            for row in self.binaries
-            if row.policy_bytes > row.baseline_bytes
-        ]
-        if not found and (gain := gain_percent(*self.totals)) < self.min_gain_percent:
-            found.append(f"the gain of {gain}% is below the pass mark, {self.min_gain_percent:g}%")
-        grown = {row.name for row in self.binaries if row.policy_bytes > row.baseline_bytes}
-        found += [
-            f"{row.binary} needs more flash: {row.policy_flash_bytes:,} bytes, "
-            f"not {row.baseline_flash_bytes:,}"
-            for row in self.memory or ()
-            if row.policy_flash_bytes > row.baseline_flash_bytes and row.binary not in grown
-        ]
-        found += [
-            f"the stack frame of {row.name} in {row.binary} grew from {row.baseline_bytes:,} to "
-            f"{row.policy_bytes:,} bytes, by more than {limit:,}"
-            for row in self.stack_frames or ()
-            if (limit := self.max_stack_growth_bytes) is not None
-            and row.policy_bytes - row.baseline_bytes > limit
-        ]
-        slower = [row.text for row in self.speed or () if row.verdict == "slower"]
-        return found + self.faults + slower
+    def winner(self) -> Candidate | None:
+        passing = (each for each in self.rivals if not self.failures_of(each))
+        return min(passing, key=lambda each: each.bytes, default=None)
 
     @property
     def passed(self) -> bool:
-        return not self.failures
+        return self.winner is not None
 
-    def as_json(self) -> dict[str, object]:
+    @property
+    def subject(self) -> Candidate:
+        """The one that a report describes: the winner, or else the first that competes."""
+        return self.winner or self.rivals[0]
+
+    @property
+    def failures(self) -> list[str]:
+        return self.failures_of(self.subject)
+
+    @property
+    def totals(self) -> tuple[int, int]:
+        """The bytes of the baseline and the subject. One that does not build gains nothing."""
+        return self.baseline.bytes, (self.subject if self.subject.programs else self.baseline).bytes
+
+    @property
+    def split(self) -> Split | None:
+        if (sections := self.subject.facts.sections) is None:
+            return None
         before, after = self.totals
-        return {
-            "passed": self.passed,
-            "failures": self.failures,
-            "baseline_bytes": before,
-            "policy_bytes": after,
-            "gain_percent": gain_percent(before, after),
-            **({"split": self.split} if self.split else {}),
-            **{
-                key: value
-                for key, value in plain(self).items()
-                if key not in ("faults", "other_flags_bytes")
-            },
-        }
+        unaided = self.find(self.subject.unaided) if self.subject.unaided else self.subject
+        between = unaided.bytes if unaided and unaided.programs else before
+        code = sum(row.baseline_bytes - row.policy_bytes for row in sections if row.is_code)
+        return Split(before - between, between - after, code, before - after - code)
+
+    def including(self, candidate: Candidate) -> "Verdict":
+        """The table with this column, in the place of any of the same name."""
+        columns = {each.name: each for each in (*self.candidates, candidate)}
+        return replace(self, candidates=list(columns.values()))
+
+    def noting(self, *warnings: str) -> "Verdict":
+        return replace(self, warnings=[*self.warnings, *warnings])
+
+    def settled(self, examine: Callable[[Candidate], Candidate]) -> "Verdict":
+        """Take the costly measurements, such as a check, only of each winner until one stands."""
+        verdict, examined = self, set()
+        while (leader := verdict.winner) and leader.name not in examined:
+            examined.add(leader.name)
+            verdict = verdict.including(examine(leader))
+        return verdict
+
+    def failures_of(self, candidate: Candidate) -> list[str]:
+        """A sentence for each reason against it."""
+        if candidate.error:
+            return [f"the program does not build: {candidate.error}"]
+        sized = self._in_size(candidate) if candidate.programs else []
+        found = [*sized, *self._in_stack(candidate), *self._in_running(candidate)]
+        if package := candidate.as_package:
+            where = "in an unmodified LLVM, which has no safety rules,"
+            found += [f"{where} {each}" for each in self.failures_of(package)]
+        return found
+
+    def _in_size(self, candidate: Candidate) -> list[str]:
+        before, after = self.baseline.programs, candidate.programs
+        if odd := sorted(before.keys() ^ after.keys()):
+            return [f"only one of the two builds has {', '.join(odd)}"]
+        rows = [(name, before[name], after[name]) for name in before]
+        if self.marks.may_grow == "all":
+            return []
+        if self.marks.may_grow == "some":
+            rows = [("the total", self.baseline.total, candidate.total)]
+        if found := [fault for row in rows if (fault := _in_row(*row))]:
+            return found
+        gain, mark = gain_percent(self.baseline.bytes, candidate.bytes), self.marks.min_gain_percent
+        if gain < mark:
+            found.append(f"the gain of {gain}% is below the pass mark, {mark:g}%")
+        unaided = self.find(candidate.unaided)
+        is_usable = unaided and unaided.programs and unaided.check != "failed"
+        if unaided and is_usable and candidate.bytes > unaided.bytes:
+            found.append(
+                f"the model costs {candidate.bytes - unaided.bytes:,} bytes: with the same flags "
+                f"and no model, the total is {unaided.bytes:,} and not {candidate.bytes:,}"
+            )
+        return found
+
+    def _in_stack(self, candidate: Candidate) -> Iterator[str]:
+        limit = self.marks.max_stack_growth_bytes
+        for row in candidate.grown_frames or ():
+            if limit is not None and row.policy_bytes - row.baseline_bytes > limit:
+                yield (
+                    f"the stack frame of {row.name} in {row.binary} grew from "
+                    f"{row.baseline_bytes:,} to {row.policy_bytes:,} bytes, by more than {limit:,}"
+                )
+
+    def _in_running(self, candidate: Candidate) -> Iterator[str]:
+        if candidate.decisions == 0:
+            lto = candidate.needs_lto
+            how = f"for size, with -flto={lto}" if lto else "with -Oz or -Os, by Clang"
+            yield f"the policy took no decision: is the project built {how}?"
+        yield from candidate.faults
+        if candidate.check == "failed":
+            yield candidate.check_said
+        yield from (row.text for row in candidate.speed or () if row.verdict != "within")
+
+
+def _in_row(name: str, old: Cell, new: Cell) -> str:
+    if old.parts is not None and new.parts is not None:
+        if old.parts.keys() != new.parts.keys():
+            return f"{name}: the two builds linked different binaries"
+        if old.parts == new.parts:
+            return f"{name}: no binary changed, so the model decided nothing"
+    if new.bytes > old.bytes:
+        return f"{name} grew from {old.bytes:,} to {new.bytes:,} bytes"
+    if new.flash_bytes > old.flash_bytes:
+        return f"{name} needs more flash: {new.flash_bytes:,} bytes, not {old.flash_bytes:,}"
+    return ""

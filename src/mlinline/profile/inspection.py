@@ -3,20 +3,28 @@
 import os
 import re
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
-from mlinline.compile.flags import without_ours
+from mlinline.builds import kinds, recording
+from mlinline.builds.build import Build
+from mlinline.compile.flags import Flags, without_ours
 from mlinline.corpus import Skip, database, driver
-from mlinline.corpus.units import run_clang
+from mlinline.corpus.units import Unit, run_clang
+from mlinline.model import plans
 from mlinline.profile import matching
+from mlinline.profile.folder import Folder
 from mlinline.profile.text import Profile, Record
-from mlinline.support import MlinlineError, process
+from mlinline.support import MlinlineError, files, process
 from mlinline.toolchain import Context
 
 _DEFINITION = re.compile(r'(?m)^define (internal |private )?[^@\n]*@("[^"]*"|[^(]+)\((.*)\{$')
 _HARMLESS = ("not C or C++", "precompiled header")
+
+_Functions = list[tuple[str, bool, bool]]
+_Task = Callable[[], _Functions]
 
 
 def _unquoted(name: str) -> str:
@@ -28,7 +36,7 @@ def _unquoted(name: str) -> str:
     return os.fsdecode(raw).removeprefix("\x01")
 
 
-def _functions(assembly: str) -> list[tuple[str, bool, bool]]:
+def _functions(assembly: str) -> _Functions:
     """Each function's name as a profile has it, whether it is minsize, and if it has counts."""
     source = re.search(r'(?m)^source_filename = (".*")', assembly)
     module = f"{_unquoted(source[1])};" if source else ""
@@ -43,38 +51,73 @@ def _functions(assembly: str) -> list[tuple[str, bool, bool]]:
     ]
 
 
+def _optimised(argv: Sequence[str | Path], directory: Path | None) -> _Functions:
+    with tempfile.TemporaryDirectory(prefix="mlinline-") as scratch:
+        file = Path(scratch, "module.ll")
+        run_clang([*argv, "-emit-llvm", "-o", file], directory or Path(scratch))
+        return _functions(os.fsdecode(file.read_bytes()))
+
+
+def _of_database(
+    path: Path, flags: Sequence[str], context: Context, plugins: Sequence[str]
+) -> list[tuple[object, _Task]]:
+    def inspect(entry: database.Entry) -> _Functions:
+        own = [word for word in without_ours(driver.words_of(entry)) if word not in flags]
+        plan = driver.plan_entry(replace(entry, command=(*own, *flags)), context.toolchain)
+        return _optimised([context.toolchain.clang, *plan.arguments, *plugins], entry.directory)
+
+    return [(each.file, partial(inspect, each)) for each in database.read(database.locate(path))]
+
+
+def _of_build(
+    build: Build, flags: Sequence[str], plugins: Sequence[str]
+) -> list[tuple[object, _Task]]:
+    def inspect(make: Callable[[], Unit]) -> _Functions:
+        unit, clang = make(), build.context.toolchain.clang
+        with tempfile.NamedTemporaryFile(prefix="mlinline-") as bitcode:
+            files.put(Path(bitcode.name), unit.bitcode)
+            arguments = [word for word in unit.arguments if word != "-emit-obj"]
+            return _optimised([clang, *arguments, *plugins, "-x", "ir", bitcode.name], None)
+
+    ((work, _),) = build.adding(Flags(tuple(flags))).supply([], plans.COMPILE).programs
+    return [(name, partial(inspect, make)) for name, make in work]
+
+
 def smallness(
-    build: Path, flags: Sequence[str], context: Context, plugins: Sequence[str] = ()
+    build: Path | Build, flags: Sequence[str], context: Context, plugins: Sequence[str] = ()
 ) -> dict[str, bool]:
     """Whether each function is minsize once the build is optimised with `flags` added.
 
     `plugins` has the words that make `clang -cc1` load a policy.
     """
-    toolchain, progress = context.toolchain, context.progress
+    if not isinstance(build, Path):
+        return _smallness(_of_build(build, flags, plugins), "the build", context)
+    if folder := Folder.around(build):
+        build = folder.build_for_speed(context)
+    if not recording.is_recording(build):
+        return _smallness(_of_database(build, flags, context, plugins), build, context)
+    with kinds.opened(build, None, context) as opened:
+        return _smallness(_of_build(opened, flags, plugins), build, context)
 
-    def inspect(entry: database.Entry) -> list[tuple[str, bool, bool]]:
+
+def _smallness(
+    tasks: Sequence[tuple[object, _Task]], build: object, context: Context
+) -> dict[str, bool]:
+    progress = context.progress
+
+    def inspect(task: tuple[object, _Task]) -> _Functions:
+        name, run = task
         try:
-            own = [word for word in without_ours(driver.words_of(entry)) if word not in flags]
-            arguments = driver.plan_entry(
-                replace(entry, command=(*own, *flags)), toolchain
-            ).arguments
-            with tempfile.TemporaryDirectory(prefix="mlinline-") as scratch:
-                file = Path(scratch, "module.ll")
-                run_clang(
-                    [toolchain.clang, *arguments, *plugins, "-emit-llvm", "-o", file],
-                    entry.directory,
-                )
-                return _functions(os.fsdecode(file.read_bytes()))
+            return run()
         except Skip as skip:
             if skip.cause not in _HARMLESS:
-                progress.note(f"Not inspected: {entry.file}: {skip.cause} {skip.detail}")
+                progress.note(f"Not inspected: {name}: {skip.cause} {skip.detail}")
             return []
 
-    entries = database.read(database.locate(build))
     found: dict[str, bool] = {}
     counted = False
-    for done, functions in enumerate(process.in_parallel(inspect, entries, context.jobs), 1):
-        progress.status(f"Inspecting the optimised code: {done} of {len(entries)}")
+    for done, functions in enumerate(process.in_parallel(inspect, tasks, context.jobs), 1):
+        progress.status(f"Inspecting the optimised code: {done} of {len(tasks)}")
         for name, small, has_counts in functions:
             found[name] = small or found.get(name, False)  # The link may keep any copy.
             counted |= has_counts

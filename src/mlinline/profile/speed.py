@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from mlinline.gate.verdict import Slowdown
+from mlinline.gate.candidate import Slowdown
 
 _RESAMPLES = 2000
 
@@ -41,6 +41,8 @@ def compare(
             f"{workload}: {slowdown:+.1f}% time at the {name} "
             f"({low:+.1f}% to {high:+.1f}%); {words} the limit of {limit_percent:g}%"
         )
+        if verdict == "undecided":
+            text += ". Raise --repeats, or use a quieter machine"
         interval = round(low, 2), round(high, 2)
         rows.append(Slowdown(workload, name, round(slowdown, 2), interval, verdict, text))
     return rows

@@ -4,9 +4,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from mlinline.builds.build import Build
+from mlinline.model import Policy
 from mlinline.profile import data, editing, inspection, matching
 from mlinline.support import Format, files, limits, plain
-from mlinline.toolchain import Context, symbols
+from mlinline.toolchain import Context, loading, symbols
 
 _FORMAT = Format("supplement list", "Supplement the profile again.", "mlinline_supplement_format")
 
@@ -45,7 +47,7 @@ def listed(profile: Path) -> list[str]:
 def run(
     production: Path,
     workload: Path,
-    build: Path,
+    build: Path | Build,
     prefixes: Sequence[str],
     module_prefixes: Sequence[str],
     percent: float,
@@ -71,3 +73,13 @@ def run(
     files.write_json(list_file(out), _FORMAT.stamp | plain(result))
     data.save(edit.profile, out, toolchain)
     return result
+
+
+def verify(
+    profile: Path, build: Path | Build, policy: Policy, percent: float, context: Context
+) -> list[str]:
+    """A failure for each supplemented function that the build still optimises for size."""
+    flags = data.flags(profile, percent, context.toolchain)
+    plugin = loading.of(context.toolchain, policy, context.progress).for_frontend
+    is_small = inspection.smallness(build, flags, context, [plugin])
+    return inspection.still_small(listed(profile), is_small)

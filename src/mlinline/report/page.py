@@ -17,14 +17,40 @@ _FORMAT = Format("report", "Give one that `run` or `evaluate` wrote.")
 _DETAILS = ("sections", "functions", "departures", "calls_at_risk")
 
 
-def write(content: Mapping[str, object], out: Path) -> dict[str, object]:
-    """Write both files into `out`, and return the report without its long tables."""
+def write(
+    content: Mapping[str, object], out: Path, beside: Mapping[str, bytes] = {}
+) -> dict[str, object]:
+    """Write both files into `out`, and return the report without its long tables.
+
+    The files `beside` it are those that it speaks of. No other report ever stands next to them.
+    """
     report = json.loads(json.dumps({**_FORMAT.stamp, **content}, default=plain))
     page = render(report).encode(errors="replace")
-    files.write_json(out / JSON_FILE, report)
-    files.write_bytes(out / HTML_FILE, page)
+    drafts = {out / name: out / f".{name}.new" for name in (*beside, HTML_FILE, JSON_FILE)}
+    try:
+        for name, data in {**beside, HTML_FILE: page}.items():
+            files.write_bytes(drafts[out / name], data)
+        files.write_json(drafts[out / JSON_FILE], report)
+        try:
+            _put_in_place(drafts, first_remove=bool(beside))
+        except KeyboardInterrupt:  # All is written, so finish.
+            _put_in_place(drafts, first_remove=False)
+            raise
+    finally:
+        for draft in drafts.values():
+            draft.unlink(missing_ok=True)
     brief = {key: value for key, value in report.items() if key not in _DETAILS}
     return brief | {"report": str((out / HTML_FILE).absolute())}
+
+
+def _put_in_place(drafts: Mapping[Path, Path], first_remove: bool) -> None:
+    """A kill between two renames may leave no report, but never one on other files."""
+    for path in drafts:
+        if first_remove and path.name in (HTML_FILE, JSON_FILE):
+            path.unlink(missing_ok=True)
+    for path, draft in drafts.items():
+        if draft.exists():
+            draft.replace(path)
 
 
 def rewrite(file: Path, out: Path) -> Path:

@@ -45,10 +45,14 @@ class Limits:
         return ""
 
 
+class DiskFull(MlinlineError):
+    pass
+
+
 def require_space(said: str) -> None:
     """Raises MlinlineError if a tool has `said` that the disk is full: no fault of its input."""
     if "No space left on device" in said or "Disk quota exceeded" in said:
-        raise MlinlineError(
+        raise DiskFull(
             "the disk is full. Free some space, or point TMPDIR or --out at another disk, "
             "and run the same command again."
         )

@@ -35,7 +35,7 @@ def _columns(toolchain: Toolchain, binary: Path) -> Memory:
 def memory(toolchain: Toolchain, binary: Path) -> Memory:
     """Without lld's padding to the end of a page, which holds nothing and varies with the code."""
     text, data, bss = _columns(toolchain, binary)
-    rows = _table(toolchain, binary, "Section")
+    rows = rows_of(toolchain, binary, "Section")
     padding = sum(row["Size"] for row in rows if row["Name"]["Name"] == ".relro_padding")
     return Memory(text, data, bss - padding)
 
@@ -70,7 +70,7 @@ def _wasm_functions(toolchain: Toolchain, binary: Path) -> Counter[str]:
     return sizes
 
 
-def _table(toolchain: Toolchain, binary: Path, kind: str) -> list[Any]:
+def rows_of(toolchain: Toolchain, binary: Path, kind: str) -> list[Any]:
     """An ELF file's rows of a kind in _OPTIONS. Other formats give none."""
     if not _begins(binary, b"\x7fELF"):
         return []
@@ -87,7 +87,7 @@ def function_bytes(toolchain: Toolchain, binary: Path) -> Counter[str]:
         return _wasm_functions(toolchain, binary)
     at_address = {
         (row["Section"]["Value"], row["Value"]): row
-        for row in sorted(_table(toolchain, binary, "Symbol"), key=lambda row: row["Name"]["Name"])
+        for row in sorted(rows_of(toolchain, binary, "Symbol"), key=lambda row: row["Name"]["Name"])
         if row["Type"]["Name"] == "Function" and row["Section"]["Value"] and row["Size"]
     }
     sizes: Counter[str] = Counter()
@@ -107,7 +107,7 @@ def section_bytes(toolchain: Toolchain, binary: Path) -> Counter[Section]:
     if _begins(binary, WASM):
         return Counter({Section("CODE", True): text_bytes(toolchain, binary)})
     sizes: Counter[Section] = Counter()
-    for row in _table(toolchain, binary, "Section"):
+    for row in rows_of(toolchain, binary, "Section"):
         flags = row["Flags"]["Value"]
         if flags & _ALLOC and (flags & _EXECUTE or not flags & _WRITE):
             sizes[Section(row["Name"]["Name"], bool(flags & _EXECUTE))] += row["Size"]
@@ -122,7 +122,7 @@ def loaded_sections(toolchain: Toolchain, binary: Path) -> dict[str, bytes]:
             process.run([*argv, "--strip-all"], f"cannot read {binary}.")
             return {"the module": bare.read_bytes()}
     content, sections = binary.read_bytes(), dict[str, bytes]()
-    for row in _table(toolchain, binary, "Section"):
+    for row in rows_of(toolchain, binary, "Section"):
         if row["Flags"]["Value"] & _ALLOC:
             name, start, size = row["Name"]["Name"], row["Offset"], row["Size"]
             own = (
@@ -140,6 +140,6 @@ def defined(toolchain: Toolchain, binary: Path) -> tuple[frozenset[str], frozens
         return frozenset(_wasm_functions(toolchain, binary)), frozenset()
     kept, exported = (
         frozenset(row["Name"]["Name"].partition("@")[0] for row in rows if row["Section"]["Value"])
-        for rows in (_table(toolchain, binary, kind) for kind in ("Symbol", "DynamicSymbol"))
+        for rows in (rows_of(toolchain, binary, kind) for kind in ("Symbol", "DynamicSymbol"))
     )
     return kept, exported

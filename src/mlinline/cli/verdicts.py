@@ -1,0 +1,95 @@
+"""Verdicts and advice, as text for a terminal."""
+
+from dataclasses import astuple
+
+from mlinline.cli.common import Result
+from mlinline.flows.reporting import Outcome
+from mlinline.gate import view
+from mlinline.gate.ladder import Advice, Rung
+from mlinline.gate.verdict import Verdict, gain_percent
+
+
+def change(before: int, after: int) -> str:
+    gain = gain_percent(before, after)
+    return f"{before:,} -> {after:,} bytes, {abs(gain):.2f}% {'larger' if gain < 0 else 'smaller'}"
+
+
+def _sizes(verdict: Verdict) -> list[str]:
+    measure = "linked" if verdict.measure == "linked" else "an estimate of the link"
+    lines, memory = [], {row.binary: row for row in view.memory(verdict)}
+    for size in view.binaries(verdict) if verdict.subject.programs else ():
+        lines.append(f"{size.name}: {change(size.baseline_bytes, size.policy_bytes)} ({measure})")
+        if row := memory.get(size.name):
+            lines.append("  flash {1:,} -> {2:,}, RAM {3:,} -> {4:,}".format(*astuple(row)))
+    return lines
+
+
+def _table(verdict: Verdict) -> list[str]:
+    lines = ["Candidates:"]
+    for each in verdict.candidates:
+        size = f"{each.bytes:,}" if each.programs else "none"
+        failures = verdict.failures_of(each) if each.competes else []
+        outcome = "wins" if each is verdict.winner else "".join(failures[:1]).partition("\n")[0]
+        lines.append(f"  {each.name:<12}{size:>12}  {outcome:.100}".rstrip())
+    return lines
+
+
+def judged(outcome: Outcome) -> Result:
+    verdict, brief, subject = outcome.verdict, outcome.brief, outcome.verdict.subject
+    lines, facts = _sizes(verdict), subject.facts
+    lines += [
+        f"Stack frame grew: {row.baseline_bytes:,} -> {row.policy_bytes:,} bytes in {row.name:.100}"
+        for row in (subject.grown_frames or [])[:3]
+    ]
+    if saved := verdict.split:
+        lines.append(
+            f"Saved: {saved.by_policy:,} by the policy and {saved.by_other_flags:,} by other "
+            f"flags; {saved.in_code:,} in code and {saved.in_tables:,} in tables"
+        )
+    if (package := subject.as_package) and package.programs:
+        lines.append(f"In an unmodified LLVM: {package.bytes:,} bytes")
+    if sites := facts.sites:
+        lines.append(f"{sites.matched:,} of {sites.total:,} tuned call sites still match the code")
+    lines += [
+        f"  {row.name:<20}{row.bytes:>12,} bytes{row.median_s:>10.3f} s"
+        for row in facts.variants or ()
+    ]
+    lines += _table(verdict) if verdict.rivals[1:] else []
+    lines += [f"Note: {warning}" for warning in verdict.warnings]
+    lines += [f"FAILED: {failure}" for failure in verdict.failures]
+    if facts.training_compiler:
+        lines += [f"Built with {facts.compiler}", f"Trained with {facts.training_compiler}"]
+    shown = ("check", "policy", "report", "launcher" if facts.launcher else "flags")
+    lines += [f"{name.title() + ':':<7} {brief[name]}" for name in shown if brief.get(name)]
+    if facts.lld_flags:
+        lines.append("This build does not find lld through Clang. For the policy's flag, give")
+        lines.append(f"  ld.lld itself: {facts.lld_flags}")
+        lines.append(f"  g++, or Clang with --ld-path: {facts.other_driver_flags}")
+    return Result(brief, "\n".join(lines), verdict.passed)
+
+
+def _rung(rung: Rung, remark: str = "") -> list[str]:
+    size = "fails" if rung.bytes is None else f"{rung.bytes:,}"
+    details = (("Flags", rung.flags), ("Risk" if rung.bytes else "Cause", rung.risk))
+    rows = (f"{'':16}{label}: {text}" for label, text in details if text)
+    return [f"{size:>12}  {rung.name}{remark}", *rows]
+
+
+def advised(found: Advice) -> Result:
+    lines = [f"{'Bytes':>12}  Rung"]
+    for rung in found.rungs:
+        lines += _rung(rung, "" if rung.kept else " (left out)")
+    if found.apart:
+        lines.append("Not recommended, since each may change behaviour. On top of the flags below:")
+        lines += [line for rung in found.apart for line in _rung(rung)]
+    lines += [f"Note: {warning}" for warning in found.warnings]
+    lines += [f"FAILED: {failure}" for failure in found.failures]
+    stock = gain_percent(found.baseline_bytes, found.stock_bytes)
+    ours = gain_percent(found.stock_bytes, found.policy_bytes)
+    more = f" With the shipped policy, untrained, it is {ours:.2f}% more." if ours else ""
+    lines.append(f"Stock flags save {stock:.2f}%.{more}")
+    unchecked = "none. Give --check to have each rung tested"
+    lines.append(f"Check: {unchecked if found.check == 'none' else found.check}")
+    lines.append(f"Flags: {found.flags or 'none'}")
+    lines += [f"Launcher: {found.launcher}"] if found.launcher else []
+    return Result(found, "\n".join(lines), not found.failures)

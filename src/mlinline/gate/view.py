@@ -1,0 +1,73 @@
+"""A verdict as the report and `--json` have it: the subject in full, and the table in brief."""
+
+from dataclasses import dataclass
+
+from mlinline.gate.candidate import Size
+from mlinline.gate.verdict import Verdict, gain_percent
+from mlinline.support import plain
+
+
+@dataclass(frozen=True)
+class Memory:
+    """What a program takes on a device, without and with the policy."""
+
+    binary: str
+    baseline_flash_bytes: int
+    policy_flash_bytes: int
+    baseline_ram_bytes: int
+    policy_ram_bytes: int
+
+
+def binaries(verdict: Verdict) -> list[Size]:
+    after = verdict.subject.programs
+    return [
+        Size(name, old.bytes, after.get(name, old).bytes)
+        for name, old in verdict.baseline.programs.items()
+    ]
+
+
+def memory(verdict: Verdict) -> list[Memory]:
+    after = verdict.subject.programs
+    return [
+        Memory(name, old.flash_bytes, new.flash_bytes, old.ram_bytes, new.ram_bytes)
+        for name, old in verdict.baseline.programs.items()
+        if (new := after.get(name)) and old.flash_bytes
+    ]
+
+
+def as_json(verdict: Verdict) -> dict[str, object]:
+    (before, after), subject, package = verdict.totals, verdict.subject, verdict.subject.as_package
+    table = [
+        {
+            "name": each.name,
+            "bytes": each.bytes if each.programs else None,
+            "programs": {name: cell.bytes for name, cell in each.programs.items()},
+            "failures": verdict.failures_of(each) if each.competes else [],
+        }
+        for each in verdict.candidates
+    ]
+    if_known = {
+        "winner": verdict.winner and verdict.winner.name,
+        "split": verdict.split,
+        "memory": memory(verdict) or None,
+        "stack_frames": subject.grown_frames,
+        "max_stack_growth_bytes": verdict.marks.max_stack_growth_bytes,
+        "package_bytes": package.bytes if package and package.programs else None,
+        "decisions": subject.decisions,
+        "speed": subject.speed,
+    }
+    return {
+        "passed": verdict.passed,
+        "failures": verdict.failures,
+        "baseline_bytes": before,
+        "policy_bytes": after,
+        "gain_percent": gain_percent(before, after),
+        "measure": verdict.measure,
+        "binaries": binaries(verdict),
+        "candidates": table,
+        "min_gain_percent": verdict.marks.min_gain_percent,
+        "check": subject.check,
+        "warnings": list(verdict.warnings),
+        **{key: value for key, value in if_known.items() if value is not None},
+        **plain(subject.facts),
+    }

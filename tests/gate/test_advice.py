@@ -1,0 +1,100 @@
+"""A build that follows `advise` is still the program that it was."""
+
+import shlex
+
+import pytest
+
+from mlinline.compile import Flags
+from mlinline.gate import ladder, steps
+from mlinline.gate.trial import Gate
+from mlinline.toolchain import symbols
+
+TWINS = """
+int keep_going(void *p) { return p ? *(int *)p * 7 + 3 : 0; }
+int not_set(void *p) { return p ? *(int *)p * 7 + 3 : 0; }
+int (*volatile hook)(void *) = keep_going, (*volatile unset)(void *) = not_set;
+"""
+MAIN = "extern int (*volatile hook)(), (*volatile unset)(); int main() { return hook == unset; }"
+TIGHT = "-Oz -ffunction-sections -fdata-sections -fuse-ld=lld -Wl,--gc-sections"
+
+
+def rungs(advice, key="rungs"):
+    return {rung["name"]: rung for rung in advice[key]}
+
+
+def test_folding_that_may_change_behaviour_is_listed_apart(cli, record, tree, toolchain):
+    tree.write({"a.c": MAIN, "b.c": TWINS, "c.c": "int old(void) { return 1; }"})
+    tree.run(toolchain.clang, "-Oz", "-c", "c.c")
+    recording = record(f"cc {TIGHT} -Wl,--icf=safe a.c b.c c.o -o app")
+    advice = cli.json("advise", recording)
+    assert "--icf" not in advice["flags"] and advice["flags"].count("-flto") == 1
+    assert rungs(advice, "apart")["folding of all identical code"]["bytes"] < advice["policy_bytes"]
+    assert "c.o" in advice["warnings"][0]
+    words = [*shlex.split(TIGHT), *shlex.split(advice["flags"])]
+    tree.run(toolchain.clang, *words, "a.c", "b.c", "c.o", "-o", "advised")
+    tree.run("./advised")
+    assert symbols.text_bytes(toolchain, tree.root / "advised") == advice["policy_bytes"]
+
+
+def test_a_rung_that_fails_the_check_is_left_out(cli, record, tree):
+    source = "int puts(const char *);\nint main(void) {\n#ifdef __OPTIMIZE_SIZE__\nreturn 1;\n"
+    tree.write({"a.c": source + '#endif\nreturn puts("a long text, for its bytes") < 0; }'})
+    recording = record("cc -O2 -fno-lto a.c -o app")
+    assert "as it is" in cli.refusal("advise", recording, "--check=false")
+    advice = cli.json("advise", recording, "--check=./app")
+    assert "-Oz" not in advice["flags"] and advice["check"] == "passed"
+    assert "the check exited with 1" in rungs(advice)["-Oz"]["risk"]
+    assert "full LTO" not in rungs(advice) and "-flto" not in advice["flags"]
+
+
+def test_lto_is_refused_where_it_drops_a_vector_table(cli, record, tree):
+    source = 'void _start(void) { for (;;); }\n__attribute__((section(".vectors")))'
+    script = "ENTRY(_start) SECTIONS { .text : { KEEP(*(.vectors)) *(.text*) } }"
+    tree.write({"a.c": source + "void *const vectors[16] = {0, _start};", "link.ld": script})
+    recording = record(f"cc {TIGHT} -fno-pic -nostdlib -static -T link.ld a.c -o fw")
+    advice = cli.json("advise", recording)
+    assert "-flto" not in advice["flags"] and rungs(advice)["full LTO"]["bytes"] is None
+    assert "fw loses vectors" in cli("advise", recording, "--lto=thin", code=1).stdout
+
+
+@pytest.mark.parametrize(
+    ("words", "step", "own"),
+    [
+        ("-Ofast", steps.OZ, "-Ofast"),
+        ("-Os -fuse-ld=bfd", steps.SAFE_FOLDING, "-fuse-ld=bfd"),
+        ("-Os -fuse-ld=lld -Wl,--icf=none", steps.SAFE_FOLDING, "--icf=none"),
+        ("-Os -Wl,--no-gc-sections", steps.SECTIONS, "--no-gc-sections"),
+        ("-Os -fuse-ld=bfd -Wl,--wrap=malloc", steps.LTO["full"], "--wrap=malloc"),
+        ("-Os -fuse-ld=lld -Wl,--wrap=malloc", steps.LTO["full"], ""),
+    ],
+)
+def test_a_builds_own_choice_stands(record, open_build, tree, words, step, own):
+    tree.write({"a.c": "int main(void) { return 0; }"})
+    assert steps.Choices(open_build(record(f"cc {words} a.c"))).against(step) == own
+
+
+def test_full_lto_that_loses_alone_is_tried_with_the_policy(record, open_build, data, monkeypatch):
+    build = open_build(record(f"cxx {TIGHT} '{data}'/demo/*.cpp -o demo"))
+    monkeypatch.setattr(steps, "BEFORE_LTO", ())
+    monkeypatch.setattr(steps, "AFTER_LTO", ())
+    offer = ladder.Ladder._offer
+    # As if neither kind had paid.
+    monkeypatch.setattr(
+        ladder.Ladder, "_offer", lambda self, step: "LTO" in step.name or offer(self, step)
+    )
+    advice = ladder.Ladder(build, Gate()).climb()
+    without_lto = build.size(["demo"], build.host.route.following(build.host.route.shipped("")))
+    assert "-flto" in advice.flags.split() and not advice.stock_flags
+    assert advice.policy_bytes < without_lto < build.size(["demo"], Flags())
+
+
+def test_run_takes_the_advised_build(cli, record, tree, toolchain, tmp_path):
+    tree.write({"a.c": MAIN, "b.c": TWINS + tree.calls})
+    recording = record("cc -O2 a.c b.c -o app")
+    options = ["--out", tmp_path / "out", "--rounds=0", "--check=./app"]
+    assert "for speed" in cli.refusal("run", recording, *options)
+    report = cli.json("run", recording, "--advised", *options)
+    assert report["baseline_bytes"] == symbols.text_bytes(toolchain, tree.root / "app")
+    assert "-Oz" in report["flags"].split() and report["split"]["by_other_flags"] > 0
+    tree.run(toolchain.clang, "-O2", *shlex.split(report["flags"]), "a.c", "b.c", "-o", "app")
+    assert report["policy_bytes"] == symbols.text_bytes(toolchain, tree.root / "app")
