@@ -197,6 +197,20 @@ def test_out_replaces_no_file_that_we_did_not_write(cli, tree, words, name):
     assert state(tree.root) == before
 
 
+@pytest.mark.parametrize(
+    ("words", "folder"),
+    [("export --format tosa", "."), ("generate --platform linux-amd64", "linux-amd64")],
+)
+def test_an_earlier_output_is_replaced_unless_it_holds_more(cli, tmp_path, words, folder):
+    Policy.shipped().save(policy := tmp_path / "policy")
+    argv = [*words.split(), "--rows=1024", "--policy", policy, "--out", tmp_path / "out"]
+    cli(*argv)
+    (notes := tmp_path / "out" / folder / "notes").write_text("mine")
+    assert "notes is not a part of" in cli.refusal(*argv)
+    notes.unlink()
+    cli(*argv)
+
+
 def test_out_replaces_no_input(cli, tmp_path):
     Policy.shipped().save(file := tmp_path / "policy.safetensors")
     assert "is an input" in cli.refusal("tune", "x", "--policy", file, "--out", file)

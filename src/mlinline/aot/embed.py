@@ -13,6 +13,7 @@ from mlinline.support import MlinlineError, files, process, require_outside, req
 from mlinline.toolchain import Context, loading
 
 RECORD = "mlinline-embedded.json"
+_FILES = (RECORD, "bin/clang", "bin/clang++", "bin/lld", "bin/ld.lld", "lib*/clang/*")
 # The one call crosses files where the model runs at a link.
 _CALLEE = "int callee(volatile int *p) { return p[0] + p[1]; }\n"
 _CALLER = "int callee(volatile int *);\nint caller(volatile int *p) { return callee(p) * 3; }\n"
@@ -58,7 +59,7 @@ def embed(content: Content, source: Path, out: Path, context: Context) -> Made:
     """
     toolchain, plan = context.toolchain, content.needs.plan.name
     require_outside(out, content.origin, source)
-    require_replaceable(out, lambda old: (old / RECORD).is_file(), "from `mlinline embed`")
+    require_replaceable(out, lambda old: (old / RECORD).is_file(), "from `mlinline embed`", _FILES)
     hosts.require_parts(toolchain, source)
     with (
         files.staged_folder(out) as draft,

@@ -20,6 +20,8 @@ from mlinline.train.trace import Trace
 FORMAT_VERSION = 1
 PROVENANCE = "mlinline_export.json"
 
+_FILES = (PROVENANCE, tosa.FILE, "model.tflite", "output_spec.json", "*.pb", "variables/*")
+
 
 @dataclass(frozen=True)
 class Exported:
@@ -67,7 +69,7 @@ def export(
 ) -> Exported:
     """Write `out`, unless a model read back from its files decides otherwise than the policy."""
     require_embeddable(policy)
-    require_replaceable(out, lambda old: (old / PROVENANCE).is_file(), "an earlier export")
+    require_replaceable(out, lambda old: (old / PROVENANCE).is_file(), "an earlier export", _FILES)
     traced = Trace.load(trace).features if trace else None
     features = reference.inputs(rows, seed, traced, policy)
     with tempfile.TemporaryDirectory(prefix="mlinline-") as name:

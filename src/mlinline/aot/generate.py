@@ -39,7 +39,7 @@ def generate(
 ) -> list[Generated]:
     """Write `out`/<platform>/ for each target, or for none if any fails. Returns a row for each."""
     for platform in targets:
-        require_replaceable(out / platform.name, package.is_package, "a package")
+        require_replaceable(out / platform.name, package.is_package, "a package", package.FILES)
     if keep_intermediates:
         require_replaceable(
             out / INTERMEDIATES, lambda old: (old / ".mlinline").exists(), "from `generate`"

@@ -17,6 +17,7 @@ _FORMAT = Format("package", "Copy or generate it again.", "mlinline_package_form
 HEADER, OBJECT = "InlinerSizeModel.h", "InlinerSizeModel.o"
 PROVENANCE, _CMAKE = "provenance.json", "InlinerSizeModel.cmake"
 TEST, REFERENCE = "test/model_test.cpp", "test/reference.npz"
+FILES = (HEADER, OBJECT, PROVENANCE, _CMAKE, "test/*", "tensorflow/*")
 
 
 def complete(

@@ -1,6 +1,6 @@
 """What each command replaces at --out, checked before it starts any work."""
 
-import os
+import mmap
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,16 +11,16 @@ from mlinline.support import MlinlineError, require_outside, require_replaceable
 @dataclass(frozen=True)
 class _File:
     what: str
-    signs: tuple[bytes, ...]  # One that we wrote has one of these, near its start or its end.
+    signs: tuple[bytes, ...]  # One that we wrote holds one of these.
 
     def require(self, path: Path, inputs: list[Path]) -> None:
-        if not path.is_file() or not (size := path.stat().st_size):
+        if not path.is_file() or not path.stat().st_size:
             return
         if any(each.exists() and each.samefile(path) for each in inputs):
             raise MlinlineError(f"{path} is an input, and would be replaced. Give another --out.")
-        with path.open("rb") as stream:
-            ends = stream.read(1 << 16) + os.pread(stream.fileno(), 1 << 16, max(0, size - 65536))
-        if not any(sign in ends for sign in self.signs):
+        with path.open("rb") as stream, mmap.mmap(stream.fileno(), 0, prot=mmap.PROT_READ) as data:
+            is_ours = any(data.find(sign) >= 0 for sign in self.signs)
+        if not is_ours:
             raise MlinlineError(
                 f"{path} exists and is not {self.what}. Move it, or give another --out."
             )
@@ -39,7 +39,7 @@ class _Folder:
             require_replaceable(path, lambda old: (old / self.index).is_file(), self.what, holds)
 
 
-_POLICY = _File("a policy", (b'"mlinline":',))
+_POLICY = _File("a policy", (b'"__metadata__":{"mlinline":',))
 _PAGE = _File("a report", (" · mlinline</title>".encode(),))
 _REPORT = _File("a report", (b'"min_gain_percent":',))
 _PROFILE = _File("a profile", (b"\xfflprofi\x81", b"# Func Hash:", b":ir\n"))
@@ -59,6 +59,7 @@ _TRAINED: _Places = {
     "policy.safetensors": _POLICY,
     "training/policy.safetensors": _POLICY,
     "corpus": _CORPUS,
+    "compiles/policy.safetensors": _POLICY,
     "compiles/corpus": _CORPUS,
 }
 # By a command's module and function. The name "" is --out itself.
