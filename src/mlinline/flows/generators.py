@@ -37,8 +37,9 @@ def choose(
             require_embeddable(followed)
             agent = channel.Follower(followed)
         else:
-            # It is compared in Clang's own pipeline, like a package, whatever its plan.
-            flags = [loading.of(toolchain, planned(followed, plans.COMPILE), progress).for_frontend]
+            # Like a package, it decides in any module, a link's too, and adds no passes.
+            everywhere = planned(followed, plans.THIN_BOTH)
+            flags = [loading.of(toolchain, everywhere, progress).for_frontend]
     description = {"compiler": " ".join([banner, *arguments]), "inliner": inliner}
     return Generator(toolchain, program, (*arguments, *flags), agent, description)
 
