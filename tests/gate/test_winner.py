@@ -13,8 +13,9 @@ from mlinline.flows import run, training
 from mlinline.gate.evaluate import Gate, evaluate
 from mlinline.model import Policy, plans
 from mlinline.model.policy import Layer, heuristic, never, planned
+from mlinline.report import page
 from mlinline.support import MlinlineError
-from mlinline.toolchain import Context
+from mlinline.toolchain import Context, symbols
 
 ALWAYS = replace(never(), layers=(Layer(np.zeros((1, 1), np.int16), np.ones(1, np.int32), 0),))
 SOURCE = """
@@ -29,7 +30,7 @@ def running(record, tree, tmp_path, monkeypatch):
     """Runs with a real corpus and real links, in which training ends with the given policy."""
     recording, train = record(f"cat > a.c <<'END'{SOURCE}END", "cc -Oz a.c"), training.train
 
-    def go(trained, gate=Gate(), start=None):  # noqa: B008
+    def go(trained, start=None):
         def fake(corpus, out, settings, context):
             summary = train(corpus, out, settings, context)
             trained.save(out)
@@ -39,7 +40,7 @@ def running(record, tree, tmp_path, monkeypatch):
         if start:
             monkeypatch.setattr(run, "planned", lambda policy, plan: start)
         settings = training.Settings(rounds=0)
-        return run.run(recording, settings, gate, tmp_path / "out", Context(jobs=1)).brief
+        return run.run(recording, settings, Gate(), tmp_path / "out", Context(jobs=1)).brief
 
     return go
 
@@ -82,8 +83,6 @@ def test_a_run_that_stops_leaves_the_old_policy_with_its_report(
 
 
 def test_ctrl_c_between_two_renames_still_publishes_both(tmp_path, monkeypatch, data):
-    from mlinline.report import page
-
     stored = json.loads((data / "formats/report-1.json").read_text())
     page.write(stored | {"of": "old"}, tmp_path, {"policy": b"old"})
     rename = os.replace
@@ -100,9 +99,11 @@ def test_ctrl_c_between_two_renames_still_publishes_both(tmp_path, monkeypatch, 
     assert (tmp_path / "policy").read_text() == "new" and len(os.listdir(tmp_path)) == 3
 
 
-def test_a_policy_that_breaks_the_build_fails_the_gate(cli, record, tree, tmp_path):
+def test_a_policy_that_breaks_the_build_fails_the_gate(cli, record, tree, toolchain, tmp_path):
     # A script's assertion is beyond any safety rule.
-    tree.write({"a.c": SOURCE, "size.ld": 'ASSERT(SIZEOF(.text) < 480, "too large")'})
+    tree.write({"a.c": SOURCE}).run(toolchain.clang, "-Oz", "-fuse-ld=lld", "a.c")
+    size = len(symbols.loaded_sections(toolchain, tree.root / "a.out")[".text"])
+    tree.write({"size.ld": f'ASSERT(SIZEOF(.text) <= {size}, "too large")'})
     recording = record("cc -Oz -fuse-ld=lld a.c size.ld")
     ALWAYS.save(tmp_path / "always")
     options = ["--policy", tmp_path / "always", "--out", tmp_path / "out"]

@@ -67,7 +67,9 @@ def of(replay: Replay, link: Command, flags: Flags) -> Outline:
             places[f"the section {name}"] = image.section(row, linker_script.may_shrink(name))
     if not scripts:
         return Outline(*exports, places)
-    return Outline(*exports, places, frozenset(r["Name"]["Name"] for r in unruled), image.start)
+    # lld adds that to fill a page, and it holds nothing.
+    strays = frozenset(row["Name"]["Name"] for row in unruled) - {".relro_padding"}
+    return Outline(*exports, places, strays, image.start)
 
 
 def _repeat(rules: Sequence[linker_script.Rule], number: int) -> str:

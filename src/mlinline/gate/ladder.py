@@ -200,7 +200,9 @@ class Ladder:
     def _advice(
         self, stock: Candidate, way: Way, apart: Sequence[Rung] = (), failures: Sequence[str] = ()
     ) -> Advice:
-        flags = _sum(self._way)
+        flags, best = _sum(self._way), replace(self._best, name=IN_USE, competes=True)
+        # A rung goes by the total, so that one small program cannot hold back all the others.
+        grown = [] if failures else Verdict([self._trial.baseline, best]).failures
         return Advice(
             self._trial.names,
             [replace(rung, kept=rung.name in (_AS_IT_IS, *self._way)) for rung in self._rungs],
@@ -212,6 +214,6 @@ class Ladder:
             shlex.join(launcher.command(flags.launched)) if flags.launched else "",
             list(apart),
             self._best.check,
-            self._build.warnings,
+            [*self._build.warnings, *(f"with these flags, {each}" for each in grown)],
             failures,
         )
