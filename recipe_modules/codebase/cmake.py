@@ -20,7 +20,6 @@ class CMakeProject(Project):
         super().__init__(m, props)
         self._options = list(props.cmake_options)
         self._built: Path | str = ""
-        self.is_profiled = bool(props.workloads or props.profile)
         self._is_sample = not (props.source_dir or props.git_url)
         if props.source_dir:
             self._source = m.infra.user_path(props.source_dir)
@@ -45,7 +44,7 @@ class CMakeProject(Project):
             "jobs": self._props.jobs,
         }
         if not self._built and self.is_profiled:
-            self._built = self._profile(options)
+            self._built = self._profile(self._source, options)
         elif not self._built:
             if self._props.lto:
                 options["cmake_option"] = [*self._options, *self._lto_options(options)]
@@ -80,26 +79,3 @@ class CMakeProject(Project):
         line = " ".join(rung["flags"] for rung in advice["rungs"] if rung["kept"]).strip()
         m.step.active_result.presentation.step_text = line
         return line
-
-    def _profile(self, options: Mapping[str, Any]) -> str:
-        m, props = self._m, self._props
-        made = m.toolkit(
-            "build with a profile",
-            "profile build",
-            self._source,
-            workload=list(props.workloads),
-            profile=props.profile and m.infra.user_path(props.profile),
-            cold_cutoff=props.cold_cutoff_percent,
-            supplement_workload=list(props.supplement_workloads),
-            prefix=list(props.supplement_prefixes),
-            **options,
-        )
-        m.step.active_result.presentation.step_text = (
-            f"cold up to a count of {made['cold_threshold']:,}; "
-            f"{len(made['added'])} supplemented, {len(made['left_out'])} left out"
-        )
-        kept = m.infra.work_dir / "profile"
-        m.file.ensure_directory("make profile folder", kept)
-        m.file.copy("copy profile", made["profile"], kept / "profile.profdata")
-        m.cas_util.upload(kept, "archive profile", output_property="profile_cas")
-        return made["database"]

@@ -21,9 +21,10 @@ class Project(Codebase):
         self._m, self._props = m, props
         self._binaries = list(props.binaries)
         self._check = list(props.check)
-        # What `build` makes and the gate reads: a build folder or a recording.
+        # What `build` makes and the gate reads: a build folder, a recording, or a profile's folder.
         self._build_dir = m.infra.work_dir / "build"
         self._clang: Path | str = ""
+        self.is_profiled = bool(props.workloads or props.profile)
         self.in_git = bool(props.git_url)
         self._source = m.infra.work_dir / "source"
         if props.git_url:
@@ -40,6 +41,30 @@ class Project(Codebase):
 
     def provide_clang(self, needs_of: NeedsOf) -> str:
         return self._props.llvm and self._m.infra.user_path(self._props.llvm)
+
+    def _profile(self, source: Path, options: Mapping[str, Any]) -> str:
+        """Profiles a CMake project or a recording, and returns the build to train on."""
+        m, props = self._m, self._props
+        made = m.toolkit(
+            "build with a profile",
+            "profile build",
+            source,
+            workload=list(props.workloads),
+            profile=props.profile and m.infra.user_path(props.profile),
+            cold_cutoff=props.cold_cutoff_percent,
+            supplement_workload=list(props.supplement_workloads),
+            prefix=list(props.supplement_prefixes),
+            **options,
+        )
+        m.step.active_result.presentation.step_text = (
+            f"cold up to a count of {made['cold_threshold']:,}; "
+            f"{len(made['added'])} supplemented, {len(made['left_out'])} left out"
+        )
+        kept = m.infra.work_dir / "profile"
+        m.file.ensure_directory("make profile folder", kept)
+        m.file.copy("copy profile", made["profile"], kept / "profile.profdata")
+        m.cas_util.upload(kept, "archive profile", output_property="profile_cas")
+        return made["database"]
 
     def measure(
         self, clang: Path | str, policy_dir: Path, packages: Mapping[str, Path], corpus_dir: Path

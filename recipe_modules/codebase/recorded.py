@@ -11,8 +11,10 @@ from .project import Project
 class RecordedProject(Project):
     def __init__(self, m: Any, props: Any) -> None:
         super().__init__(m, props)
-        self._build_dir = m.infra.work_dir / "recording"
-        self._is_built = False
+        self._recording = m.infra.work_dir / "recording"
+        if not self.is_profiled:
+            self._build_dir = self._recording
+        self._built: Path | str = ""
         # The command writes beside the sources. A checkout is already a copy.
         if props.source_dir:
             source = m.infra.user_path(props.source_dir)
@@ -29,10 +31,13 @@ class RecordedProject(Project):
 
     def build(self, clang: Path | str, extract_ir: ExtractIr | None = None) -> list[Path | str]:
         assert not extract_ir, "only Fuchsia's build embeds bitcode"
-        if not self._is_built:
+        if not self._built:
             self._record(f"{clang}/bin")
-            self._is_built = True
-        return [self._build_dir]
+            self._built = self._recording
+            if self.is_profiled:
+                options = {"out": self._build_dir, "llvm": clang, "jobs": self._props.jobs}
+                self._built = self._profile(self._recording, options)
+        return [self._built]
 
     def _record(self, tools: str) -> None:
         m = self._m
@@ -43,7 +48,7 @@ class RecordedProject(Project):
             made = m.toolkit(
                 "record the build",
                 "record",
-                out=self._build_dir,
+                out=self._recording,
                 # A folder that was configured in the original would lead the copy's build there.
                 confined=bool(self._props.source_dir),
                 wraps=self._props.build_command,

@@ -18,16 +18,12 @@ _FUCHSIA = (
 )
 _NEED_PROFILE = ("cold_cutoff_percent", "supplement_workloads", "supplement_prefixes")
 _NEED_WORKLOADS = ("max_slowdown_percent", "timing_repeats")
-_CMAKE = (
+_CMAKE = ("cmake_options", "targets", "lto")
+_PROJECT = (
     "workloads",
     "profile",
     *_NEED_PROFILE,
     *_NEED_WORKLOADS,
-    "cmake_options",
-    "targets",
-    "lto",
-)
-_PROJECT = (
     *_CMAKE,
     "source_dir",
     "git_url",

@@ -174,6 +174,13 @@ def GenTests(api):
         runs("rebuild with the policy", "evaluate", f"{work_dir}/recording"),
     )
     yield case(
+        "build_command_with_a_profile",
+        make,
+        api.properties(git_url="https://host/repo", workloads=["./app"]),
+        runs("build with a profile", "profile", "build", f"{work_dir}/recording"),
+        runs("rebuild with the policy", "profile", "evaluate", f"{work_dir}/build"),
+    )
+    yield case(
         "build_command_in_a_checkout",
         make,
         api.properties(git_url="https://host/repo"),
