@@ -110,7 +110,7 @@ ld -r count.o stamp.o nop.o -o part.o
 
 
 def documented(language):
-    text = (Path(__file__).parents[2] / "docs/gate.md").read_text()
+    text = (Path(__file__).parents[2] / "docs/using.md").read_text()
     return text.partition(f"```{language}\n")[2].partition("```")[0]
 
 
@@ -183,11 +183,12 @@ def test_meson_takes_the_line_for_lto_without_a_warning(user, cli, program, tool
     user.tree.write(
         {"meson.build": text.replace("\nlibrary =", "\n".join(["", *lines, "library ="]))}
     )
-    env = os.environ | {"CC": str(toolchain.clang), "MLINLINE_AUDIT": str(user.out)}
+    env = os.environ | {"CC": str(toolchain.clang)}
     options = ["--werror", "--buildtype=minsize", "-Db_lto=true", "-Db_lto_mode=thin"]
     user.tree.run(program("meson"), "setup", "out", *options, env=env | {"CC_LD": "lld"})
     user.tree.run("ninja", "-C", "out", env=env)
-    assert len({line.split()[0] for line in user.out.read_text().splitlines()}) == 2
+    # This fails unless both the compiles and the link followed the policy.
+    cli("verify", user.tree.root / "out/one", "--lto=thin")
 
 
 def test_it_says_what_it_could_not_see(user, make, program):
