@@ -110,8 +110,8 @@ def measure(
             return {"bytes": verdict.totals[1], "plan": plan, **plain(verdict.split)}
 
         def chosen() -> str:
-            start = (lambda _: policy) if setting.plugin_features else None
-            return choice.best_plan(build(), names, start).name
+            best = choice.best_for(lambda _: policy)
+            return (best if setting.plugin_features else choice.default_plan)(build(), names).name
 
         def corpus() -> store.Corpus:
             if not store.is_corpus(folder / "corpus"):

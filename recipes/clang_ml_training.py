@@ -77,11 +77,46 @@ def GenTests(api):
     def says(pattern):
         return api.post_check(expect.SummaryMarkdownRE, f"(?s).*{pattern}")
 
+    def plan_is(stage, lto):
+        trace = api.toolkit.answer("trace", stage=stage, lto=lto)
+        return api.step_data("trace.generate default trace", trace)
+
+    def lacks(step, word):
+        return api.post_check(lambda check, steps: check(word not in str(steps[step].cmd)))
+
+    only_compiled = [{"platform": "linux-amd64", "verified": "compiled"}]
+    advisor_alone = api.toolkit.answer("generate", packages=only_compiled)
+
     yield api.test(
         "sample",
         ran(*STAGES, "publish"),
-        says("200,000 -> 190,000 bytes.*Model: .*Flags: .*Published 7 packages"),
-        api.post_check(lambda check, steps: check("--budget" not in str(steps["train.train"].cmd))),
+        says("200,000 -> 190,000 bytes.*Model: .*Flags: .*package.*slot.*Published 7 packages"),
+        lacks("train.train", "--plugin-features"),
+        lacks("train.train", "--budget"),
+    )
+    yield api.test(
+        "full_lto_for_the_slot",
+        api.properties(lto="full", plugin_features=False, pipeline="own"),
+        plan_is("full-link", "full"),
+        api.post_check(expect.StepCommandContains, "corpus.extract ir", ["--pipeline=own"]),
+        lacks("train.train", "--plugin-features"),
+        api.post_check(expect.MustRun, "generate.compare compiled model"),
+        drop,
+    )
+    yield api.test(
+        "thin_lto_in_two_steps",
+        api.properties(lto="thin", plugin_features=True, budget_s=100),
+        plan_is("thin-both", "thin"),
+        api.post_check(expect.StepCommandContains, "train.train the compiles", ["--budget=50"]),
+        api.post_check(
+            expect.StepCommandContains,
+            "train.extract the link's ir",
+            ["--after=[START_DIR]/clang_ml_training/compiles/policy.safetensors"],
+        ),
+        api.post_check(
+            expect.StepCommandContains, "train.train", ["[START_DIR]/clang_ml_training/link_corpus"]
+        ),
+        drop,
     )
     yield api.test(
         "fuchsia_prod",
@@ -100,10 +135,22 @@ def GenTests(api):
         "fuchsia_mlinline",
         prod,
         fuchsia(trainer="mlinline", rounds=20),
+        plan_is("full-link", "full"),
+        api.step_data("generate.compile model", advisor_alone),
         ran(*STAGES, "publish"),
         api.post_check(expect.DoesNotRunRE, ".*(docker|tensorflow).*"),
         api.post_check(expect.StepCommandContains, "train.train", ["--rounds=20"]),
-        api.post_check(expect.MustRun, "evaluate.llvm.write clang++.cfg"),
+        api.post_check(expect.StepCommandContains, "train.train", ["--plugin-features"]),
+        api.post_check(expect.StepCommandContains, "corpus.x64.fint build", ["record"]),
+        api.post_check(
+            expect.StepCommandContains,
+            "evaluate.llvm.configure",
+            [
+                "-C",
+                "[START_DIR]/clang_ml_training/inliner_model/linux-amd64/InlinerSizeModel.cmake",
+            ],
+        ),
+        api.post_check(expect.DoesNotRunRE, r".*\.cfg", "generate.compare.*"),
         api.post_check(expect.MustRun, "evaluate.fuchsia.x64.model.fint build"),
         drop,
     )

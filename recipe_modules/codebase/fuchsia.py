@@ -1,6 +1,6 @@
 """Fuchsia: a jiri checkout, built by fint for each architecture."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from google.protobuf import json_format
@@ -12,13 +12,12 @@ from .base import Codebase, ExtractIr, NeedsOf, archive_report
 _DEFAULT_BRANCH = "refs/heads/releases/canary"
 _CLANG_PACKAGE = "fuchsia/third_party/clang/${platform}"
 _SWITCH = "-mllvm -enable-ml-inliner=release"
-# What mlinline trains under. Clang reads it from beside itself, so no build rule has to change.
-_GROWTH_LIMIT = "-mllvm -ml-advisor-size-increase-threshold=20\n"
 # Fuchsia's builders, like the SDK that is installed, are of this platform.
 _HOST = "linux-amd64"
 # Under LTO an object is bitcode, and has no sections for mlgo-utils to read.
 _EXTRACTABLE = {
     "clang_embed_bitcode": True,
+    "fat_lto_objects": False,  # Clang crashes if it embeds bitcode in one.
     "compilation_settings_overrides": '{ fuchsia_optimize = "size" }',
 }
 
@@ -36,6 +35,7 @@ class Fuchsia(Codebase):
         self._m, self._props = m, props
         self._root = m.infra.work_dir / "fuchsia"
         self._baselines: dict[str, Sizes] = {}
+        self._built: list[Path | str] = []
         remote = m.git.public_url(props.remote)
         wanted = props.revision or m.git.remote_head(remote, _DEFAULT_BRANCH)
         m.jiri.checkout(self._root, props.manifest, remote, props.project, wanted)
@@ -67,22 +67,33 @@ class Fuchsia(Codebase):
         return clang
 
     def build(self, clang: Path | str, extract_ir: ExtractIr | None = None) -> list[Path | str]:
-        gn_args = {"clang_ml_inliner": False} | (
-            _EXTRACTABLE if extract_ir else {"clang_embed_bitcode": False}
-        )
-        databases = []
-        for architecture in sorted(self._params):
+        for architecture in [] if self._built else sorted(self._params):
             with self._m.step.nest(architecture):
-                build_dir = self._build(architecture, clang, gn_args)
-                self._m.fint.binary_sizes(build_dir, clang)
-                databases.append(build_dir / "compile_commands.json")
-                if extract_ir:
-                    extract_ir(architecture, databases[-1])
-        return databases
+                self._built.append(self._first_build(architecture, clang, extract_ir))
+        return self._built
+
+    def _first_build(self, name: str, clang: Path | str, extract_ir: ExtractIr | None) -> Path:
+        plain = {"clang_ml_inliner": False}
+        if extract_ir:
+            build_dir = self._build(name, clang, plain | _EXTRACTABLE)
+            self._m.fint.binary_sizes(build_dir, clang)
+            extract_ir(name, database := build_dir / "compile_commands.json")
+            return database
+        # Under LTO the gain is in the links, and a compilation database has none.
+        recording = self._m.infra.work_dir.joinpath("recordings", name)
+
+        def record(step: str, command: Sequence[Any]) -> None:
+            with self._m.context(cwd=self._root):
+                self._m.toolkit(step, "record", out=recording, wraps=command)
+
+        build_dir = self._build(name, clang, plain | {"clang_embed_bitcode": False}, record)
+        self._m.fint.binary_sizes(build_dir, clang)
+        return recording
 
     def measure(
         self, clang: Path | str, policy_dir: Path, packages: Mapping[str, Path], corpus_dir: Path
     ) -> Verdict:
+        self._clang = clang
         with self._m.step.nest("llvm"):
             clang = self._embed("release_clang", packages[_HOST], self._props.trainer == "mlinline")
             self._m.cas_util.upload(clang, "archive clang", output_property="release_clang_cas")
@@ -91,9 +102,16 @@ class Fuchsia(Codebase):
         return verdict
 
     def measure_another(self, name: str, policy_dir: Path, packages: Mapping[str, Path]) -> Verdict:
-        is_mlinline = self._m.path.exists(policy_dir / "policy.safetensors")
-        with self._m.step.nest("llvm"):
-            clang = self._embed(f"{name}_clang", packages[_HOST], is_mlinline)
+        m, package = self._m, packages[_HOST]
+        has_advisor = m.path.exists(policy := policy_dir / "policy.safetensors")
+        if has_advisor and not m.path.exists(package / "advisor"):
+            # That release went into LLVM's slot. Its policy gets the route that the new one has.
+            package = m.infra.work_dir.joinpath(f"{name}_packages", _HOST)
+            llvm = self._props.trainer == "mlinline" and self._clang
+            options = {"policy": policy, "out": package.parent, "platform": _HOST, "llvm": llvm}
+            m.toolkit("add the advisor", "generate", **options)
+        with m.step.nest("llvm"):
+            clang = self._embed(f"{name}_clang", package, has_advisor)
         return self._gate(clang)
 
     def _gate(self, clang: Path, **options: Any) -> Verdict:
@@ -114,21 +132,18 @@ class Fuchsia(Codebase):
         report = self._m.toolkit.judge("judge the sizes", candidates, min_gain=mark, **options)
         return json_format.ParseDict(report, Verdict(), ignore_unknown_fields=True)
 
-    def _embed(self, name: str, package: Path, is_mlinline: bool) -> Path:
-        defines = {
+    def _embed(self, name: str, package: Path, has_advisor: bool) -> Path:
+        """Builds Clang as the package's users do."""
+        in_slot = {
             "TENSORFLOW_AOT_PATH": package / "tensorflow",
             "LLVM_OVERRIDE_MODEL_HEADER_INLINERSIZEMODEL": package / "InlinerSizeModel.h",
             "LLVM_OVERRIDE_MODEL_OBJECT_INLINERSIZEMODEL": package / "InlinerSizeModel.o",
             "LLVM_RAEVICT_MODEL_PATH": "none",
-            "CMAKE_INSTALL_RPATH_USE_LINK_PATH": "ON",
-            "CMAKE_SYSROOT": self._builder.sysroot,
         }
-        clang = self._builder.clang(name, defines)
-        if is_mlinline:
-            for driver in ("clang", "clang++"):
-                config = clang.joinpath("bin", f"{driver}.cfg")
-                self._m.file.write_text(f"write {driver}.cfg", config, _GROWTH_LIMIT)
-        return clang
+        common = {"CMAKE_INSTALL_RPATH_USE_LINK_PATH": "ON", "CMAKE_SYSROOT": self._builder.sysroot}
+        if has_advisor:
+            return self._builder.clang(name, common, cache=package / "InlinerSizeModel.cmake")
+        return self._builder.clang(name, in_slot | common)
 
     def _linked_sizes(self, architecture: str, clang: Path, *, use_model: bool) -> Sizes:
         with self._m.step.nest("model" if use_model else "baseline"):
@@ -136,8 +151,10 @@ class Fuchsia(Codebase):
             example = {"zircon.elf": 960_000 if use_model else 1_000_000}
             return self._m.fint.binary_sizes(build_dir, clang, test_sizes=example)
 
-    def _build(self, architecture: str, clang: Path | str, gn_args: Mapping[str, Any]) -> Path:
+    def _build(
+        self, architecture: str, clang: Path | str, gn_args: Mapping[str, Any], run: Any = None
+    ) -> Path:
         build_dir = self._root.joinpath("out", architecture)
         params = self._params[architecture]
-        self._m.fint.build(self._fint, self._root, params, build_dir, clang, gn_args)
+        self._m.fint.build(self._fint, self._root, params, build_dir, clang, gn_args, run)
         return build_dir

@@ -73,11 +73,11 @@ class Project(Codebase):
         self.build(clang)
         self._clang = clang
         out, props = self._m.infra.work_dir / "evaluation", self._props
-        verdict = self._gate(policy_dir, out, corpus=corpus_dir, as_package=not self.is_profiled)
+        verdict = self._gate(policy_dir, out, corpus=corpus_dir)
         verdict.report = archive_report(self._m, out)
         if self._m.infra.on_builder:
             # The flags name a file in the builder's cache, which no reader can reach.
-            # The policy knows its own stage, so this command serves under LTO too.
+            # The policy knows its own plan, so this command serves under LTO too.
             options = " --profile profile.profdata" if self.is_profiled else ""
             if props.cold_cutoff_percent:
                 options += f" --cold-cutoff {props.cold_cutoff_percent:g}"
@@ -106,6 +106,7 @@ class Project(Codebase):
             max_stack_growth=str(props.max_stack_growth_bytes) if limits_stack else "",
             max_slowdown=props.max_slowdown_percent,
             repeats=props.timing_repeats,
+            as_package=True,
             **options,
             llvm=self._clang,
             jobs=props.jobs,

@@ -1,6 +1,7 @@
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
 
 from recipe_engine import recipe_api
 from recipe_engine.config_types import Path
@@ -54,10 +55,12 @@ class FintApi(recipe_api.RecipeApi):
         build_dir: Path,
         clang: Path,
         gn_args: Mapping[str, bool | str],
+        run: Callable[[str, Sequence[Any]], object] | None = None,
     ) -> None:
         """Builds with `clang`, and with `gn_args` in place of the values in the text `params`.
 
-        A value that is text is written as it is, as an expression of GN.
+        A value that is text is written as it is, as an expression of GN. `run` takes the name
+        and the command of the step that builds, in the place of `step`.
 
         Raises:
             StepFailure: if GN or Ninja fails.
@@ -84,10 +87,9 @@ class FintApi(recipe_api.RecipeApi):
         self.m.file.write_text(
             "write fint context", context_file, f"{context}skip_ninja_noop_check: true\n"
         )
-        for command in ("set", "build"):
-            self.m.step(
-                f"fint {command}", [fint, command, "-static", static_file, "-context", context_file]
-            )
+        files = ["-static", static_file, "-context", context_file]
+        self.m.step("fint set", [fint, "set", *files])
+        (run or self.m.step)("fint build", [fint, "build", *files])
 
     def binary_sizes(
         self, build_dir: Path, clang: Path, *, test_sizes: Mapping[str, int] | None = None

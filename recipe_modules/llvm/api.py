@@ -49,8 +49,12 @@ class SourceBuilder:
         defines: Defines,
         *,
         install_targets: Sequence[str] = (),
+        cache: Path | None = None,
     ) -> Path:
-        """Builds Fuchsia's Clang distribution into the folder `name`, and returns that folder."""
+        """Builds Fuchsia's Clang distribution into the folder `name`, and returns that folder.
+
+        `cache` is one more file for CMake's -C.
+        """
         prefix, build = self._m.infra.work_dir / name, self._m.infra.work_dir / f"{name}_build"
         common = {
             "CMAKE_INSTALL_PREFIX": "",
@@ -59,9 +63,10 @@ class SourceBuilder:
             "LINUX_aarch64-unknown-linux-gnu_SYSROOT": self.sysroot,
             "FUCHSIA_SDK": self._tools / "sdk",
         }
-        cache = self.llvm_source / "clang/cmake/caches/Fuchsia-stage2.cmake"
-        # The cache file reads the defines, so it comes after them.
-        self._configure(self.llvm_source / "llvm", build, {**common, **defines}, "-C", cache)
+        caches = ["-C", self.llvm_source / "clang/cmake/caches/Fuchsia-stage2.cmake"]
+        caches += ["-C", cache] if cache else []
+        # A cache file reads the defines, so it comes after them.
+        self._configure(self.llvm_source / "llvm", build, {**common, **defines}, *caches)
         self._ninja("build", build, "toolchain-distribution")
         with self._m.context(env={"DESTDIR": prefix}):
             self._ninja("install", build, "install-toolchain-distribution", *install_targets)

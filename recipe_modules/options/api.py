@@ -35,7 +35,16 @@ _PROJECT = (
     "max_stack_growth_bytes",
 )
 _ONLY_FOR = {
-    "mlinline": ("budget_s", "rounds", "seed", "jobs", "cluster", "clone_heuristic"),
+    "mlinline": (
+        "budget_s",
+        "rounds",
+        "seed",
+        "jobs",
+        "cluster",
+        "clone_heuristic",
+        "plugin_features",
+        "pipeline",
+    ),
     "mlgo": ("num_iterations", "mlgo_image"),
 }
 _ZERO_IS_DEFAULT = ("budget_s", "jobs", "num_iterations", "cold_cutoff_percent", *_NEED_WORKLOADS)
@@ -161,6 +170,8 @@ def _values(props: Any, given: set[str]) -> Iterator[str]:
         for name in names:
             if name in given and owner != trainer:
                 yield f"`{name}` is for the {owner} trainer, not for {trainer}. Remove it."
+    if props.pipeline not in ("", "best", "own"):
+        yield f"`pipeline` is `{props.pipeline}`. Use best or own."
     for first, second in _EXCLUSIVE:
         if {first, second} <= given:
             yield f"Set `{first}` or `{second}`, not both."

@@ -69,9 +69,15 @@ def _render(verdict: Verdict, model: Any, last_lines: list[str], most_rows: int)
         lines.append(f"- Flags: {code(verdict.flags)}")
         if verdict.stage not in ("", "compile"):
             lines.append(
-                f"- The policy decides at the stage {code(verdict.stage)}. Add its flags to both "
-                "the compiles and the link of a build with that kind of LTO."
+                f"- The policy's plan is {code(verdict.stage)}. Add its flags to both the compiles "
+                "and the link of a build with that kind of LTO."
             )
+    if verdict.package_bytes:
+        lines.append(
+            f"- As an LLVM that is built with the package runs it: {verdict.package_bytes:,} bytes."
+        )
+    if verdict.slot_bytes:
+        lines.append(f"- As LLVM's own slot for a model runs it: {verdict.slot_bytes:,} bytes.")
     return "\n".join([*lines, *(f"- {line}" for line in last_lines)])
 
 

@@ -45,7 +45,7 @@ class ToolkitTestApi(recipe_test_api.RecipeTestApi):
             ],
         },
         "corpus": {"modules": 30, "stage": "compile"},
-        "trace": {"decisions": 20_000},
+        "trace": {"decisions": 20_000, "stage": "compile", "lto": ""},
         "warmstart": {"policy": "/warmstart.safetensors"},
         "train": {"rounds": 8, "best_round": 6, "seed": 0, "compiler": "clang version 22.1.8"},
         "generate": {"passed": True, "packages": [{"platform": "linux-amd64", "verified": "run"}]},
@@ -61,6 +61,8 @@ class ToolkitTestApi(recipe_test_api.RecipeTestApi):
             "check": "passed",
             "flags": "-fpass-plugin=/plugin.so",
             "stage": "compile",
+            "package_bytes": 190_000,
+            "slot_bytes": 189_900,
             "split": {
                 "by_policy": 10_000,
                 "by_other_flags": 0,

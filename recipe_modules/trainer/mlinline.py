@@ -43,6 +43,7 @@ class Mlinline(Trainer):
 
     def __init__(self, *args: Any) -> None:
         super().__init__(*args)
+        self._plan = self._lto = ""
         found = self._run("prepare LLVM", "doctor", install=True)
         self._say(f"LLVM {found['version']} in {found['prefix']}: {found['reason']}")
         # Later steps must not choose again.
@@ -52,44 +53,79 @@ class Mlinline(Trainer):
         return _STOCK_CLANG
 
     def _extract_corpus(self, folder: Path) -> None:
-        builds = self._codebase.build(self.clang)
-        made = self._run(
-            "extract ir", "corpus", *builds, out=folder, binary=self._codebase.programs
-        )
-        self._say(f"{made['modules']} modules, for the stage {made['stage']}")
+        self._extract("extract ir", folder, plugin_features=self._may_take_two_steps)
+
+    @property
+    def _may_take_two_steps(self) -> bool:
+        return self._props.plugin_features and self._props.pipeline != "own"
+
+    def _extract(self, name: str, folder: Path, **options: Any) -> None:
+        builds, programs = self._codebase.build(self.clang), self._codebase.programs
+        options["pipeline"] = self._props.pipeline or "best"
+        made = self._run(name, "corpus", *builds, out=folder, binary=programs, **options)
+        self._say(f"{made['modules']} modules, for the plan {made['stage']}")
 
     def _trace(self, corpus: Corpus, folder: Path) -> Path:
         file = folder / "default_trace.npz"
         trace = self._run("generate default trace", "trace", corpus.dir, out=file)
         self._say(f"{trace['decisions']:,} decisions")
+        # A restored corpus has no build that could tell.
+        self._plan, self._lto = trace["stage"], trace["lto"]
         return file
+
+    @property
+    def _plugin_features(self) -> bool:
+        props = self._props
+        return props.plugin_features if props.HasField("plugin_features") else self._lto == "full"
 
     def _warmstart(self, trace: Path, folder: Path) -> Path:
         clone = self._props.clone_heuristic
-        name = "clone the heuristic" if clone else "take the shipped policy"
-        lto = self._props.lto
-        self._run(name, "warmstart", trace, out=folder / _POLICY_FILE, clone=clone, lto=lto)
+        self._run(
+            "clone the heuristic" if clone else "take the shipped policy",
+            "warmstart",
+            trace,
+            out=folder / _POLICY_FILE,
+            clone=clone,
+            lto=self._lto,
+            plugin_features=self._plugin_features,
+        )
         return folder / _POLICY_FILE
 
     def _train(self, corpus: Corpus, warmstart: Path) -> dict[str, str]:
+        modules, budget_s = corpus.dir, self._props.budget_s
+        if self._may_take_two_steps and self._plan == "thin-both":
+            # ThinLTO inlines twice, and each step gets a network and half of the time.
+            first, modules = self._work_dir / "compiles", self._work_dir / "link_corpus"
+            budget_s = budget_s and max(budget_s // 2, 1)
+            self._search("train the compiles", corpus.dir, warmstart, first, budget_s, "compiles_")
+            self._extract(
+                "extract the link's ir", modules, after=(warmstart := first / _POLICY_FILE)
+            )
+        result = self._search("train", modules, warmstart, self._model_dir, budget_s)
+        published = self._model_dir / self._policy_folder
+        self._m.file.ensure_directory("make policy folder", published)
+        self._m.file.copy("copy policy", self._model_dir / _POLICY_FILE, published / _POLICY_FILE)
+        return {"compiler": result["compiler"], "seed": str(result["seed"])}
+
+    def _search(
+        self, name: str, modules: Path, start: Path, out: Path, budget_s: int, prefix: str = ""
+    ) -> dict[str, Any]:
         result = self._run(
+            name,
             "train",
-            "train",
-            corpus.dir,
-            warmstart=warmstart,
-            out=self._model_dir,
+            modules,
+            warmstart=start,
+            out=out,
             # Outside the work folder, so that the same command resumes a run that was cut off.
-            checkpoint=self._m.infra.store_dir / "checkpoint.npz",
-            budget=self._props.budget_s,
+            checkpoint=self._m.infra.store_dir / f"{prefix}checkpoint.npz",
+            plugin_features=self._plugin_features,
+            budget=budget_s,
             # As text, since an option that is zero is left out.
             rounds=str(self._props.rounds) if self._props.HasField("rounds") else "",
             cluster=self._props.cluster,
         )
         self._say(f"kept round {result['best_round']} of {result['rounds']}")
-        published = self._model_dir / self._policy_folder
-        self._m.file.ensure_directory("make policy folder", published)
-        self._m.file.copy("copy policy", self._model_dir / _POLICY_FILE, published / _POLICY_FILE)
-        return {"compiler": result["compiler"], "seed": str(result["seed"])}
+        return result
 
     def _generate(self, corpus: Corpus, policy: Policy, packages: dict[str, Path]) -> None:
         file, host_package = policy.dir / _POLICY_FILE, packages[self._m.cipd.platform]
@@ -111,11 +147,15 @@ class Mlinline(Trainer):
                 "The step `generate.compile model` has the details."
             )
         self._m.cas_util.upload(host_package.parent, "archive inliner models")
+        # Any other package holds only the policy's own file, which the advisor reads.
+        if any(p["verified"] != "compiled" for p in compiled["packages"]):
+            self._compare_slot_model(corpus, file, host_package)
 
+    def _compare_slot_model(self, corpus: Corpus, file: Path, host_package: Path) -> None:
         baseline = self._work_dir / "trained_code"
         # Only the plugin keeps a policy out of hot code, so then both sides do without it.
         clang = self._codebase.is_profiled and f"{self.clang}/bin/clang"
-        # A package holds the model alone, so the plugin must not overrule it with a safety rule.
+        # The slot holds the model alone, so the plugin must not overrule it with a safety rule.
         with self._m.context(env={"MLINLINE_WITHOUT_RULES": "1"}):
             self._run(
                 "record trained code",

@@ -50,8 +50,9 @@ def cmake(toolchain):
 def decisions_of():
     """Asks the program that tests/data/embed/decide.cpp was built into."""
 
-    def ask(program, features):
-        done = subprocess.run([program], input=features.tobytes(), capture_output=True, check=True)
+    def ask(program, features, *words):
+        argv = [program, *words]
+        done = subprocess.run(argv, input=features.tobytes(), capture_output=True, check=True)
         return np.frombuffer(done.stdout, np.uint8) == ord("1")
 
     return ask

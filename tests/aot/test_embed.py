@@ -12,14 +12,13 @@ from safety import debian, fragile, policies
 
 from mlinline import MlinlineError, Policy
 from mlinline.aot import hosts, package
-from mlinline.aot.needs import Needs
 from mlinline.compile import following
+from mlinline.compile.routes import BareModel
 from mlinline.model import plans
 from mlinline.model.policy import planned
 from mlinline.toolchain import llvm
 
 SWITCH = ["-mllvm", "-enable-ml-inliner=release"]
-# In this plan both kinds of model run: a policy file in the compiles, and the package in the link.
 POLICY = planned(policies.NEVER, plans.THIN_LINK_AFTER_SHIPPED)
 BOTH = planned(policies.NEVER, plans.THIN_BOTH)
 TWO = planned(Policy.shipped(), plans.THIN_LINK_AFTER_TRAINED.carrying(policies.NEVER))
@@ -109,29 +108,35 @@ def test_bad_input_is_refused_before_any_work(cli, llvm19, source, packaged, tre
 
 
 def test_a_package_says_what_it_needs(packaged, program):
-    assert package.read_needs(packaged) == Needs(plans.THIN_LINK_AFTER_SHIPPED, 20)
+    assert package.followed(packaged).digest == POLICY.digest
     assert package.read_provenance(packaged)["llvm_flags"] is None
     argv = [program("cmake"), "-P", packaged / "InlinerSizeModel.cmake"]
-    assert "mlinline embed" in " ".join(subprocess.getoutput(shlex.join(map(str, argv))).split())
+    said = " ".join(subprocess.getoutput(shlex.join(map(str, argv))).split())
+    assert "with -flto=thin, and add -mllvm -enable-ml-inliner=release" in said
 
 
-def test_an_unmodified_llvm_is_told_to_ask_in_each_step_of_the_plan():
-    said = [Needs(plan).for_cmake() for plan in (plans.COMPILE, plans.THIN_LINK, plans.THIN_BOTH)]
-    assert ["compile with -mllvm" in each for each in said] == [True, False, True]
-    assert ["link with -fuse-ld=lld" in each for each in said] == [False, True, True]
+def test_llvms_slot_is_told_to_ask_in_each_step_of_the_plan():
+    asked = (plans.COMPILE, plans.THIN_LINK, plans.THIN_BOTH)
+    flags = [BareModel().following(planned(POLICY, plan)) for plan in asked]
+    assert [SWITCH[1] in each.compile for each in flags] == [True, False, True]
+    assert [f"-Wl,-mllvm,{SWITCH[1]}" in each.link for each in flags] == [False, True, True]
 
 
 def test_an_earlier_package_has_its_plan_in_its_training_record(data, tmp_path):
     root = shutil.copytree(data / "formats/package-1", tmp_path / "package")
-    assert package.read_needs(root) == Needs(plans.COMPILE, 20)
+    assert package.followed(root).plan == plans.COMPILE
     stored = package.read_provenance(root)
 
     def needs(change):
         (root / package.PROVENANCE).write_text(json.dumps(stored | change))
-        return package.read_needs(root)
+        return package.followed(root)
 
     thin = Policy.load(data / "formats/policy-1-thinlto.safetensors")
-    assert needs({"model": {"training": thin.provenance}}).plan == thin.plan != plans.COMPILE
-    for change in {"stage": "later"}, {"stage": "compile", "growth_limit": -1}, {"stage": []}:
+    assert (
+        needs({"model": stored["model"] | {"training": thin.provenance}}).plan
+        == thin.plan
+        != plans.COMPILE
+    )
+    for change in {"stage": "later"}, {"model": {"digest": "\n#error"}}, {"stage": []}:
         with pytest.raises(MlinlineError, match="damaged"):
             needs(change)

@@ -70,6 +70,13 @@ def test_tosa_decides_as_the_policy_through_emitc(cli, demo_policy, demo_trace, 
     assert re.findall(r'index_path = \["(\w+)', text) == [*FEATURES, "inlining_decision"]
 
 
+def test_the_ready_header_decides_as_the_policy(cli, demo_policy, demo_trace, tmp_path):
+    options = ["--policy", demo_policy, "--trace", demo_trace, "--rows=50000", "--format=cpp"]
+    report = cli.json("export", *options, "--out", tmp_path / "out")
+    assert (report["rows"], report["mismatches"]) == (50_000, {"cpp": 0})
+    assert "reflectionMap" in (tmp_path / "out/model.inc").read_text()
+
+
 def test_a_python_without_tensorflow_is_refused(cli, demo_policy, tmp_path):
     subprocess.run([sys.executable, "-m", "venv", "--without-pip", tmp_path / "bare"], check=True)
     options = ["--policy", demo_policy, "--python", tmp_path / "bare/bin/python"]

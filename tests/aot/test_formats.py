@@ -48,10 +48,15 @@ def test_a_version_1_package_still_works(sample, host, toolchain):
         assert [decide(np.array([0, cost]).tobytes()) for cost in (4, 5)] == [True, False]
 
 
+def test_a_version_2_package_gives_its_policy(data):
+    followed = package.followed(data / "formats/package-2")
+    assert followed.plan.name == "full-link-oz" and followed.policy.sites == {7: 1}
+
+
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"mlinline_package_format": 2}, "package format 2"),
+        ({"mlinline_package_format": 3}, "package format 3"),
         ({"sha256": []}, "damaged"),
         ({"sha256": {package.HEADER: "0"}}, "checksum of InlinerSizeModel.h"),
         ({"platform": "mac-riscv"}, "is for mac-riscv"),

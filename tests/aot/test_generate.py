@@ -46,7 +46,7 @@ def test_there_are_six_small_packages_with_provenance(generated, demo_policy):
         files = {str(name): data for name, data in contents(root).items()}
         assert row["path"] == str(root)
         assert row["bytes"] == sum(map(len, files.values())) - len(files[package.REFERENCE])
-        assert row["bytes"] < 500_000
+        assert row["bytes"] < 1_000_000
         assert stored["model"]["digest"] == Policy.load(demo_policy).digest
         del files["provenance.json"]
         assert stored["sha256"] == {n: hashlib.sha256(d).hexdigest() for n, d in files.items()}
@@ -135,18 +135,26 @@ def test_a_header_that_does_not_fit_its_object_fails_the_link(generated, name, t
     assert found.verified == "failed" and "undefined symbol" in found.detail
 
 
-def test_llvms_cmake_and_runner_take_the_package(
+def test_llvms_own_slot_takes_the_package_with_and_without_a_selector(
     generated, host, cmake, decisions_of, toolchain, data, tmp_path
 ):
     root = shutil.copytree(generated[0] / host, tmp_path / "moved")
-    cache = ["-C", root / "InlinerSizeModel.cmake"]
-    program = cmake(data / "embed", tmp_path / "b", *cache, f"-DLLVM_PREFIX={toolchain.prefix}")
+    slot = [
+        f"-DTENSORFLOW_AOT_PATH={root}/tensorflow",
+        f"-DLLVM_OVERRIDE_MODEL_HEADER_INLINERSIZEMODEL={root / package.HEADER}",
+        f"-DLLVM_OVERRIDE_MODEL_OBJECT_INLINERSIZEMODEL={root / package.OBJECT}",
+        "-DLLVM_RAEVICT_MODEL_PATH=none",
+    ]
+    cmake(data / "embed", tmp_path / "b", *slot, f"-DLLVM_PREFIX={toolchain.prefix}")
     reference = Reference.load(root / package.REFERENCE)
-    decided = decisions_of(tmp_path / "b/decide", reference.features)
-    assert np.array_equal(decided, reference.outputs[:, 0])
+    for words in [], ["-ml-inliner-model-selector=arm64-mixed"]:
+        decided = decisions_of(tmp_path / "b/decide", reference.features, *words)
+        assert np.array_equal(decided, reference.outputs[:, 0])
 
-    (root / package.OBJECT).unlink()
-    done = subprocess.run([program, *cache, tmp_path / "b"], capture_output=True, text=True)
+
+def test_a_package_that_lacks_its_advisor_stops_cmake(generated, host, program, tmp_path):
+    argv = [program("cmake"), "-P", shutil.copy(generated[0] / host / package.CMAKE, tmp_path)]
+    done = subprocess.run(argv, capture_output=True, text=True)
     assert done.returncode and "Copy the whole package again" in " ".join(done.stderr.split())
 
 
@@ -209,12 +217,16 @@ def test_a_toolchain_without_mlir_gets_conda_forges(demo_policy, host, toolchain
     assert package.read_provenance(tmp_path / host)["tools"]["mlir"] == "21.1.8"
 
 
-def test_a_tuned_policy_is_refused(cli, demo_policy, tmp_path):
-    dataclasses.replace(Policy.load(demo_policy), sites={7: True}).save(tmp_path / "tuned")
-    for command in ("generate", "export"):
-        said = cli.refusal(command, "--policy", tmp_path / "tuned", "--out", tmp_path / "out")
-        assert "is tuned" in said
+def test_a_tuned_policy_is_packaged_for_the_advisor_alone(cli, demo_policy, host, tmp_path):
+    (tuned := dataclasses.replace(Policy.load(demo_policy), sites={7: 1})).save(tmp_path / "tuned")
+    options = ["--policy", tmp_path / "tuned", "--out", tmp_path / "out"]
+    assert "is tuned" in cli.refusal("export", *options)
     assert not (tmp_path / "out").exists()
+    rows = cli.json("generate", *options)["packages"]
+    assert [row["verified"] for row in rows] == ["compiled"] * 6
+    root = tmp_path / "out" / host
+    assert package.followed(root).digest == tuned.digest and not (root / package.OBJECT).exists()
+    assert package.read_provenance(root)["llvm_flags"] is None
 
 
 def test_only_an_earlier_package_is_replaced(cli, generated, host, demo_policy, tmp_path):

@@ -76,16 +76,17 @@ def test_the_gate_fails_on_growth_a_failed_check_and_a_small_gain(cli, tiny, tmp
     )
 
 
-def test_a_package_is_judged_without_the_safety_rules(cli, tree, toolchain, tmp_path):
+def test_a_package_is_judged_built_in_and_in_llvms_slot(cli, tree, toolchain, tmp_path):
     main = "int main(int n, char **v) { return one(n); }"
     tree.write({"a.c": f"inline int one(int x) {{ return x - 1; }}\n{main}"})
     cli("record", "--out", tmp_path / "recording", toolchain.clang, "-Oz", "a.c", cwd=tree.root)
     never().save(tmp_path / "never")
     arguments = ["evaluate", tmp_path / "recording", "--policy", tmp_path / "never"]
     arguments += ["--out", tmp_path / "out"]
-    assert "unmodified" not in str(cli.json(*arguments, code=None)["failures"])
-    failures = cli.json(*arguments, "--as-package", code=1)["failures"]
-    assert "unmodified LLVM" in failures[-1] and "does not build" in failures[-1]
+    assert "slot" not in str(cli.json(*arguments, code=None)["failures"])
+    report = cli.json(*arguments, "--as-package", code=1)
+    assert "own slot" in report["failures"][-1] and "does not build" in report["failures"][-1]
+    assert report["package_bytes"] == report["policy_bytes"] and "slot_bytes" not in report
 
 
 def test_the_gate_fails_if_the_policy_took_no_decision(cli, tiny, tmp_path):

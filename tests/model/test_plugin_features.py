@@ -121,7 +121,7 @@ def test_training_with_them_learns_to_use_them(cli, demo_corpus, demo_warmstart,
     assert trained.scores(rows).tolist() != trained.scores(blanked).tolist()
 
 
-@pytest.mark.parametrize("command", ["generate", "export", "flags --launcher"])
+@pytest.mark.parametrize("command", ["export", "flags --launcher"])
 def test_what_has_no_plugin_refuses_them(cli, tmp_path, command):
     Policy.shipped(plugin_features=True).save(tmp_path / "policy")
     out = [] if "flags" in command else ["--out", tmp_path / "out"]

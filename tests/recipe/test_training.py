@@ -14,6 +14,7 @@ PREFIX = "mlinline/model/inlining"
 PLATFORMS = [
     f"{system}-{cpu}" for system in ("linux", "mac", "windows") for cpu in ("amd64", "arm64")
 ]
+SLOT = {"plugin_features": False, "pipeline": "own"}
 DEMO = {"binaries": ["demo"], "check": ["{build}/demo"]}
 
 
@@ -152,19 +153,24 @@ def test_a_build_command_runs_in_a_copy(run_recipe, repo, tmp_path, contents):
 
 
 @pytest.mark.parametrize(
-    ("lto", "stage"),
+    ("lto", "more", "stage"),
     [
-        ("thin", "thin-link-after-shipped"),
-        ("full", "full-link"),
+        ("thin", {"plugin_features": True}, "thin-link-after-trained"),
+        ("full", {}, "full-link-oz"),
+        pytest.param("full", SLOT, "full-link", marks=pytest.mark.long),
     ],
 )
-def test_lto_trains_for_the_link(run_recipe, repo, tmp_path, lto, stage):
-    properties = {"source_dir": str(repo / "tests/data/tally"), "lto": lto, "rounds": 0}
+def test_lto_trains_for_the_link(run_recipe, repo, tmp_path, lto, more, stage):
+    properties = {"source_dir": str(repo / "tests/data/tally"), "lto": lto, "rounds": 0} | more
     output = run_recipe(RECIPE, tmp_path, properties | {"check": ["{build}/one"]})
 
     report, work = report_of(tmp_path), tmp_path / "clang_ml_training"
     assert report["stage"] == stage and report["decisions"] > 0 and report["check"] == "passed"
-    assert "identical code for" in output and "Published 7 packages" in output
+    assert report["package_bytes"] == report["policy_bytes"]
+    assert "built with the package" in output and "own slot" not in output
+    assert "Published 7 packages" in output
+    has_slot_model = (work / "inliner_model/mac-arm64/InlinerSizeModel.o").exists()
+    assert has_slot_model == ("identical code for" in output) == (more == SLOT)
     manifest = (work / "build/build.ninja").read_text()
     assert "-flto" in manifest and "-fuse-ld=lld" in manifest and "--icf=all" not in manifest
     # A builder's summary gives this command in place of the flags.

@@ -5,9 +5,10 @@ from mlinline.toolchain import plugin
 MAY_INCLUDE = {
     "policy": {"policy"},
     "advisor": {"policy", "advisor"},
-    "embedded": {"policy", "advisor", "embedded"},
+    "plugin": {"advisor", "plugin"},
+    "embedded": set(),
     "objects": {"objects"},
-    "server": {"policy", "advisor", "objects", "server"},
+    "server": {"policy", "advisor", "plugin", "objects", "server"},
 }
 
 

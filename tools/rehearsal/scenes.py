@@ -187,7 +187,7 @@ class Scenes:
             root = self._folder / "latest" / package.replace("/", "+")
             installed = self._services.install(package, "latest", root)
             expect(installed == instance, f"`latest` of {package} is another release's")
-            file = "policy.safetensors" if package == min(packages) else "InlinerSizeModel.o"
+            file = "policy.safetensors" if package == min(packages) else "InlinerSizeModel.cmake"
             expect((root / file).is_file(), f"{package} has no {file}")
 
     def _demo(self) -> dict[str, Any]:

@@ -23,7 +23,7 @@ def RunSteps(api, props):
 
     codebase = api.codebase.checkout(props)
     clang = codebase.provide_clang(lambda builder: ClangNeeds({"NEEDED": "ON"}))
-    builds = codebase.build(clang, extract_ir if props.manifest else None)
+    builds = codebase.build(clang, extract_ir if props.manifest and not props.trainer else None)
     api.step("built", ["echo", *builds, "for", *codebase.programs, "."])
     package = api.infra.work_dir / "package"
     verdict = codebase.measure(
@@ -51,6 +51,7 @@ def only_the_last_build_uses_the_model(check, steps):
         check(f"clang_ml_inliner = {use_model}" in params)
         check(("clang_embed_bitcode = true" in params) == embed_bitcode)
         check(("fuchsia_optimize" in params) == embed_bitcode)
+        check(("fat_lto_objects = false" in params) == embed_bitcode)
 
 
 def architectures_are_sorted(check, steps):
@@ -195,18 +196,24 @@ def GenTests(api):
         api.post_check(expect.SummaryMarkdown, "Cannot copy `source_dir`: no room"),
         status="FAILURE",
     )
+    work_dir = "[START_DIR]/clang_ml_training"
     yield case(
-        "our_model_gets_its_growth_limit",
+        "our_model_brings_its_advisor_and_one_of_mlgo_goes_into_the_slot",
         api.codebase.fuchsia(trainer="mlinline"),
-        runs("llvm (2).write clang.cfg", "-mllvm -ml-advisor-size-increase-threshold=20\n"),
-        api.post_check(expect.DoesNotRun, "another.llvm.write clang.cfg"),
+        runs("x64.fint build", "record", f"--out={work_dir}/recordings/x64"),
+        runs("llvm (2).configure", "-C", f"{work_dir}/package/InlinerSizeModel.cmake"),
+        api.post_check(lacks, "llvm (2).configure", "LLVM_OVERRIDE_MODEL"),
+        api.post_check(has, "another.llvm.configure", "LLVM_OVERRIDE_MODEL"),
     )
     yield case(
-        "a_published_model_of_ours_gets_it_too",
+        "a_published_policy_goes_the_same_route",
         api.codebase.fuchsia(),
         api.path.exists(api.path.start_dir / "clang_ml_training/old/policy.safetensors"),
         api.codebase.model_sizes("x64", {"zircon.elf": 900_000}, "another."),
-        api.post_check(expect.MustRun, "another.llvm.write clang.cfg"),
+        runs("another.add the advisor", "generate", f"--policy={work_dir}/old/policy.safetensors"),
+        runs(
+            "another.llvm.configure", f"{work_dir}/old_packages/linux-amd64/InlinerSizeModel.cmake"
+        ),
         api.post_check(expect.DoesNotRunRE, r"another.*(baseline|archive).*"),
         api.post_check(has, "another.judge the sizes", '"zircon.elf": 900000'),
         api.post_check(lacks, "another.judge the sizes", "--out"),

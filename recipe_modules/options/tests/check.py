@@ -56,6 +56,7 @@ def GenTests(api):
             given(git_url="a:b", build_command=["make"], lto="full"),
             "`lto` is for a project that the recipe builds with CMake",
         ),
+        "pipeline": (given(pipeline="fast"), "Use best or own"),
         "kind_of_lto": (given(lto="fat"), "Use full or thin"),
         "lto_with_a_profile": (given(lto="full", profile="/p"), "cannot use `lto`"),
         "lto_with_an_include": (

@@ -139,6 +139,7 @@ def GenTests(api):
 
     at_link = {
         "stage": "full-link",
+        "package_bytes": 900,
         "split": {"by_policy": 70, "by_other_flags": 30, "in_code": 110, "in_tables": -10},
         "memory": [
             {"baseline_flash_bytes": 600, "policy_flash_bytes": 550, "baseline_ram_bytes": 8},
@@ -151,7 +152,15 @@ def GenTests(api):
         api.properties(verdict=json.dumps(at_link)),
         writes=[],
         says="70 by the policy and 30 by other flags; 110 in code and -10 in tables.*"
-        "Flash: 1,100 -> 1,000 bytes. RAM: 8 -> 16 bytes.*stage `full-link`",
+        "Flash: 1,100 -> 1,000 bytes. RAM: 8 -> 16 bytes.*plan is `full-link`.*"
+        "built with the package runs it: 900 bytes(?!.*slot)",
+    )
+    yield case(
+        "slot",
+        api.infra.builder("ci"),
+        api.properties(verdict=json.dumps({"slot_bytes": 910})),
+        writes=[],
+        says="own slot for a model runs it: 910 bytes",
     )
 
     failed = Verdict(

@@ -54,7 +54,16 @@ def GenTests(api):
         runs("toolchain.llvm.configure", "-DLLVM_ENABLE_PLUGINS=ON"),
         runs("toolchain.llvm.install", "install-llvm-dis"),
         runs("toolchain.prepare LLVM", f"--llvm={work_dir}/clang"),
-        runs("corpus.extract ir", f"{work_dir}/fuchsia/out/x64/compile_commands.json"),
+        runs("corpus.extract ir", f"{work_dir}/recordings/x64"),
+    )
+    yield case(
+        "two_steps",
+        api.properties(plugin_features=True),
+        api.step_data(
+            "trace.generate default trace", api.toolkit.answer("trace", stage="thin-both")
+        ),
+        runs("corpus.extract ir", "--plugin-features"),
+        runs("train.train", f"--warmstart={work_dir}/compiles/policy.safetensors"),
     )
     broken = [{"platform": "mac-arm64", "verified": "failed"}]
     yield case(

@@ -4,11 +4,11 @@ import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
-from mlinline.aot import assets, hosts, package
-from mlinline.aot.needs import Needs
+from mlinline.aot import advisor, hosts, package
+from mlinline.aot.advisor import Followed
 from mlinline.compile.flags import quietly
-from mlinline.compile.routes import SWITCH, BuiltIn
-from mlinline.model import Policy
+from mlinline.compile.routes import SWITCH, TRAINED_GROWTH_LIMIT, BuiltIn
+from mlinline.model import Plan, Policy
 from mlinline.support import MlinlineError, files, process, require_outside, require_replaceable
 from mlinline.toolchain import Context, loading
 
@@ -21,13 +21,8 @@ _CALLER = "int callee(volatile int *);\nint caller(volatile int *p) { return cal
 
 @dataclass(frozen=True)
 class Content:
-    """What goes in: a policy, or else the compiled model of the package at `origin`."""
-
-    origin: Path
-    digest: str
-    needs: Needs
-    policy: Policy | None
-    policy_digest: str  # Of the policy that the model was made from, for the marks in programs.
+    origin: Path  # A policy file, or a package.
+    followed: Followed
 
 
 @dataclass(frozen=True)
@@ -42,13 +37,11 @@ class Made:
 def load(policy: Path | None, root: Path | None) -> Content:
     """Read the policy or the package, whichever is given. Raises MlinlineError."""
     if policy and not root and not policy.is_dir():
-        loaded = Policy.load(policy)
-        return Content(policy, loaded.digest, Needs(loaded.plan), loaded, loaded.digest)
+        return Content(policy, Followed.of(Policy.load(policy)))
     if (policy and root) or not (root := root or policy):
         raise MlinlineError("`embed` takes one model. Give either --policy FILE or --package DIR.")
-    provenance = package.runnable_here(root)
-    digest, made_from = provenance["sha256"][package.OBJECT], str(provenance["model"]["digest"])
-    return Content(root, digest, package.read_needs(root), None, made_from)
+    package.runnable_here(root)
+    return Content(root, package.followed(root))
 
 
 def embed(content: Content, source: Path, out: Path, context: Context) -> Made:
@@ -57,7 +50,7 @@ def embed(content: Content, source: Path, out: Path, context: Context) -> Made:
     Raises MlinlineError if `source` is not the llvm-project of the context's toolchain, if that
     lacks its static libraries, or if `out` holds anything but an earlier result.
     """
-    toolchain, plan = context.toolchain, content.needs.plan.name
+    toolchain, followed = context.toolchain, content.followed
     require_outside(out, content.origin, source)
     require_replaceable(out, lambda old: (old / RECORD).is_file(), "from `mlinline embed`", _FILES)
     hosts.require_parts(toolchain, source)
@@ -66,52 +59,43 @@ def embed(content: Content, source: Path, out: Path, context: Context) -> Made:
         tempfile.TemporaryDirectory(prefix="mlinline-") as name,
     ):
         scratch = Path(name)
-        hosts.build(source, _write_model(content, scratch), scratch, draft, context)
-        _require_decision(draft / "bin/clang", content.needs, scratch)
-        record = {"model_digest": content.digest, "llvm": toolchain.banner, "stage": plan}
-        record |= {"growth_limit": f"{content.needs.growth_limit:g}"}
+        model = _write_model(content, scratch)
+        hosts.build(source, model, _driver_flags(followed), scratch, draft, context)
+        _require_decision(draft / "bin/clang", followed.plan, scratch)
+        record = {"model_digest": followed.digest, "llvm": toolchain.banner}
+        record |= {"stage": followed.plan.name, "growth_limit": f"{TRAINED_GROWTH_LIMIT:g}"}
         files.write_json(draft / RECORD, {"format_version": 1, **record})
-    programs = out.absolute() / "bin"
-    flags = BuiltIn().following(content.policy or content.needs.stand_in).text
-    return Made(programs / "clang", programs / "ld.lld", flags, plan, content.digest)
+    programs, flags = out.absolute() / "bin", BuiltIn().following(followed.carrier).text
+    return Made(programs / "clang", programs / "ld.lld", flags, followed.plan.name, followed.digest)
 
 
-def _driver_flags(content: Content) -> list[str]:
+def _driver_flags(followed: Followed) -> list[str]:
     words = ["-mllvm", SWITCH]
-    if content.needs.plan.needs_link:
-        words += ["-fuse-ld=lld", f"-Wl,-mllvm,{SWITCH}", f"-Wl,{loading.salt(content.digest)}"]
+    if followed.plan.needs_link:
+        words += ["-fuse-ld=lld", f"-Wl,-mllvm,{SWITCH}", f"-Wl,{loading.salt(followed.digest)}"]
     return quietly(words)
 
 
-def _literal(data: bytes) -> str:
-    return '"' + "".join(f"\\{byte:03o}" for byte in data) + '"'
-
-
 def _write_model(content: Content, scratch: Path) -> list[Path]:
-    """Return the files that define `Inside` of native/embedded/Embedded.h."""
-    text = assets.render(
-        "Embedded.cpp.jinja",
-        compiled=not content.policy,
-        policy=_literal((content.policy or content.needs.stand_in).to_bytes()),
-        digest=_literal(content.policy_digest.encode()),
-        growth_limit=content.needs.growth_limit,
-        flags=[_literal(word.encode()) for word in _driver_flags(content)],
-    )
-    (scratch / "Embedded.cpp").write_text(text)
-    if content.policy:
-        return [scratch / "Embedded.cpp"]
-    (scratch / package.HEADER).write_bytes((content.origin / package.HEADER).read_bytes())
-    return [scratch / "Embedded.cpp", content.origin / package.OBJECT]
+    """Lay the advisor out as a package has it. Return what is to be compiled and linked."""
+    contents, linked = advisor.sources(content.followed), [advisor.CODE, advisor.MODEL]
+    if not content.followed.policy:
+        compiled = (package.HEADER, package.OBJECT)
+        contents |= {name: (content.origin / name).read_bytes() for name in compiled}
+        linked.append(package.OBJECT)
+    for name, data in contents.items():
+        files.write_bytes(scratch / name, data)
+    return [scratch / name for name in linked]
 
 
-def _require_decision(clang: Path, needs: Needs, scratch: Path) -> None:
+def _require_decision(clang: Path, plan: Plan, scratch: Path) -> None:
     """An LLVM that builds its pipelines in another way would pass the model by, in silence."""
-    at_link = needs.plan.needs_link
+    at_link = plan.needs_link
     (scratch / "a.c").write_text(_CALLER if at_link else _CALLEE + _CALLER)
     (scratch / "b.c").write_text(_CALLEE)
     step = ["b.c", "-nostdlib", "-static", "-Wl,-ecaller"] if at_link else ["-c"]
     remarks = ["-Rpass=inline-ml", "-Rpass-missed=inline-ml"]
-    lto = f"-flto={needs.plan.lto}" if at_link else "-fno-lto"
+    lto = f"-flto={plan.lto}" if at_link else "-fno-lto"
     argv = [str(clang), "-Oz", lto, "-mllvm", SWITCH, *remarks, "a.c"]
     cure = "Use `mlinline generate` and LLVM's own build, or another release with --llvm."
     said = process.run([*argv, *step], f"the new Clang does not work. {cure}", cwd=scratch)

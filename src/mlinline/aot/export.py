@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from mlinline.aot import foreign, reference, tosa
+from mlinline.aot import foreign, header, reference, tosa
 from mlinline.model.features import FEATURES
 from mlinline.model.policy import MAX_ACTIVATION, Policy, require_embeddable
 from mlinline.support import files
@@ -20,7 +20,10 @@ from mlinline.train.trace import Trace
 FORMAT_VERSION = 1
 PROVENANCE = "mlinline_export.json"
 
-_FILES = (PROVENANCE, tosa.FILE, "model.tflite", "output_spec.json", "*.pb", "variables/*")
+_FILES = (
+    *(PROVENANCE, tosa.FILE, header.FILE),
+    *("model.tflite", "output_spec.json", "*.pb", "variables/*"),
+)
 
 
 @dataclass(frozen=True)
@@ -42,6 +45,13 @@ def as_tosa(
     for folder in (scratch, scratch / "model"):
         files.write_bytes(folder / tosa.FILE, text)
     return {"tosa": tosa.decisions(scratch / tosa.FILE, features, context)}
+
+
+def as_header(
+    context: Context, policy: Policy, features: NDArray[np.int64], scratch: Path
+) -> dict[str, NDArray[np.bool_]]:
+    files.write_bytes(scratch / "model" / header.FILE, text := header.text(policy))
+    return {"cpp": header.decisions(text, features, scratch, context.toolchain)}
 
 
 def as_tensorflow(

@@ -5,10 +5,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from mlinline.aot import lowering, package, verify
-from mlinline.aot.needs import Needs
+from mlinline.aot import header, lowering, package, verify
 from mlinline.aot.platforms import Platform
-from mlinline.aot.sources import Model
+from mlinline.aot.sources import Function, Model
 from mlinline.support import files, process
 from mlinline.support.errors import MlinlineError
 from mlinline.support.outputs import publish, require_replaceable
@@ -49,7 +48,7 @@ def generate(
         (scratch / INTERMEDIATES).mkdir()
         try:
             verdicts = _build(model, scratch, targets, toolchain, jobs, progress)
-            for platform in targets if keep_intermediates else ():
+            for platform in targets if keep_intermediates and model.function else ():
                 lowering.to_listings(toolchain, platform, scratch / INTERMEDIATES)
         finally:
             # They are wanted most when something has gone wrong.
@@ -76,25 +75,46 @@ def _build(
     jobs: int,
     progress: Progress,
 ) -> list[verify.Verdict]:
-    work = scratch / INTERMEDIATES
-    files.put(work / lowering.SOURCE, model.mlir)
-    lowered = lowering.to_llvm_ir(companions.mlir_folder(toolchain, progress), work, model.title)
-    if lowered.outputs != (expected := model.reference.outputs.shape[1]):
-        raise MlinlineError(
-            f"{model.title} returns {lowered.outputs} values for a row, and its reference has "
-            f"{expected}. Give the reference of this model."
-        )
-    lld = companions.lld(toolchain, progress)
-    reference = model.reference.to_bytes()
-    tools = {"clang": toolchain.banner, "mlir": lowered.mlir_version}
+    work, followed, function = scratch / INTERMEDIATES, model.followed, model.function
+    shared, tools, lld = package.for_advisor(followed), {"clang": toolchain.banner}, None
+    if function:
+        lowered = _lowered(function, work, toolchain, progress)
+        shared |= package.for_slot(lowered.outputs, function.reference.to_bytes())
+        tools["mlir"], lld = lowered.mlir_version, companions.lld(toolchain, progress)
+    if function and followed.policy:
+        text, rows = header.text(followed.policy), function.reference.features
+        decided = header.decisions(text, rows, scratch, toolchain)
+        if wrong := int((decided != followed.policy.decide(rows)).sum()):
+            return [verify.Verdict("failed", f"{header.FILE} is wrong in {wrong} rows")] * len(
+                targets
+            )
+        shared[header.FILE] = text
 
     def build_one(platform: Platform) -> verify.Verdict:
-        root = scratch / platform.name
-        root.mkdir()
-        lowering.to_object(toolchain, platform, work, root / package.OBJECT)
+        (root := scratch / platform.name).mkdir()
+        contents = dict(shared)
+        if lld:
+            lowering.to_object(toolchain, platform, work, root / package.OBJECT)
+            contents[package.OBJECT] = (root / package.OBJECT).read_bytes()
         origin = {"model": model.provenance, "tools": tools}
-        package.complete(root, platform, lowered.outputs, reference, origin, Needs(model.plan))
+        package.write(root, platform, contents, followed, origin)
+        found = verify.carries(root, platform, toolchain, followed.carrier)
+        if found.verified == "failed" or not lld:
+            return found
         return verify.verify(root, platform, toolchain, lld)
 
     progress.status(f"Compiling and verifying {len(targets)} packages")
     return list(process.in_parallel(build_one, targets, jobs))
+
+
+def _lowered(
+    function: Function, work: Path, toolchain: Toolchain, progress: Progress
+) -> lowering.Lowered:
+    files.put(work / lowering.SOURCE, function.mlir)
+    lowered = lowering.to_llvm_ir(companions.mlir_folder(toolchain, progress), work, function.title)
+    if lowered.outputs != (expected := function.reference.outputs.shape[1]):
+        raise MlinlineError(
+            f"{function.title} returns {lowered.outputs} values for a row, and its reference has "
+            f"{expected}. Give the reference of this model."
+        )
+    return lowered

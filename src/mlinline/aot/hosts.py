@@ -1,5 +1,6 @@
-"""Links a Clang and an lld from an installed LLVM's libraries, with `native/embedded/` in them."""
+"""Links a Clang and an lld from an installed LLVM's libraries, with the advisor in them."""
 
+import json
 import re
 import shlex
 import shutil
@@ -7,14 +8,19 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from mlinline.support import MlinlineError, process
+from mlinline.aot import advisor
+from mlinline.support import MlinlineError, files, process
 from mlinline.toolchain import Context, Toolchain, plugin
 
-# PassBuilder::registerModuleAnalyses, which Hook.cpp stands in front of.
-_WRAPPED = "_ZN4llvm11PassBuilder22registerModuleAnalysesERNS_15AnalysisManagerINS_6ModuleEJEEE"
 _VERSION = "cmake/Modules/LLVMVersion.cmake"
 _CLANG_DRIVER, _LLD_DRIVER = "clang/tools/driver/driver.cpp", "lld/tools/lld/lld.cpp"
-SOURCE_PARTS = (_VERSION, "clang/tools/driver", "lld/tools/lld")
+# These two call each of LLVM's static plugins, so they are compiled again with a longer list.
+_CLANG_PIPELINE, _LTO_PIPELINE = "clang/lib/CodeGen/BackendUtil.cpp", "llvm/lib/LTO/LTOBackend.cpp"
+_PLUGINS = "llvm/Support/Extension.def"
+SOURCE_PARTS = (
+    *(_VERSION, "clang/tools/driver", "lld/tools/lld"),
+    *("clang/lib/CodeGen", _LTO_PIPELINE),
+)
 """All that is read of llvm-project."""
 
 INSTALLED = (
@@ -36,7 +42,7 @@ def require_parts(toolchain: Toolchain, source: Path) -> None:
             "`embed` links with options that only Linux has. Use `mlinline generate`, and build "
             "LLVM with its package."
         )
-    for part in (_VERSION, _CLANG_DRIVER, _LLD_DRIVER):
+    for part in (_VERSION, _CLANG_DRIVER, _LLD_DRIVER, _CLANG_PIPELINE, _LTO_PIPELINE):
         if not (source / part).is_file():
             raise MlinlineError(
                 f"{source} has no {part}. Give --llvm-source the top folder of llvm-project "
@@ -57,22 +63,31 @@ def require_parts(toolchain: Toolchain, source: Path) -> None:
         )
 
 
-def build(source: Path, model: Sequence[Path], scratch: Path, out: Path, context: Context) -> None:
-    """Write `out`/bin and `out`/lib. `model` holds the C++ and objects that define `Inside`."""
+def build(
+    source: Path,
+    model: Sequence[Path],
+    driver_flags: Sequence[str],
+    scratch: Path,
+    out: Path,
+    context: Context,
+) -> None:
+    """Write `out`/bin and `out`/lib. `model` holds the advisor's C++ and objects, in `scratch`.
+
+    Clang's driver puts `driver_flags` in the place of the switch.
+    """
     toolchain, native = context.toolchain, plugin.SOURCES
     failure = (
         f"cannot make a Clang from the libraries in {toolchain.prefix}. Check that all of them "
         f"are installed (on Debian: {_packages(toolchain)}), and that the source is theirs."
     )
-    ours = [*sorted(native.glob("policy/*.cpp")), *sorted(native.glob("advisor/*.cpp"))]
-    ours = [path.relative_to(native) for path in ours if path.stem != "Loader"]
-    # As one translation unit, since most of the time goes into LLVM's headers.
-    lines = (f'#include "{path}"\n' for path in [*ours, "embedded/Hook.cpp"])
-    (scratch / "advisor.cpp").write_text("".join(lines))
-    shared = [scratch / "advisor.cpp", *model]
+    listed = f'HANDLE_EXTENSION({advisor.EXTENSION})\n#include_next "{_PLUGINS}"\n'
+    files.write_bytes(scratch / "include" / _PLUGINS, listed.encode())
+    ours = [f"-I{scratch / 'include'}", f"-I{scratch / advisor.INCLUDE}", "-DNDEBUG"]
+    ours.append(f"-DMLINLINE_DRIVER_FLAGS={','.join(map(json.dumps, driver_flags))}")
+    shared = [*model, source / _LTO_PIPELINE]
     drivers = sorted((source / _CLANG_DRIVER).parent.glob("*.cpp"))
     programs = {
-        "clang": [*drivers, native / "embedded/ClangMain.cpp"],
+        "clang": [*drivers, source / _CLANG_PIPELINE, native / "embedded/ClangMain.cpp"],
         "lld": [source / _LLD_DRIVER, native / "embedded/LldMain.cpp"],
     }
     inputs = [*shared, *programs["clang"], *programs["lld"]]
@@ -82,9 +97,9 @@ def build(source: Path, model: Sequence[Path], scratch: Path, out: Path, context
         if path.suffix == ".o":
             shutil.copy(path, objects[path])
             return
-        # The drivers run once for a file, and the advisor once for a call.
-        flags = ["-O2" if path in shared else "-O1", "-DNDEBUG", f'-DWRAPPED="{_WRAPPED}"']
-        argv = [str(toolchain.clangxx), *plugin.compile_flags(toolchain), *flags]
+        # LLVM's parts run once for a file, and the advisor once for a call.
+        level = "-O2" if path in model else "-O1"
+        argv = [str(toolchain.clangxx), *ours, *plugin.compile_flags(toolchain), level]
         process.run([*argv, "-c", path, "-o", objects[path]], failure)
 
     for done, _ in enumerate(process.in_parallel(compile_one, inputs, context.jobs), 1):
@@ -92,7 +107,7 @@ def build(source: Path, model: Sequence[Path], scratch: Path, out: Path, context
 
     query = ["--link-static", "--ldflags", "--libs", "--system-libs"]
     libraries = shlex.split(process.run([toolchain.tool("llvm-config"), *query], failure))
-    options = [f"-Wl,--wrap={_WRAPPED}", "-Wl,--gc-sections", "-Wl,--as-needed", "-s", "-pthread"]
+    options = ["-Wl,--gc-sections", "-Wl,--as-needed", "-s", "-pthread"]
     if toolchain.tool("ld.lld").exists():
         options.append("-fuse-ld=lld")
     (out / "bin").mkdir()

@@ -6,14 +6,20 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from mlinline.aot import assets, package
-from mlinline.support import process
+from mlinline.model import POLICY_FILE
+from mlinline.support import MlinlineError, process
 from mlinline.toolchain.llvm import Toolchain
 
 
 class LoadedPackage:
     def __init__(self, root: Path, toolchain: Toolchain) -> None:
         """Raises MlinlineError unless `root` is a sound package for this machine."""
-        self.digest: str = package.runnable_here(root)["sha256"][package.OBJECT]
+        if package.OBJECT not in (sums := package.runnable_here(root)["sha256"]):
+            raise MlinlineError(
+                f"{root} has no compiled model, since only the advisor can follow its policy. "
+                f"Give --policy {root / POLICY_FILE}."
+            )
+        self.digest: str = sums[package.OBJECT]
         root = root.absolute()
         with tempfile.TemporaryDirectory(prefix="mlinline-") as scratch:
             library = Path(scratch, "model.so")

@@ -1,52 +1,64 @@
 """A package on disk: what LLVM's build takes, its test, and where it came from."""
 
 import hashlib
+import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from mlinline.aot import assets, lowering
-from mlinline.aot.needs import Needs
+from mlinline.aot import advisor, assets, header, lowering
+from mlinline.aot.advisor import Followed
 from mlinline.aot.platforms import Platform, host_name
-from mlinline.model.features import FEATURES
+from mlinline.compile.routes import SWITCH, TRAINED_GROWTH_LIMIT, BareModel
+from mlinline.model import FEATURES, POLICY_FILE, Plan, Policy, migration
 from mlinline.support import files, limits
 from mlinline.support.errors import MlinlineError
 from mlinline.support.formats import Format
 
-_FORMAT = Format("package", "Copy or generate it again.", "mlinline_package_format")
+_FORMAT = Format("package", "Copy or generate it again.", "mlinline_package_format", version=2)
 HEADER, OBJECT = "InlinerSizeModel.h", "InlinerSizeModel.o"
-PROVENANCE, _CMAKE = "provenance.json", "InlinerSizeModel.cmake"
+PROVENANCE, CMAKE = "provenance.json", "InlinerSizeModel.cmake"
 TEST, REFERENCE = "test/model_test.cpp", "test/reference.npz"
-FILES = (HEADER, OBJECT, PROVENANCE, _CMAKE, "test/*", "tensorflow/*")
+FILES = (
+    *(PROVENANCE, CMAKE, POLICY_FILE, f"{advisor.FOLDER}/*"),
+    *(HEADER, OBJECT, header.FILE, "test/*", "tensorflow/*"),
+)
+_BUILDS = {"": "without LTO", "thin": "with -flto=thin", "full": "with -flto"}
 
 
-def complete(
+def _fixed(name: str) -> dict[str, bytes]:
+    paths = filter(Path.is_file, sorted((assets.FOLDER / name).rglob("*")))
+    return {path.relative_to(assets.FOLDER / name).as_posix(): path.read_bytes() for path in paths}
+
+
+def for_advisor(followed: Followed) -> dict[str, bytes]:
+    """The files that build the advisor into LLVM. They are the same for every platform."""
+    contents = _fixed("package") | advisor.sources(followed)
+    how = f"compile at -Oz or -Os, {_BUILDS[followed.plan.lto]}, and add -mllvm {SWITCH}"
+    contents[CMAKE] += f'\nmessage(STATUS "To use the inlining model, {how}")\n'.encode()
+    return contents | ({POLICY_FILE: followed.policy.to_bytes()} if followed.policy else {})
+
+
+def for_slot(outputs: int, reference: bytes) -> dict[str, bytes]:
+    """The files around the OBJECT, for LLVM's own slot for a model."""
+    values = {"entry": lowering.ENTRY, "features": FEATURES, "outputs": outputs}
+    text = assets.render(f"{HEADER}.jinja", **values).encode()
+    return _fixed("slot") | {HEADER: text, REFERENCE: reference}
+
+
+def write(
     root: Path,
     platform: Platform,
-    outputs: int,
-    reference: bytes,
+    contents: Mapping[str, bytes],
+    followed: Followed,
     origin: Mapping[str, Any],
-    needs: Needs,
 ) -> None:
-    """Write all else around the OBJECT in `root`."""
-    fixed = assets.FOLDER / "package"
-    header = assets.render(
-        f"{HEADER}.jinja", entry=lowering.ENTRY, features=FEATURES, outputs=outputs
-    )
-    contents = {
-        **{
-            path.relative_to(fixed).as_posix(): path.read_bytes()
-            for path in fixed.rglob("*")
-            if path.is_file()
-        },
-        HEADER: header.encode(),
-        OBJECT: (root / OBJECT).read_bytes(),
-        REFERENCE: reference,
-    }
-    contents[_CMAKE] += needs.for_cmake().encode()
     for name, data in contents.items():
         (root / name).parent.mkdir(parents=True, exist_ok=True)
         files.put(root / name, data)
+    slot = BareModel()
+    is_asked = OBJECT in contents and slot.reaches(followed.plan)
+    flags = slot.following(followed.carrier) if is_asked else None
     files.write_json(
         root / PROVENANCE,
         {
@@ -54,7 +66,9 @@ def complete(
             "platform": platform.name,
             "triple": platform.triple,
             "sha256": {name: hashlib.sha256(data).hexdigest() for name, data in contents.items()},
-            **needs.for_provenance(),
+            "stage": followed.plan.name,
+            "growth_limit": TRAINED_GROWTH_LIMIT,
+            "llvm_flags": flags and {"compile": flags.compile, "link": flags.link},
             **origin,
         },
     )
@@ -66,14 +80,14 @@ def bytes_without_reference(root: Path) -> int:
 
 
 def is_package(root: Path) -> bool:
-    return (root / PROVENANCE).is_file() and (root / HEADER).is_file()
+    return (root / PROVENANCE).is_file() and (root / CMAKE).is_file()
 
 
 def read_provenance(root: Path) -> dict[str, Any]:
     """Raises MlinlineError unless `root` is a package whose model is the one it was made with."""
     if not is_package(root):
         raise MlinlineError(
-            f"{root} is not a package: it lacks {PROVENANCE} or {HEADER}. Give one platform's "
+            f"{root} is not a package: it lacks {PROVENANCE} or {CMAKE}. Give one platform's "
             "folder of what `mlinline generate` wrote."
         )
     with _FORMAT.reading(root):
@@ -81,20 +95,30 @@ def read_provenance(root: Path) -> dict[str, Any]:
         _FORMAT.check(provenance, root)
         if not isinstance(provenance["platform"], str):
             raise ValueError("it names no platform")
-        for name in (HEADER, OBJECT):
-            if (
-                hashlib.sha256(limits.member(root, name).read_bytes()).hexdigest()
-                != provenance["sha256"][name]
-            ):
+        sums = provenance["sha256"]
+        model = [POLICY_FILE] if POLICY_FILE in sums else []
+        for name in [*model, HEADER, OBJECT] if OBJECT in sums or not model else model:
+            if hashlib.sha256(limits.member(root, name).read_bytes()).hexdigest() != sums[name]:
                 raise ValueError(f"the checksum of {name} does not match")
     return provenance
 
 
-def read_needs(root: Path) -> Needs:
-    """How the package's model must be run. Raises MlinlineError as `read_provenance` does."""
+def _plan(provenance: Mapping[str, Any]) -> Plan:
+    if "stage" in provenance:
+        return migration.nearest(provenance["stage"])
+    # The first packages have only the training's record.
+    return migration.nearest(migration.name_of_fields(provenance["model"].get("training", {})))
+
+
+def followed(root: Path) -> Followed:
+    """What an advisor follows of the package. Raises MlinlineError as `read_provenance` does."""
     provenance = read_provenance(root)
+    if POLICY_FILE in provenance["sha256"]:
+        return Followed.of(Policy.load(root / POLICY_FILE))
     with _FORMAT.reading(root):
-        return Needs.of_provenance(provenance)
+        if not re.fullmatch("[0-9a-f]+", digest := provenance["model"]["digest"]):
+            raise ValueError("its model's digest is not hexadecimal")
+        return Followed(_plan(provenance), digest)
 
 
 def runnable_here(root: Path) -> dict[str, Any]:

@@ -10,21 +10,29 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mlinline.aot import foreign, network, reference
+from mlinline.aot.advisor import Followed
 from mlinline.aot.reference import Reference
-from mlinline.model import Plan, plans
-from mlinline.model.policy import Policy, require_embeddable
+from mlinline.model import plans
+from mlinline.model.policy import Policy, fits_slot
 from mlinline.support import files
 from mlinline.support.errors import MlinlineError
 from mlinline.train.trace import Trace
 
 
 @dataclass(frozen=True)
-class Model:
+class Function:
+    """A model that needs nothing but LLVM's features, as code to compile."""
+
     title: str  # For messages.
     mlir: bytes
     reference: Reference
+
+
+@dataclass(frozen=True)
+class Model:
+    followed: Followed
+    function: Function | None
     provenance: Mapping[str, object]
-    plan: Plan = plans.COMPILE
 
 
 @dataclass(frozen=True)
@@ -72,15 +80,18 @@ def _inputs(request: Request, seed: int, policy: Policy | None = None) -> NDArra
 
 
 def from_policy(policy: Policy, request: Request, seed: int) -> Model:
-    require_embeddable(policy)
-    features = _inputs(request, seed, policy)
-    return Model(
-        "the policy",
-        network.to_mlir(policy).encode(),
-        Reference(features, network.outputs(policy, features)),
-        {"kind": "policy", "digest": policy.digest, "training": dict(policy.provenance)},
-        policy.plan,
-    )
+    function = None
+    if fits_slot(policy):
+        features = _inputs(request, seed, policy)
+        expected = Reference(features, network.outputs(policy, features))
+        function = Function("the policy", network.to_mlir(policy).encode(), expected)
+    provenance = {"kind": "policy", "digest": policy.digest, "training": dict(policy.provenance)}
+    return Model(Followed.of(policy), function, provenance)
+
+
+def _own(kind: str, function: Function) -> Model:
+    digest = hashlib.sha256(function.mlir).hexdigest()
+    return Model(Followed(plans.COMPILE, digest), function, {"kind": kind, "digest": digest})
 
 
 def _from_mlir(path: Path, expected: Path | None) -> Model:
@@ -92,8 +103,7 @@ def _from_mlir(path: Path, expected: Path | None) -> Model:
             "Save the arrays `features` and `outputs` from the original model with numpy.savez."
         )
     source = files.as_utf8(path.read_bytes())
-    provenance = {"kind": "mlir", "digest": hashlib.sha256(source).hexdigest()}
-    return Model(str(path), source, Reference.load(expected), provenance)
+    return _own("mlir", Function(str(path), source, Reference.load(expected)))
 
 
 def _from_torch(request: Request, seed: int) -> Model:
@@ -115,5 +125,5 @@ def _from_torch(request: Request, seed: int) -> Model:
             f"cannot compile the module of {request.torch}.",
         )
         source, outputs = (scratch / "model.mlir").read_bytes(), np.load(scratch / "outputs.npy")
-    provenance = {"kind": "torch", "digest": hashlib.sha256(source).hexdigest()}
-    return Model(f"the module of {request.torch}", source, Reference(features, outputs), provenance)
+    title = f"the module of {request.torch}"
+    return _own("torch", Function(title, source, Reference(features, outputs)))

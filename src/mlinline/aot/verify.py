@@ -6,8 +6,9 @@ import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
-from mlinline.aot import assets, lowering, package, platforms
+from mlinline.aot import advisor, assets, lowering, package, platforms
 from mlinline.aot.platforms import Platform
+from mlinline.model import Policy
 from mlinline.support import files, process
 from mlinline.toolchain.llvm import Toolchain
 
@@ -29,7 +30,7 @@ _IN_C_RUNTIME = {
 
 @dataclass(frozen=True)
 class Verdict:
-    verified: str  # "run", "linked" or "failed"
+    verified: str  # "run", "linked", "compiled" or "failed"
     detail: str
 
 
@@ -37,8 +38,31 @@ class _Failure(Exception):
     """The package is wrong."""
 
 
+def carries(root: Path, platform: Platform, toolchain: Toolchain, policy: Policy) -> Verdict:
+    """Check that the advisor's model, compiled for the platform, is the whole policy file."""
+    root = root.absolute()
+    argv = [*lowering.cross_clang(toolchain, platform), "-ffreestanding", "-nostdlibinc"]
+    argv += [
+        "-std=c++17",
+        "-I",
+        root / advisor.INCLUDE,
+        "-c",
+        root / advisor.MODEL,
+        "-o",
+        "model.o",
+    ]
+    with tempfile.TemporaryDirectory(prefix="mlinline-") as name:
+        try:
+            _step(argv, "its advisor's model does not compile", Path(name))
+        except _Failure as failure:
+            return Verdict("failed", str(failure))
+        if policy.to_bytes() not in Path(name, "model.o").read_bytes():
+            return Verdict("failed", "its advisor's model is not the policy")
+    return Verdict("compiled", "for the advisor alone: LLVM's own slot cannot hold this policy")
+
+
 def verify(root: Path, platform: Platform, toolchain: Toolchain, lld: Path) -> Verdict:
-    """Check the package in `root` as far as this machine can."""
+    """Check the compiled model in `root` as far as this machine can."""
     root = root.absolute()
     try:
         imports = _inspect(root / package.OBJECT, platform, toolchain)

@@ -17,6 +17,7 @@ from mlinline.toolchain.context import Context
 class Route(enum.StrEnum):
     TENSORFLOW = "tensorflow"
     TOSA = "tosa"
+    CPP = "cpp"
 
 
 def _file(explanation: str) -> typer.models.OptionInfo:
@@ -66,7 +67,7 @@ def generate(
         bool, typer.Option("--keep-intermediates", help="Keep MLIR, LLVM IR and assembly.")
     ] = False,
 ) -> Result:
-    """Compile a model into packages that LLVM's build embeds, and verify each."""
+    """Make packages that build a model and its advisor into LLVM, and verify each."""
     from mlinline.aot import generate as generating
     from mlinline.aot import sources
 
@@ -80,7 +81,7 @@ def generate(
     )
     passed = all(row.path for row in packages)
     lines = [
-        f"{row.platform:<15}{row.bytes:>9,} bytes  {row.verified:<8}{row.detail}"
+        f"{row.platform:<15}{row.bytes:>9,} bytes  {row.verified:<10}{row.detail}"
         for row in packages
     ]
     lines.append(f"The packages are in {out}" if passed else "FAILED: no package was written")
@@ -115,18 +116,20 @@ def export(
     rows: Rows = None,
     python: Python = None,
     route: Annotated[
-        Route, typer.Option("--format", help="tosa needs no TensorFlow.")
+        Route, typer.Option("--format", help="tosa and cpp need no TensorFlow.")
     ] = Route.TENSORFLOW,
 ) -> Result:
-    """Write a policy as a SavedModel and TFLite, or as TOSA for LLVM_MLGO_MODELS, and verify it."""
+    """Write a policy as a SavedModel and TFLite, or for LLVM_MLGO_MODELS, and verify it."""
     from mlinline.aot import export as exporting
     from mlinline.aot import tosa
 
     require_outside(out, policy, trace)
     is_tosa, rows = route is Route.TOSA, rows or reference.DEFAULT_ROWS
-    write = (
-        partial(exporting.as_tosa, context) if is_tosa else partial(exporting.as_tensorflow, python)
-    )
+    write = {
+        Route.TENSORFLOW: partial(exporting.as_tensorflow, python),
+        Route.TOSA: partial(exporting.as_tosa, context),
+        Route.CPP: partial(exporting.as_header, context),
+    }[route]
     report = exporting.export(Policy.load(policy), out, write, trace, rows, context.seed)
     lines = [
         f"{name}: {count} mismatches in {report.rows} rows"

@@ -21,14 +21,16 @@ from mlinline.cli.common import (
 )
 from mlinline.cli.verdicts import change, judged
 from mlinline.compile import workers
+from mlinline.compile.routes import BUILT_IN, IN_SLOT
 from mlinline.corpus import extract
-from mlinline.flows import corpora, judging, training
+from mlinline.flows import corpora, judging, training, two_steps
 from mlinline.flows import run as running
 from mlinline.flows.training import DEFAULT_BUDGET_S, Settings
 from mlinline.gate import choice
 from mlinline.gate.evaluate import Gate
 from mlinline.gate.verdict import Marks
 from mlinline.model import POLICY_FILE, Policy
+from mlinline.model.policy import is_embeddable
 from mlinline.toolchain import Context
 from mlinline.train import trace as tracing
 from mlinline.train.summary import Summary
@@ -70,12 +72,11 @@ Clone = Annotated[
 ]
 PluginFeatures = Annotated[
     bool,
-    typer.Option(
-        "--plugin-features", help="Gain more, with a policy that cannot be embedded in LLVM."
-    ),
+    typer.Option("--plugin-features", help="Gain more, with a policy that needs the advisor."),
 ]
-
-
+AsPackage = Annotated[
+    bool, typer.Option("--as-package", help="Also judge it in each way that its package runs.")
+]
 Pipelines = Annotated[
     Pipeline, typer.Option(help="Under LTO: the default plan, or the smallest in real links.")
 ]
@@ -158,10 +159,21 @@ def corpus(
     ] = None,
     binary: Binaries = None,
     pipeline: Pipelines = Pipeline.OWN,
+    plugin_features: Annotated[
+        bool, typer.Option("--plugin-features", help="Under ThinLTO, take the compiles.")
+    ] = False,
+    after: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Take ThinLTO's link, after compiles with this policy."),
+    ] = None,
 ) -> Result:
     """Extract a corpus from builds, or combine corpora. A database is one program."""
-    start = _start(None) if pipeline is Pipeline.BEST else None
-    made, skipped, _ = corpora.extracted(inputs, out, context, link_flags, binary or (), start)
+    planner = choice.best_for(_start(None)) if pipeline is Pipeline.BEST else choice.default_plan
+    if after:
+        planner = two_steps.second(Policy.load(after))
+    elif plugin_features:
+        planner = two_steps.first(planner)
+    made, skipped, _ = corpora.extracted(inputs, out, context, link_flags, binary or (), planner)
     data = {
         "corpus": str(made.root),
         "digest": made.digest,
@@ -182,6 +194,7 @@ def trace(context: Context, corpus: CorpusFolder, out: OutFile) -> Result:
         recorded, modules = tracing.record(loaded, pool, context.progress)
     recorded.save(out)
     data = {"trace": str(out.absolute()), "decisions": len(recorded.actions), "modules": modules}
+    data |= {"stage": loaded.plan.name, "lto": loaded.plan.lto}
     return Result(data, f"{len(recorded.actions):,} decisions from {modules} modules in {out}")
 
 
@@ -192,6 +205,7 @@ def warmstart(
     out: OutFile,
     clone: Clone = False,
     lto: Annotated[Lto | None, typer.Option(help="The build's -flto.")] = None,
+    plugin_features: PluginFeatures = False,
 ) -> Result:
     """Write the policy that training starts from, and compare it with the heuristic."""
     recorded = tracing.Trace.load(trace)
@@ -200,11 +214,14 @@ def warmstart(
 
         policy = warmstart.clone(recorded, context.seed)
     else:
-        policy = Policy.shipped(lto=lto or "")
+        policy = Policy.shipped(plugin_features=plugin_features, lto=lto or "")
     policy.save(out)
+    data = {"policy": str(out.absolute()), "agreement": None}
+    if not is_embeddable(policy):
+        return Result(data, f"{out} reads more of a call than the trace holds")
     agreement = float((policy.decide(recorded.features) == recorded.actions).mean())
-    data = {"policy": str(out.absolute()), "agreement": agreement}
-    return Result(data, f"{out} repeats {agreement:.1%} of the heuristic's decisions")
+    text = f"{out} repeats {agreement:.1%} of the heuristic's decisions"
+    return Result({**data, "agreement": agreement}, text)
 
 
 @command()
@@ -252,12 +269,10 @@ def evaluate(
     gate: GateOptions,
     policy: PolicyOrShipped = None,
     corpus: Surveyed = None,
-    as_package: Annotated[
-        bool, typer.Option("--as-package", help="Also judge it as an unmodified LLVM will run it.")
-    ] = False,
+    as_package: AsPackage = False,
 ) -> Result:
     """Rebuild and link a project with a policy, compare sizes, and run its check."""
-    gate = replace(gate, as_package=as_package)
+    gate = replace(gate, as_package=(BUILT_IN, IN_SLOT) if as_package else ())
     return judged(judging.evaluate(build, policy, corpus, gate, out, context))
 
 

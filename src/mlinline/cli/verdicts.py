@@ -46,8 +46,8 @@ def judged(outcome: Outcome) -> Result:
             f"Saved: {saved.by_policy:,} by the policy and {saved.by_other_flags:,} by other "
             f"flags; {saved.in_code:,} in code and {saved.in_tables:,} in tables"
         )
-    if (package := subject.as_package) and package.programs:
-        lines.append(f"In an unmodified LLVM: {package.bytes:,} bytes")
+    packaged = subject.as_package.items()
+    lines += [f"In {where}: {each.bytes:,} bytes" for where, each in packaged if each.programs]
     if sites := facts.sites:
         lines.append(f"{sites.matched:,} of {sites.total:,} tuned call sites still match the code")
     lines += [

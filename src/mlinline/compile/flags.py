@@ -29,7 +29,7 @@ class Flags:
     compile: tuple[str, ...] = ()
     link: tuple[str, ...] = ()
     launched: Path | None = None  # A policy that the launcher applies, in front of the commands.
-    without_rules: bool = False  # The policy then decides as in an unmodified LLVM.
+    without_rules: bool = False  # The policy then decides as in LLVM's own slot.
     lld: tuple[str, ...] = ()  # What the response file in `link` gives lld.
 
     @property
@@ -73,11 +73,16 @@ class Flags:
         return rules_variable(self.without_rules)
 
 
-def following(toolchain: Toolchain, policy: Policy, progress: Progress = SILENT) -> Flags:
-    """The flags that load the advisor, with `policy`, as a plugin."""
-    found, plan = loading.of(toolchain, policy, progress), policy.plan
+def following(
+    toolchain: Toolchain, policy: Policy, progress: Progress = SILENT, awaits_switch: bool = False
+) -> Flags:
+    """The flags that load the advisor, with `policy`, as a plugin.
+
+    With `awaits_switch`, it acts as one that is built into the toolchain does.
+    """
+    found, plan = loading.of(toolchain, policy, progress, awaits_switch), policy.plan
     return Flags(
-        compile=(found.word,) if plan.needs_compiles else (),
+        compile=(found.word,) if plan.needs_compiles or awaits_switch else (),
         link=(found.word,) if plan.needs_link else (),
         lld=found.for_lld if plan.needs_link else (),
     )

@@ -1,19 +1,19 @@
 """The ways by which a policy gets into a compiler. Each says what it can apply, and how."""
 
 import abc
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from mlinline.compile import launcher
 from mlinline.compile.flags import Flags, following
 from mlinline.model import Plan, Policy
 from mlinline.model.features import GROWTH_LIMIT
-from mlinline.model.policy import shipped_for
+from mlinline.model.policy import fits_slot, shipped_for
 from mlinline.support import MlinlineError
 from mlinline.toolchain import Context
 
 SWITCH = "-enable-ml-inliner=release"
-_LIMIT_OPTION, _, _LIMIT = GROWTH_LIMIT.partition("=")
-TRAINED_GROWTH_LIMIT = float(_LIMIT)
+BUILT_IN, IN_SLOT = "an LLVM built with the package", "LLVM's own slot (no safety rules)"
+TRAINED_GROWTH_LIMIT = float(GROWTH_LIMIT.partition("=")[2])
 
 
 class Route(abc.ABC):
@@ -31,6 +31,12 @@ class Route(abc.ABC):
     @property
     def warnings(self) -> list[str]:
         return []
+
+    def as_packaged(self, policy: Policy) -> dict[str, Flags]:
+        """For each way in which the policy's package runs, flags that give its code here."""
+        if not (fits_slot(policy) and BareModel().reaches(policy.plan)):
+            return {}
+        return {IN_SLOT: replace(self.following(policy), without_rules=True)}
 
     def shipped(self, lto: str, plugin_features: bool = True) -> Policy:
         """The best shipped policy that it can apply in a build with this value of -flto=, or ""."""
@@ -58,6 +64,11 @@ class Plugin(Route):
                 "Train one on this build, or give one for the compile."
             )
         return following(self.context.toolchain, policy, self.context.progress)
+
+    def as_packaged(self, policy: Policy) -> dict[str, Flags]:
+        toolchain, progress = self.context.toolchain, self.context.progress
+        inside = following(toolchain, policy, progress, awaits_switch=True)
+        return {BUILT_IN: inside + BuiltIn().following(policy), **super().as_packaged(policy)}
 
 
 @dataclass(frozen=True)
@@ -89,7 +100,7 @@ class Launcher(Route):
 
 
 class BuiltIn(Route):
-    """The advisor and the policy are a part of Clang and lld, as `mlinline embed` makes them."""
+    """The advisor and the policy are a part of Clang and lld, from a package or by `embed`."""
 
     name = "embedded model"
     has_advisor = True
@@ -101,25 +112,23 @@ class BuiltIn(Route):
         return Flags(("-mllvm", SWITCH))
 
 
-@dataclass(frozen=True)
 class BareModel(Route):
     """An unmodified LLVM holds the network in its own slot for a model."""
 
-    growth_limit: float = TRAINED_GROWTH_LIMIT
     name = "model in LLVM's slot"
     has_advisor = False
 
     def reaches(self, plan: Plan) -> bool:
-        # The slot holds one network, and lld's own pipeline for full LTO never asks it.
+        # The slot holds one network, and under full LTO lld asks it only with other passes.
         return not plan.has_two_networks and plan.lto != "full"
 
     def following(self, policy: Policy) -> Flags:
         if not self.reaches(policy.plan):
             raise MlinlineError(
                 f"an unmodified LLVM cannot run a model in the plan {policy.plan.name}. "
-                "Make a Clang with `mlinline embed`."
+                "Build the advisor into it, with a package of `mlinline generate`."
             )
-        options, flags = (SWITCH, f"{_LIMIT_OPTION}={self.growth_limit:g}"), Flags()
+        options, flags = (SWITCH, GROWTH_LIMIT), Flags()
         if policy.plan.needs_compiles:
             flags += Flags(tuple(word for option in options for word in ("-mllvm", option)))
         if policy.plan.needs_link:

@@ -36,12 +36,9 @@ def extracted(
     context: Context,
     link_flags: str | None = None,
     binaries: Sequence[str] = (),
-    start: choice.Start | None = None,
+    planner: choice.Planner = choice.default_plan,
 ) -> tuple[Corpus, Skipped, Context]:
-    """Write a corpus to `out`. A build brings its own links, and its own LLVM.
-
-    With `start`, the plan is the best for that policy.
-    """
+    """Write a corpus to `out`. A build brings its own links, and its own LLVM."""
     require_replaceable(out, store.is_corpus, "a corpus")
     with contextlib.ExitStack() as stack:
         given: list[Path | Supply] = []
@@ -53,7 +50,7 @@ def extracted(
             require_outside(out, path)
             names = evaluate.chosen(build, binaries) if build.programs or binaries else []
             context = build.context
-            given.append(choice.best_supply(build, names, start))
+            given.append(build.supply(names, planner(build, names)))
         if binaries and not any(isinstance(each, Supply) for each in given):
             raise MlinlineError(
                 "only a recording or a CMake build folder has programs to choose from. "
@@ -72,5 +69,6 @@ def opened(
         yield extract.load(path, context.toolchain), context
         return
     with tempfile.TemporaryDirectory(prefix="mlinline-") as scratch:
-        corpus, _, context = extracted([path], Path(scratch, "corpus"), context, start=start)
+        planner = choice.best_for(start) if start else choice.default_plan
+        corpus, _, context = extracted([path], Path(scratch, "corpus"), context, planner=planner)
         yield corpus, context

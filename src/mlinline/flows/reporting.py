@@ -10,7 +10,7 @@ from mlinline.gate import comparison, view
 from mlinline.gate.verdict import Verdict
 from mlinline.inlining import risks
 from mlinline.model import Policy
-from mlinline.model.policy import is_embeddable
+from mlinline.model.policy import fits_slot
 from mlinline.report import departures, page
 from mlinline.toolchain import Context, symbols
 
@@ -25,7 +25,7 @@ def _with_risks(
     verdict: Verdict, policy: Policy, corpus: Corpus, pool: WorkerPool, context: Context
 ) -> Verdict:
     """An embeddable policy may be used where the plugin's safety rules do not run."""
-    if not is_embeddable(policy):
+    if not fits_slot(policy):
         return verdict
     found, subject = risks.calls_at_risk(corpus, policy, pool, context.progress), verdict.subject
     verdict = verdict.including(replace(subject, facts=replace(subject.facts, calls_at_risk=found)))
@@ -35,7 +35,7 @@ def _with_risks(
     return verdict.noting(
         f"a safety rule overrules the policy on {len(found):,} calls, such as from "
         f"{readable[found[0].caller]:.80} to {readable[found[0].callee]:.80} ({found[0].rule}). "
-        "An unmodified LLVM has no such rules: use the plugin, the launcher or `mlinline embed`"
+        "LLVM's own slot for a model has no such rules: use any other route"
     )
 
 

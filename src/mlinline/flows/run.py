@@ -105,7 +105,8 @@ def run_on(
     if choose and two_steps.applies(build, names, settings):
         supply, settings = two_steps.train_compiles(build, names, settings, out / "compiles")
     else:
-        supply = choice.best_supply(build, names, (lambda _: start) if choose else None)
+        planner = choice.best_for(lambda _: start) if choose else choice.default_plan
+        supply = build.supply(names, planner(build, names))
 
     def linked(policy: Policy, _: Summary) -> tuple[Verdict, Mapping[str, Policy]]:
         """Training goes by an estimate, with which the real link may disagree."""

@@ -9,13 +9,34 @@ from mlinline.corpus import extract
 from mlinline.corpus.extract import Supply
 from mlinline.flows import training
 from mlinline.flows.training import Settings
-from mlinline.model import POLICY_FILE, Policy, plans
-from mlinline.support import files
+from mlinline.gate.choice import Planner
+from mlinline.model import POLICY_FILE, Plan, Policy, plans
+from mlinline.support import MlinlineError, files
 
 
 def applies(build: Build, names: Sequence[str], settings: Settings) -> bool:
-    """An embeddable policy has one trained network, since an LLVM is built with one model."""
+    """An embeddable policy has one trained network, since LLVM's own slot holds one model."""
     return settings.plugin_features and plans.THIN_BOTH in build.plans(names)
+
+
+def first(otherwise: Planner) -> Planner:
+    """Takes the plan of the first step where there are two."""
+    return lambda build, names: (
+        plans.THIN_BOTH if plans.THIN_BOTH in build.plans(names) else otherwise(build, names)
+    )
+
+
+def second(compiles: Policy) -> Planner:
+    """Takes the plan of the link, after compiles in which this policy decides."""
+
+    def plan(build: Build, names: Sequence[str]) -> Plan:
+        if plans.THIN_BOTH not in build.plans(names):
+            raise MlinlineError(
+                "only a build with ThinLTO and lld has a second step to train. Leave out --after."
+            )
+        return plans.THIN_LINK_AFTER_TRAINED.carrying(compiles)
+
+    return plan
 
 
 def train_compiles(
@@ -29,5 +50,5 @@ def train_compiles(
         corpus, _ = extract.extract([build.supply(names, plans.THIN_BOTH)], root, context)
     summary = training.train(corpus, out / POLICY_FILE, replace(half, checkpoint=None), context)
     context.progress.note("Training for ThinLTO's link")
-    plan = plans.THIN_LINK_AFTER_TRAINED.carrying(Policy.load(summary.policy))
+    plan = second(Policy.load(summary.policy))(build, names)
     return build.supply(names, plan), replace(half, clone=False)

@@ -91,7 +91,7 @@ class Candidate:
     check_said: str = ""
     grown_frames: Sequence[Size] | None = None  # The most first.
     speed: Sequence[Slowdown] | None = None
-    as_package: "Candidate | None" = None  # The same in an unmodified LLVM.
+    as_package: Mapping[str, "Candidate"] = field(default_factory=dict)  # By where it then runs.
     faults: Sequence[str] = ()  # What was found wrong with it, where no figure shows that.
     facts: Facts = Facts()
 

@@ -1,9 +1,9 @@
 """Chooses the plan to train for, by measuring each in real links."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 
 from mlinline.builds.build import Build
-from mlinline.corpus.extract import Supply
 from mlinline.corpus.objective import Objective
 from mlinline.model import Plan, Policy, plans
 from mlinline.model.policy import planned
@@ -12,12 +12,23 @@ from mlinline.support import MlinlineError
 Start = Callable[[str], Policy]
 """Gives the untrained policy for a build with this value of -flto=, or ""."""
 
+Planner = Callable[[Build, Sequence[str]], Plan]
+"""Gives the plan for these programs of a build, with any network that it carries."""
 
-def best_plan(build: Build, names: Sequence[str], start_for: Start | None) -> Plan:
-    """The one in which the start gives the least bytes. Without a start, the build's default."""
+
+def default_plan(build: Build, names: Sequence[str]) -> Plan:
+    return planned(Policy.shipped(), build.plans(names)[0]).plan
+
+
+def best_for(start: Start) -> Planner:
+    """Takes the plan in which the start gives the least bytes."""
+    return partial(_best_plan, start)
+
+
+def _best_plan(start_for: Start, build: Build, names: Sequence[str]) -> Plan:
     allowed, context = build.plans(names), build.context
-    if not start_for or not allowed[1:]:
-        return planned(Policy.shipped(), allowed[0]).plan
+    if not allowed[1:]:
+        return default_plan(build, names)
     start = start_for(allowed[0].lto)
     if start.plan in allowed and start.sites:
         return start.plan  # Its call sites exist only there.
@@ -35,11 +46,6 @@ def best_plan(build: Build, names: Sequence[str], start_for: Start | None) -> Pl
         return planned(start, allowed[0]).plan
     # Under ThinLTO the compiles take most decisions, so training gains more there.
     return min(sizes, key=lambda plan: (sizes[plan], Objective.of(plan).is_in_link))
-
-
-def best_supply(build: Build, names: Sequence[str], start_for: Start | None) -> Supply:
-    """The modules for the best plan."""
-    return build.supply(names, best_plan(build, names, start_for))
 
 
 def shipped(build: Build, names: Sequence[str], plugin_features: bool = True) -> Policy:

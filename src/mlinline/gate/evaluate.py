@@ -124,14 +124,21 @@ class Hearing:
         self._examined.add(candidate.name)
         trial, policy = self._trial, self.policies[candidate.name]
         flags = self._route.following(policy)
-        if self._gate.as_package:
-            note = "Replaying the build as an unmodified LLVM would run the policy"
-            self._build.context.progress.note(note)
-            bare = replace(flags, without_rules=True)
-            package = trial.checked(trial.measured(candidate.name, bare)[0], bare)
-            candidate = replace(candidate, as_package=package)
+        if wanted := self._gate.as_package:
+            ways = self._route.as_packaged(policy)
+            packaged = {w: self._packaged(candidate, w, ways[w]) for w in wanted if w in ways}
+            candidate = replace(candidate, as_package=packaged)
         self._build.remake(flags)
         candidate, self._in_place = trial.checked(candidate, flags), candidate.name
         if self._examiner and candidate.check != "failed":
             candidate = self._examiner(trial, candidate, policy)
         return candidate
+
+    def _packaged(self, candidate: Candidate, where: str, flags: Flags) -> Candidate:
+        self._build.context.progress.note(f"Replaying the build as in {where}")
+        found, after = self._trial.measured(candidate.name, flags)
+        if not after:
+            return found
+        full = self._detailed(found, self.policies[candidate.name], after)
+        found = replace(full, needs_lto=candidate.needs_lto, unaided=candidate.unaided)
+        return self._trial.checked(found, flags)

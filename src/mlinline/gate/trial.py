@@ -19,7 +19,7 @@ class Gate:
     check: Sequence[str] = ()  # `{build}` stands for the rebuilt folder, where the command runs.
     min_gain_percent: float = 0.0
     max_stack_growth_bytes: int | None = None  # Of any one function's frame.
-    as_package: bool = False  # It must also pass in an unmodified LLVM, which has no safety rules.
+    as_package: Sequence[str] = ()  # Where its package runs, and must pass too: BUILT_IN, IN_SLOT.
 
 
 def chosen(build: Build, wanted: Sequence[str]) -> list[str]:

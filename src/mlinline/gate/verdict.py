@@ -103,9 +103,8 @@ class Verdict:
             return [f"the program does not build: {candidate.error}"]
         sized = self._in_size(candidate) if candidate.programs else []
         found = [*sized, *self._in_stack(candidate), *self._in_running(candidate)]
-        if package := candidate.as_package:
-            where = "in an unmodified LLVM, which has no safety rules,"
-            found += [f"{where} {each}" for each in self.failures_of(package)]
+        for where, package in candidate.as_package.items():
+            found += [f"in {where}, {each}" for each in self.failures_of(package)]
         return found
 
     def _in_size(self, candidate: Candidate) -> list[str]:

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from mlinline.compile.routes import BUILT_IN, IN_SLOT
 from mlinline.gate.candidate import Size
 from mlinline.gate.verdict import Verdict, gain_percent
 from mlinline.support import plain
@@ -36,7 +37,8 @@ def memory(verdict: Verdict) -> list[Memory]:
 
 
 def as_json(verdict: Verdict) -> dict[str, object]:
-    (before, after), subject, package = verdict.totals, verdict.subject, verdict.subject.as_package
+    (before, after), subject = verdict.totals, verdict.subject
+    packaged = {where: each.bytes for where, each in subject.as_package.items() if each.programs}
     table = [
         {
             "name": each.name,
@@ -52,7 +54,8 @@ def as_json(verdict: Verdict) -> dict[str, object]:
         "memory": memory(verdict) or None,
         "stack_frames": subject.grown_frames,
         "max_stack_growth_bytes": verdict.marks.max_stack_growth_bytes,
-        "package_bytes": package.bytes if package and package.programs else None,
+        "package_bytes": packaged.get(BUILT_IN),
+        "slot_bytes": packaged.get(IN_SLOT),
         "decisions": subject.decisions,
         "speed": subject.speed,
     }

@@ -43,7 +43,7 @@ def calls_at_risk(
 ) -> list[Risk]:
     """The calls for which a safety rule overrules `policy`, in the order of the corpus's modules.
 
-    An unmodified LLVM applies no rule, so it follows the policy there. With none, the rules change
+    LLVM's own slot has no rule, so it follows the policy there. With none, the rules change
     none of its answers.
     """
     modules = corpus.modules

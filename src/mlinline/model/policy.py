@@ -59,8 +59,8 @@ class Policy:
     A feature's number is its position in ALL_FEATURES.
 
     `sites` holds a tuned policy's fixed decisions: for a key that stands for a caller and a
-    callee, one bit for each call. Only the plugin can apply them, because a model embedded in
-    LLVM does not see which call it decides.
+    callee, one bit for each call. Only the advisor can apply them, because a model in LLVM's own
+    slot does not see which call it decides.
     """
 
     input_feature: NDArray[np.int32]
@@ -213,22 +213,27 @@ def is_embeddable(policy: Policy) -> bool:
     return policy.features == FEATURES and not policy.sites
 
 
+def fits_slot(policy: Policy) -> bool:
+    """Whether all that was trained in it can be the one model in LLVM's own slot."""
+    return is_embeddable(policy) and policy.plan != plans.THIN_LINK_AFTER_TRAINED
+
+
 def require_embeddable(policy: Policy) -> None:
     if policy.plan == plans.THIN_LINK_AFTER_TRAINED:
         raise MlinlineError(
             "this policy has two networks, for ThinLTO's compiles and for its link. Use it through "
-            "`mlinline flags` or `mlinline embed`, or train one without --plugin-features."
+            "`mlinline flags` or `mlinline generate`, or train one without --plugin-features."
         )
     if policy.features != FEATURES:
         raise MlinlineError(
-            "this policy reads features that only the plugin computes. Use it through "
-            "`mlinline flags`, or give one that was trained without --plugin-features."
+            "this policy reads features that only the plugin computes. Use it through `mlinline "
+            "flags` or `mlinline generate`, or give one that was trained without --plugin-features."
         )
     if policy.sites:
         raise MlinlineError(
             f"this policy is tuned: it fixes {len(policy.sites):,} call sites by name, and LLVM "
-            "tells no model but the plugin which call it decides. Use it through `mlinline flags`, "
-            "or give the policy that it was tuned from."
+            "tells no model but the plugin which call it decides. Use it through `mlinline flags` "
+            "or `mlinline generate`, or give the policy that it was tuned from."
         )
 
 

@@ -63,20 +63,26 @@ def lld_names(major: int) -> tuple[str, str]:
     return "ld.lld", f"ld.lld-{major}"
 
 
-def of(toolchain: Toolchain, policy: Policy, progress: Progress = SILENT) -> Loading:
+def of(
+    toolchain: Toolchain, policy: Policy, progress: Progress = SILENT, awaits_switch: bool = False
+) -> Loading:
     """Make the folder, unless it is there.
 
     It is named after the policy, so no build system reuses an object of another one.
     """
     native, plan = plugin.ensure(toolchain, progress), policy.plan
     # Unlike the folder's name, it is the same for every user of this Clang and this mlinline.
-    key = hashlib.sha256(f"{plugin.sources_key()} {policy.digest}".encode()).hexdigest()
-    name = Path("plugins", f"{native.name}-{policy.digest[:16]}")
+    kind = "-switched" * awaits_switch
+    key = hashlib.sha256(f"{plugin.sources_key()}{kind} {policy.digest}".encode()).hexdigest()
+    name = Path("plugins", f"{native.name}{kind}-{policy.digest[:16]}")
     folder = unquoted.cache_root() / name
 
     def fill(draft: Path) -> None:
         plugin.pair(native, policy, draft)
-        lines = [f"-fpass-plugin=<CFGDIR>/{plugin.LOADER}"] if plan.needs_compiles else []
+        if awaits_switch:
+            (draft / "awaits-switch").touch()  # native/plugin/Loader.cpp looks for it.
+        in_compiles = plan.needs_compiles or awaits_switch
+        lines = [f"-fpass-plugin=<CFGDIR>/{plugin.LOADER}"] if in_compiles else []
         if plan.needs_link:
             lines.append("-B<CFGDIR>")
             _write_lld(draft, toolchain, key, progress)

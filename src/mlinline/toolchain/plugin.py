@@ -15,8 +15,8 @@ from mlinline.toolchain.llvm import WITHOUT_PLUGIN, Toolchain
 
 SOURCES = Path(__file__).parent.parent / "native"
 LOADER, CORE, _SERVER = "mlinline.so", "core.so", "server.so"
-_CORE_FLOORS, _SERVER_FLOORS = ("policy", "advisor"), ("objects", "server")
-_LOADER_SOURCE = SOURCES / "advisor/Loader.cpp"
+_CORE_FLOORS, _SERVER_FLOORS = ("policy", "advisor", "plugin"), ("objects", "server")
+_LOADER_SOURCE = SOURCES / "plugin/Loader.cpp"
 
 # The libraries take LLVM's symbols from the compiler that loads them.
 _LINK = ["-shared", *(["-undefined", "dynamic_lookup"] if sys.platform == "darwin" else [])]

@@ -3,6 +3,7 @@
 #include "llvm/Analysis/InlineModelFeatureMaps.h"
 #include "llvm/Analysis/ReleaseModeModelRunner.h"
 #include "llvm/IR/LLVMContext.h"
+#include "llvm/Support/CommandLine.h"
 
 #include <cstdio>
 
@@ -14,13 +15,19 @@
 
 using namespace llvm;
 
-int main() {
+int main(int Argc, char **Argv) {
+  cl::ParseCommandLineOptions(Argc, Argv);
+  // As in MLInlineAdvisor.cpp, whose option this is.
+  auto *Selector = static_cast<cl::opt<std::string> *>(
+      cl::getRegisteredOptions().lookup("ml-inliner-model-selector"));
 #define SPEC_OF(TYPE, SHAPE, NAME, DOC)                                        \
   TensorSpec::createSpec<TYPE>(#NAME, SHAPE),
   const std::vector<TensorSpec> Specs{INLINE_COST_FEATURE_ITERATOR(SPEC_OF)
                                           INLINE_FEATURE_ITERATOR(SPEC_OF)};
   LLVMContext Context;
-  ReleaseModeModelRunner<InlinerSizeModel> Runner(Context, Specs, DecisionName);
+  ReleaseModeModelRunner<InlinerSizeModel> Runner(
+      Context, Specs, DecisionName,
+      EmbeddedModelRunnerOptions().setModelSelector(*Selector));
   for (;;) {
     for (size_t I = 0; I < Specs.size(); ++I)
       if (fread(Runner.getTensor<int64_t>(I), 8, 1, stdin) != 1)

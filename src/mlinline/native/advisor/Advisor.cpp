@@ -82,6 +82,8 @@ public:
         Safety(S.M, S.link() != Link::None, S.Unfit) {
     if (S.Settled)
       Safety.noteSettled();
+    if (S.OnlyMarked)
+      Safety.keepToMarked();
     if (S.link() == Link::Full)
       Folding = findTwins(S.M);
   }
@@ -100,14 +102,29 @@ private:
     return std::nullopt;
   }
 
+  /// Under -ml-inliner-skip-policy, LLVM takes the heuristic's yes by itself.
+  std::unique_ptr<InlineAdvice>
+  unlessOverruled(CallBase &CB, std::unique_ptr<InlineAdvice> Yes) {
+    OptimizationRemarkEmitter &ORE = getCallerORE(CB);
+    if (getMandatoryKind(CB, FAM, ORE) == MandatoryInliningKind::Always)
+      return Yes;
+    std::optional<Ruling> R = Safety.judge(CB, /*Heuristic=*/true);
+    if (!R || R->Inline)
+      return Yes;
+    Yes->recordUnattemptedInlining();
+    return std::make_unique<InlineAdvice>(this, CB, ORE, false);
+  }
+
   /// LLVM says no, without asking a model, to a function that calls itself, to
   /// unreachable code, and to everything past the growth limit. The heuristic
   /// inlines some of those, and a program may depend on it.
   std::unique_ptr<InlineAdvice> getAdviceImpl(CallBase &CB) override {
     Asked = false;
     std::unique_ptr<InlineAdvice> Advice = MLInlineAdvisor::getAdviceImpl(CB);
-    if (Asked || Advice->isInliningRecommended() || WithoutRules)
+    if (Asked || WithoutRules)
       return Advice;
+    if (Advice->isInliningRecommended())
+      return unlessOverruled(CB, std::move(Advice));
     bool Heuristic = askHeuristic(CB);
     if (!Heuristic && CB.getCaller() != CB.getCalledFunction())
       return Advice;

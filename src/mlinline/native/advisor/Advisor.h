@@ -63,6 +63,9 @@ struct Start {
   std::optional<Rule> Unfit = std::nullopt;
   /// Whether a rulesAdvisor has been through it.
   bool Settled = false;
+  Plan::Who Decides = Plan::Heuristic;
+  /// Whether the policy is only for functions whose compile asked for it.
+  bool OnlyMarked = false;
 
   /// The kind of link that is optimising it, if any.
   Link link() const;
@@ -78,7 +81,7 @@ AdvisorPtr rulesAdvisor(const Start &S);
 /// An advisor that asks \p D what LLVM would ask an embedded model.
 AdvisorPtr modelAdvisor(const Start &S, std::unique_ptr<Decider> D);
 
-/// For measuring: whether decisions are to be those of an unmodified LLVM.
+/// For measuring: whether decisions are to be those of LLVM's own slot.
 bool withoutRules();
 
 } // namespace mlinline

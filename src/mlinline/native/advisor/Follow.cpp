@@ -1,10 +1,13 @@
 //===- Follow.cpp - Makes a compile or a link follow a policy -------------===//
 
 #include "advisor/Follow.h"
-#include "advisor/Entry.h"
+#include "advisor/Options.h"
+#include "advisor/Pipeline.h"
+#include "advisor/Scope.h"
 
 #include "llvm/IR/LLVMContext.h"
 #include "llvm/IR/Module.h"
+#include "llvm/Passes/PassBuilder.h"
 #include "llvm/Support/FileSystem.h"
 #include "llvm/Support/raw_ostream.h"
 #include "llvm/TargetParser/Triple.h"
@@ -17,6 +20,8 @@ using namespace mlinline;
 
 namespace {
 
+using CompiledModel = decltype(MLInlineModel::Decide);
+
 /// Appends "<policy digest> <decisions>" to the file $MLINLINE_AUDIT, which is
 /// how `mlinline evaluate` knows that the policy did the work. A line
 /// "site <key>" follows for each tuned call site that the code still has.
@@ -28,8 +33,7 @@ public:
 
   bool decide(const Question &Q) override {
     ++Decisions;
-    return Compiled.Decide ? Compiled.Decide(Q.Features.data())
-                           : PolicyDecider::decide(Q);
+    return Compiled ? Compiled(Q.Features.data()) : PolicyDecider::decide(Q);
   }
 
   ~AuditedDecider() override {
@@ -53,11 +57,16 @@ private:
   uint64_t Decisions = 0;
 };
 
-/// A plain line, since a warning would fail a build that has -Werror.
-void noteOtherLto(const Start &S, Link Own) {
+/// The kind of LTO that the module is in, or is compiled for.
+Link ltoOf(const Start &S) {
   bool BeforeFull = S.IC.LTOPhase == ThinOrFullLTOPhase::FullLTOPreLink;
   bool BeforeThin = S.IC.LTOPhase == ThinOrFullLTOPhase::ThinLTOPreLink;
-  Link Here = BeforeFull ? Link::Full : BeforeThin ? Link::Thin : S.link();
+  return BeforeFull ? Link::Full : BeforeThin ? Link::Thin : S.link();
+}
+
+/// A plain line, since a warning would fail a build that has -Werror.
+void noteOtherLto(const Start &S, Link Own) {
+  Link Here = ltoOf(S);
   // A policy for the compile gains under ThinLTO too.
   if (Here == Own || (Here == Link::Thin && Own == Link::None))
     return;
@@ -88,45 +97,74 @@ void mark(Module &M, StringRef Step, StringRef Digest) {
   }
 }
 
-} // namespace
-
-void mlinline::follow(PassBuilder &PB, const Policy &P,
-                      CompiledModel Compiled) {
-  registerPlan(PB, P.plan(), [&P, Compiled](const Start &S) {
-    bool AtLink = S.link() != Link::None;
-    const Policy *Network =
-        P.network(AtLink ? P.plan().InLink : P.plan().InCompiles);
-    StringRef Digest = Compiled.Decide ? Compiled.Digest : P.digest();
-    // A file of data alone has followed the policy as far as it can.
-    bool AsksForSize =
-        !AtLink && S.Unfit == Rule::Speed &&
-        S.Params.DefaultThreshold <= InlineConstants::OptSizeThreshold;
-    if (Network && (!S.Unfit || AsksForSize) && !withoutRules())
+AdvisorPtr advise(const Start &S, const Policy &P, const MLInlineModel &Model) {
+  bool AtLink = S.link() != Link::None;
+  const Policy *Network = P.network(S.Decides);
+  StringRef Digest = Model.Decide ? StringRef(Model.Digest) : P.digest();
+  // A file of data alone has followed the policy as far as it can.
+  bool AsksForSize =
+      !AtLink && S.Unfit == Rule::Speed &&
+      S.Params.DefaultThreshold <= InlineConstants::OptSizeThreshold;
+  if ((!S.Unfit || AsksForSize) && !withoutRules()) {
+    if (Network)
       mark(S.M, AtLink ? "link" : "compile", Digest);
-    if (S.Unfit || !Network)
-      return heuristicAdvisor(S);
+    if (!AtLink && ltoOf(S) != Link::None)
+      markForLink(S.M, Digest);
+  }
+  if (S.Unfit || !Network)
+    return heuristicAdvisor(S);
+  // Whoever passes the switch has not chosen the toolchain's model.
+  if (!Model.AwaitsSwitch)
     noteOtherLto(S, P.plan().Lto);
-    return modelAdvisor(S, std::make_unique<AuditedDecider>(
-                               *Network, S.M, Digest,
-                               Network == &P ? Compiled : CompiledModel()));
+  return modelAdvisor(
+      S, std::make_unique<AuditedDecider>(
+             *Network, S.M, Digest, Network == &P ? Model.Decide : nullptr));
+}
+
+/// Fails the compile or the link, with a diagnostic of the tool's own.
+void stop(PassBuilder &PB, std::string Fault) {
+  static const Plan None;
+  registerPlan(PB, None, [Fault](const Start &S) {
+    S.M.getContext().emitError("mlinline: " + Fault);
+    return heuristicAdvisor(S);
   });
 }
 
-PassPluginLibraryInfo mlinlineFollow(const char *Path) {
-  static std::optional<Policy> Loaded;
-  static std::string Fault;
-  static std::once_flag Once;
-  std::call_once(Once, [Path] {
-    if (Error E = Policy::load(Path).moveInto(Loaded))
+struct Loaded {
+  explicit Loaded(const MLInlineModel &Model) : Model(Model) {
+    const char *Text = static_cast<const char *>(Model.Policy);
+    Expected<Policy> Read =
+        Model.Bytes ? Policy::parse({Text, Model.Bytes}) : Policy::load(Text);
+    if (Error E = std::move(Read).moveInto(P))
       Fault = toString(std::move(E));
-  });
-  return {LLVM_PLUGIN_API_VERSION, "mlinline", "1", [](PassBuilder &PB) {
-            if (Loaded)
-              return follow(PB, *Loaded);
-            static const Plan None;
-            registerPlan(PB, None, [](const Start &S) {
-              S.M.getContext().emitError("mlinline: " + Fault);
-              return heuristicAdvisor(S);
-            });
-          }};
+  }
+
+  void join(PassBuilder &PB) const {
+    Asking Asked = Asking::Always;
+    if (Model.AwaitsSwitch) {
+      Expected<Switch> Given = readSwitch();
+      if (!Given)
+        return stop(PB, toString(Given.takeError()));
+      // No tool that optimises a user's code lacks the callbacks.
+      if (*Given == Switch::Other || !PB.getPassInstrumentationCallbacks())
+        return;
+      Asked = *Given == Switch::On ? Asking::BySwitch : Asking::ByMarks;
+    }
+    if (!P)
+      return stop(PB, Fault);
+    auto Factory = [this](const Start &S) { return advise(S, *P, Model); };
+    registerPlan(PB, P->plan(), Factory, Asked);
+  }
+
+  MLInlineModel Model;
+  std::optional<Policy> P;
+  std::string Fault;
+};
+
+} // namespace
+
+PassPluginLibraryInfo mlinline::follow(const MLInlineModel &Model) {
+  static const Loaded Only(Model);
+  return {LLVM_PLUGIN_API_VERSION, "mlinline", "1",
+          [](PassBuilder &PB) { Only.join(PB); }};
 }

@@ -3,20 +3,17 @@
 #ifndef MLINLINE_FOLLOW_H
 #define MLINLINE_FOLLOW_H
 
-#include "advisor/Pipeline.h"
+#include "advisor/Model.h"
+#include "advisor/Versions.h"
+
+#include MLINLINE_PLUGIN_HEADER
 
 namespace mlinline {
 
-/// A package's model, and the digest of the policy that it was made from.
-struct CompiledModel {
-  bool (*Decide)(const int64_t *Features) = nullptr;
-  llvm::StringRef Digest;
-};
-
-/// Carries out the whole plan of \p P, which must outlive the pipeline.
-/// \p Compiled, if given, answers in the place of the policy's own network.
-void follow(llvm::PassBuilder &PB, const Policy &P,
-            CompiledModel Compiled = {});
+/// The one way in, whether a tool loads the advisor or is linked with it.
+/// Describes a pass plugin that carries out the whole plan of \p Model. A
+/// process keeps the first model that it gives.
+llvm::PassPluginLibraryInfo follow(const MLInlineModel &Model);
 
 } // namespace mlinline
 

@@ -14,47 +14,29 @@
 
 #include "advisor/Pipeline.h"
 #include "advisor/Library.h"
+#include "advisor/Options.h"
 #include "advisor/Scope.h"
 #include "advisor/Versions.h"
 
 #include "llvm/IR/Module.h"
 #include "llvm/Passes/PassBuilder.h"
-#include "llvm/Support/CommandLine.h"
-
-#include <mutex>
+#include "llvm/TargetParser/Triple.h"
 
 using namespace llvm;
 using namespace mlinline;
 
 namespace {
 
-/// Returns the option, unless the user has set it or this LLVM lacks it.
-cl::Option *setOption(StringRef Text) {
-  auto [Name, Value] = Text.ltrim('-').split('=');
-  cl::Option *Found = cl::getRegisteredOptions().lookup(Name);
-  bool Failed = !Found || Found->getNumOccurrences() ||
-                Found->addOccurrence(0, Name, Value);
-  return Failed ? nullptr : Found;
-}
-
-/// LLVM's options hold for the whole process. A link can go on from its merged
-/// module to ThinLTO's, which may be built for speed, so each pipeline starts
-/// by taking back what the one before it has set.
-void exchangeOptions(ArrayRef<std::string> Options) {
-  static std::mutex Lock;
-  static std::vector<cl::Option *> Ours;
-  std::lock_guard<std::mutex> Held(Lock);
-  for (cl::Option *Each : std::exchange(Ours, {}))
-    Each->reset();
-  for (StringRef Text : Options)
-    if (cl::Option *Set = setOption(Text))
-      Ours.push_back(Set);
+void report(Module &M, Error E) {
+  if (E)
+    M.getContext().emitError("mlinline: " + toString(std::move(E)));
 }
 
 /// One pipeline, from its building to its end.
 struct Course {
   const Plan &Steps;
   AdvisorFactory Factory;
+  Asking Asked;
   ModuleAnalysisManager *MAM = nullptr;
   bool Instruments = false, HasExtraPasses = false;
   enum {
@@ -81,6 +63,25 @@ struct Course {
     return std::nullopt;
   }
 
+  /// Who decides in the module, unless the policy is not asked for.
+  std::optional<Plan::Who> assign(Start &S) const {
+    if (S.link() == Link::None) {
+      if (Asked == Asking::ByMarks)
+        return std::nullopt;
+      return Steps.InCompiles;
+    }
+    if (Asked == Asking::Always)
+      return Steps.InLink;
+    if (hasMarkedCode(S.M)) {
+      S.OnlyMarked = Asked == Asking::ByMarks;
+      return Steps.InLink;
+    }
+    if (Asked == Asking::ByMarks)
+      return std::nullopt;
+    // The link alone has the switch, so the policy can decide nowhere else.
+    return Steps.InLink == Plan::Heuristic ? Steps.InCompiles : Steps.InLink;
+  }
+
   AdvisorPtr advisor(Start S) {
     // The early inliner shapes the code that a profile's hashes describe.
     if (S.IC.Pass == InlinePass::EarlyInliner)
@@ -88,16 +89,23 @@ struct Course {
     if (Now == BeforeExtraInliner) {
       Now = InExtraPasses;
       S.Settled = true;
+      S.Decides = Steps.InLink;
       return Factory(S);
     }
+    std::optional<Plan::Who> Assigned = assign(S);
+    if (!Assigned)
+      return heuristicAdvisor(S);
+    S.Decides = *Assigned;
     S.Unfit = unfit(S.M);
-    if (S.Unfit || S.link() == Link::None || Steps.InLink == Plan::Heuristic)
+    report(S.M, raiseGrowthLimit());
+    if (S.Unfit || S.link() == Link::None || S.Decides == Plan::Heuristic)
       return Factory(S);
     if (!withoutRules())
       forbidNewLibraryCalls(S.M, S.FAM);
-    if (!HasExtraPasses || !isAllForLeastSize(S.M))
+    if (!HasExtraPasses || !isAllForLeastSize(S.M, S.OnlyMarked))
       return Factory(S);
-    exchangeOptions(Steps.Options);
+    bool ForX86 = Triple(S.M.getTargetTriple()).isX86();
+    report(S.M, setOptions(Steps.Options, ForX86));
     Now = AfterOwnInliner;
     return rulesAdvisor(S);
   }
@@ -160,23 +168,33 @@ void watchForInstrumentation(PassBuilder &PB, std::shared_ptr<Course> C) {
       [&PB, Look](auto &&...) { PB.registerOptimizerLastEPCallback(Look); });
 }
 
+void takeInliner(Course &C) {
+  if (C.MAM && C.MAM->registerPass(
+                   [] { return PluginInlineAdvisorAnalysis(createAdvisor); }))
+    Current = &C;
+}
+
 } // namespace
 
 void mlinline::registerPlan(PassBuilder &PB, const Plan &Steps,
-                            AdvisorFactory Factory) {
-  // LLVM stops asking a model, and inlines nothing more, once it thinks that
-  // the module has doubled. It does not see inline functions vanish, so
-  // templates get there while they shrink. features.py has the same figure.
-  [[maybe_unused]] static const cl::Option *Raised =
-      setOption("ml-advisor-size-increase-threshold=20");
-  exchangeOptions({});
-  auto C = std::make_shared<Course>(Course{Steps, std::move(Factory)});
-  watchForInstrumentation(PB, C);
+                            AdvisorFactory Factory, Asking Asked) {
+  takeBackOptions();
+  auto C = std::make_shared<Course>(Course{Steps, std::move(Factory), Asked});
+  if (Asked != Asking::ByMarks)
+    watchForInstrumentation(PB, C);
   if (!Steps.Passes.empty())
     addExtraPasses(PB, C);
   PB.registerAnalysisRegistrationCallback([C](ModuleAnalysisManager &MAM) {
-    Current = C.get();
     C->MAM = &MAM;
-    MAM.registerPass([] { return PluginInlineAdvisorAnalysis(createAdvisor); });
+    if (C->Asked == Asking::Always)
+      takeInliner(*C);
   });
+  // The first to register has the inliner. An advisor that is a part of the
+  // tool waits for the first pass, and so yields to a plugin.
+  if (Asked != Asking::Always)
+    PB.getPassInstrumentationCallbacks()->registerBeforeNonSkippedPassCallback(
+        [C, Tried = false](StringRef, Any) mutable {
+          if (!std::exchange(Tried, true))
+            takeInliner(*C);
+        });
 }

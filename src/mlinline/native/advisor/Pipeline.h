@@ -15,11 +15,18 @@ namespace mlinline {
 
 using AdvisorFactory = std::function<AdvisorPtr(const Start &)>;
 
+/// Where a policy is asked for.
+enum class Asking {
+  Always,   // The tool was told to load it.
+  BySwitch, // It is a part of the tool, and this command has the switch.
+  ByMarks   // The command has not. A link then goes by what its compiles had.
+};
+
 /// Adds the plan's passes and options to the pipeline that \p PB is about to
 /// build. \p Factory gives the advisor for the inliner in which a policy may
 /// decide. \p Steps must outlive the pipeline.
 void registerPlan(llvm::PassBuilder &PB, const Plan &Steps,
-                  AdvisorFactory Factory);
+                  AdvisorFactory Factory, Asking Asked = Asking::Always);
 
 } // namespace mlinline
 

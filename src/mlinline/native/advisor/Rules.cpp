@@ -9,6 +9,7 @@
 
 #include "advisor/Rules.h"
 #include "advisor/Hazards.h"
+#include "advisor/Scope.h"
 
 #include "llvm/IR/InstIterator.h"
 #include "llvm/IR/InstrTypes.h"
@@ -165,6 +166,8 @@ std::optional<Rule> Rules::ruleFor(const CallBase &Call) const {
     return Rule::Stack;
   if (!Caller.hasOptSize())
     return Profiled ? Rule::Profile : Rule::Speed;
+  if (OnlyMarked && !isMarked(Caller))
+    return Rule::Unasked;
   return std::nullopt;
 }
 

@@ -70,6 +70,10 @@ public:
   /// may depend. Those that it has left stay calls.
   void noteSettled() { Settled = true; }
 
+  /// Leaves to the heuristic the callers whose compile did not ask for a
+  /// policy.
+  void keepToMarked() { OnlyMarked = true; }
+
 private:
   void holdBody(const llvm::Function &Root, Rule Why);
   void holdCallers(const llvm::Function &Root, Rule Why);
@@ -85,7 +89,7 @@ private:
   std::optional<Rule> ForAll;
   bool AtLink, Profiled;
   bool HasLabels = false, HasFrameUses = false, Departed = false,
-       Settled = false;
+       Settled = false, OnlyMarked = false;
 };
 
 } // namespace mlinline

@@ -8,6 +8,8 @@ using namespace llvm;
 
 namespace {
 
+constexpr StringLiteral MarkForLink = "mlinline-policy";
+
 bool isWatched(const Function &F) {
   for (Attribute A : F.getAttributes().getFnAttrs()) {
     StringRef Name = A.isStringAttribute()
@@ -52,13 +54,31 @@ bool mlinline::isForSize(const Module &M) {
   });
 }
 
-bool mlinline::isAllForLeastSize(const Module &M) {
+bool mlinline::isAllForLeastSize(const Module &M, bool Marked) {
   return !M.getProfileSummary(/*IsCS=*/false) &&
-         all_of(M, [](const Function &F) {
+         all_of(M, [Marked](const Function &F) {
            // What CFI makes up has no level, and no pass touches optnone.
-           return F.isDeclaration() || F.hasMinSize() || F.hasOptNone() ||
-                  F.getName().starts_with("__cfi_");
+           return F.isDeclaration() || F.hasOptNone() ||
+                  F.getName().starts_with("__cfi_") ||
+                  (F.hasMinSize() && (!Marked || isMarked(F)));
          });
+}
+
+void mlinline::markForLink(Module &M, StringRef Digest) {
+  // With the digest, no cache of ThinLTO's serves another policy's code.
+  for (Function &F : M)
+    if (!F.isDeclaration())
+      F.addFnAttr(MarkForLink, Digest.take_front(16));
+}
+
+bool mlinline::isMarked(const Function &F) {
+  return F.hasFnAttribute(MarkForLink);
+}
+
+bool mlinline::hasMarkedCode(const Module &M) {
+  return any_of(M, [](const Function &F) {
+    return !F.isDeclarationForLinker() && isMarked(F);
+  });
 }
 
 bool mlinline::isInstrumented(const Module &M) {

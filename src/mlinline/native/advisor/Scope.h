@@ -11,6 +11,7 @@
 #include "llvm/ADT/StringRef.h"
 
 namespace llvm {
+class Function;
 class Module;
 } // namespace llvm
 
@@ -19,7 +20,14 @@ namespace mlinline {
 /// Whether any of its code is built with -Os or -Oz, or is cold in our profile.
 bool isForSize(const llvm::Module &M);
 /// Whether all of it is built with -Oz, so that none would miss its speed.
-bool isAllForLeastSize(const llvm::Module &M);
+/// With \p Marked, all of it must be marked too.
+bool isAllForLeastSize(const llvm::Module &M, bool Marked);
+
+/// Tells a later link that this compile has asked for a policy. The mark is on
+/// each function, since a link merges modules and imports from them.
+void markForLink(llvm::Module &M, llvm::StringRef Digest);
+bool isMarked(const llvm::Function &F);
+bool hasMarkedCode(const llvm::Module &M);
 
 /// Whether a sanitizer, a profiler or a coverage tool watches it, or will.
 bool isInstrumented(const llvm::Module &M);

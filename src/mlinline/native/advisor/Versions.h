@@ -9,6 +9,13 @@
 
 #include "llvm/Config/llvm-config.h"
 
+// An option of a plan's that came with 20.
+#if LLVM_VERSION_MAJOR >= 20
+#define MLINLINE_LATER_OPTION ""
+#else
+#define MLINLINE_LATER_OPTION "apply-ext-tsp-for-size"
+#endif
+
 // From 22 on, MLInlineAdvisor takes what makes its runner, not the runner.
 #if LLVM_VERSION_MAJOR >= 22
 #define MLINLINE_PLUGIN_HEADER "llvm/Plugins/PassPlugin.h"
@@ -19,12 +26,15 @@
 #endif
 
 // 23 splits BranchInst and PassInfoMixin in two each, and 24 drops them. It
-// also has no Oz pipeline: functions' attributes alone ask for size.
+// also has no Oz pipeline: functions' attributes alone ask for size. And it
+// has another name for -enable-pre.
 #if LLVM_VERSION_MAJOR >= 23
+#define MLINLINE_ENABLE_PRE "enable-scalar-pre"
 #define MLINLINE_LEVEL_OZ "<O2>"
 #define MLINLINE_CONDITIONAL_BRANCH llvm::CondBrInst
 #define MLINLINE_PASS llvm::OptionalPassInfoMixin
 #else
+#define MLINLINE_ENABLE_PRE "enable-pre"
 #define MLINLINE_LEVEL_OZ "<Oz>"
 #define MLINLINE_CONDITIONAL_BRANCH llvm::BranchInst
 #define MLINLINE_PASS llvm::PassInfoMixin

@@ -1,11 +1,9 @@
 //===- ClangMain.cpp - Starts the Clang that `mlinline embed` makes -------===//
 //
-// Clang's driver does not hand -mllvm options to the linker. So that one option
-// serves in any plan, it is replaced here by all that the policy's plan needs.
+// Clang's driver warns of an -mllvm option in a link, and may choose another
+// linker. So the switch is replaced here by all that the policy's plan needs.
 //
 //===----------------------------------------------------------------------===//
-
-#include "embedded/Embedded.h"
 
 #include "llvm/ADT/STLExtras.h"
 #include "llvm/Support/CommandLine.h"
@@ -15,6 +13,9 @@
 using namespace llvm;
 
 int clang_main(int Argc, char **Argv, const ToolContext &);
+
+// aot/hosts.py defines it, as a list of string literals.
+static const char *const DriverFlags[] = {MLINLINE_DRIVER_FLAGS};
 
 namespace {
 
@@ -51,9 +52,8 @@ int main(int Argc, char **Argv) {
     return clang_main(Argc, Argv, Context);
 
   // After "--", every word is a file.
-  Command.insert(find(Command, StringRef("--")),
-                 mlinline::Inside.DriverFlags.begin(),
-                 mlinline::Inside.DriverFlags.end());
+  Command.insert(find(Command, StringRef("--")), std::begin(DriverFlags),
+                 std::end(DriverFlags));
   Command.push_back(nullptr);
   return clang_main(Command.size() - 1, const_cast<char **>(Command.data()),
                     Context);

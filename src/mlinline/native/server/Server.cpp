@@ -7,8 +7,8 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "advisor/Entry.h"
 #include "advisor/Pipeline.h"
+#include "plugin/Entry.h"
 #include "server/Deciders.h"
 #include "server/LinkPipeline.h"
 

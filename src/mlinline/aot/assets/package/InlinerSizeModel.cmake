@@ -1,19 +1,13 @@
-# Embeds this model in an LLVM build:  cmake -C PACKAGE/InlinerSizeModel.cmake -S llvm ...
+# Builds this model and its advisor into LLVM:  cmake -C PACKAGE/InlinerSizeModel.cmake -S llvm ...
 
-# LLVM would take a missing file as a wish to have no model, and build without one.
-foreach(part InlinerSizeModel.h InlinerSizeModel.o)
-  if(NOT EXISTS "${CMAKE_CURRENT_LIST_DIR}/${part}")
-    message(FATAL_ERROR "${CMAKE_CURRENT_LIST_DIR} lacks ${part}. Copy the whole package again.")
-  endif()
-endforeach()
+set(mlinline_join "${CMAKE_CURRENT_LIST_DIR}/advisor/Join.cmake")
+if(NOT EXISTS "${mlinline_join}")
+  message(FATAL_ERROR "${CMAKE_CURRENT_LIST_DIR} lacks advisor/. Copy the whole package again.")
+endif()
+if(CMAKE_PROJECT_LLVM_INCLUDE AND NOT CMAKE_PROJECT_LLVM_INCLUDE MATCHES "/advisor/Join.cmake$")
+  message(FATAL_ERROR "The package needs CMAKE_PROJECT_LLVM_INCLUDE, which is set already. "
+                      "Leave out -C, and add to your file: include(\"${mlinline_join}\")")
+endif()
 
 # Forced, so that an existing build folder takes a newer package.
-set(LLVM_OVERRIDE_MODEL_HEADER_INLINERSIZEMODEL "${CMAKE_CURRENT_LIST_DIR}/InlinerSizeModel.h"
-    CACHE FILEPATH "The inlining model's header" FORCE)
-set(LLVM_OVERRIDE_MODEL_OBJECT_INLINERSIZEMODEL "${CMAKE_CURRENT_LIST_DIR}/InlinerSizeModel.o"
-    CACHE FILEPATH "The compiled inlining model" FORCE)
-set(TENSORFLOW_AOT_PATH "${CMAKE_CURRENT_LIST_DIR}/tensorflow"
-    CACHE PATH "Stands in for TensorFlow" FORCE)
-
-# Otherwise LLVM generates a mock register allocation model, with TensorFlow.
-set(LLVM_RAEVICT_MODEL_PATH none CACHE STRING "No register allocation model")
+set(CMAKE_PROJECT_LLVM_INCLUDE "${mlinline_join}" CACHE FILEPATH "Adds the inlining advisor" FORCE)

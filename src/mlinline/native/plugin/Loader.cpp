@@ -7,7 +7,7 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "advisor/Entry.h"
+#include "plugin/Entry.h"
 
 #include <climits>
 #include <cstdio>
@@ -53,7 +53,12 @@ MLINLINE_EXPORT llvm::PassPluginLibraryInfo llvmGetPassPluginInfo() {
   void *Follow = Core ? dlsym(Core, "mlinlineFollow") : nullptr;
   if (!Follow)
     fail(dlerror());
+  // With this file, the plugin acts as the advisor in a package would.
+  snprintf(Path, sizeof(Path), "%.*sawaits-switch", FolderLength,
+           Self.dli_fname);
+  bool AwaitsSwitch = !access(Path, F_OK);
   snprintf(Path, sizeof(Path), "%.*spolicy.safetensors", FolderLength,
            Self.dli_fname);
-  return reinterpret_cast<decltype(&mlinlineFollow)>(Follow)(Path);
+  return reinterpret_cast<decltype(&mlinlineFollow)>(Follow)(Path,
+                                                             AwaitsSwitch);
 }

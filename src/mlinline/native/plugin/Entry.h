@@ -12,6 +12,7 @@
 #define MLINLINE_EXPORT extern "C" __attribute__((visibility("default")))
 
 /// Describes a plugin that makes the inliner follow the policy at \p Path.
-MLINLINE_EXPORT llvm::PassPluginLibraryInfo mlinlineFollow(const char *Path);
+MLINLINE_EXPORT llvm::PassPluginLibraryInfo mlinlineFollow(const char *Path,
+                                                           bool AwaitsSwitch);
 
 #endif

@@ -125,8 +125,8 @@ int main(int Count, char **Arguments) {
     require(Index >= 0, 1, "the model has no input ", Name);
     Feed = static_cast<int64_t *>(Tested.arg_data(Index));
   }
-  require(Tested.LookupArgIndex("feed_model_selector") < 0, 1,
-          "the model takes a selector, which LLVM would demand a value for");
+  require(Tested.LookupArgIndex("feed_model_selector") >= 0, 1,
+          "the model takes no selector");
   int Decision = Tested.LookupResultIndex("fetch_inlining_decision");
   require(Decision >= 0, 1, "the model has no decision");
 

@@ -1,0 +1,1 @@
+"""A whole LLVM, built by its own CMake with a package."""
