@@ -58,12 +58,20 @@ def configure(build: Path, words: Sequence[str | Path]) -> None:
     source = debian.source("llvm-toolchain-19", _PARTS) / "llvm"
     definitions = [f"-D{name}={value}" for name, value in settings.items()]
     cmake = build_tools.ensure("cmake")
-    subprocess.run([cmake, *words, "-S", source, "-B", build, "-GNinja", *definitions], check=True)
+    subprocess.run(
+        [cmake, *words, "-S", source, "-B", build, "-GNinja", *definitions],
+        stdout=sys.stderr,
+        check=True,
+    )
 
 
 def make(build: Path, jobs: int) -> None:
     ninja = [str(build_tools.ensure("ninja")), "-C", str(build), f"-j{jobs}"]
     # A header is precompiled only once, so what it includes must be there by then.
     generated = ["intrinsics_gen", "omp_gen", "acc_gen", "vt_gen", "clang-tablegen-targets"]
-    subprocess.run([*ninja, *generated, *(f"{x}CommonTableGen" for x in TARGETS)], check=True)
-    subprocess.run([*ninja, "-k0", "clang", "lld"], check=True)
+    subprocess.run(
+        [*ninja, *generated, *(f"{x}CommonTableGen" for x in TARGETS)],
+        stdout=sys.stderr,
+        check=True,
+    )
+    subprocess.run([*ninja, "-k0", "clang", "lld"], stdout=sys.stderr, check=True)
