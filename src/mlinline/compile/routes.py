@@ -125,7 +125,7 @@ class BareModel(Route):
     def following(self, policy: Policy) -> Flags:
         if not self.reaches(policy.plan):
             raise MlinlineError(
-                f"an unmodified LLVM cannot run a model in the plan {policy.plan.name}. "
+                f"LLVM's own slot cannot run a model in the plan {policy.plan.name}. "
                 "Build the advisor into it, with a package of `mlinline generate`."
             )
         options, flags = (SWITCH, GROWTH_LIMIT), Flags()
