@@ -102,6 +102,9 @@ def measure(
         def build() -> Build:
             return stack.enter_context(kinds.opened(source, folder / "gate", CONTEXT))
 
+        def bases() -> list[evaluate.CodeBase]:
+            return [evaluate.CodeBase(build(), evaluate.Gate(names))]
+
         def judged(policy: Policy) -> object:
             verdict = evaluate.evaluate(build(), policy, program.gate(top / "source"))
             if verdict.subject.check != "passed":
@@ -111,7 +114,7 @@ def measure(
 
         def chosen() -> str:
             best = choice.best_for(lambda _: policy)
-            return (best if setting.plugin_features else choice.default_plan)(build(), names).name
+            return (best if setting.plugin_features else choice.default_plan)(bases()).name
 
         def corpus() -> store.Corpus:
             if not store.is_corpus(folder / "corpus"):
@@ -119,11 +122,9 @@ def measure(
             return store.load(folder / "corpus")
 
         def train(file: Path, settings: training.Settings) -> Summary:
-            if two_steps.applies(build(), names, settings):
-                supply, settings = two_steps.train_compiles(
-                    build(), names, settings, folder / "compiles"
-                )
-                extract.extract([supply], folder / "corpus", CONTEXT)
+            if two_steps.applies(bases(), settings):
+                plan, settings = two_steps.train_compiles(bases(), settings, folder / "compiles")
+                extract.extract(choice.supplies(bases(), plan), folder / "corpus", CONTEXT)
             return training.train(corpus(), file, settings, CONTEXT)
 
         def tune(file: Path, settings: training.Settings) -> Summary:

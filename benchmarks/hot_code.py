@@ -15,6 +15,7 @@ from programs.log import CONTEXT, LOG
 from programs.options import BY_NAME
 
 from mlinline.flows import corpora, profiled, training
+from mlinline.flows.judging import Contest
 from mlinline.profile import data
 from mlinline.profile.collection import Request
 from mlinline.profile.race import Limits
@@ -54,7 +55,7 @@ def measure(name: str, folder: Path, options: argparse.Namespace) -> None:
     gate, timed = program.gate(folder / "source"), [WORKLOADS[name](folder, 2)]
     limits = Limits(repeats=options.repeats)
     outcome = profiled.evaluate(
-        folder / "builds", policy, None, gate, limits, folder, CONTEXT, timed
+        folder / "builds", Contest(policy), None, gate, limits, folder, CONTEXT, timed
     )
     ours = outcome.verdict.subject
     assert ours.facts.variants and ours.speed

@@ -1,14 +1,18 @@
 """Measures how training uses compile time, on a corpus.
 
 python benchmarks/training_speed.py ppo CORPUS       # against MLGO's method
-python benchmarks/training_speed.py corpus CORPUS    # with the corpus ten times over
-python benchmarks/training_speed.py workers CORPUS   # with one worker and with two
+python benchmarks/training_speed.py corpus CORPUS    # repeated to 1,000 and 10,000 modules
+python benchmarks/training_speed.py workers CORPUS   # with one Dask worker and with two
 """
 
 import argparse
 import contextlib
+import json
+import os
+import subprocess
+import sys
 import tempfile
-import threading
+import time
 from dataclasses import astuple, replace
 from pathlib import Path
 from typing import Any
@@ -20,8 +24,7 @@ from mlinline import Policy
 from mlinline.compile import workers
 from mlinline.corpus import store
 from mlinline.gate.verdict import gain_percent
-from mlinline.toolchain.context import Context
-from mlinline.train import counterfactual, imitation, ppo, trace, warmstart
+from mlinline.train import counterfactual, ppo, trace, warmstart
 from mlinline.train.rounds import Job
 from mlinline.train.summary import Summary
 
@@ -32,12 +35,8 @@ def train(
     start: Policy,
     budget_s: float | None = None,
     rounds: int | None = None,
-    jobs: int | None = None,
 ) -> Summary:
-    with (
-        workers.start(Context(jobs) if jobs else CONTEXT) as pool,
-        tempfile.TemporaryDirectory() as out,
-    ):
+    with workers.start(CONTEXT) as pool, tempfile.TemporaryDirectory() as out:
         return method.train(Job(corpus, Path(out, "policy"), pool, budget_s, rounds, 0, LOG), start)
 
 
@@ -56,25 +55,51 @@ def against_ppo(corpus: store.Corpus, budget_s: float) -> None:
             break
 
 
-def timed(corpus: store.Corpus, rounds: int, jobs: int | None = None) -> str:
-    """Trains for some rounds, with the baseline and the measurements before and after."""
-    peak, done = [0], threading.Event()
-
-    def watch() -> None:
-        while not done.wait(1):
-            with contextlib.suppress(psutil.NoSuchProcess):
-                family = [psutil.Process(), *psutil.Process().children(recursive=True)]
-                peak.append(sum(each.memory_info().rss for each in family))
-
-    threading.Thread(target=watch, daemon=True).start()
-    method = imitation if corpus.objective.is_whole_program else counterfactual
-    summary = train(method, corpus, Policy.shipped(lto=corpus.plan.lto), rounds=rounds, jobs=jobs)
-    done.set()
+def timed(corpus: Path, rounds: int, *options: str) -> str:
+    """Runs `mlinline train`, which writes its checkpoint before the first round and after each."""
+    peak, saved, began = 0, dict[int, float](), time.monotonic()
+    with tempfile.TemporaryDirectory() as out:
+        argv = [
+            sys.executable,
+            "-m",
+            "mlinline",
+            "train",
+            str(corpus),
+            f"--rounds={rounds}",
+            *options,
+        ]
+        child = subprocess.Popen([*argv, f"--out={out}", "--json"], stdout=subprocess.PIPE)
+        while child.poll() is None:
+            time.sleep(0.25)
+            with contextlib.suppress(psutil.NoSuchProcess, FileNotFoundError):
+                family = psutil.Process().children(recursive=True)
+                peak = max(peak, sum(each.memory_info().rss for each in family))
+                saved.setdefault(
+                    Path(out, "policy.checkpoint.npz").stat().st_mtime_ns, time.monotonic() - began
+                )
+        summary = json.loads(child.communicate()[0])
+    ends = list(saved.values())[1 : rounds + 1]
+    later = f", later ones take {(ends[-1] - ends[0]) / (rounds - 1):.1f} s" if ends[1:] else ""
     return (
-        f"{len(corpus.modules)} modules, {summary.elapsed_s} s, {summary.cpu_s} CPU s, "
-        f"{summary.labels} labels, {max(peak) / 1e9:.2f} GB resident, "
-        f"policy {summary.policy_digest[:12]}"
+        f"the first round ends after {ends[0]:.0f} s{later}; {summary['elapsed_s']} s in all, "
+        f"{summary['labels']} labels, {peak / 1e9:.2f} GB, policy {summary['policy_digest'][:12]}"
     )
+
+
+def repeated(corpus: store.Corpus, modules: int, out: Path) -> Path:
+    """One code base, of copies of the corpus's programs."""
+    programs = []
+    for number in range(-(-modules // len(corpus.modules))):
+        copies = {m: replace(m, name=f"{number}/{m.name}") for m in corpus.modules}
+        for old, new in copies.items():
+            (out / new.name).parent.mkdir(parents=True, exist_ok=True)
+            for ending in ".bc", ".cmd":
+                os.link(corpus.root / f"{old.name}{ending}", out / f"{new.name}{ending}")
+        programs += [
+            replace(p, modules=tuple(map(copies.__getitem__, p.modules))) for p in corpus.programs
+        ]
+    store.describe(out, programs)
+    return out
 
 
 def main() -> None:
@@ -88,16 +113,18 @@ def main() -> None:
     if options.what == "ppo":
         against_ppo(corpus, options.budget)
     elif options.what == "corpus":
-        for times in (1, 10):
-            copies = [
-                replace(each, modules=tuple(replace(m, name=f"{n}/{m.name}") for m in each.modules))
-                for n in range(times)
-                for each in corpus.programs
-            ]
-            print(timed(replace(corpus, programs=tuple(copies)), options.rounds))
+        for count in 1000, 10_000:
+            with tempfile.TemporaryDirectory(dir=corpus.root.parent) as out:
+                root = repeated(corpus, count, Path(out))
+                print(f"{count:,} modules: {timed(root, options.rounds)}")
     else:
-        for jobs in (1, 2):
-            print(f"--jobs {jobs}: {timed(corpus, options.rounds, jobs)}")
+        import distributed
+
+        for count in 1, 2:
+            how: dict[str, Any] = {"host": "127.0.0.1", "dashboard_address": None}
+            with distributed.LocalCluster(n_workers=count, threads_per_worker=1, **how) as cluster:
+                address = f"--cluster={cluster.scheduler_address}"
+                print(f"{count} workers: {timed(options.corpus, options.rounds, address)}")
 
 
 if __name__ == "__main__":

@@ -2,6 +2,8 @@
 
 from PB.recipes.mlinline.clang_ml_training import InputProperties
 from recipe_engine import post_process as expect
+from RECIPE_MODULES.mlinline.codebase.base import IN_USE, START, Model
+from RECIPE_MODULES.mlinline.pins.api import PinsApi
 
 DEPS = [
     "cas_util",
@@ -10,6 +12,7 @@ DEPS = [
     "infra",
     "jiri",
     "options",
+    "pins",
     "preflight",
     "release",
     "toolkit",
@@ -29,23 +32,35 @@ def RunSteps(api, props):
 
         codebase = api.codebase.checkout(props)
         trainer = api.trainer.prepare(props, codebase)
+        latest = api.release.fetch_latest(props, codebase, api.pins.PLATFORMS, trainer.retrains)
         corpus = trainer.extract_corpus()
         if props.policy_cas:
             policy = trainer.restore_policy()
         else:
-            warmstart = trainer.warmstart(trainer.trace(corpus))
+            warmstart = trainer.warmstart(trainer.trace(corpus), latest and latest.model)
             policy = trainer.train(corpus, warmstart)
-        packages = trainer.generate(corpus, policy)
+        wanted = api.release.wanted(props)
+        packages = trainer.generate(corpus, policy, wanted) if codebase.needs_package else {}
 
         with api.step.nest("evaluate") as stage:
             trainer.evaluate_on_corpus(corpus, policy)
-            verdict = codebase.measure(trainer.clang, policy.dir, packages, corpus.dir)
+            rivals = {START: trainer.start, IN_USE: latest and latest.model}
+            rivals = {name: model for name, model in rivals.items() if model}
+            verdict = codebase.measure(
+                trainer.clang, Model(policy.dir, packages), rivals, corpus.dir
+            )
             stage.status = api.step.SUCCESS if verdict.passed else api.step.FAILURE
 
-        return api.release.conclude(props, codebase, policy, packages, verdict)
+        if verdict.winner == START:
+            policy, packages = trainer.exchange(policy, verdict.policy), {}
+        if verdict.passed and wanted and not packages:
+            packages = trainer.generate(corpus, policy)
+        return api.release.conclude(props, codebase, policy, packages, verdict, latest)
 
 
-STAGES = ["checkout", "toolchain", "corpus", "trace", "warmstart", "train", "generate", "evaluate"]
+STAGES = ["checkout", "toolchain", "corpus", "trace", "warmstart", "train", "evaluate", "generate"]
+# Fuchsia is judged with a Clang that is built with a package.
+FUCHSIA_STAGES = [*STAGES[:-2], "generate", "evaluate"]
 
 
 def stages_are(check, steps, expected):
@@ -68,7 +83,7 @@ def fetches_come_before_the_corpus(check, steps):
 
 def GenTests(api):
     fuchsia, prod = api.codebase.fuchsia, api.infra.builder("prod")
-    digest = api.cas_util.digest
+    digest, gate = api.cas_util.digest, "evaluate.rebuild with the policy"
     drop = api.post_process(expect.DropExpectation)
 
     def ran(*stages):
@@ -122,7 +137,7 @@ def GenTests(api):
         "fuchsia_prod",
         prod,
         fuchsia("x64", "arm64"),
-        ran(*STAGES, "publish"),
+        ran(*FUCHSIA_STAGES, "publish"),
         api.post_check(infra_steps_have_deadlines),
         api.post_check(fetches_come_before_the_corpus),
         api.post_check(
@@ -137,7 +152,7 @@ def GenTests(api):
         fuchsia(trainer="mlinline", rounds=20),
         plan_is("full-link", "full"),
         api.step_data("generate.compile model", advisor_alone),
-        ran(*STAGES, "publish"),
+        ran(*FUCHSIA_STAGES, "publish"),
         api.post_check(expect.DoesNotRunRE, ".*(docker|tensorflow).*"),
         api.post_check(expect.StepCommandContains, "train.train", ["--rounds=20"]),
         api.post_check(expect.StepCommandContains, "train.train", ["--plugin-features"]),
@@ -152,6 +167,54 @@ def GenTests(api):
         ),
         api.post_check(expect.DoesNotRunRE, r".*\.cfg", "generate.compare.*"),
         api.post_check(expect.MustRun, "evaluate.fuchsia.x64.model.fint build"),
+        drop,
+    )
+    yield api.test(
+        "only_judged",
+        api.properties(publish=False, max_growth_percent=0.5),
+        ran(*STAGES[:-1]),
+        api.post_check(expect.StepCommandContains, gate, ["--max-growth=0.5"]),
+        says("Not published: `publish` is false"),
+        drop,
+    )
+    start_wins = api.toolkit.answer("evaluate", winner="start", policy="/start.safetensors")
+    yield api.test(
+        "the_start_wins",
+        api.step_data(gate, start_wins),
+        api.post_check(
+            expect.StepCommandContains, "take the start.copy policy", ["/start.safetensors"]
+        ),
+        ran(*STAGES, "publish"),
+        says("lost to the one that it started from"),
+        drop,
+    )
+    held = "[START_DIR]/clang_ml_training/latest/policy/policy.safetensors"
+    yield api.test(
+        "several_from_latest",
+        api.infra.builder("ci"),
+        api.properties(
+            code_bases=[{"name": "a"}, {"name": "b", "git_url": "a:b", "held_out": True}]
+        ),
+        api.step_data(
+            "latest.describe latest of mlinline/model/inlining",
+            api.cipd_util.described("old", "version:1"),
+        ),
+        *(
+            api.step_data(
+                f"latest.search mlinline/model/inlining/{each} by version",
+                api.cipd_util.found("old"),
+            )
+            for each in PinsApi.PLATFORMS
+        ),
+        api.step_data(
+            "warmstart.choose the start", api.toolkit.answer("warmstart", origin="in use")
+        ),
+        api.post_check(
+            expect.StepCommandContains, "warmstart.choose the start", [f"--in-use={held}"]
+        ),
+        api.post_check(expect.StepCommandContains, gate, [f"--in-use={held}"]),
+        lacks(gate, "--start"),
+        ran(*STAGES),
         drop,
     )
     yield api.test(
@@ -214,13 +277,14 @@ def GenTests(api):
         ("try", api.infra.builder("try"), "only the prod bucket"),
         ("led", api.infra.led("prod") + fuchsia(), "led launched"),
     ):
-        yield api.test(name, start, ran(*STAGES), says(f"Not published: {reason}"), drop)
+        stages = STAGES if name == "try" else FUCHSIA_STAGES
+        yield api.test(name, start, ran(*stages), says(f"Not published: {reason}"), drop)
 
     yield api.test(
         "led_from_corpus",
         api.infra.led("prod"),
         fuchsia(toolchain_cas=digest("clang"), corpus_cas=digest("corpus")),
-        ran(*STAGES),
+        ran(*FUCHSIA_STAGES),
         api.post_check(expect.DoesNotRunRE, r"toolchain\.(cpuinfo|llvm).*", r"corpus\.x64.*"),
         api.post_check(fetches_come_before_the_corpus),
         api.post_check(expect.PropertyEquals, "corpus_cas", digest("corpus")),
@@ -229,7 +293,7 @@ def GenTests(api):
     yield api.test(
         "from_policy",
         api.trainer.earlier_policy("mlinline"),
-        ran("checkout", "toolchain", "corpus", "policy", "generate", "evaluate", "publish"),
+        ran("checkout", "toolchain", "corpus", "policy", "evaluate", "generate", "publish"),
         api.post_check(
             expect.StepCommandContains, "publish.register mlinline/model/inlining", ["seed:7"]
         ),
@@ -267,7 +331,7 @@ def GenTests(api):
             f"failed_gate_{name}",
             prod,
             data,
-            ran(*STAGES),
+            ran(*(STAGES[:-1] if name == "sample" else FUCHSIA_STAGES)),
             api.post_check(expect.StepFailure, "evaluate"),
             api.post_check(expect.PropertyEquals, "passed", False),
             says("grew.*Not published: the gate failed"),
@@ -281,17 +345,17 @@ def GenTests(api):
         "toolchain": ("prepare LLVM", "llvm.build"),
         "corpus": ("extract ir", "x64.fint build"),
         "trace": ("generate default trace", "generate default vocab"),
-        "warmstart": ("take the shipped policy", "train bc"),
+        "warmstart": ("choose the start", "train bc"),
         "train": ("train", "train locally"),
         "generate": ("compile model", "mac-arm64.aot compile model"),
         "evaluate": ("rebuild with the policy", "fuchsia.x64.model.fint build"),
     }
-    for count, (stage, (toolkit_step, mlgo_step)) in enumerate(breaking_steps.items(), 1):
+    for stage, (toolkit_step, mlgo_step) in breaking_steps.items():
         yield api.test(
             f"mlinline_fails_in_{stage}",
             prod,
             api.step_data(f"{stage}.{toolkit_step}", api.toolkit.error("the cause")),
-            ran(*STAGES[:count]),
+            ran(*STAGES[: STAGES.index(stage) + 1]),
             says("the cause"),
             drop,
             status="FAILURE",
@@ -301,7 +365,7 @@ def GenTests(api):
             prod,
             fuchsia(),
             api.step_data(f"{stage}.{mlgo_step}", retcode=1),
-            ran(*STAGES[:count]),
+            ran(*FUCHSIA_STAGES[: FUCHSIA_STAGES.index(stage) + 1]),
             drop,
             status="INFRA_FAILURE" if stage == "checkout" else "FAILURE",
         )

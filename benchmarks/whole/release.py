@@ -13,7 +13,7 @@ from mlinline.aot import platforms
 ROOT = Path(__file__).resolve().parents[2]
 sys.path.append(str(ROOT / "tools"))
 
-from rehearsal import services  # noqa: E402
+from rehearsal import bot, services  # noqa: E402
 
 _PREFIX = "mlinline/model/inlining"
 _PROD = {"build": {"id": "1", "builder": {"project": "p", "bucket": "prod", "builder": "b"}}}
@@ -32,6 +32,7 @@ def installed(properties: Mapping[str, object], out: Path) -> Path:
         tempfile.TemporaryDirectory() as scratch,
         services.running(clients, Path(scratch), {"mlinline": services.ANONYMOUS}) as served,
     ):
+        bot.equip(served, out / "recipe/cache")
         path = os.pathsep.join([str(served.bin), *os.get_exec_path()])
         env = os.environ | {"PATH": path, "MLINLINE_ENGINE": "lite"}
         subprocess.run(argv, env=env, stdout=sys.stderr, check=True)

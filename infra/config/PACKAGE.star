@@ -2,3 +2,4 @@
 
 pkg.declare(name = "@mlinline", lucicfg = "1.45.8")
 pkg.entrypoint("main.star")
+pkg.resources(["general.json"])

@@ -42,8 +42,8 @@ FUCHSIA = {
     "architectures": ["arm64", "x64"],
 }
 
-# A model for full LTO's link is of no use to other builds, so it has a package of its own.
-SAMPLE_LTO = {"lto": "full", "cipd_prefix": "mlinline/model/inlining-full-lto"}
+# One model for full LTO's link, from public code bases. A local run takes the same file.
+GENERAL = json.decode(io.read_file("general.json"))
 
 def account(role):
     return "%s@%s" % (role, settings.account_domain)
@@ -92,7 +92,7 @@ training("ci", 24, dict(FUCHSIA, num_iterations = 100), schedule = "0 0 * * 3")
 training("try", 1, {"rounds": 2})
 
 # These need neither Fuchsia nor a container, so a new project can publish a model at once.
-LTO = "clang-ml-training-lto"
-training("prod", 2, dict(SAMPLE_LTO, budget_s = 900), LTO, schedule = "0 0 * * 6", max_concurrent_builds = 1)
-training("ci", 1, dict(SAMPLE_LTO, budget_s = 300), LTO, schedule = "0 0 * * *")
-training("try", 1, dict(SAMPLE_LTO, rounds = 2), LTO)
+NAME = "clang-ml-training-general"
+training("prod", 4, dict(GENERAL, budget_s = 1800), NAME, schedule = "0 0 * * 6", max_concurrent_builds = 1)
+training("ci", 2, dict(GENERAL, budget_s = 300), NAME, schedule = "0 0 * * *")
+training("try", 2, dict(GENERAL, rounds = 2), NAME)

@@ -1,6 +1,6 @@
 import dataclasses
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from recipe_engine import recipe_api
 from recipe_engine.config_types import Path
@@ -25,6 +25,11 @@ class Built:
     file: Path
 
 
+class _Pin(NamedTuple):
+    name: str
+    version: str
+
+
 class CipdUtilApi(recipe_api.RecipeApi):
     def install(self, name: str, root: Path, packages: Mapping[str, Sequence[Any]]) -> None:
         """Installs pins, listed by subfolder of `root`. This always uses the service."""
@@ -38,6 +43,19 @@ class CipdUtilApi(recipe_api.RecipeApi):
                 self.m.cipd.ensure(root, ensure_file, name=name)
 
         self.m.infra.retry(ensure)
+
+    def fetch(self, name: str, root: Path, instances: Mapping[str, Instance]) -> None:
+        """Unpacks registered instances, each into its subfolder of `root`."""
+        if self.m.infra.on_builder:
+            pins = {folder: [_Pin(each.package, each.id)] for folder, each in instances.items()}
+            self.install(name, root, pins)
+            return
+        places = [
+            word
+            for folder, each in instances.items()
+            for word in (self.location(each), root / folder)
+        ]
+        self._cipd(name, ["unpack", *places], None)
 
     def build(self, package: str, directory: Path) -> Built:
         """Packs a folder. The same files give the same instance."""
@@ -72,7 +90,7 @@ class CipdUtilApi(recipe_api.RecipeApi):
         )
 
     def describe(self, package: str, ref: str) -> tuple[Instance, list[str]] | None:
-        """Returns the instance that `ref` names on a builder's service, and its tags, if any.
+        """Returns the instance that `ref` names, and its tags, if any.
 
         Raises:
             InfraFailure: if the service does not answer.

@@ -1,4 +1,4 @@
-"""The code that a model is trained on and proved on: Fuchsia, or a project with any build."""
+"""The code that a model is trained on and proved on: Fuchsia, or projects with any build."""
 
 from .api import CodebaseApi as API
 from .test_api import CodebaseTestApi as TEST_API
@@ -12,6 +12,7 @@ DEPS = [
     "infra",
     "jiri",
     "llvm",
+    "options",
     "toolkit",
     "recipe_engine/context",
     "recipe_engine/file",

@@ -6,13 +6,16 @@ from .base import Codebase
 from .cmake import CMakeProject
 from .fuchsia import Fuchsia
 from .recorded import RecordedProject
+from .several import Several
 
 
 class CodebaseApi(recipe_api.RecipeApi):
-    def kind(self, props: Any) -> type[Fuchsia | CMakeProject | RecordedProject]:
+    def kind(self, props: Any) -> Any:
         """The class of the code base that the recipe's properties select. It runs no step."""
         if props.manifest:
             return Fuchsia
+        if props.code_bases:
+            return Several
         return RecordedProject if props.build_command else CMakeProject
 
     def checkout(self, props: Any) -> Codebase:

@@ -7,6 +7,14 @@ from typing import Any, NamedTuple
 from PB.mlinline.training import Verdict
 from recipe_engine.config_types import Path
 
+POLICY_FILE = "policy.safetensors"
+START, IN_USE = "start", "in use"  # The rivals of a new model, as the toolkit names them.
+
+
+class Model(NamedTuple):
+    policy_dir: Path
+    packages: Mapping[str, Path] = {}  # By platform, if they have been made.
+
 
 class ClangNeeds(NamedTuple):
     """What a trainer needs of a Clang that is built from source."""
@@ -47,10 +55,12 @@ class Codebase(abc.ABC):
     # A commit if `in_git`. Otherwise a label, which may stand for different code on each run.
     revision: str
     in_git: bool
-    # What is known of the compiler before it is there.
+    # What is known of the compiler.
     compiler = ""
     # Whether a profile keeps the policy out of hot code.
-    is_profiled = False
+    has_profile = False
+    # Whether `measure` needs the package for this host.
+    needs_package = False
 
     @property
     def programs(self) -> list[str]:
@@ -70,13 +80,13 @@ class Codebase(abc.ABC):
 
     @abc.abstractmethod
     def measure(
-        self, clang: Path | str, policy_dir: Path, packages: Mapping[str, Path], corpus_dir: Path
+        self, clang: Path | str, model: Model, rivals: Mapping[str, Model], corpus_dir: Path
     ) -> Verdict:
-        """Links the code with and without the model, judges the difference, and reports it."""
+        """Links the code with no model and with each one, judges the table, and reports it.
+
+        START may win in the model's place. IN_USE is only compared with the winner.
+        """
 
     @abc.abstractmethod
-    def measure_another(self, name: str, policy_dir: Path, packages: Mapping[str, Path]) -> Verdict:
-        """Judges a published model on the build that `measure` has used. It writes no report.
-
-        `name` keeps its files apart from those of other models.
-        """
+    def measure_again(self, model: Model, in_use: Model) -> Verdict:
+        """Judges two published models on the build that `measure` has used. It writes no report."""

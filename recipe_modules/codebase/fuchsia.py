@@ -7,7 +7,7 @@ from google.protobuf import json_format
 from PB.mlinline.training import Verdict
 from recipe_engine.config_types import Path
 
-from .base import Codebase, ExtractIr, NeedsOf, archive_report
+from .base import IN_USE, POLICY_FILE, START, Codebase, ExtractIr, Model, NeedsOf, archive_report
 
 _DEFAULT_BRANCH = "refs/heads/releases/canary"
 _CLANG_PACKAGE = "fuchsia/third_party/clang/${platform}"
@@ -29,7 +29,7 @@ class Fuchsia(Codebase):
     default_prefix = "fuchsia/model/inlining"
     default_trainer = "mlgo"
     default_free_gb = 300
-    in_git = True
+    in_git = needs_package = True
 
     def __init__(self, m: Any, props: Any) -> None:
         self._m, self._props = m, props
@@ -91,30 +91,52 @@ class Fuchsia(Codebase):
         return recording
 
     def measure(
-        self, clang: Path | str, policy_dir: Path, packages: Mapping[str, Path], corpus_dir: Path
+        self, clang: Path | str, model: Model, rivals: Mapping[str, Model], corpus_dir: Path
     ) -> Verdict:
         self._clang = clang
         with self._m.step.nest("llvm"):
-            clang = self._embed("release_clang", packages[_HOST], self._props.trainer == "mlinline")
+            clang = self._embed(
+                "release_clang", model.packages[_HOST], self._props.trainer == "mlinline"
+            )
             self._m.cas_util.upload(clang, "archive clang", output_property="release_clang_cas")
-        verdict = self._gate(clang, out=(folder := self._m.infra.work_dir / "evaluation"))
+        columns = {"new": self._column(clang)} | {n: self._rival(n, m) for n, m in rivals.items()}
+        verdict = self._judge(columns, out=(folder := self._m.infra.work_dir / "evaluation"))
         verdict.report = archive_report(self._m, folder)
+        verdict.policy = str(
+            (rivals[START] if verdict.winner == START else model).policy_dir / POLICY_FILE
+        )
         return verdict
 
-    def measure_another(self, name: str, policy_dir: Path, packages: Mapping[str, Path]) -> Verdict:
-        m, package = self._m, packages[_HOST]
-        has_advisor = m.path.exists(policy := policy_dir / "policy.safetensors")
-        if has_advisor and not m.path.exists(package / "advisor"):
-            # That release went into LLVM's slot. Its policy gets the route that the new one has.
+    def measure_again(self, model: Model, in_use: Model) -> Verdict:
+        return self._judge(
+            {"new": self._rival("unfinished", model), IN_USE: self._rival("other", in_use)}
+        )
+
+    def _rival(self, name: str, model: Model) -> dict[str, Any]:
+        m = self._m
+        with m.step.nest(name) as stage:
+            try:
+                return self._column(self._clang_with(name.replace(" ", "_"), model))
+            except m.step.StepFailure as failure:
+                if failure.was_cancelled or isinstance(failure, m.step.InfraFailure | m.file.Error):
+                    raise
+                # Such as a model that today's Clang cannot load. It must not block all later ones.
+                stage.status = m.step.SUCCESS
+                return {"programs": {}, "failures": [failure.reason]}
+
+    def _clang_with(self, name: str, model: Model) -> Path:
+        m, package = self._m, model.packages.get(_HOST)
+        has_advisor = m.path.exists(policy := model.policy_dir / POLICY_FILE) or not package
+        if has_advisor and not (package and m.path.exists(package / "advisor")):
+            # An early release went into LLVM's slot. Its policy gets the route that a new one has.
             package = m.infra.work_dir.joinpath(f"{name}_packages", _HOST)
             llvm = self._props.trainer == "mlinline" and self._clang
             options = {"policy": policy, "out": package.parent, "platform": _HOST, "llvm": llvm}
             m.toolkit("add the advisor", "generate", **options)
         with m.step.nest("llvm"):
-            clang = self._embed(f"{name}_clang", package, has_advisor)
-        return self._gate(clang)
+            return self._embed(f"{name}_clang", package, has_advisor)
 
-    def _gate(self, clang: Path, **options: Any) -> Verdict:
+    def _column(self, clang: Path) -> dict[str, Any]:
         """Among thousands of binaries some always grow, so each architecture is one program."""
         sizes = {}
         with self._m.step.nest("fuchsia"):
@@ -124,12 +146,17 @@ class Fuchsia(Codebase):
                     if name not in self._baselines:
                         self._baselines[name] = self._linked_sizes(name, clang, use_model=False)
                     sizes[name] = self._linked_sizes(name, clang, use_model=True)
-        candidates: dict[str, dict[str, Any]] = {
-            "baseline": {"programs": self._baselines},
-            "new": {"programs": sizes, "flags": _SWITCH},
+        return {"programs": sizes, "flags": _SWITCH}
+
+    def _judge(self, columns: Mapping[str, Mapping[str, Any]], **options: Any) -> Verdict:
+        candidates = {"baseline": {"programs": self._baselines}} | {
+            name: {**column, "competes": name != IN_USE} for name, column in columns.items()
         }
-        mark = self._props.min_gain_percent
-        report = self._m.toolkit.judge("judge the sizes", candidates, min_gain=mark, **options)
+        options |= {
+            "min_gain": self._props.min_gain_percent,
+            "max_growth": self._props.max_growth_percent,
+        }
+        report = self._m.toolkit.judge("judge the sizes", candidates, **options)
         return json_format.ParseDict(report, Verdict(), ignore_unknown_fields=True)
 
     def _embed(self, name: str, package: Path, has_advisor: bool) -> Path:

@@ -1,32 +1,48 @@
-"""What all code bases share that the toolkit's own gate judges."""
+"""One folder or git repository. A subclass says how it is built."""
 
+import abc
 from collections.abc import Mapping
 from typing import Any
 
 from google.protobuf import json_format
-from PB.mlinline.training import Verdict
 from recipe_engine.config_types import Path
+from RECIPE_MODULES.mlinline.toolkit.api import Call, Task
 
-from .base import Codebase, NeedsOf, archive_report
+from .base import ExtractIr
+from .gated import Gated
+
+# The properties on which its build depends.
+_BUILT_BY = (
+    "cmake_options",
+    "targets",
+    "build_command",
+    "lto",
+    "binaries",
+    "check",
+    "workloads",
+    "profile",
+    "cold_cutoff_percent",
+    "supplement_workloads",
+    "supplement_prefixes",
+)
 
 
-class Project(Codebase):
-    """A folder or a git repository. A subclass says how it is built."""
-
-    default_prefix = "mlinline/model/inlining"
-    default_trainer = "mlinline"
-    default_free_gb = 2
-
-    def __init__(self, m: Any, props: Any) -> None:
-        self._m, self._props = m, props
+class Project(Gated):
+    def __init__(
+        self, m: Any, props: Any, root: Path | None = None, kept: Path | None = None
+    ) -> None:
+        """One of several has its own folder, `root`, and `kept` for what outlasts the run."""
+        super().__init__(m, props)
         self._binaries = list(props.binaries)
         self._check = list(props.check)
-        # What `build` makes and the gate reads: a build folder, a recording, or a profile's folder.
-        self._build_dir = m.infra.work_dir / "build"
-        self._clang: Path | str = ""
-        self.is_profiled = bool(props.workloads or props.profile)
+        self._is_alone, self._is_built = not root, False
+        self._root = root or m.infra.work_dir
+        self._products = kept / "built" if kept else self._root
+        self._build_dir = self._products / "build"
+        self.has_profile = bool(props.workloads or props.profile)
         self.in_git = bool(props.git_url)
-        self._source = m.infra.work_dir / "source"
+        # A CMake folder needs its sources for as long as it lasts. A recording has a copy.
+        self._source = (self._root if props.build_command else kept or self._root) / "source"
         if props.git_url:
             # Every kind of git address has a colon, but for a plain path.
             url = props.git_url if ":" in props.git_url else m.infra.user_path(props.git_url)
@@ -39,23 +55,50 @@ class Project(Codebase):
     def programs(self) -> list[str]:
         return self._binaries
 
-    def provide_clang(self, needs_of: NeedsOf) -> str:
-        return self._props.llvm and self._m.infra.user_path(self._props.llvm)
+    @property
+    def identity(self) -> list[Any]:
+        """With the compiler, all that its build depends on."""
+        given = json_format.MessageToDict(self._props, preserving_proto_field_name=True)
+        script = str(self._m.codebase.resource("lto.cmake"))
+        return [self.revision, str(self._source), script, *map(given.get, _BUILT_BY)]
 
-    def _profile(self, source: Path, options: Mapping[str, Any]) -> str:
-        """Profiles a CMake project or a recording, and returns the build to train on."""
+    @property
+    def listed(self) -> dict[str, Any]:
+        """Its row in the toolkit's list of code bases."""
+        props = self._props
+        speed = {
+            "max_slowdown_percent": props.max_slowdown_percent,
+            "repeats": props.timing_repeats,
+        }
+        row = {"build": str(self._build_dir), "binaries": self._binaries, "check": self._check}
+        return row | {key: value for key, value in speed.items() if value}
+
+    def build(self, clang: Path | str, extract_ir: ExtractIr | None = None) -> list[Path | str]:
+        assert not extract_ir, "only Fuchsia's build embeds bitcode"
+        if not self._is_built:
+            self._m.toolkit.perform({"": self.steps(clang)})
+            self._is_built = True
+        return [self._build_dir]
+
+    @abc.abstractmethod
+    def steps(self, clang: Path | str) -> Task:
+        """Builds it, so that others can be built beside it."""
+
+    def _profile(self, source: Path | str, options: Mapping[str, Any]) -> Task:
+        """Profiles a CMake project or a recording."""
         m, props = self._m, self._props
-        made = m.toolkit(
-            "build with a profile",
-            "profile build",
-            source,
-            workload=list(props.workloads),
-            profile=props.profile and m.infra.user_path(props.profile),
-            cold_cutoff=props.cold_cutoff_percent,
-            supplement_workload=list(props.supplement_workloads),
-            prefix=list(props.supplement_prefixes),
-            **options,
+        profiling = {
+            "workload": list(props.workloads),
+            "profile": props.profile and m.infra.user_path(props.profile),
+            "cold_cutoff": props.cold_cutoff_percent,
+            "supplement_workload": list(props.supplement_workloads),
+            "prefix": list(props.supplement_prefixes),
+        }
+        made = yield Call(
+            "build with a profile", "profile build", [source], profiling | dict(options)
         )
+        if not self._is_alone:
+            return
         m.step.active_result.presentation.step_text = (
             f"cold up to a count of {made['cold_threshold']:,}; "
             f"{len(made['added'])} supplemented, {len(made['left_out'])} left out"
@@ -64,51 +107,11 @@ class Project(Codebase):
         m.file.ensure_directory("make profile folder", kept)
         m.file.copy("copy profile", made["profile"], kept / "profile.profdata")
         m.cas_util.upload(kept, "archive profile", output_property="profile_cas")
-        return made["database"]
 
-    def measure(
-        self, clang: Path | str, policy_dir: Path, packages: Mapping[str, Path], corpus_dir: Path
-    ) -> Verdict:
-        # A run that started from an archived corpus has built nothing yet.
-        self.build(clang)
-        self._clang = clang
-        out, props = self._m.infra.work_dir / "evaluation", self._props
-        verdict = self._gate(policy_dir, out, corpus=corpus_dir)
-        verdict.report = archive_report(self._m, out)
-        if self._m.infra.on_builder:
-            # The flags name a file in the builder's cache, which no reader can reach.
-            # The policy knows its own plan, so this command serves under LTO too.
-            options = " --profile profile.profdata" if self.is_profiled else ""
-            if props.cold_cutoff_percent:
-                options += f" --cold-cutoff {props.cold_cutoff_percent:g}"
-            verdict.flags = f"$(mlinline flags --policy policy.safetensors{options})"
-        return verdict
-
-    def measure_another(self, name: str, policy_dir: Path, packages: Mapping[str, Path]) -> Verdict:
-        # A program may hold the path of its build, so every model is built in the same place.
-        out = self._m.infra.work_dir / "evaluation"
-        self._m.file.rmtree("clear the last model's build", out)
-        return self._gate(policy_dir, out)
-
-    def _gate(self, policy_dir: Path, out: Path, **options: Any) -> Verdict:
-        props = self._props
-        limits_stack = props.HasField("max_stack_growth_bytes")
-        report = self._m.toolkit(
-            "rebuild with the policy",
-            "profile evaluate" if self.is_profiled else "evaluate",
-            self._build_dir,
-            policy=policy_dir / "policy.safetensors",
-            out=out,
-            binary=self._binaries,
-            check_arg=self._check,
-            min_gain=props.min_gain_percent,
-            # As text, since an option that is zero is left out.
-            max_stack_growth=str(props.max_stack_growth_bytes) if limits_stack else "",
-            max_slowdown=props.max_slowdown_percent,
-            repeats=props.timing_repeats,
-            as_package=True,
-            **options,
-            llvm=self._clang,
-            jobs=props.jobs,
-        )
-        return json_format.ParseDict(report, Verdict(), ignore_unknown_fields=True)
+    def _gate_options(self) -> tuple[str, Mapping[str, Any]]:
+        return "profile evaluate" if self.has_profile else "evaluate", {
+            "binary": self._binaries,
+            "check_arg": self._check,
+            "max_slowdown": self._props.max_slowdown_percent,
+            "repeats": self._props.timing_repeats,
+        }

@@ -28,20 +28,22 @@ class GitApi(recipe_api.RecipeApi):
         return listing.split()[0]
 
     def checkout(self, url: str, revision: str, path: Path, *, submodules: bool = False) -> str:
-        """Checks out one branch, tag or full commit hash into a new folder. Returns its commit.
+        """Checks out one branch, tag or full commit hash into a folder. Returns its commit.
+
+        If the folder has an earlier checkout, files that stay the same keep their times.
 
         Raises:
             InfraFailure: if it cannot be fetched.
         """
         self._git("git init", ["init", "--quiet", path])
         with self.m.context(cwd=path):
-            self._git("git remote", ["remote", "add", "--", "origin", url])
+            self._git("git remote", ["config", "--", "remote.origin.url", url])
             self.m.infra.retry(
                 lambda: self._git("git fetch", ["fetch", "--depth=1", "--", "origin", revision]),
                 f"Cannot fetch `{revision}` from `{url}`. Check the address, and that the "
                 "revision is a branch, a tag or a full commit hash.",
             )
-            self._git("git checkout", ["checkout", "--quiet", "--detach", "FETCH_HEAD"])
+            self._git("git checkout", ["checkout", "--quiet", "--force", "--detach", "FETCH_HEAD"])
             if submodules:
                 update = ["submodule", "update", "--init", "--recursive"]
                 self.m.infra.retry(lambda: self._git("git submodule", update))

@@ -36,6 +36,11 @@ class InfraApi(recipe_api.RecipeApi):
         """The folder that stands in for CAS and CIPD off a builder. It outlives the run."""
         return self.m.path.start_dir / "store"
 
+    @property
+    def kept_dir(self) -> Path:
+        """A folder for what spares the next run work: in a builder's named cache, or the store."""
+        return self.m.path.cache_dir / "mlinline" if self.on_builder else self.store_dir
+
     def clear_work_dir(self) -> None:
         """Starts from an empty work folder, as a builder does."""
         self.m.file.rmtree("clear work folder", self.work_dir)

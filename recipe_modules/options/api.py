@@ -1,6 +1,6 @@
 import difflib
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from recipe_engine import recipe_api
@@ -33,7 +33,9 @@ _PROJECT = (
     "check",
     "llvm",
     "max_stack_growth_bytes",
+    "code_bases",
 )
+_FOR_ALL_CODE_BASES = ("code_bases", "lto", "llvm", "max_stack_growth_bytes")
 _ONLY_FOR = {
     "mlinline": (
         "budget_s",
@@ -44,11 +46,17 @@ _ONLY_FOR = {
         "clone_heuristic",
         "plugin_features",
         "pipeline",
+        "warmstart",
     ),
     "mlgo": ("num_iterations", "mlgo_image"),
 }
 _ZERO_IS_DEFAULT = ("budget_s", "jobs", "num_iterations", "cold_cutoff_percent", *_NEED_WORKLOADS)
-_EXCLUSIVE = (("source_dir", "git_url"), ("llvm", "toolchain_cas"), _FUCHSIA_BUILDS)
+_EXCLUSIVE = (
+    ("source_dir", "git_url"),
+    ("llvm", "toolchain_cas"),
+    ("warmstart", "clone_heuristic"),
+    _FUCHSIA_BUILDS,
+)
 # Properties that LUCI adds by itself, besides those that start with "$".
 _FROM_LUCI = re.compile(r"recipe|repository|branch|buildername|buildnumber|bot_id|led_.*")
 _PACKAGE_PART = r"(?!\.+(/|$))[a-z0-9_.-]+"
@@ -62,9 +70,11 @@ class OptionsApi(recipe_api.RecipeApi):
             StepFailure: naming the first problem and its cure.
         """
         given = {field.name for field, _ in props.ListFields()}
-        codebase_problems = self._fuchsia if given & set(_FUCHSIA) else self._project
+        codebase_problems = self._code_bases if props.code_bases else self._project
+        codebase_problems = self._fuchsia if given & set(_FUCHSIA) else codebase_problems
         for problems in (
-            self._unknown(props),
+            _unknown(self.m.properties, props),
+            self._warmstart(props),
             codebase_problems(props, given),
             _values(props, given),
         ):
@@ -75,17 +85,58 @@ class OptionsApi(recipe_api.RecipeApi):
             text = f"0 means the default for {', '.join(zeros)}"
             self.m.step.empty("properties", self.m.step.WARNING, text, raise_on_failure=False)
 
-    def _unknown(self, props: Any) -> Iterator[str]:
-        # The engine drops them in silence, and a run with a mistyped one can waste hours.
-        fields = props.DESCRIPTOR.fields_by_name
-        for name in sorted(self.m.properties):
-            if name in fields or name.startswith("$") or _FROM_LUCI.fullmatch(name):
-                continue
-            close = difflib.get_close_matches(name, list(fields), n=1)
-            hint = (
-                f"Did you mean `{close[0]}`?" if close else f"Known: {', '.join(sorted(fields))}."
-            )
-            yield f"Unknown property `{name}`. {hint}"
+    def of_code_bases(self, props: Any) -> list[Any]:
+        """For each of `code_bases`, the properties of a run on that project alone."""
+        found = []
+        for entry in props.code_bases:
+            own = type(props)(jobs=props.jobs, lto="" if entry.build_command else props.lto)
+            fields = {field.name: value for field, value in entry.ListFields()}
+            own.MergeFrom(type(props)(**{n: v for n, v in fields.items() if n in _PROJECT}))
+            found.append(own)
+        return found
+
+    def _warmstart(self, props: Any) -> Iterator[str]:
+        path = self.m.infra.user_path(props.warmstart)
+        if props.warmstart not in ("", "shipped") and not self.m.path.exists(path):
+            yield f"`{path}` does not exist. Set `warmstart` to a policy file, or to shipped."
+        yield from self._outside_work_dir(props, "warmstart")
+
+    def _outside_work_dir(self, props: Any, *names: str) -> Iterator[str]:
+        work_dir = self.m.path.abspath(self.m.infra.work_dir)
+        for name in names:
+            path = self.m.infra.user_path(value := getattr(props, name))
+            if value and f"{path}/".startswith(f"{work_dir}/"):
+                yield f"`{name}` is in `{work_dir}`, which each run empties. Use another --workdir."
+
+    def _code_bases(self, props: Any, given: set[str]) -> Iterator[str]:
+        for name in _PROJECT:
+            if name in given and name not in _FOR_ALL_CODE_BASES:
+                yield f"`{name}` is for one project. Move it into an entry of `code_bases`."
+        if props.trainer == "mlgo":
+            yield "The mlgo trainer works only on Fuchsia. Remove `trainer`."
+        yield from self._outside_work_dir(props, "llvm")
+        names = [entry.name.lower() for entry in props.code_bases]
+        rows = zip(
+            props.code_bases,
+            self.of_code_bases(props),
+            self.m.properties["code_bases"],
+            strict=True,
+        )
+        for entry, own, raw in rows:
+            yield from (f"In `code_bases`: {each}" for each in _unknown(raw, entry))
+            if (
+                not re.fullmatch(r"\w[\w-]*", entry.name, re.ASCII)
+                or names.count(entry.name.lower()) > 1
+            ):
+                yield (
+                    "Each of `code_bases` needs a `name` of its own, of letters, digits, _ and -. "
+                    f"`{entry.name}` will not do."
+                )
+            fields = {field.name for field, _ in own.ListFields()}
+            for problem in (*self._project(own, fields), *_values(own, fields)):
+                yield f"`{entry.name}`: {problem}"
+        if all(entry.held_out for entry in props.code_bases):
+            yield "All of `code_bases` are held out. Add one to train on."
 
     def _fuchsia(self, props: Any, given: set[str]) -> Iterator[str]:
         selector = next(name for name in _FUCHSIA if name in given)
@@ -118,11 +169,7 @@ class OptionsApi(recipe_api.RecipeApi):
         for name in (*_NEED_PROFILE, *_NEED_WORKLOADS):
             if name in given and not (props.workloads or (props.profile and name in _NEED_PROFILE)):
                 yield f"`{name}` needs `workloads`."
-        work_dir = self.m.path.abspath(self.m.infra.work_dir)
-        for name in ("source_dir", "git_url", "llvm", "profile"):
-            path = self.m.infra.user_path(getattr(props, name))
-            if name in given and f"{path}/".startswith(f"{work_dir}/"):
-                yield f"`{name}` is in `{work_dir}`, which each run empties. Use another --workdir."
+        yield from self._outside_work_dir(props, "source_dir", "git_url", "llvm", "profile")
         yield from _build_command(props, given) if props.build_command else _lto(props)
         if props.source_dir:
             source = self.m.infra.user_path(props.source_dir)
@@ -133,6 +180,18 @@ class OptionsApi(recipe_api.RecipeApi):
                     f"`{source}` has no CMakeLists.txt. Set `source_dir` to a CMake project, "
                     "or set `build_command`."
                 )
+
+
+def _unknown(given: Iterable[str], message: Any) -> Iterator[str]:
+    # The engine drops them in silence, and a run with a mistyped one can waste hours.
+    fields = message.DESCRIPTOR.fields_by_name
+    is_top = "code_bases" in fields
+    for name in sorted(given):
+        if name in fields or (is_top and (name.startswith("$") or _FROM_LUCI.fullmatch(name))):
+            continue
+        close = difflib.get_close_matches(name, list(fields), n=1)
+        hint = f"Did you mean `{close[0]}`?" if close else f"Known: {', '.join(sorted(fields))}."
+        yield f"Unknown property `{name}`. {hint}"
 
 
 def _build_command(props: Any, given: set[str]) -> Iterator[str]:
@@ -178,8 +237,9 @@ def _values(props: Any, given: set[str]) -> Iterator[str]:
     for name in ("toolchain_cas", "corpus_cas", "policy_cas"):
         if name in given and not re.fullmatch(r"[0-9a-f]{64}/[0-9]+", getattr(props, name)):
             yield f"`{name}` must be a digest, HASH/SIZE, as in an earlier run's output properties."
-    if not 0 <= props.min_gain_percent < 100:
-        yield "`min_gain_percent` must be at least 0 and under 100."
+    for name in ("min_gain_percent", "max_growth_percent"):
+        if not 0 <= getattr(props, name) < 100:
+            yield f"`{name}` must be at least 0 and under 100."
     if props.cipd_prefix and not re.fullmatch(
         f"(?!-){_PACKAGE_PART}(/{_PACKAGE_PART})*", props.cipd_prefix
     ):

@@ -20,7 +20,7 @@ class PreflightApi(recipe_api.RecipeApi):
         with self.m.step.nest("preflight"):
             self.m.release.check_right(props, codebase)
             programs = self.m.trainer.programs(props)
-            if props.git_url or props.manifest:
+            if props.git_url or props.manifest or any(each.git_url for each in props.code_bases):
                 programs.append("git")
             if self.m.infra.on_builder or props.manifest:
                 programs.append("cipd")

@@ -6,9 +6,8 @@ __all__ = ["API"]
 
 DEPS = [
     "cipd_util",
+    "codebase",
     "infra",
-    "pins",
-    "toolkit",
     "recipe_engine/buildbucket",
     "recipe_engine/file",
     "recipe_engine/led",

@@ -1,5 +1,5 @@
 import dataclasses
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from PB.go.chromium.org.luci.buildbucket.proto import common
@@ -36,7 +36,7 @@ class ReleaseApi(recipe_api.RecipeApi):
         prefix = _prefix(props, codebase)
         if (
             self.m.infra.on_builder
-            and not self._refusal()
+            and not self._refusal(props)
             and not self.m.cipd_util.may_write(prefix)
         ):
             self.m.step.active_result.presentation.status = self.m.step.EXCEPTION
@@ -45,19 +45,60 @@ class ReleaseApi(recipe_api.RecipeApi):
                 "Give it the WRITER role there with `cipd acl-edit`, or set `cipd_prefix`."
             )
 
+    def wanted(self, props: Any) -> bool:
+        """Whether the properties ask for packages, and not just for a verdict."""
+        return props.publish or not props.HasField("publish")
+
+    def fetch_latest(
+        self, props: Any, codebase: Any, platforms: Sequence[str], to_train: bool
+    ) -> latest.Held | None:
+        """The latest stage: installs the release that a new one would replace, if there is one.
+
+        Args:
+            props: The recipe's properties.
+            codebase: The code base.
+            platforms: Those of a whole release.
+            to_train: Whether it is wanted even by a build that will not publish.
+
+        Raises:
+            InfraFailure: if it cannot be had, and this build is to publish.
+        """
+        if (refusal := self._refusal(props)) and not to_train:
+            return None
+        with self.m.step.nest("latest") as stage:
+            try:
+                found = latest.holder(self.m, _prefix(props, codebase), sorted(platforms))
+                return latest.fetched(self.m, "latest", found) if found else None
+            except self.m.step.InfraFailure as failure:
+                if failure.was_cancelled or not refusal:
+                    raise
+                # An account that publishes nothing may not be allowed to read there.
+                stage.status, stage.step_text = self.m.step.WARNING, "going on without it"
+                return None
+
     def conclude(
-        self, props: Any, codebase: Any, policy: Any, packages: Mapping[str, Path], verdict: Verdict
+        self,
+        props: Any,
+        codebase: Any,
+        policy: Any,
+        packages: Mapping[str, Path],
+        verdict: Verdict,
+        held: latest.Held | None,
     ) -> RawResult:
-        """The publish stage, if this build may publish. Returns the result of the build."""
+        """The publish stage, if this build may publish. Returns the result of the build.
+
+        `held` is what `fetch_latest` gave, and the candidate in use in the verdict.
+        """
         outputs = {
             "passed": verdict.passed,
             "baseline_bytes": verdict.baseline_bytes,
             "policy_bytes": verdict.policy_bytes,
             "gain_percent": round(verdict.gain_percent, 2),
             "flags": verdict.flags,
+            "winner": verdict.winner,
             "packages": {},
         }
-        refusal = self._refusal() if verdict.passed else "the gate failed"
+        refusal = self._refusal(props) if verdict.passed else "the gate failed"
         if refusal:
             outcome = [f"Not published: {refusal}."]
         else:
@@ -67,7 +108,7 @@ class ReleaseApi(recipe_api.RecipeApi):
             }
             with self.m.step.nest("publish") as stage:
                 tag = self._tag(codebase, policy)
-                release = self._publish(folders, tag, codebase, policy.provenance, verdict)
+                release = self._publish(folders, tag, codebase, policy.provenance, verdict, held)
                 for instance in release.instances:
                     outputs["packages"][instance.package] = instance.id
                     if self.m.infra.on_builder:
@@ -87,8 +128,10 @@ class ReleaseApi(recipe_api.RecipeApi):
             status=common.SUCCESS if verdict.passed else common.FAILURE, summary_markdown=text
         )
 
-    def _refusal(self) -> str:
+    def _refusal(self, props: Any) -> str:
         """Why this build must not publish even a good model, or ""."""
+        if not self.wanted(props):
+            return "`publish` is false"
         # led's copy of a prod build can be in a bucket of that name too.
         if self.m.led.launched_by_led:
             return "led launched this build"
@@ -111,6 +154,7 @@ class ReleaseApi(recipe_api.RecipeApi):
         codebase: Any,
         provenance: Any,
         verdict: Verdict,
+        held: latest.Held | None,
     ) -> Release:
         """Publishes the first of `folders` as the policy, and the rest as its platforms.
 
@@ -142,12 +186,9 @@ class ReleaseApi(recipe_api.RecipeApi):
             )
         for instance in untagged:
             cipd.set_tag(instance, tag)
-        is_ours, choice = policy == built.instance, latest.Choice()
-        # A user who runs the recipe wants the model that it has just made.
-        if self.m.infra.on_builder:
-            choice = latest.choose(
-                self.m, codebase, [*instances, policy], verdict if is_ours else None
-            )
+        is_ours = policy == built.instance
+        judged = (held, verdict) if held and is_ours else None
+        choice = latest.choose(self.m, codebase, [*instances, policy], judged)
         for instance in choice.keepers or (*instances, policy):
             cipd.set_ref(instance, latest.REF)
         cipd.set_tag(policy, f"released:{version}")

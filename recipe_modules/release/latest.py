@@ -1,16 +1,25 @@
-"""Whether a release takes `latest` from the one that has it."""
+"""The release that has the ref `latest`, and whether a new one takes that from it."""
 
 import dataclasses
 from collections.abc import Sequence
 from typing import Any
 
 from PB.mlinline.training import Verdict
-from RECIPE_MODULES.mlinline.pins.api import Pin
+from RECIPE_MODULES.mlinline.codebase.base import IN_USE, Model
 
 from . import summary
 
 REF = "latest"
 _RELEASE_TAGS = ("git_revision:", "version:")
+
+
+@dataclasses.dataclass(frozen=True)
+class Held:
+    """A whole release, on this machine."""
+
+    # Its platforms, then its policy.
+    instances: Sequence[Any]
+    model: Model
 
 
 @dataclasses.dataclass(frozen=True)
@@ -21,76 +30,75 @@ class Choice:
     reason: str = ""
 
 
-def choose(m: Any, codebase: Any, release: Sequence[Any], verdict: Verdict | None) -> Choice:
-    """Measures the model that is `latest` on this build, against that of `release`.
+def holder(m: Any, prefix: str, platforms: Sequence[str]) -> list[Any] | None:
+    """Its instances: None if there is no such ref, and none if that release lacks a platform.
+
+    It goes by a tag, since a run that was cut off may have moved some of the platforms' refs.
+
+    Raises:
+        InfraFailure: if CIPD does not answer.
+    """
+    if not (found := m.cipd_util.describe(prefix, REF)):
+        return None
+    policy, tags = found
+    for tag in tags:
+        if tag.startswith(_RELEASE_TAGS):
+            instances = [m.cipd_util.search(f"{prefix}/{each}", tag) for each in platforms]
+            if all(instances):
+                return [*instances, policy]
+    return []
+
+
+def fetched(m: Any, name: str, instances: Sequence[Any]) -> Held:
+    """Raises InfraFailure if a package cannot be had."""
+    *platforms, policy = instances
+    root = m.infra.work_dir / name
+    folders = {instance.package.rpartition("/")[2]: instance for instance in platforms}
+    m.cipd_util.fetch(f"install {name}", root, folders | {"policy": policy})
+    return Held(instances, Model(root / "policy", {each: root / each for each in folders}))
+
+
+def choose(
+    m: Any, codebase: Any, release: Sequence[Any], judged: tuple[Held, Verdict] | None
+) -> Choice:
+    """Says whether `release` takes the ref.
 
     Args:
         m: The release module's dependencies.
         codebase: The code base, after its `measure`.
         release: The instances of the new release: its platforms, then its policy.
-        verdict: Its verdict, or None if it is an earlier run's and must be measured too.
+        judged: The release that had the ref, and the verdict on the two, if the gate has given one.
 
     Raises:
         InfraFailure: if a package cannot be fetched.
     """
     *platforms, policy = release
-    holder, tags = m.cipd_util.describe(policy.package, REF) or (None, [])
-    if holder in (None, policy):
+    current = holder(m, policy.package, [each.package.rpartition("/")[2] for each in platforms])
+    if current is None or policy in current:
         return Choice()
-    current = _whole_release(m, holder, tags, [instance.package for instance in platforms])
     if not current:
         return Choice(reason="`latest` moved: the model that had it lacks a platform.")
-
-    old = _measure(m, codebase, "latest", current)
-    new = verdict or _measure(m, codebase, "unfinished", release)
-    baseline = {size.name: size.baseline_bytes for size in (*old.binaries, *new.binaries)}
-    candidates = {"baseline": {"programs": baseline}, "new": _column(new), "in use": _column(old)}
-    # With no baseline neither has built, and there is nothing to compare.
-    winner = baseline and m.toolkit.judge("compare with latest", candidates).get("winner")
-    sizes = f"{old.policy_bytes:,} bytes on this build, against {new.policy_bytes:,}."
-    if winner != "new" and new.failures:
+    if judged and judged[0].instances == current:
+        verdict = judged[1]
+    else:
+        # The release is an earlier run's, or the ref has moved while this one trained.
+        with m.step.nest("compare with latest") as stage:
+            models = fetched(m, "unfinished", release).model, fetched(m, "held", current).model
+            verdict = codebase.measure_again(*models)
+            stage.status = m.step.SUCCESS
+    if not verdict.passed:
         return Choice(current, "`latest` stays: that release's model fails on this build.")
-    if winner != "new":
-        return Choice(current, f"`latest` stays: its model gives {sizes}")
+    old, new = (
+        next(c for c in verdict.candidates if c.name == n) for n in (IN_USE, verdict.winner)
+    )
     if old.failures:
         why = summary.brief(old.failures[0])
         return Choice(reason=f"`latest` moved: the model that had it fails on this build: {why}")
-    return Choice(reason=f"`latest` moved: the model that had it gives {sizes}")
-
-
-def _column(verdict: Verdict) -> dict[str, Any]:
-    programs = {size.name: size.policy_bytes for size in verdict.binaries}
-    return {"programs": programs, "failures": list(verdict.failures)}
-
-
-def _whole_release(m: Any, policy: Any, tags: Sequence[str], packages: Sequence[str]) -> list[Any]:
-    """Goes by a tag, since a run that was cut off may have moved some of the platforms' refs."""
-    for tag in tags:
-        if tag.startswith(_RELEASE_TAGS):
-            platforms = [m.cipd_util.search(package, tag) for package in packages]
-            if all(platforms):
-                return [*platforms, policy]
-    return []
-
-
-def _measure(m: Any, codebase: Any, name: str, release: Sequence[Any]) -> Verdict:
-    *platforms, policy = release
-    root = m.infra.work_dir / name
-    folders = {instance.package.rpartition("/")[2]: instance for instance in platforms}
-    pins = {
-        folder: [Pin(instance.package, instance.id)]
-        for folder, instance in (folders | {"policy": policy}).items()
-    }
-    with m.step.nest(f"measure {name}") as stage:
-        m.cipd_util.install("install packages", root, pins)
-        try:
-            verdict = codebase.measure_another(
-                name, root / "policy", {platform: root / platform for platform in folders}
-            )
-        except m.step.StepFailure as failure:
-            if failure.was_cancelled or isinstance(failure, m.step.InfraFailure | m.file.Error):
-                raise
-            # Such as a model that today's Clang cannot load. It must not block all later ones.
-            verdict = Verdict(failures=[failure.reason])
-        stage.status = m.step.SUCCESS
-    return verdict
+    if verdict.code_bases:
+        sizes = f"gains {old.gain_percent:.2f}%, against {new.gain_percent:.2f}%."
+    else:
+        before, after = (sum(each.programs.values()) for each in (old, new))
+        sizes = f"gives {before:,} bytes on this build, against {after:,}."
+    if not verdict.replaces:
+        return Choice(current, f"`latest` stays: its model {sizes}")
+    return Choice(reason=f"`latest` moved: the model that had it {sizes}")

@@ -7,8 +7,8 @@ from typing import Any
 from PB.mlinline.training import Verdict
 from RECIPE_MODULES.mlinline.infra.api import SUMMARY_BYTES, shorten
 
-_MOST_ROWS = 5
-_MOST_ROW_BYTES = 200
+_MOST_ROWS, _MOST_PROGRAMS = 5, 60
+_MOST_ROW_BYTES, _MOST_NAME_BYTES = 200, 60
 
 
 def code(value: Any) -> str:
@@ -38,19 +38,47 @@ def brief(text: str) -> str:
 
 def render(verdict: Verdict, model: Any, last_lines: list[str]) -> str:
     """The summary, with as many rows in each list as Buildbucket has room for."""
-    for most_rows in range(_MOST_ROWS, -1, -1):
+    for most_rows in range(_MOST_PROGRAMS, -1, -1):
         text = _render(verdict, model, last_lines, most_rows)
         if len(text.encode()) <= SUMMARY_BYTES:
             break
     return text
 
 
+def _table(verdict: Verdict, most_rows: int) -> list[str]:
+    """Each program by each candidate. Those held out come first, and then those that gain least."""
+    baseline, *columns = verdict.candidates
+    held = {name for each in verdict.code_bases if each.held_out for name in each.programs}
+    subject = {
+        size.name: size.policy_bytes / max(1, size.baseline_bytes) for size in verdict.binaries
+    }
+    names = sorted(baseline.programs, key=lambda n: (n not in held, -subject.get(n, 1), n))
+    titles = ["latest" if each.name == "in use" else each.name for each in columns]
+    rows = [["Program", "Bytes", *titles], ["-", *["-:"] * (1 + len(columns))]]
+    for name in names[:most_rows]:
+        before = max(1, baseline.programs[name])
+        cells = [
+            f"{1 - c.programs[name] / before:z.2%}" if c.programs else "fails" for c in columns
+        ]
+        label = code(shorten(name, _MOST_NAME_BYTES)).replace("|", "\\|")
+        rows.append([f"{label} (held out)" if name in held else label, f"{before:,}", *cells])
+    if names[most_rows:]:
+        rows.append([f"and {len(names) - most_rows} more"])
+    if verdict.code_bases:
+        means = [f"{each.gain_percent:z.2f}%" if each.programs else "fails" for each in columns]
+        rows.append(["Mean of those held out" if held else "Mean", "", *means])
+    return ["Smaller by:", "", *(f"|{'|'.join(row)}|" for row in rows), ""]
+
+
 def _render(verdict: Verdict, model: Any, last_lines: list[str], most_rows: int) -> str:
     lines = [f"Linked size: {_change(verdict)}.", ""]
+    if verdict.candidates[2:] or (verdict.candidates and verdict.binaries[1:]):
+        lines += _table(verdict, most_rows)
+    if verdict.winner == "start":
+        lines.append("- The new model lost to the one that it started from, which takes its place.")
     lines += [f"- {row}" for row in _breakdown(verdict)]
-    binaries = verdict.binaries if len(verdict.binaries) > 1 else []
+    most_rows = min(most_rows, _MOST_ROWS)
     for rows in (
-        [f"{brief(size.name)}: {_change(size)}" for size in binaries],
         [f"Failed: {brief(failure)}" for failure in verdict.failures],
         [f"Note: {brief(warning)}" for warning in verdict.warnings],
     ):

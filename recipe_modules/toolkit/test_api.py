@@ -7,7 +7,12 @@ from recipe_engine.recipe_test_api import StepTestData
 class ToolkitTestApi(recipe_test_api.RecipeTestApi):
     # The fields that the recipe reads from each command's JSON, with made-up values.
     ANSWERS: ClassVar[dict[str, dict[str, Any]]] = {
-        "doctor": {"prefix": "/llvm", "version": "22.1.8", "reason": "it is on this machine"},
+        "doctor": {
+            "prefix": "/llvm",
+            "version": "22.1.8",
+            "banner": "clang version 22.1.8",
+            "reason": "it is on this machine",
+        },
         "sample": {
             "source": "/sample",
             "name": "sample",
@@ -46,13 +51,14 @@ class ToolkitTestApi(recipe_test_api.RecipeTestApi):
         },
         "corpus": {"modules": 30, "stage": "compile"},
         "trace": {"decisions": 20_000, "stage": "compile", "lto": ""},
-        "warmstart": {"policy": "/warmstart.safetensors"},
+        "warmstart": {"policy": "/warmstart.safetensors", "origin": "shipped"},
         "train": {"rounds": 8, "best_round": 6, "seed": 0, "compiler": "clang version 22.1.8"},
         "generate": {"passed": True, "packages": [{"platform": "linux-amd64", "verified": "run"}]},
         "diff baseline": {"modules": 30},
         "diff check": {"identical": True, "modules": 30, "differences": []},
         "evaluate": {
             "passed": True,
+            "winner": "new",
             "failures": [],
             "binaries": [{"name": "app", "baseline_bytes": 200_000, "policy_bytes": 190_000}],
             "baseline_bytes": 200_000,
@@ -85,6 +91,9 @@ class ToolkitTestApi(recipe_test_api.RecipeTestApi):
     def answer(self, command: str, retcode: int | None = None, **changes: Any) -> StepTestData:
         """A command's usual answer, with `changes`."""
         return self.exits(retcode, self.ANSWERS[command] | changes)
+
+    def together(self, *commands: str) -> StepTestData:
+        return self.exits(None, [self.ANSWERS[command] for command in commands])
 
     def error(self, message: str) -> StepTestData:
         """The answer to bad input."""

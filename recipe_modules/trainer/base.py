@@ -7,6 +7,7 @@ from typing import Any
 from google.protobuf import json_format
 from PB.mlinline.training import Provenance
 from recipe_engine.config_types import Path
+from RECIPE_MODULES.mlinline.codebase.base import POLICY_FILE, Model
 
 _FORMAT_VERSION = 1
 
@@ -29,6 +30,8 @@ class Trainer(abc.ABC):
     """Each public method is one stage. Making a trainer runs the steps that provide its Clang."""
 
     name: str
+    # Whether it can go on from a published model.
+    retrains = False
     # The folder in a model that is published as the policy.
     _policy_folder: str
 
@@ -37,6 +40,8 @@ class Trainer(abc.ABC):
         self._work_dir = m.infra.work_dir
         self._model_dir = self._work_dir / "model"
         self._trace_file = None
+        # The policy that training started from, unless that is `latest`. It is a part of the model.
+        self.start: Model | None = None
         if props.toolchain_cas:
             self.clang = self._restore("toolchain", self._work_dir / "clang")
         else:
@@ -68,11 +73,11 @@ class Trainer(abc.ABC):
             self._m.cas_util.upload(folder, "archive default trace")
         return self._trace_file
 
-    def warmstart(self, trace: Path) -> Path:
+    def warmstart(self, trace: Path, latest: Model | None = None) -> Path:
         """Makes the policy that training starts from."""
         with self._m.step.nest("warmstart"):
             folder = self._new_folder("warmstart")
-            policy = self._warmstart(trace, folder)
+            policy = self._warmstart(trace, folder, latest)
             self._m.cas_util.upload(folder, "archive warmstart")
         return policy
 
@@ -113,12 +118,24 @@ class Trainer(abc.ABC):
                     f"policy_cas is not a model of the {self.name} trainer in format "
                     f"{_FORMAT_VERSION}. Pass the policy_cas output of a run with that trainer."
                 )
+        if self._m.path.exists(self._model_dir / "start"):
+            self.start = Model(self._model_dir / "start")
         return Policy(self._model_dir / self._policy_folder, self._props.policy_cas, provenance)
 
-    def generate(self, corpus: Corpus, policy: Policy) -> dict[str, Path]:
-        """Compiles the policy. Returns each platform's package."""
+    def exchange(self, policy: Policy, file: str) -> Policy:
+        """Puts the winner of the gate in the place of a policy that lost."""
+        with self._m.step.nest("take the start"):
+            self._m.file.copy("copy policy", file, policy.dir / POLICY_FILE)
+            digest = self._m.cas_util.upload(
+                self._model_dir, "archive model", output_property="policy_cas"
+            )
+        return dataclasses.replace(policy, digest=digest)
+
+    def generate(self, corpus: Corpus, policy: Policy, for_all: bool = True) -> dict[str, Path]:
+        """Compiles the policy. Returns the package of each platform, or only of this one."""
         root = self._work_dir / "inliner_model"
-        packages = {platform: root / platform for platform in self._m.pins.PLATFORMS}
+        platforms = self._m.pins.PLATFORMS if for_all else [self._m.cipd.platform]
+        packages = {platform: root / platform for platform in platforms}
         with self._m.step.nest("generate"):
             self._generate(corpus, policy, packages)
         return packages
@@ -137,7 +154,7 @@ class Trainer(abc.ABC):
     def _trace(self, corpus: Corpus, folder: Path) -> Path: ...
 
     @abc.abstractmethod
-    def _warmstart(self, trace: Path, folder: Path) -> Path: ...
+    def _warmstart(self, trace: Path, folder: Path, latest: Model | None) -> Path: ...
 
     @abc.abstractmethod
     def _train(self, corpus: Corpus, warmstart: Path) -> dict[str, str]:

@@ -3,7 +3,7 @@
 from typing import Any
 
 from recipe_engine.config_types import Path
-from RECIPE_MODULES.mlinline.codebase.base import ClangNeeds
+from RECIPE_MODULES.mlinline.codebase.base import ClangNeeds, Model
 
 from .base import Corpus, Policy, Trainer
 
@@ -87,7 +87,7 @@ class Mlgo(Trainer):
         self._m.cas_util.upload(self._vocab_dir, "archive default vocab")
         return file
 
-    def _warmstart(self, trace: Path, folder: Path) -> Path:
+    def _warmstart(self, trace: Path, folder: Path, latest: Model | None) -> Path:
         self._run(
             "train bc",
             "rl/train_bc.py",

@@ -3,11 +3,9 @@
 from typing import Any
 
 from recipe_engine.config_types import Path
-from RECIPE_MODULES.mlinline.codebase.base import ClangNeeds
+from RECIPE_MODULES.mlinline.codebase.base import POLICY_FILE, ClangNeeds, Model
 
 from .base import Corpus, Policy, Trainer
-
-_POLICY_FILE = "policy.safetensors"
 
 # The programs of LLVM that the toolkit calls. Fuchsia's distribution has only some of them.
 _LLVM_TOOLS = (
@@ -39,6 +37,7 @@ _STOCK_CLANG = ClangNeeds(
 
 class Mlinline(Trainer):
     name = "mlinline"
+    retrains = True
     _policy_folder = "policy"
 
     def __init__(self, *args: Any) -> None:
@@ -48,6 +47,7 @@ class Mlinline(Trainer):
         self._say(f"LLVM {found['version']} in {found['prefix']}: {found['reason']}")
         # Later steps must not choose again.
         self.clang = self.clang or found["prefix"]
+        self._codebase.compiler = found["banner"]
 
     def _clang_needs(self, builder: Any) -> ClangNeeds:
         return _STOCK_CLANG
@@ -78,20 +78,34 @@ class Mlinline(Trainer):
         props = self._props
         return props.plugin_features if props.HasField("plugin_features") else self._lto == "full"
 
-    def _warmstart(self, trace: Path, folder: Path) -> Path:
-        clone = self._props.clone_heuristic
-        self._run(
-            "clone the heuristic" if clone else "take the shipped policy",
+    def _warmstart(self, trace: Path, folder: Path, latest: Model | None) -> Path:
+        wanted, clone = self._props.warmstart, self._props.clone_heuristic
+        used: Any = latest and not wanted and latest.policy_dir / POLICY_FILE
+        if is_named := wanted not in ("", "shipped"):
+            used = self._m.infra.user_path(wanted)
+        made = self._run(
+            "clone the heuristic" if clone else "choose the start",
             "warmstart",
             trace,
-            out=folder / _POLICY_FILE,
+            out=folder / POLICY_FILE,
             clone=clone,
             lto=self._lto,
             plugin_features=self._plugin_features,
+            in_use=used,
         )
-        return folder / _POLICY_FILE
+        if is_named and made["origin"] != "in use":
+            raise self._m.step.StepFailure(
+                f"`{used}` is no policy for this kind of LTO, or it needs `plugin_features`. "
+                "Set `warmstart` to another, or remove it."
+            )
+        is_latest = made["origin"] == "in use" and not is_named
+        self._say("latest" if is_latest else wanted or made["origin"])
+        self.start = None if is_latest else Model(self._model_dir / "start")
+        return folder / POLICY_FILE
 
     def _train(self, corpus: Corpus, warmstart: Path) -> dict[str, str]:
+        if self.start:
+            self._m.file.copytree("keep the start", warmstart.parent, self.start.policy_dir)
         modules, budget_s = corpus.dir, self._props.budget_s
         if self._may_take_two_steps and self._plan == "thin-both":
             # ThinLTO inlines twice, and each step gets a network and half of the time.
@@ -99,12 +113,12 @@ class Mlinline(Trainer):
             budget_s = budget_s and max(budget_s // 2, 1)
             self._search("train the compiles", corpus.dir, warmstart, first, budget_s, "compiles_")
             self._extract(
-                "extract the link's ir", modules, after=(warmstart := first / _POLICY_FILE)
+                "extract the link's ir", modules, after=(warmstart := first / POLICY_FILE)
             )
         result = self._search("train", modules, warmstart, self._model_dir, budget_s)
         published = self._model_dir / self._policy_folder
         self._m.file.ensure_directory("make policy folder", published)
-        self._m.file.copy("copy policy", self._model_dir / _POLICY_FILE, published / _POLICY_FILE)
+        self._m.file.copy("copy policy", self._model_dir / POLICY_FILE, published / POLICY_FILE)
         return {"compiler": result["compiler"], "seed": str(result["seed"])}
 
     def _search(
@@ -128,7 +142,7 @@ class Mlinline(Trainer):
         return result
 
     def _generate(self, corpus: Corpus, policy: Policy, packages: dict[str, Path]) -> None:
-        file, host_package = policy.dir / _POLICY_FILE, packages[self._m.cipd.platform]
+        file, host_package = policy.dir / POLICY_FILE, packages[self._m.cipd.platform]
         compiled = self._run(
             "compile model",
             "generate",
@@ -154,7 +168,7 @@ class Mlinline(Trainer):
     def _compare_slot_model(self, corpus: Corpus, file: Path, host_package: Path) -> None:
         baseline = self._work_dir / "trained_code"
         # Only the plugin keeps a policy out of hot code, so then both sides do without it.
-        clang = self._codebase.is_profiled and f"{self.clang}/bin/clang"
+        clang = self._codebase.has_profile and f"{self.clang}/bin/clang"
         # The slot holds the model alone, so the plugin must not overrule it with a safety rule.
         with self._m.context(env={"MLINLINE_WITHOUT_RULES": "1"}):
             self._run(

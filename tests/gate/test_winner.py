@@ -9,7 +9,8 @@ import pytest
 
 from mlinline.builds.host import Host
 from mlinline.compile.routes import Launcher
-from mlinline.flows import run, training
+from mlinline.flows import run, starts, training
+from mlinline.flows.code_bases import Entry
 from mlinline.gate.evaluate import Gate, evaluate
 from mlinline.model import Policy, plans
 from mlinline.model.policy import Layer, heuristic, never, planned
@@ -31,16 +32,18 @@ def running(record, tree, tmp_path, monkeypatch):
     recording, train = record(f"cat > a.c <<'END'{SOURCE}END", "cc -Oz a.c"), training.train
 
     def go(trained, start=None):
-        def fake(corpus, out, settings, context):
+        def fake(corpus, out, settings, context, start):
             summary = train(corpus, out, settings, context)
             trained.save(out)
             return summary
 
         monkeypatch.setattr(training, "train", fake)
         if start:
-            monkeypatch.setattr(run, "planned", lambda policy, plan: start)
+            monkeypatch.setattr(starts, "as_rival", lambda *given: start)
         settings = training.Settings(rounds=0)
-        return run.run(recording, settings, Gate(), tmp_path / "out", Context(jobs=1)).brief
+        return run.run(
+            [Entry(recording, Gate())], settings, tmp_path / "out", Context(jobs=1)
+        ).brief
 
     return go
 
@@ -55,6 +58,8 @@ def test_a_larger_policy_gives_way_to_its_start_and_then_to_the_heuristic(runnin
     digest, report = published(tmp_path)
     assert digest == report["policy_digest"] == never().digest
     assert "a.out grew" in report["warnings"][-1] and report["passed"]
+    assert running(ALWAYS, start=ALWAYS)["winner"] == "in use"
+    (tmp_path / "out/policy.safetensors").unlink()
     assert running(ALWAYS, start=ALWAYS)["winner"] == "heuristic"
     assert published(tmp_path)[0] == heuristic().digest
 

@@ -1,6 +1,5 @@
 """Prod builds' releases, with the real `cipd` against CIPD's own service on loopback."""
 
-import sys
 import uuid
 
 import pytest
@@ -30,7 +29,6 @@ def prefix():
 def publish(run_on_prod, prefix):
     def run(model, revision="r", *, killed_at="", **sizes):
         properties = {"model": model, "revision": revision, "prefix": prefix, "sizes": sizes}
-        properties["python"] = sys.executable
         env = {KILL_AT: killed_at}
         return run_on_prod("release:examples/publish", properties, env=env, fails=bool(killed_at))
 
@@ -67,14 +65,14 @@ def test_a_rerun_after_a_kill_leaves_one_whole_release(publish, models, done):
 
 def test_a_rerun_of_an_old_revision_does_not_take_latest_back(publish, models):
     publish("first")
-    assert "`latest` moved" in publish("newer", "s")
+    assert "`latest` moved" in publish("newer", "s", newer=890)
     assert "already has this model" in publish("first")
     assert models("latest") == ["newer"] * 3
 
 
 def test_a_better_latest_stays_and_gets_its_platforms_back(publish, models):
     publish("best")
-    publish("cut off", "s", killed_at="set-ref */mac *")
+    publish("cut off", "s", killed_at="set-ref */mac *", best=950)
     assert models("latest") == ["cut off", "best", "best"]
 
     output = publish("worse", "t", best=800)

@@ -183,6 +183,27 @@ def test_lto_trains_for_the_link(run_recipe, repo, tmp_path, lto, more, stage):
     assert printed.strip() == report["flags"]
 
 
+def test_a_second_run_on_several_code_bases_starts_from_latest(run_recipe, repo, tmp_path):
+    tally = shutil.copytree(repo / "tests/data/tally", tmp_path / "tally")
+    git = ["git", "-C", tally, "-c", "user.name=test", "-c", "user.email=test@example.invalid"]
+    for command in "init -q", "add .", "commit -qm tally":
+        subprocess.run([*git, *command.split()], check=True)
+    other = {"source_dir": str(repo / "tests/data/tally"), "build_command": ["make", "two"]}
+    entries = [
+        {"name": "one", "git_url": str(tally), "build_command": ["make", "one"]},
+        {"name": "two", "held_out": True} | other,
+    ]
+    properties, work = {"code_bases": entries, "rounds": 0, "max_growth_percent": 5}, tmp_path / "w"
+    output = run_recipe(RECIPE, work, properties)
+    assert "|`two/two` (held out)|" in output and "Published 7 packages" in output
+    first = latest(work, PREFIX)
+
+    output = run_recipe(RECIPE, work, properties | {"publish": False, "seed": 1})
+    assert "take one from the cache" in output and "clear the kept build" not in output
+    assert "|new|latest|" in output and "compile model" not in output
+    assert report_of(work)["replaces"] is False and latest(work, PREFIX) == first
+
+
 @pytest.mark.long
 def test_hot_code_stays_fast(run_recipe, repo, tmp_path):
     properties = {

@@ -41,7 +41,7 @@ def test_training_gains_and_keeps_the_best(demo_training, demo_policy, demo_corp
     assert estimate["policy_bytes"] < 0.995 * sizes(demo_training)[0]
     assert [point["round"] for point in demo_training["curve"]] == [0, 1, 2, 3, 4]
     assert 0 < demo_training["held_out"]["baseline_bytes"] < estimate["baseline_bytes"]
-    assert len(hold_out(store.load(demo_corpus).modules)) == 1
+    assert len(hold_out(store.load(demo_corpus))) == 1
     provenance = Policy.load(demo_policy).provenance
     assert provenance["round"] == demo_training["best_round"]
     assert provenance["corpus_digest"] == store.load(demo_corpus).digest

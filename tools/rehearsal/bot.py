@@ -53,6 +53,15 @@ def find(pattern: str, file: Path) -> str:
     return found[1]
 
 
+def equip(services: Services, cache: Path) -> None:
+    """Gives a builder uv, and the user's cache as its own, so that it installs no toolkit again."""
+    uv = find(r'tools/uv/.*"(version:.*?)"', bootstrap.ROOT / "recipe_modules/pins/api.py")
+    services.offer("infra/3pp/tools/uv", bootstrap.ensure("uv").with_name("uv"), "uv", uv)
+    cache.mkdir(parents=True, exist_ok=True)
+    if not (cache / "mlinline").exists():
+        (cache / "mlinline").symlink_to(bootstrap.cache_root())
+
+
 class Bot:
     def __init__(self, engine: Engine, clients: Path, services: Services, folder: Path) -> None:
         """Bundles the working tree into `folder`.
@@ -68,9 +77,7 @@ class Bot:
         python = shlex.quote(str(engine.python))
         write_program(services.bin / "vpython3", _VPYTHON.format(python=python))
         _offer_tools(engine, clients, services)
-        # The builder's named cache is the user's, so that no build installs the toolkit again.
-        (folder / "cache").mkdir()
-        (folder / "cache/mlinline").symlink_to(bootstrap.cache_root())
+        equip(services, folder / "cache")
         self._run(services.bin / "vpython3", bootstrap.ROOT / "tools/bootstrap.py", "toolkit")
         recipes = [str(bootstrap.ROOT / "recipes.py"), "-O", f"recipe_engine={engine.checkout}"]
         self._run(Path(sys.executable), *recipes, "bundle", "--destination", folder / "bundle")
@@ -151,12 +158,10 @@ def _offer_tools(engine: Engine, clients: Path, services: Services) -> None:
     revision = r"(git_revision:\w+)"
     cas = find(revision, engine.checkout / "recipe_modules/cas/resources/infra.sha1")
     bundler = find(revision, engine.checkout / "recipe_engine/internal/commands/bundle/cmd.py")
-    uv = find(r'tools/uv/.*"(version:.*?)"', bootstrap.ROOT / "recipe_modules/pins/api.py")
     protoc = f"version:3@{protobuf.partition('.')[2]}"
     for package, program, name, tag in (
         ("tools/luci/cas", services.bin / "cas", "cas", cas),
         ("tools/luci/bundle_recipe", clients / "bundle_recipe", "bundle_recipe", bundler),
-        ("3pp/tools/uv", bootstrap.ensure("uv").with_name("uv"), "uv", uv),
         ("3pp/tools/protoc", engine.protoc, "bin/protoc", protoc),
     ):
         services.offer(f"infra/{package}", program, name, tag)

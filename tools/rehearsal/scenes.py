@@ -22,9 +22,9 @@ BUILDERS: dict[str, dict[str, Any]] = {
     PROD: DEMO | {"rounds": 0},
     CI: DEMO | {"rounds": 2},
     "try/clang-ml-training": DEMO,
-    "prod/clang-ml-training-lto": DEMO | {"rounds": 0},
-    "ci/clang-ml-training-lto": DEMO | {"rounds": 2},
-    "try/clang-ml-training-lto": DEMO,
+    "prod/clang-ml-training-general": {"rounds": 0},
+    "ci/clang-ml-training-general": {"rounds": 1},
+    "try/clang-ml-training-general": {},
 }
 
 # The prod account may write under this prefix, and nowhere else.
@@ -77,6 +77,8 @@ class Scenes:
     def _builder(self, name: str) -> str:
         changes = dict(BUILDERS[name])
         properties = self._demo() | changes if changes.pop("on_demo", False) else changes
+        if name.endswith("-general"):
+            properties = self._several() | changes
         if not name.startswith("prod/"):
             build = self._builds[name] = self._without_writing(name, properties)
             return ended(build, "SUCCESS", "Not published: only the prod bucket")
@@ -192,6 +194,11 @@ class Scenes:
 
     def _demo(self) -> dict[str, Any]:
         return _NOT_FUCHSIA | {"git_url": str(self._source), "check": ["{build}/demo"]}
+
+    def _several(self) -> dict[str, Any]:
+        demo = {"name": "demo", "git_url": str(self._source), "check": ["{build}/demo"]}
+        tally = {"name": "tally", "source_dir": str(bootstrap.ROOT / "tests/data/tally")}
+        return {"code_bases": [demo | {"held_out": True}, tally]}
 
     def _model_of(self, builder: str) -> dict[str, Any]:
         outputs = self._earlier(builder).outputs

@@ -124,6 +124,23 @@ def search(args: argparse.Namespace) -> list[dict[str, str]]:
     ]
 
 
+def describe(args: argparse.Namespace) -> dict[str, Any] | None:
+    index = read_index(args.store / args.package / "+")
+    if not (instance_id := index["refs"].get(args.version)):
+        return None
+    tags = [{"tag": tag} for tag in index["instances"][instance_id]["tags"]]
+    return {"pin": {"package": args.package, "instance_id": instance_id}, "tags": tags}
+
+
+def unpack(args: argparse.Namespace) -> None:
+    """Takes a package's file and its folder, and so on. The client has no such command."""
+    for file, folder in zip(args.places[::2], args.places[1::2], strict=True):
+        try:
+            shutil.unpack_archive(file, folder, "zip")
+        except (shutil.ReadError, zipfile.BadZipFile) as error:
+            raise StoreError(f"{file} is damaged. Delete its folder and run again.") from error
+
+
 def attach(args: argparse.Namespace) -> None:
     with editing(args.store, args.package) as index:
         entry = index["instances"].get(args.version)
@@ -155,6 +172,8 @@ def parse(argv: list[str]) -> argparse.Namespace:
     registering.add_argument("file", type=Path)
     registering.add_argument("-metadata", action="append", default=[])
     command("search", search, "package", "-tag")
+    command("describe", describe, "package", "-version")
+    command("unpack", unpack).add_argument("places", nargs="+")
     command("set-tag", attach, "package", "-version", "-tag")
     command("set-ref", attach, "package", "-version", "-ref")
 

@@ -9,6 +9,7 @@ def RunSteps(api):
     instance = api.cipd_util.register(built, "key:value", {"seed": "1"})
     api.cipd_util.set_tag(instance, "other:value")
     api.cipd_util.set_ref(instance, "latest")
+    api.cipd_util.fetch("fetch", api.infra.work_dir, {"policy": instance})
     if api.infra.on_builder:
         answers = api.cipd_util.may_write("a"), api.cipd_util.describe("a/b", "stable")
         api.step.empty("answers", step_text=str(answers))

@@ -1,6 +1,6 @@
 from PB.recipes.mlinline.clang_ml_training import InputProperties
 from recipe_engine import post_process as expect
-from RECIPE_MODULES.mlinline.codebase.base import ClangNeeds
+from RECIPE_MODULES.mlinline.codebase.base import ClangNeeds, Model
 
 DEPS = [
     "codebase",
@@ -8,6 +8,7 @@ DEPS = [
     "infra",
     "jiri",
     "toolkit",
+    "recipe_engine/file",
     "recipe_engine/json",
     "recipe_engine/path",
     "recipe_engine/properties",
@@ -15,6 +16,8 @@ DEPS = [
 ]
 
 PROPERTIES = InputProperties
+# Of the simulated code base `a`.
+KEY = "3fc7ada7c2c54ae3054ecbcad301b06afed95f1dea0d31583b7fefe0cb4ffe2d"
 
 
 def RunSteps(api, props):
@@ -26,17 +29,14 @@ def RunSteps(api, props):
     builds = codebase.build(clang, extract_ir if props.manifest and not props.trainer else None)
     api.step("built", ["echo", *builds, "for", *codebase.programs, "."])
     package = api.infra.work_dir / "package"
-    verdict = codebase.measure(
-        clang,
-        api.infra.work_dir / "policy",
-        {"linux-amd64": package},
-        api.infra.work_dir / "corpus",
+    model, old = (
+        Model(api.infra.work_dir / n, {"linux-amd64": package}) for n in ("policy", "old")
     )
+    rivals = {"start": Model(api.infra.work_dir / "start")} if props.warmstart else {}
+    verdict = codebase.measure(clang, model, rivals, api.infra.work_dir / "corpus")
     api.step.empty("verdict", step_text=f"{verdict.passed} {verdict.flags} {verdict.failures}")
     with api.step.nest("another"):
-        other = codebase.measure_another(
-            "old", api.infra.work_dir / "old", {"linux-amd64": package}
-        )
+        other = codebase.measure_again(old, model)
     api.step.empty("other verdict", step_text=str(other.policy_bytes))
 
 
@@ -119,7 +119,7 @@ def GenTests(api):
             "--supplement-workload=./app x",
             "--prefix=x",
         ),
-        runs("built", "/build/guided", "for", "app", "."),
+        runs("built", f"{work_dir}/build", "for", "app", "."),
         runs("rebuild with the policy", "profile", "evaluate"),
         api.post_check(expect.MustRun, "archive profile", "archive report"),
     )
@@ -203,20 +203,72 @@ def GenTests(api):
         runs("x64.fint build", "record", f"--out={work_dir}/recordings/x64"),
         runs("llvm (2).configure", "-C", f"{work_dir}/package/InlinerSizeModel.cmake"),
         api.post_check(lacks, "llvm (2).configure", "LLVM_OVERRIDE_MODEL"),
-        api.post_check(has, "another.llvm.configure", "LLVM_OVERRIDE_MODEL"),
+        api.post_check(has, "another.unfinished.llvm.configure", "LLVM_OVERRIDE_MODEL"),
     )
     yield case(
         "a_published_policy_goes_the_same_route",
         api.codebase.fuchsia(),
         api.path.exists(api.path.start_dir / "clang_ml_training/old/policy.safetensors"),
-        api.codebase.model_sizes("x64", {"zircon.elf": 900_000}, "another."),
-        runs("another.add the advisor", "generate", f"--policy={work_dir}/old/policy.safetensors"),
+        api.codebase.model_sizes("x64", {"zircon.elf": 900_000}, "another.unfinished."),
         runs(
-            "another.llvm.configure", f"{work_dir}/old_packages/linux-amd64/InlinerSizeModel.cmake"
+            "another.unfinished.add the advisor",
+            "generate",
+            f"--policy={work_dir}/old/policy.safetensors",
+        ),
+        runs(
+            "another.unfinished.llvm.configure",
+            f"{work_dir}/unfinished_packages/linux-amd64/InlinerSizeModel.cmake",
         ),
         api.post_check(expect.DoesNotRunRE, r"another.*(baseline|archive).*"),
         api.post_check(has, "another.judge the sizes", '"zircon.elf": 900000'),
         api.post_check(lacks, "another.judge the sizes", "--out"),
+    )
+    start = api.codebase.fuchsia(trainer="mlinline", warmstart="shipped")
+    yield case(
+        "a_rival_that_fails_just_loses",
+        start,
+        api.step_data("start.llvm.build", retcode=1),
+        api.post_check(has, "judge the sizes", '"failures"', '"name": "start"'),
+    )
+    yield case(
+        "a_rival_does_not_lose_by_an_outage",
+        start,
+        api.step_data("start.fuchsia.x64.model.write fint params", api.file.errno("EIO")),
+        status="FAILURE",
+    )
+    entries = [
+        {"name": "a", "git_url": "https://host/a", "held_out": True},
+        {"name": "b", "source_dir": "/b", "build_command": ["make"], "workloads": ["./b"]},
+        {"name": "c", "source_dir": "/c", "lto": "full"},
+    ]
+    key = api.path.exists(api.path.start_dir / "store/code_bases/a/key")
+    yield case(
+        "several",
+        api.properties(code_bases=entries),
+        api.post_check(
+            has,
+            "build at -Oz, record the build, build without LTO",
+            "store/code_bases/a/built/build",
+        ),
+        api.post_check(expect.MustRun, "build with a profile, try LTO", "keep the build of a"),
+        api.post_check(has, "list the code bases", '"held_out": true', "code_bases/b/built/build"),
+        runs("rebuild with the policy", "evaluate", f"{work_dir}/code_bases.json"),
+    )
+    yield case(
+        "a_kept_build_of_another_revision_is_made_again",
+        api.properties(code_bases=entries[:1]),
+        key,
+        api.step_data("read the key of a", api.file.read_text("another")),
+        api.post_check(expect.MustRun, "clear the kept build of a", "build at -Oz"),
+        api.post_check(has, "keep the build of a", KEY),
+    )
+    yield case(
+        "a_kept_build_is_used",
+        api.properties(code_bases=entries[:1]),
+        key,
+        api.step_data("read the key of a", api.file.read_text(KEY)),
+        api.post_check(expect.DoesNotRun, "build at -Oz"),
+        api.post_check(expect.MustRun, "take a from the cache", "keep the build of a"),
     )
     yield case(
         "git_on_a_builder",

@@ -16,7 +16,7 @@ def GenTests(api):
     drop = api.post_process(expect.DropExpectation)
     yield api.test(
         "shallow",
-        api.post_check(expect.StepCommandContains, "git remote", ["--", "origin", URL]),
+        api.post_check(expect.StepCommandContains, "git remote", ["remote.origin.url", URL]),
         api.post_check(expect.StepCommandContains, "git fetch", ["--", "origin", api.git.HEAD]),
         api.post_check(expect.StepEnvContains, "git fetch", {"GIT_TERMINAL_PROMPT": "0"}),
         api.post_check(expect.MustRun, "git submodule"),

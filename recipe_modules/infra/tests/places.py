@@ -4,6 +4,7 @@ DEPS = ["infra", "recipe_engine/properties", "recipe_engine/step"]
 
 
 def RunSteps(api):
+    api.step("kept", ["echo", api.infra.kept_dir])
     api.infra.clear_work_dir()
     api.step("show", ["echo", str(api.infra.on_builder), api.infra.store_dir])
     api.step("path", ["echo", api.infra.user_path("/a/b/../c")])

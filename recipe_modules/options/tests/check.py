@@ -14,7 +14,12 @@ def GenTests(api):
     given, fuchsia = api.properties, api.codebase.fuchsia
     drop = api.post_process(expect.DropExpectation)
     digest = f"{'0' * 64}/0"
+
+    def several(entry, **more):
+        return given(code_bases=[{"name": "a", "held_out": True}, {"name": "b"} | entry], **more)
+
     for name, data in {
+        "several": several({"git_url": "a:b", "build_command": ["make"]}, lto="full"),
         "nothing": given(),
         "fuchsia": fuchsia(num_iterations=3, branch="main", led_edited_properties=["revision"]),
         "git": given(git_url="https://host/a", git_revision="v1", cipd_prefix="a.b/c-d", rounds=2),
@@ -56,6 +61,13 @@ def GenTests(api):
             given(git_url="a:b", build_command=["make"], lto="full"),
             "`lto` is for a project that the recipe builds with CMake",
         ),
+        "start": (given(warmstart="/absent"), "Set `warmstart` to a policy file"),
+        "beside_a_list": (several({}, binaries=["a"]), "Move it into an entry"),
+        "list_for_mlgo": (several({}, trainer="mlgo"), "only on Fuchsia"),
+        "entry_typo": (several({"heldout": True}), "Did you mean `held_out`"),
+        "entry_name": (several({"name": "A"}), "`name` of its own.*`a` will not do"),
+        "entry_value": (several({"git_revision": "v1"}), "`b`: `git_revision` needs `git_url`"),
+        "all_held_out": (several({"held_out": True}), "Add one to train on"),
         "pipeline": (given(pipeline="fast"), "Use best or own"),
         "kind_of_lto": (given(lto="fat"), "Use full or thin"),
         "lto_with_a_profile": (given(lto="full", profile="/p"), "cannot use `lto`"),

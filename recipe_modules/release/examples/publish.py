@@ -13,7 +13,6 @@ DEPS = [
     "cipd_util",
     "infra",
     "release",
-    "toolkit",
     "trainer",
     "recipe_engine/file",
     "recipe_engine/properties",
@@ -31,16 +30,26 @@ class Inputs:
     cipd_prefix: str
     default_prefix: str = "m"
     in_git: bool = True
+    publish: bool = True
 
-    def measure_another(self, name, policy_dir, packages):
-        model = self.api.file.read_text("read model", packages["mac"] / "model", test_data=name)
-        self.api.step("build", ["true"])
-        return verdict_on(self.api, model)
+    def HasField(self, name):
+        return not self.publish
+
+    def measure_again(self, model, in_use):
+        return verdict_on(self.api, read(self.api, model), read(self.api, in_use))
 
 
-def verdict_on(api, model):
+def read(api, model):
+    name = model.policy_dir.parent.name
+    return api.file.read_text(f"read {name}", model.packages["mac"] / "model", test_data=name)
+
+
+def verdict_on(api, model, in_use=None):
     """The property `sizes` says what each model makes of 1,000 bytes."""
-    size = api.properties.get("sizes", {}).get(model, 900)
+    sizes, columns = api.properties.get("sizes", {}), {"baseline": 1000}
+    size = columns["new"] = sizes.get(model, 900)
+    if in_use:
+        columns["in use"] = sizes.get(in_use, 901)
     return Verdict(
         passed=size <= 1000,
         failures=[] if size <= 1000 else ["it grew"],
@@ -49,13 +58,22 @@ def verdict_on(api, model):
         policy_bytes=size,
         gain_percent=(1000 - size) / 10,
         check="none",
+        winner="new",
+        replaces=size < columns.get("in use", 1001),
+        candidates=[
+            {
+                "name": name,
+                "programs": {"app": each},
+                "gain_percent": (1000 - each) / 10,
+                "failures": ["it grew"] * (each > 1000),
+            }
+            for name, each in columns.items()
+        ],
     )
 
 
 def RunSteps(api):
     model = api.properties.get("model", "new")
-    # A real run of this example has no CIPD package from which to install the toolkit.
-    api.toolkit._python = api.properties.get("python", "")
     api.infra.clear_work_dir()
     folders = {name: api.infra.work_dir / name for name in ("policy", "linux", "mac")}
     for name, folder in folders.items():
@@ -65,11 +83,13 @@ def RunSteps(api):
     policy = Policy(
         folders.pop("policy"), digest, Provenance(compiler="clang", corpus_digest="c/1")
     )
-    verdict = verdict_on(api, model)
-    json_format.Parse(api.properties.get("verdict", "{}"), verdict)
     inputs = Inputs(api, api.properties.get("revision", "r"), api.properties.get("prefix", ""))
+    inputs.publish = api.properties.get("publish", True)
     api.release.check_right(inputs, inputs)
-    return api.release.conclude(inputs, inputs, policy, folders, verdict)
+    held = api.release.fetch_latest(inputs, inputs, list(folders), api.properties.get("retrains"))
+    verdict = verdict_on(api, model, held and read(api, held.model))
+    json_format.Parse(api.properties.get("verdict", "{}"), verdict)
+    return api.release.conclude(inputs, inputs, policy, folders, verdict, held)
 
 
 def writes_are(check, steps, expected):
@@ -132,6 +152,7 @@ def GenTests(api):
     )
     for name, data, reason in (
         ("ci", api.infra.builder("ci"), "only the prod bucket"),
+        ("unwanted", api.properties(publish=False), "`publish` is false"),
         ("led", api.infra.led("prod"), "led launched"),
         ("experimental", prod + api.runtime(is_experimental=True), "this build is experimental"),
     ):
@@ -166,12 +187,11 @@ def GenTests(api):
     failed = Verdict(
         report="/report.html",
         passed=False,
+        baseline_bytes=1000,
         policy_bytes=1100,
         check="failed",
         failures=["`a` <b> " * 99],
     )
-    for index in range(7):
-        failed.binaries.add(name=f"bin{index}", baseline_bytes=10, policy_bytes=11)
     yield case(
         "failed_gate",
         prod,
@@ -179,9 +199,29 @@ def GenTests(api):
             verdict=json_format.MessageToJson(failed, always_print_fields_with_no_presence=True)
         ),
         writes=[],
-        says="`bin4`: 10 -> 11 bytes, 10.00% larger\n- and 2 more\n- Failed: `` `a` <b>",
+        says="10.00% larger.*Failed: `` `a` <b>",
         status="FAILURE",
     )
+
+    for count, says in (50, r"`code-base-49/app`\|.*Mean of those held out"), (500, "and 4.. more"):
+        names = [f"code-base-{number}/app" for number in range(count)]
+        table = {
+            "winner": "start",
+            "code_bases": [{"programs": names[:2], "held_out": True}],
+            "candidates": [
+                {"name": name, "programs": dict.fromkeys(names, 1_234_567 - 50_000 * number)}
+                for number, name in enumerate(("baseline", "no model", "new", "start", "in use"))
+            ],
+        }
+        yield case(
+            f"table_of_{count}",
+            api.infra.builder("ci"),
+            api.properties(verdict=json.dumps(table)),
+            api.post_check(summary_fits),
+            writes=[],
+            says=r"no model\|new\|start\|latest.*"
+            rf"`code-base-0/app` \(held out\)\|1,234,567\|4.05%.*{says}",
+        )
 
     wide = Verdict(failures=["`" * 999] * 99, warnings=["字" * 999] * 99)
     for _ in range(999):
@@ -195,7 +235,7 @@ def GenTests(api):
         ),
         api.post_check(summary_fits),
         writes=[],
-        says="Bytes saved: .*RAM: .*and 99. more.*Failed: .*Note: .*Not published: the gate failed",
+        says="Bytes saved: .*RAM: .*Failed: .*and 9. more.*Note: .*Not published: the gate failed",
         status="FAILURE",
     )
     yield case(
@@ -207,59 +247,72 @@ def GenTests(api):
         status="INFRA_FAILURE",
     )
 
-    def latest_is(*tags):
+    def latest_is(*tags, stage="publish"):
         described = api.cipd_util.described("held", *tags)
-        return prod + api.step_data("publish.describe latest of m", described)
+        return api.step_data(f"{stage}.describe latest of m", described)
 
-    held = latest_is("released:q", "git_revision:q")
+    held = prod + latest_is("released:q", "git_revision:q")
+    before = latest_is("git_revision:q", stage="latest")
     for platform in ("linux", "mac"):
         held += found(f"m/{platform} by git_revision (2)", f"held-{platform}")
-    stays = api.step_data(
-        "publish.compare with latest", api.toolkit.answer("judge", winner="in use")
-    )
-    broken = api.step_data("publish.measure latest.build", retcode=1)
-    for name, data, winner, says in (
-        (
-            "is_better",
-            api.properties(sizes={"latest": 899}) + stays,
-            "held",
-            "stays: .* 899 .* 900",
-        ),
-        ("is_as_good", api.properties(), "new", "moved: .* 900 bytes"),
-        ("fails_the_gate", api.properties(sizes={"latest": 1001}), "new", "moved: .*it grew"),
-        ("does_not_build", broken, "new", "moved: .*fails on this build"),
+        search = f"latest.search m/{platform} by git_revision"
+        before += api.step_data(search, api.cipd_util.found(f"held-{platform}"))
+    for name, size, winner, says in (
+        ("is_better", 899, "held", "stays: .* 899 .* 900"),
+        ("is_as_good", 900, "held", "stays: .* 900 .* 900"),
+        ("is_worse", 901, "new", "moved: .* 901 bytes"),
+        ("fails_the_gate", 1001, "new", "moved: .*it grew"),
     ):
         yield case(
             f"latest_{name}",
             held,
-            data,
+            before,
+            api.properties(sizes={"latest": size}),
             runs("move latest of m/mac", f"{winner}-mac"),
-            api.post_check(expect.StepSuccess, "publish"),
+            api.post_check(expect.DoesNotRun, "publish.compare with latest"),
             writes=everything,
             says=f"Published 3 packages.*`latest` {says}",
         )
     yield case(
+        "latest_of_several_code_bases",
+        held,
+        before,
+        api.properties(verdict=json.dumps({"code_bases": [{"name": "a"}]})),
+        writes=everything,
+        says="`latest` moved: .* gains 9.90%, against 10.00%",
+    )
+    yield case(
+        "latest_has_moved_meanwhile",
+        held,
+        api.properties(sizes={"held": 800}),
+        runs("move latest of m", "held"),
+        writes=everything,
+        says="`latest` stays: .* 800",
+    )
+    yield case(
         "latest_is_not_whole",
+        prod,
         latest_is("git_revision:q"),
         writes=everything,
         says="lacks a platform",
     )
+    outage = api.infra.outage("latest.describe latest of m")
+    yield case("latest_cannot_be_had", prod, outage, writes=[], says="", status="INFRA_FAILURE")
     yield case(
-        "latest_cannot_be_read",
-        held,
-        api.step_data("publish.measure latest.read model", api.file.errno("EIO")),
-        writes=everything[: -len(MOVES)],
-        says="read model",
-        status="FAILURE",
+        "a_build_that_publishes_nothing_does_without_latest",
+        api.infra.builder("try"),
+        api.properties(retrains=True),
+        outage,
+        writes=[],
+        says="Not published: only the prod bucket",
     )
-    for name, size, says in (("is_worse", 950, "900 .* 950"), ("fails", 1001, "that release's")):
+    for name, size, says in (("is_worse", 950, "901 .* 950"), ("fails", 1001, "that release's")):
         yield case(
             f"unfinished_release_{name}",
             held,
             found("m by git_revision", "old"),
             *(found(f"m/{platform} by policy", "old") for platform in ("linux", "mac")),
             api.properties(sizes={"new": 1, "unfinished": size}),
-            stays,
             runs("move latest of m", "held"),
             writes=everything[len(registers) :],
             says=f"`latest` stays: .*{says}",

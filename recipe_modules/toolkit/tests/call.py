@@ -1,4 +1,5 @@
 from recipe_engine import post_process as expect
+from RECIPE_MODULES.mlinline.toolkit.api import Call
 
 DEPS = ["infra", "toolkit", "recipe_engine/step"]
 
@@ -10,6 +11,13 @@ def RunSteps(api):
     api.step.empty("answer", step_text=str(answer["identical"]))
     api.toolkit("wrap", "record", wraps=["make", "--out=x"], out="recording")
     api.toolkit.judge("judge", {"baseline": {"programs": {"app": 9}}}, min_gain=2)
+    api.toolkit.perform({"a": task(2), "b": task(1)})
+
+
+def task(steps):
+    for _ in range(steps):
+        made = yield Call("record", "record", [], {}, ["make"], env={"CC": "%c"}, path=["/bin"])
+        assert made["compiles"] == 30
 
 
 def GenTests(api):
@@ -63,6 +71,16 @@ def GenTests(api):
         api.post_check(expect.SummaryMarkdown, "mlinline diff check: no corpus"),
         status="FAILURE",
     )
+    for name, step, data in (
+        ("beside_others", "record", api.toolkit.exits(None, [{"error": "no room"}, {}])),
+        ("alone", "record (2)", api.toolkit.error("no room")),
+    ):
+        yield case(
+            f"a_task_fails_{name}",
+            api.step_data(step, data),
+            api.post_check(expect.SummaryMarkdown, "`a`: mlinline record: no room"),
+            status="FAILURE",
+        )
     yield case(
         "a_crash_is_not_an_answer",
         api.step_data("call", api.toolkit.exits(1, None)),

@@ -8,6 +8,7 @@ DEPS = [
     "toolkit",
     "trainer",
     "recipe_engine/file",
+    "recipe_engine/path",
     "recipe_engine/properties",
     "recipe_engine/step",
 ]
@@ -24,6 +25,8 @@ def RunSteps(api, props):
         policy = trainer.restore_policy()
     else:
         policy = trainer.train(corpus, trainer.warmstart(trainer.trace(corpus)))
+    if trainer.start:
+        policy = trainer.exchange(policy, "/winner")
     platforms = trainer.generate(corpus, policy)
     trainer.evaluate_on_corpus(corpus, policy)
     api.step("made", ["echo", len(platforms), policy.provenance.compiler, policy.provenance.seed])
@@ -46,6 +49,19 @@ def GenTests(api):
             expect.StepEnvContains, "generate.record trained code", {"MLINLINE_WITHOUT_RULES": "1"}
         ),
         runs("made", "6", "clang version 22.1.8"),
+    )
+    yield case(
+        "a_named_start_that_does_not_suit",
+        api.properties(warmstart="/policy"),
+        runs("warmstart.choose the start", "--in-use=/policy"),
+        api.post_check(expect.SummaryMarkdownRE, "`/policy` is no policy for this kind of LTO"),
+        status="FAILURE",
+    )
+    yield case(
+        "an_archived_model_has_its_start",
+        api.trainer.earlier_policy("mlinline"),
+        api.path.exists(api.path.start_dir / "clang_ml_training/model/start"),
+        api.post_check(expect.MustRun, "take the start"),
     )
     yield case("no_rounds", api.properties(rounds=0), runs("train.train", "--rounds=0"))
     yield case(

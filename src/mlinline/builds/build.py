@@ -13,7 +13,7 @@ from mlinline.builds.outline import Outline
 from mlinline.compile import Flags
 from mlinline.corpus import command
 from mlinline.corpus.extract import Supply
-from mlinline.model import Plan
+from mlinline.model import Plan, Policy
 from mlinline.support import MlinlineError
 from mlinline.toolchain import Context
 
@@ -87,6 +87,10 @@ class Build(Protocol):
     @property
     def warnings(self) -> list[str]:
         """What a verdict on it leaves out."""
+
+    @property
+    def policy_in_use(self) -> Policy | None:
+        """The one whose flags it has, if that is still to be had."""
 
     @property
     def links_past_clang(self) -> bool:

@@ -13,9 +13,10 @@ from mlinline.builds.recording import Command, Recording
 from mlinline.builds.replay import Products, Replay
 from mlinline.builds.sides import Side, Sides
 from mlinline.compile import Flags
+from mlinline.compile.flags import policy_files
 from mlinline.corpus import command
 from mlinline.corpus.extract import Supply
-from mlinline.model import Plan, plans
+from mlinline.model import Plan, Policy, plans
 from mlinline.support import MlinlineError
 from mlinline.toolchain import Context, llvm, loading, symbols
 
@@ -96,6 +97,11 @@ class RecordedBuild:
         finals = [self._as_recorded.stored.finals[name] for name in names]
         if faulty := [each for each in finals if each.fault]:
             raise MlinlineError(f"{recorder.no_verdict(faulty[0])}, or leave it out with --binary.")
+        if gone := [each.parent for each in self._policy_files if not each.exists()]:
+            raise MlinlineError(
+                f"the build follows a policy in {gone[0]}, which is gone. Run `mlinline flags` "
+                "with that policy to restore it, or record the build again."
+            )
         self.context.progress.note("Replaying the build without a policy")
         made = self._as_recorded.make(Flags())
         for final in finals:
@@ -162,6 +168,16 @@ class RecordedBuild:
             for program in {link.argv[0] for link in links if relink.is_lld(link.argv[0])}
         }
         return [link for link in links if not fit.get(link.argv[0])]
+
+    @property
+    def _policy_files(self) -> list[Path]:
+        commands = self._as_recorded.stored.commands
+        return policy_files([word for each in commands for word in (*each.argv, *each.driver)])
+
+    @property
+    def policy_in_use(self) -> Policy | None:
+        found = self._policy_files
+        return Policy.load(found[0]) if found and found[0].exists() else None
 
     @property
     def links_past_clang(self) -> bool:

@@ -58,6 +58,7 @@ _JUDGED: _Places = {
 _TRAINED: _Places = {
     "policy.safetensors": _POLICY,
     "training/policy.safetensors": _POLICY,
+    "training/start.safetensors": _POLICY,
     "corpus": _CORPUS,
     "compiles/policy.safetensors": _POLICY,
     "compiles/corpus": _CORPUS,
@@ -65,7 +66,7 @@ _TRAINED: _Places = {
 # By a command's module and function. The name "" is --out itself.
 _WRITES: dict[str, _Places] = {
     "stages.run": _JUDGED | _TRAINED,
-    "stages.evaluate": _JUDGED,
+    "stages.evaluate": _JUDGED | {"start.safetensors": _POLICY},
     "stages.judge": {"report.json": _REPORT, "report.html": _PAGE},
     "stages.corpus": {"": _CORPUS},
     "stages.trace": {"": _File("a trace", (b"feature_names.npy",))},
@@ -73,7 +74,7 @@ _WRITES: dict[str, _Places] = {
     "stages.train": {"policy.safetensors": _POLICY},
     "stages.tune": {"": _POLICY},
     "profiling.run": _JUDGED | _TRAINED,
-    "profiling.evaluate": _JUDGED,
+    "profiling.evaluate": _JUDGED | {"start.safetensors": _POLICY},
     "profiling.project_onto": {"": _PROFILE},
     "profiling.add_supplement": {"": _PROFILE},
     "inspecting.report": {"report.json": _REPORT, "report.html": _PAGE},
@@ -92,6 +93,8 @@ def require_harmless(module: str, function: str, given: Mapping[str, object]) ->
     """Raises MlinlineError if the command would replace an input, or a file that is not ours."""
     name = f"{module.rpartition('.')[2]}.{function}"
     inputs = [path for key, value in given.items() if key != "out" for path in _paths(value)]
+    if name == "stages.run":  # The policy in use competes, and is replaced only by a better one.
+        inputs = [each for each in inputs if each is not given["warmstart"]]
     if name == "inspecting.report":  # It writes its input again as it was.
         inputs = []
     for out in _paths(given.get("out")):

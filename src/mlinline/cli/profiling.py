@@ -21,7 +21,6 @@ from mlinline.cli.common import (
     subcommands,
 )
 from mlinline.cli.verdicts import judged
-from mlinline.compile.routes import BUILT_IN
 from mlinline.flows import profiled
 from mlinline.profile import data, editing, folder, race, supplement
 from mlinline.profile.collection import Request
@@ -119,14 +118,13 @@ def evaluate(
     out: Out,
     gate: stages.GateOptions,
     limits: SpeedOptions,
-    policy: PolicyOrShipped = None,
+    contest: stages.Policies,
     corpus: stages.Surveyed = None,
     as_package: stages.AsPackage = False,
 ) -> Result:
     """Rebuild with the profile and a policy, and compare size and time with the fast build."""
-    # A model in LLVM's own slot would decide in hot code too, so it is not for such a build.
-    gate = replace(gate, as_package=(BUILT_IN,) if as_package else ())
-    return judged(profiled.evaluate(folder, policy, corpus, gate, limits, out, context))
+    gate = stages.packaged(gate, as_package)
+    return judged(profiled.evaluate(folder, contest, corpus, gate, limits, out, context))
 
 
 @command("run", group)

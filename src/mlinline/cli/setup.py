@@ -157,6 +157,7 @@ def doctor(
     data = {
         **{name: path and str(path) for name, path in paths.items()},
         "version": toolchain.version,
+        "banner": toolchain.banner,
         "origin": toolchain.origin,
         "reason": toolchain.reason,
         "rejected": toolchain.rejected,

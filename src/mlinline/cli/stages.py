@@ -23,7 +23,7 @@ from mlinline.cli.verdicts import change, judged
 from mlinline.compile import workers
 from mlinline.compile.routes import BUILT_IN, IN_SLOT
 from mlinline.corpus import extract
-from mlinline.flows import corpora, judging, training, two_steps
+from mlinline.flows import code_bases, corpora, judging, starts, training, two_steps
 from mlinline.flows import run as running
 from mlinline.flows.training import DEFAULT_BUDGET_S, Settings
 from mlinline.gate import choice
@@ -31,12 +31,24 @@ from mlinline.gate.evaluate import Gate
 from mlinline.gate.verdict import Marks
 from mlinline.model import POLICY_FILE, Policy
 from mlinline.model.policy import is_embeddable
+from mlinline.support import MlinlineError
 from mlinline.toolchain import Context
 from mlinline.train import trace as tracing
 from mlinline.train.summary import Summary
 
 BuildFolder = Annotated[
     Path, typer.Argument(metavar="BUILD", help="A recording or a CMake build folder.")
+]
+Builds = Annotated[
+    list[Path],
+    typer.Argument(metavar="BUILD...", help="Recordings, CMake build folders, or a list of them."),
+]
+HeldOut = Annotated[
+    list[Path] | None,
+    typer.Option(metavar="BUILD", help="Never trained on. These decide the verdict. Repeatable."),
+]
+MaxGrowth = Annotated[
+    float, typer.Option(min=0, metavar="PERCENT", help="By how much one program may grow.")
 ]
 Budget = Annotated[
     float | None,
@@ -110,15 +122,33 @@ def _gate(
             min=0, metavar="BYTES", help="Fail if a function's stack frame grows by more."
         ),
     ] = None,
+    max_growth: MaxGrowth = 0,
 ) -> Gate:
     argv = [*split(check, "--check"), *(check_arg or ())]
-    return Gate(binary or (), argv, min_gain, max_stack_growth)
+    return Gate(binary or (), argv, min_gain, max_stack_growth, max_growth)
+
+
+def packaged(gate: Gate, as_package: bool) -> Gate:
+    return replace(gate, as_package=(BUILT_IN, IN_SLOT) if as_package else ())
 
 
 def _settings(budget: Budget = None, rounds: Rounds = None, cluster: Address = None) -> Settings:
     return Settings(budget, rounds, cluster)
 
 
+def _contest(
+    policy: PolicyOrShipped = None,
+    start: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="What it was trained from. That competes.")
+    ] = None,
+    in_use: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="The policy that the winner would replace.")
+    ] = None,
+) -> judging.Contest:
+    return judging.Contest(policy, start, in_use)
+
+
+Policies = Annotated[judging.Contest, _contest]
 GateOptions = Annotated[Gate, _gate]
 TrainingOptions = Annotated[Settings, _settings]
 
@@ -126,8 +156,9 @@ TrainingOptions = Annotated[Settings, _settings]
 @command()
 def run(
     context: Context,
-    source: Annotated[
-        Path, typer.Argument(metavar="INPUT", help="A recording, build folder, database or corpus.")
+    sources: Annotated[
+        list[Path],
+        typer.Argument(metavar="INPUT...", help="Builds, a list of them, or a database or corpus."),
     ],
     out: Out,
     settings: TrainingOptions,
@@ -138,11 +169,19 @@ def run(
     advised: Annotated[
         bool, typer.Option("--advised", help="First add the stock flags that `advise` recommends.")
     ] = False,
+    held_out: HeldOut = None,
+    warmstart: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="The policy in use. Default: the build's.")
+    ] = None,
 ) -> Result:
-    """Train a policy for a build, and measure it: all stages."""
+    """Train a policy for some builds, and measure it: all stages."""
     settings = replace(settings, plugin_features=plugin_features, clone=clone)
     choose = pipeline is Pipeline.BEST
-    return judged(running.run(source, settings, gate, out, context, choose, advised))
+    if clone and warmstart:
+        raise MlinlineError("--clone and --warmstart each name the start. Give one of them.")
+    given = code_bases.entries(sources, held_out or (), gate)
+    start = Policy.load(warmstart) if warmstart else None
+    return judged(running.run(given, settings, out, context, choose, advised, start))
 
 
 @command()
@@ -206,17 +245,22 @@ def warmstart(
     clone: Clone = False,
     lto: Annotated[Lto | None, typer.Option(help="The build's -flto.")] = None,
     plugin_features: PluginFeatures = False,
+    in_use: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Take this one, if it suits the build.")
+    ] = None,
 ) -> Result:
     """Write the policy that training starts from, and compare it with the heuristic."""
-    recorded = tracing.Trace.load(trace)
+    recorded, used = tracing.Trace.load(trace), in_use and starts.readable(in_use)
+    used = used if used and starts.suits(used, lto or "", plugin_features) else None
     if clone:
         from mlinline.train import warmstart
 
         policy = warmstart.clone(recorded, context.seed)
     else:
-        policy = Policy.shipped(plugin_features=plugin_features, lto=lto or "")
+        policy = used or Policy.shipped(plugin_features=plugin_features, lto=lto or "")
     policy.save(out)
-    data = {"policy": str(out.absolute()), "agreement": None}
+    origin = "clone" if clone else "in use" if used else "shipped"
+    data = {"policy": str(out.absolute()), "origin": origin, "agreement": None}
     if not is_embeddable(policy):
         return Result(data, f"{out} reads more of a call than the trace holds")
     agreement = float((policy.decide(recorded.features) == recorded.actions).mean())
@@ -264,16 +308,32 @@ def tune(
 @command()
 def evaluate(
     context: Context,
-    build: BuildFolder,
+    builds: Builds,
     out: Out,
     gate: GateOptions,
-    policy: PolicyOrShipped = None,
+    contest: Policies,
     corpus: Surveyed = None,
     as_package: AsPackage = False,
+    held_out: HeldOut = None,
 ) -> Result:
-    """Rebuild and link a project with a policy, compare sizes, and run its check."""
-    gate = replace(gate, as_package=(BUILT_IN, IN_SLOT) if as_package else ())
-    return judged(judging.evaluate(build, policy, corpus, gate, out, context))
+    """Rebuild and link projects with a policy, compare sizes, and run their checks."""
+    given = code_bases.entries(builds, held_out or (), packaged(gate, as_package))
+    return judged(judging.evaluate(given, contest, corpus, out, context))
+
+
+@command()
+def recheck(
+    context: Context,
+    builds: Builds,
+    gate: GateOptions,
+    policy: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="The policy in use. Default: the build's.")
+    ] = None,
+) -> Result:
+    """Check that the policy in use still passes, and still beats a shipped one."""
+    return verdicts.rechecked(
+        judging.recheck(code_bases.entries(builds, (), gate), policy, context)
+    )
 
 
 @command()
@@ -281,9 +341,10 @@ def judge(
     table: Annotated[Path, typer.Argument(metavar="TABLE", help="Sizes by candidate, as JSON.")],
     out: Annotated[Path | None, typer.Option(metavar="DIR", help="Write a report here.")] = None,
     min_gain: MinGain = 0,
+    max_growth: MaxGrowth = 0,
 ) -> Result:
     """Give the gate's verdict on sizes that another build system has measured."""
-    return judged(judging.judge(table, Marks(min_gain), out))
+    return judged(judging.judge(table, Marks(min_gain, max_growth_percent=max_growth), out))
 
 
 @command()

@@ -5,6 +5,7 @@ from dataclasses import astuple
 from mlinline.cli.common import Result
 from mlinline.flows.reporting import Outcome
 from mlinline.gate import view
+from mlinline.gate.candidate import IN_USE
 from mlinline.gate.ladder import Advice, Rung
 from mlinline.gate.verdict import Verdict, gain_percent
 
@@ -25,13 +26,32 @@ def _sizes(verdict: Verdict) -> list[str]:
 
 
 def _table(verdict: Verdict) -> list[str]:
-    lines = ["Candidates:"]
+    held = ", ".join(each.name for each in verdict.code_bases if each.held_out) or "all code bases"
+    lines = [
+        f"Candidates, with their mean gain on {held}:" if verdict.code_bases else "Candidates:"
+    ]
     for each in verdict.candidates:
-        size = f"{each.bytes:,}" if each.programs else "none"
-        failures = verdict.failures_of(each) if each.competes else []
+        size, gain = f"{each.bytes:,}" if each.programs else "none", verdict.gain_of(each)
+        share = "" if gain is None else f"{gain:z.2f}%"
+        failures = verdict.failures_of(each) if each.competes or each.name == IN_USE else []
         outcome = "wins" if each is verdict.winner else "".join(failures[:1]).partition("\n")[0]
-        lines.append(f"  {each.name:<12}{size:>12}  {outcome:.100}".rstrip())
+        lines.append(f"  {each.name:<12}{size:>12}{share:>9}  {outcome:.100}".rstrip())
     return lines
+
+
+def rechecked(verdict: Verdict) -> Result:
+    used, lines = verdict.find(IN_USE), _table(verdict)
+    assert used
+    failures = verdict.failures_of(used)
+    if not failures and verdict.winner is not used:
+        failures = ["the shipped policy now gives a smaller program"]
+    if sites := used.facts.sites:
+        lines.append(f"{sites.matched:,} of {sites.total:,} tuned call sites still match the code")
+    lines += [f"FAILED: {each}" for each in failures]
+    lines.append("Train it again, with `mlinline run`." if failures else "The policy still pays.")
+    data = {"passed": not failures, "failures": failures, "gain_percent": verdict.gain_of(used)}
+    table = view.as_json(verdict)["candidates"]
+    return Result(data | {"candidates": table}, "\n".join(lines), not failures)
 
 
 def judged(outcome: Outcome) -> Result:
@@ -54,7 +74,11 @@ def judged(outcome: Outcome) -> Result:
         f"  {row.name:<20}{row.bytes:>12,} bytes{row.median_s:>10.3f} s"
         for row in facts.variants or ()
     ]
-    lines += _table(verdict) if verdict.rivals[1:] else []
+    is_contest = verdict.rivals[1:] or verdict.code_bases or verdict.find(IN_USE)
+    lines += _table(verdict) if is_contest else []
+    if again := view.retraining(verdict):
+        sizes = f"{again.in_use_bytes:,} -> {again.policy_bytes:,} bytes"
+        lines.append(f"Against the policy in use: {sizes}, a gain of {again.gain_percent:z.2f}%")
     lines += [f"Note: {warning}" for warning in verdict.warnings]
     lines += [f"FAILED: {failure}" for failure in verdict.failures]
     if facts.training_compiler:

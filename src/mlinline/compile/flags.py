@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from mlinline.model import Policy, plans
+from mlinline.model import POLICY_FILE, Policy, plans
 from mlinline.support import SILENT, Progress
 from mlinline.toolchain import Toolchain, llvm_options, loading, plugin, unquoted
 
@@ -130,3 +130,10 @@ def without_ours(argv: Sequence[str]) -> list[str]:
         return rest
     has_passes = any(re.fullmatch(_PASSES, word) for word in rest)
     return _without(rest, _BESIDE + _WITH_PASSES if has_passes else _BESIDE)
+
+
+def policy_files(argv: Sequence[str]) -> list[Path]:
+    """Where the advisor that a command loads would read its policy."""
+    ours = rf"(/.*/plugins/[^/]+-[0-9a-f]{{16}})/({loading.CONFIGURATION}|{plugin.LOADER})$"
+    found = (re.search(ours, word) for word in argv if "/plugins/" in word)
+    return list(dict.fromkeys(Path(each[1], POLICY_FILE) for each in found if each))

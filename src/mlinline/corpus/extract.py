@@ -25,6 +25,7 @@ class Supply:
     """A build's programs. A module that several link is the same Work in each."""
 
     programs: Sequence[tuple[Sequence[Work], Link]]
+    code_base: str = ""
 
 
 def load(root: Path, toolchain: Toolchain) -> Corpus:
@@ -49,7 +50,7 @@ def extract(
     context: Context,
     link_flags: Callable[[Path], str] = lambda folder: "",
 ) -> tuple[Corpus, Skipped]:
-    """Write one corpus to `out`, in which each input is a program of its own.
+    """Write one corpus to `out`, in which each input is a code base of its own.
 
     `link_flags` says how the program in a folder is linked.
     """
@@ -70,12 +71,16 @@ def extract(
         programs: list[Program] = []
         for number, group in enumerate(groups):
             prefix = f"{number}/" if len(groups) > 1 else ""
+            name = str(number)
             if isinstance(group, Supply):
-                programs += extraction.supplied(group, prefix)
+                found, name = extraction.supplied(group, prefix), group.code_base or name
             elif store.is_corpus(group[0]):
-                programs += _copy(load(group[0], context.toolchain), draft, prefix)
+                found = _copy(load(group[0], context.toolchain), draft, prefix)
             else:
-                programs.append(extraction.program(group, out, prefix, link_flags))
+                found = [extraction.program(group, out, prefix, link_flags)]
+            for each in found:
+                whole = "/".join(filter(None, (prefix and name, each.code_base)))
+                programs.append(replace(each, code_base=whole))
         store.describe(draft, programs)
     for line in extraction.notes():
         context.progress.note(line)
@@ -187,7 +192,10 @@ def _copy(corpus: Corpus, root: Path, prefix: str) -> list[Program]:
         copies[old] = store.add_module(root, prefix + old.name, old.bitcode.read_bytes(), arguments)
         if old.index.is_file():
             shutil.copyfile(old.index, copies[old].index)
-    return [Program(tuple(copies[m] for m in each.modules), each.link) for each in corpus.programs]
+    return [
+        replace(each, modules=tuple(map(copies.__getitem__, each.modules)))
+        for each in corpus.programs
+    ]
 
 
 def _link_from(flags: str, module: Module) -> Link:

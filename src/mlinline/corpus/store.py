@@ -102,6 +102,7 @@ class Program:
 
     modules: tuple[Module, ...]
     link: Link
+    code_base: str = ""  # Its name, if the corpus has several.
 
 
 @dataclass(frozen=True)
@@ -120,6 +121,18 @@ class Corpus:
         """Each program's modules, by their positions in `modules`."""
         numbers = {module: number for number, module in enumerate(self.modules)}
         return [[numbers[each] for each in program.modules] for program in self.programs]
+
+    @cached_property
+    def code_bases(self) -> dict[str, list[Module]]:
+        found: dict[str, dict[Module, None]] = {}
+        for program in self.programs:
+            found.setdefault(program.code_base, {}).update(dict.fromkeys(program.modules))
+        return {name: list(modules) for name, modules in found.items()}
+
+    @property
+    def is_general(self) -> bool:
+        """Whether a policy that is trained on it is meant for other code too."""
+        return len(self.code_bases) > 1
 
     @property
     def plan(self) -> Plan:
@@ -144,7 +157,10 @@ class Corpus:
             return [name if value is True else value for name, value in rows if value]
 
         listing = [
-            (facts(program.link), [(module.name, module.digest) for module in program.modules])
+            (
+                facts(program.link) + [program.code_base] * self.is_general,
+                [(module.name, module.digest) for module in program.modules],
+            )
             for program in self.programs
         ]
         return hashlib.sha256(json.dumps(listing).encode()).hexdigest()
@@ -211,6 +227,7 @@ def describe(root: Path, programs: Sequence[Program]) -> None:
         corpus.plan.carried.save(root / _COMPILES)
     rows = [
         {"modules": members, "link": program.link.stored}
+        | ({"code_base": program.code_base} if corpus.is_general else {})
         for program, members in zip(programs, corpus.members, strict=True)
     ]
     files.write_json(root / _OURS, {**_FORMAT.stamp, "plan": corpus.plan.name, "programs": rows})
@@ -275,8 +292,8 @@ def _read(root: Path, complete: Completer | None) -> Corpus:
         for number, name in enumerate(names)
     ]
     programs = tuple(
-        Program(tuple(modules[number] for number in numbers), link)
-        for link, numbers in zip(links, members, strict=True)
+        Program(tuple(modules[number] for number in numbers), link, str(row.get("code_base", "")))
+        for link, numbers, row in zip(links, members, ours["programs"], strict=True)
         if numbers
     )
     return Corpus(root, programs, _notes(made_for))

@@ -9,7 +9,9 @@ from mlinline.builds import cmake, kinds, recording
 from mlinline.builds.build import Build
 from mlinline.corpus import Corpus, Skipped, extract, store
 from mlinline.corpus.extract import Supply
-from mlinline.gate import choice, evaluate
+from mlinline.flows import code_bases
+from mlinline.gate import choice
+from mlinline.gate.evaluate import CodeBase, Gate
 from mlinline.profile import folder
 from mlinline.support import MlinlineError, require_outside, require_replaceable
 from mlinline.toolchain import Context
@@ -41,16 +43,25 @@ def extracted(
     """Write a corpus to `out`. A build brings its own links, and its own LLVM."""
     require_replaceable(out, store.is_corpus, "a corpus")
     with contextlib.ExitStack() as stack:
-        given: list[Path | Supply] = []
+        found: list[Path | CodeBase] = []
         for path in inputs:
-            build = _build_at(path, link_flags, context, stack)
-            if not build:
-                given.append(path)
-                continue
-            require_outside(out, path)
-            names = evaluate.chosen(build, binaries) if build.programs or binaries else []
-            context = build.context
-            given.append(build.supply(names, planner(build, names)))
+            if code_bases.is_list(path):
+                listed = [
+                    e for e in code_bases.entries([path], (), Gate(binaries)) if not e.held_out
+                ]
+                require_outside(out, *(each.path for each in listed))
+                found += stack.enter_context(code_bases.opened(listed, None, context, True))
+            elif build := _build_at(path, link_flags, context, stack):
+                require_outside(out, path)
+                found.append(
+                    CodeBase(build, Gate(binaries), name=str(len(found)) * bool(inputs[1:]))
+                )
+            else:
+                found.append(path)
+        bases, supplies = [each for each in found if isinstance(each, CodeBase)], []
+        if bases:
+            context, supplies = bases[0].build.context, choice.supplies(bases, planner(bases))
+        given = [each if isinstance(each, Path) else supplies.pop(0) for each in found]
         if binaries and not any(isinstance(each, Supply) for each in given):
             raise MlinlineError(
                 "only a recording or a CMake build folder has programs to choose from. "

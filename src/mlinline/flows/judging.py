@@ -1,47 +1,94 @@
-"""The commands that judge and train nothing: `evaluate`, `judge` and `advise`."""
+"""The commands that judge and train nothing: `evaluate`, `recheck`, `judge` and `advise`."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
-from mlinline.builds.build import Build, Needs
+from mlinline.builds.build import Needs
 from mlinline.corpus import extract
+from mlinline.flows import code_bases, starts
+from mlinline.flows.code_bases import Entry
 from mlinline.flows.reporting import Outcome, report
 from mlinline.gate import choice, table, view
-from mlinline.gate import evaluate as evaluation
-from mlinline.gate.evaluate import Examiner, Gate
+from mlinline.gate.candidate import IN_USE, NEW, SHIPPED, START
+from mlinline.gate.evaluate import CodeBase, Gate, Hearing
 from mlinline.gate.ladder import Advice, Ladder
-from mlinline.gate.verdict import Marks
+from mlinline.gate.verdict import Marks, Verdict
 from mlinline.model import Policy
+from mlinline.model.policy import planned
 from mlinline.profile.folder import opened
 from mlinline.report import page
+from mlinline.support import MlinlineError
 from mlinline.toolchain import Context
+
+_WINNING_START = "start.safetensors"
+
+
+@dataclass(frozen=True)
+class Contest:
+    """The files of the policies to judge."""
+
+    new: Path | None = None  # Default: a shipped one.
+    start: Path | None = None  # It competes, in the new one's plan.
+    in_use: Path | None = None  # The winner is compared with it.
+
+    def require_sound(self) -> None:
+        """So that a damaged one is refused before the build. The one in use just loses."""
+        for file in self.new, self.start, self.in_use:
+            if file and not (file is self.in_use and file.is_file()):
+                Policy.load(file)
 
 
 def evaluate(
-    folder: Path, file: Path | None, corpus: Path | None, gate: Gate, out: Path, context: Context
+    given: Sequence[Entry], contest: Contest, corpus: Path | None, out: Path, context: Context
 ) -> Outcome:
-    if file:
-        Policy.load(file)  # A damaged one is refused before the build.
-    with opened(folder, out, context, Needs(gate.binaries)) as build:
-        return evaluate_on(build, file, corpus, gate, out)
+    contest.require_sound()
+    with code_bases.opened(given, out, context) as bases:
+        return evaluate_on(bases, contest, corpus, out)
 
 
 def evaluate_on(
-    build: Build,
-    file: Path | None,
+    bases: Sequence[CodeBase],
+    contest: Contest,
     corpus: Path | None,
-    gate: Gate,
     out: Path,
-    examiner: Examiner | None = None,
     warnings: Sequence[str] = (),
 ) -> Outcome:
-    """Judge the policy in `file`, or else a shipped one, and report."""
-    names = evaluation.chosen(build, gate.binaries)
-    policy = Policy.load(file) if file else choice.shipped(build, names)
-    surveyed = extract.load(corpus, build.context.toolchain) if corpus else None
-    verdict = evaluation.evaluate(build, policy, gate, examiner).noting(*warnings)
+    context = bases[0].build.context
+    policy = Policy.load(contest.new) if contest.new else choice.shipped(bases)
+    surveyed = extract.load(corpus, context.toolchain) if corpus else None
+    rivals, hearing, beside = {NEW: policy}, Hearing(bases), {}
+    if contest.start and (first := starts.as_rival(Policy.load(contest.start), policy)):
+        rivals[START] = first
+    hearing.enter(rivals)
+    if contest.in_use:
+        try:
+            used = Policy.load(contest.in_use)
+        except MlinlineError as error:
+            hearing.refuse(IN_USE, error)
+        else:
+            hearing.enter({IN_USE: used}, competing=False)
+    verdict, file = hearing.verdict().noting(*warnings), contest.new
+    if verdict.subject.name == START:
+        file, beside = out / _WINNING_START, {_WINNING_START: rivals[START].to_bytes()}
+        verdict = verdict.noting("the policy lost to the one that it started from")
     more = {"policy": file.absolute() if file else "shipped"}
-    return report(verdict, policy, surveyed, out, build.context, more)
+    return report(verdict, rivals[verdict.subject.name], surveyed, out, context, more, beside)
+
+
+def recheck(given: Sequence[Entry], file: Path | None, context: Context) -> Verdict:
+    """The policy in `file`, or else the builds' own, against no model and a shipped one."""
+    policy = Policy.load(file) if file else None
+    with code_bases.opened(given, None, context) as bases:
+        if not (policy := policy or starts.of_builds(bases)):
+            raise MlinlineError(
+                "the build was not recorded with one policy that is still to be had. "
+                "Give its file with --policy."
+            )
+        shipped = choice.shipped(bases)
+        if policy.plan.lto == "full" == shipped.plan.lto:
+            shipped = planned(shipped, policy.plan)
+        return Hearing(bases).enter({IN_USE: policy, SHIPPED: shipped}).verdict()
 
 
 def judge(file: Path, marks: Marks, out: Path | None) -> Outcome:

@@ -8,12 +8,11 @@ from pathlib import Path
 from mlinline.builds import kinds
 from mlinline.builds.build import Build, Needs
 from mlinline.compile import Flags
-from mlinline.flows import judging
+from mlinline.flows import code_bases, judging
 from mlinline.flows import run as running
 from mlinline.flows.reporting import Outcome
 from mlinline.flows.training import Settings
-from mlinline.gate.evaluate import Gate
-from mlinline.model import Policy
+from mlinline.gate.evaluate import CodeBase, Gate
 from mlinline.profile import collection
 from mlinline.profile.collection import Prepared, Request
 from mlinline.profile.folder import Folder, Source, Workload
@@ -55,7 +54,7 @@ def build(source: Source, request: Request, root: Path, context: Context) -> Pre
 
 def evaluate(
     root: Path,
-    file: Path | None,
+    contest: judging.Contest,
     corpus: Path | None,
     gate: Gate,
     limits: Limits,
@@ -66,13 +65,11 @@ def evaluate(
     """`timed` stands in for the workloads that made the profile."""
     folder = Folder(root.resolve())
     workloads = timed or folder.record()[0]
-    if file:
-        Policy.load(file)  # A damaged one is refused before the build.
+    contest.require_sound()
     with _opened(folder, out, context, gate.binaries) as for_speed:
         race, notes = Race(for_speed, folder, workloads, limits), _unmeasured(workloads)
-        return judging.evaluate_on(
-            folder.with_profile(for_speed), file, corpus, gate, out, race, notes
-        )
+        base = CodeBase(folder.with_profile(for_speed), code_bases.without_slot(gate), race)
+        return judging.evaluate_on([base], contest, corpus, out, notes)
 
 
 def run(
@@ -91,4 +88,6 @@ def run(
             context.progress.note(line)
         race = Race(for_speed, folder, request.workloads, limits)
         notes = _unmeasured(request.workloads)
-        return running.run_on(with_profile, settings, gate, out, False, race, notes)
+        return running.run_on(
+            [CodeBase(with_profile, gate, race)], settings, out, False, warnings=notes
+        )

@@ -5,19 +5,20 @@ from dataclasses import replace
 from pathlib import Path
 
 from mlinline.builds import cmake, kinds
-from mlinline.builds.build import Build, Needs
+from mlinline.builds.build import Needs
 from mlinline.compile import following
 from mlinline.corpus import Corpus, Skipped, extract
-from mlinline.flows import training, two_steps
+from mlinline.flows import code_bases, starts, training, two_steps
+from mlinline.flows.code_bases import Entry
 from mlinline.flows.reporting import Outcome, report
 from mlinline.gate import choice
-from mlinline.gate.candidate import BASELINE, NEW, NO_MODEL, START, Candidate, Cell, Facts
-from mlinline.gate.evaluate import Examiner, Gate, Hearing, chosen
+from mlinline.gate.candidate import BASELINE, IN_USE, NEW, NO_MODEL, START, Candidate, Cell, Facts
+from mlinline.gate.evaluate import CodeBase, Hearing
 from mlinline.gate.ladder import Ladder
 from mlinline.gate.verdict import Marks, Verdict
-from mlinline.model import POLICY_FILE, Policy
-from mlinline.model.policy import heuristic, planned, without_model
-from mlinline.profile.folder import Folder, opened
+from mlinline.model import POLICY_FILE, Policy, plans
+from mlinline.model.policy import heuristic, is_embeddable, planned, without_model
+from mlinline.profile.folder import Folder
 from mlinline.support import MlinlineError, files
 from mlinline.toolchain import Context
 from mlinline.train import checkpoint
@@ -29,34 +30,38 @@ _ESTIMATE = (
     f"several. {_RECORD} to get each one's linked size"
 )
 _HEURISTIC = "heuristic"
+_OTHERS = ("also in use", "published")  # If the build and --out have others than --warmstart.
 _FALLBACKS = {
+    **dict.fromkeys(_OTHERS, "one that was there before"),
+    IN_USE: "still the one in use",
     START: "the one that training started from",
     NO_MODEL: "the link's extra passes, with no model",
     _HEURISTIC: "Clang's own heuristic: your build gains nothing by it",
 }
 
-Judge = Callable[[Policy, Summary], tuple[Verdict, Mapping[str, Policy]]]
-"""Gives the verdict on a trained policy and its rivals, and each of those by name."""
+Judge = Callable[[Policy, Policy, Summary], tuple[Verdict, Mapping[str, Policy]]]
+"""Gives the verdict on a trained policy, its start and other rivals, and each of those by name."""
 
 
 def run(
-    source: Path,
+    given: Sequence[Entry],
     settings: training.Settings,
-    gate: Gate,
     out: Path,
     context: Context,
     choose: bool = True,
     advised: bool = False,
+    warmstart: Policy | None = None,
 ) -> Outcome:
     """With `choose`, the plan is the best in real links, and not the build's default.
 
-    With `advised`, the build first gets the stock flags that `advise` recommends.
+    With `advised`, each build first gets the stock flags that `advise` recommends.
     For an input that cannot be linked again, the verdict is on training's estimate.
     """
-    if folder := source if Folder.around(source) else kinds.folder_of(source):
-        needs = Needs(gate.binaries, to_train=not advised)
-        with opened(folder, out, context, needs) as build:
-            return run_on(_advised(build, gate) if advised else build, settings, gate, out, choose)
+    source, gate = given[0].path, given[0].gate
+    if Folder.around(source) or kinds.folder_of(source):
+        with code_bases.opened(given, out, context, to_train=not advised) as bases:
+            bases = list(map(_advised, bases)) if advised else bases
+            return run_on(bases, settings, out, choose, warmstart)
     if gate.binaries or gate.check or gate.max_stack_growth_bytes is not None or advised:
         raise MlinlineError(
             f"{source} is neither a recording nor a CMake build folder, so mlinline cannot link "
@@ -67,51 +72,66 @@ def run(
     def modules(root: Path) -> tuple[Corpus, Skipped]:
         return extract.extract([source], root, context, cmake.link_flags)
 
-    def estimated(policy: Policy, summary: Summary) -> tuple[Verdict, Mapping[str, Policy]]:
+    def estimated(policy: Policy, _: Policy, summary: Summary) -> tuple[Verdict, dict[str, Policy]]:
         sizes = summary.estimate.baseline_bytes, summary.estimate.policy_bytes
         before, after = ({"the program": Cell(each)} for each in sizes)
         new = Candidate(NEW, after, facts=Facts(following(context.toolchain, policy).text))
         columns = [Candidate(BASELINE, before, competes=False), new]
-        return Verdict(columns, Marks(gate.min_gain_percent), "estimate", [_ESTIMATE]), {
-            NEW: policy
-        }
+        verdict = Verdict(columns, Marks(gate.min_gain_percent), "estimate", [_ESTIMATE])
+        return verdict, {NEW: policy}
 
-    return _published(modules, estimated, settings, out, context)
+    return _published(
+        modules, estimated, warmstart or starts.published(out), settings, out, context
+    )
 
 
-def _advised(build: Build, gate: Gate) -> Build:
-    (ladder := Ladder(build, gate)).climb()
+def _advised(base: CodeBase) -> CodeBase:
+    (ladder := Ladder(base.build, base.gate)).climb()
+    build = base.build.adding(ladder.stock_flags)
     build.context.progress.note(f"Adding the advised flags: {ladder.stock_flags.text or 'none'}")
-    build = build.adding(ladder.stock_flags)
-    Needs(gate.binaries, to_train=True).require(build.programs, build.commands.compiles)
-    return build
+    Needs(base.gate.binaries, to_train=True).require(build.programs, build.commands.compiles)
+    return CodeBase(build, base.gate, base.examiner, base.name, base.held_out)
 
 
 def run_on(
-    build: Build,
+    bases: Sequence[CodeBase],
     settings: training.Settings,
-    gate: Gate,
     out: Path,
     choose: bool,
-    examiner: Examiner | None = None,
+    warmstart: Policy | None = None,
     warnings: Sequence[str] = (),
 ) -> Outcome:
-    build.baseline(names := chosen(build, gate.binaries))
-    has_advisor = build.host.route.has_advisor
+    hearing, context = Hearing(bases), bases[0].build.context
+    has_advisor, lto = bases[0].build.host.route.has_advisor, choice.allowed(bases)[0].lto
     if settings.plugin_features and not has_advisor:
-        build.context.progress.note("Leaving out --plugin-features: this build has no plugin")
+        context.progress.note("Leaving out --plugin-features: this build has no plugin")
         settings = replace(settings, plugin_features=False)
-    start = Policy.shipped(plugin_features=settings.plugin_features, lto=build.plans(names)[0].lto)
-    if choose and two_steps.applies(build, names, settings):
-        supply, settings = two_steps.train_compiles(build, names, settings, out / "compiles")
+    found = filter(None, (warmstart, starts.of_builds(bases), starts.published(out)))
+    known = [each if choose else planned(each, each.plan.in_own_pipeline()) for each in found]
+    used = next((each for each in known if starts.suits(each, lto, has_advisor)), None)
+    if warmstart and used is not known[0]:
+        raise MlinlineError(
+            f"the policy of --warmstart is for the plan {warmstart.plan.name}, or needs a plugin, "
+            "so training for this build cannot go on from it. Leave it out."
+        )
+    if used and not is_embeddable(replace(used, sites={})):
+        settings = replace(settings, plugin_features=True)
+    if choose and two_steps.applies(bases, settings):
+        plan, settings = two_steps.train_compiles(bases, settings, out / "compiles", used)
+        used = used if used and used.plan == plans.THIN_LINK_AFTER_TRAINED else None
     else:
-        planner = choice.best_for(lambda _: start) if choose else choice.default_plan
-        supply = build.supply(names, planner(build, names))
+        first = used or Policy.shipped(plugin_features=settings.plugin_features, lto=lto)
+        plan = choice.best_for(lambda _: first)(bases) if choose else choice.default_plan(bases)
 
-    def linked(policy: Policy, _: Summary) -> tuple[Verdict, Mapping[str, Policy]]:
+    def linked(policy: Policy, start: Policy, _: Summary) -> tuple[Verdict, dict[str, Policy]]:
         """Training goes by an estimate, with which the real link may disagree."""
-        hearing, first = Hearing(build, gate, examiner), planned(start, policy.plan)
-        hearing.enter({NEW: policy} | ({START: first} if first.digest != policy.digest else {}))
+        # What is in use goes first, so that only a smaller policy takes its place.
+        rivals = dict(zip((IN_USE, *_OTHERS), {p.digest: p for p in known}.values(), strict=False))
+        rivals |= {NEW: policy}
+        first = starts.as_rival(start, policy)
+        if first and first.digest not in {each.digest for each in known}:
+            rivals[START] = first
+        hearing.enter(rivals)
         if not hearing.has_winner and policy.plan.passes:
             hearing.enter({NO_MODEL: without_model(policy.plan)})
         if not hearing.has_winner and has_advisor:
@@ -119,14 +139,31 @@ def run_on(
         return hearing.verdict().noting(*warnings), hearing.policies
 
     def modules(root: Path) -> tuple[Corpus, Skipped]:
-        return extract.extract([supply], root, build.context)
+        return extract.extract(choice.supplies(bases, plan), root, context)
 
-    return _published(modules, linked, settings, out, build.context)
+    return _published(modules, linked, used, settings, out, context)
+
+
+def _start(
+    used: Policy | None, corpus: Corpus, settings: training.Settings, out: Path
+) -> Policy | None:
+    """A policy that this folder's own search has made is not its start: the search goes on."""
+    kept = out / "training/start.safetensors"
+    if used and used.provenance.get("corpus_digest") == corpus.digest:
+        earlier = starts.published(out)
+        if earlier and earlier.digest == used.digest and (out / "training").is_dir():
+            return Policy.load(kept) if kept.exists() else None
+    if used and not settings.clone and starts.suits(used, corpus.plan.lto, True):
+        used.save(kept)
+        return used
+    kept.unlink(missing_ok=True)
+    return None
 
 
 def _published(
     modules: Callable[[Path], tuple[Corpus, Skipped]],
     judge: Judge,
+    used: Policy | None,
     settings: training.Settings,
     out: Path,
     context: Context,
@@ -134,10 +171,11 @@ def _published(
     """Only a winner becomes the policy in `out`, and only together with its report."""
     with files.claimed(out / "corpus"):
         corpus, skipped = modules(out / "corpus")
-    file = (out / POLICY_FILE).absolute()
+    file, start = (out / POLICY_FILE).absolute(), _start(used, corpus, settings, out)
     settings = replace(settings, checkpoint=checkpoint.path_for(file))
-    summary = training.train(corpus, out / "training" / POLICY_FILE, settings, context)
-    verdict, policies = judge(Policy.load(summary.policy), summary)
+    summary = training.train(corpus, out / "training" / POLICY_FILE, settings, context, start)
+    start = start or Policy.shipped(plugin_features=settings.plugin_features, lto=corpus.plan.lto)
+    verdict, policies = judge(Policy.load(summary.policy), start, summary)
     verdict = verdict.noting(*summary.warnings, *_about_the_choice(verdict, file))
     policy = policies[verdict.subject.name]
     more = {
@@ -155,7 +193,8 @@ def _about_the_choice(verdict: Verdict, file: Path) -> list[str]:
             f"{file} is still that of an earlier run" if file.exists() else "none is published"
         )
         return [f"no policy passed, so {earlier}"]
-    if winner.name == NEW or not (new := verdict.find(NEW)):
+    new = verdict.find(NEW)
+    if not new or winner.facts.policy_digest == new.facts.policy_digest:
         return []
-    why = (verdict.failures_of(new) or ["its real link is larger"])[0].splitlines()[0]
+    why = (verdict.failures_of(new) or ["its real link is no smaller"])[0].splitlines()[0]
     return [f"the trained policy lost ({why}), so the policy is {_FALLBACKS[winner.name]}"]

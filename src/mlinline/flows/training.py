@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from mlinline.compile import workers
-from mlinline.corpus import Corpus
+from mlinline.corpus import Corpus, panel
 from mlinline.model import Policy, plans
 from mlinline.toolchain import Context
 from mlinline.train import trace
@@ -58,6 +58,8 @@ def train(
         if settings.clone:
             start = warmstart.clone(trace.record(corpus, job.workers, job.progress)[0], job.seed)
         plan = corpus.plan
+        if start and start.plan == plans.THIN_LINK_AFTER_TRAINED and plan == plans.THIN_BOTH:
+            start = start.plan.carried  # That is its network for the compiles.
         if not start and plan == plans.THIN_LINK_AFTER_TRAINED:
             start = plan.carried
         start = start or Policy.shipped(plugin_features=settings.plugin_features, lto=plan.lto)
@@ -65,7 +67,12 @@ def train(
             start = network.with_plugin_features(start, corpus.objective.is_whole_program)
         if settings.ppo:
             return ppo.train(job, start)
-        if corpus.objective.is_whole_program:
+        # Imitation learns a program's calls by heart, which is of no use to other code.
+        if (
+            corpus.objective.is_whole_program
+            and not corpus.is_general
+            and panel.of(corpus) is corpus
+        ):
             return imitation.train(job, start)
         return counterfactual.train(job, start)
 

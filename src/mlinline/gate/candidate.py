@@ -10,6 +10,7 @@ BASELINE = "baseline"  # The user's build as it is.
 NO_MODEL = "no model"  # All that comes with a policy, but with LLVM's heuristic deciding.
 START = "start"  # The policy that training began from.
 IN_USE = "in use"  # What a new candidate would replace.
+SHIPPED = "shipped"  # What needs no training.
 NEW = "new"
 
 

@@ -1,53 +1,79 @@
-"""The gate: makes a build's programs again with each policy, and gives the verdict on them."""
+"""The gate: makes builds' programs again with each policy, and gives the verdict on them."""
 
-import shlex
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from typing import TypeVar
 
-from mlinline.builds.build import Build, Remade
-from mlinline.compile import Flags, launcher
-from mlinline.gate import comparison
-from mlinline.gate.candidate import NEW, NO_MODEL, Candidate, Facts, Sites
-from mlinline.gate.trial import Gate, Trial, chosen
-from mlinline.gate.verdict import Marks, Verdict
+from mlinline.builds.build import Build
+from mlinline.gate.candidate import BASELINE, IN_USE, NEW, NO_MODEL, Candidate
+from mlinline.gate.code_base import CodeBase, Examiner
+from mlinline.gate.joining import joined
+from mlinline.gate.trial import Gate, cause, chosen
+from mlinline.gate.verdict import Group, Marks, Verdict
 from mlinline.model import Plan, Policy
-from mlinline.model.policy import heuristic, without_model
-from mlinline.toolchain import unquoted
+from mlinline.model.policy import without_model
+from mlinline.support import MlinlineError, process
 
-__all__ = ["Examiner", "Gate", "Hearing", "chosen", "evaluate"]
+__all__ = ["CodeBase", "Examiner", "Gate", "Hearing", "chosen", "each_of", "evaluate"]
 
-_FRAMES = 20
-
-Examiner = Callable[[Trial, Candidate, Policy], Candidate]
-"""Adds costly measurements of its own to a candidate that builds."""
+_T = TypeVar("_T")
 
 
 def evaluate(build: Build, policy: Policy, gate: Gate, examiner: Examiner | None = None) -> Verdict:
     """Judge the build with one policy."""
-    return Hearing(build, gate, examiner).enter({NEW: policy}).verdict()
+    return Hearing([CodeBase(build, gate, examiner)]).enter({NEW: policy}).verdict()
+
+
+def each_of(bases: Sequence[CodeBase], work: Callable[[CodeBase], _T]) -> dict[str, _T]:
+    """Side by side, unless one of them takes times."""
+
+    def named(base: CodeBase) -> tuple[str, _T]:
+        try:
+            return base.name, work(base)
+        except MlinlineError as error:
+            error.args = (f"{base.name}: {error}",) if base.name else error.args
+            raise
+
+    if not bases[1:] or any(each.examiner for each in bases):
+        return dict(map(named, bases))
+    return dict(process.in_parallel(named, bases, bases[0].build.context.jobs))
 
 
 class Hearing:
     """Policies are entered, and each leader is examined until one stands."""
 
-    def __init__(self, build: Build, gate: Gate, examiner: Examiner | None = None) -> None:
-        self._build, self._gate, self._examiner = build, gate, examiner
-        self._trial, self._route = Trial(build, gate), build.host.route
-        marks = Marks(gate.min_gain_percent, gate.max_stack_growth_bytes)
-        self._table = Verdict([self._trial.baseline], marks)
+    def __init__(self, bases: Sequence[CodeBase]) -> None:
+        """The first one's gate has the marks."""
+        self._bases, gate = bases, bases[0].gate
+        self._progress = bases[0].build.context.progress
+        marks = Marks(
+            gate.min_gain_percent,
+            gate.max_stack_growth_bytes,
+            max_growth_percent=gate.max_growth_percent,
+        )
+        baseline = joined(each_of(bases, lambda base: base.trial.baseline))
+        groups = [
+            Group(each.name, [f"{each.name}/{name}" for name in each.programs], each.held_out)
+            for each in bases
+            if each.name
+        ]
+        self._table = Verdict([baseline], marks, code_bases=groups)
+        self._parts: dict[str, dict[str, Candidate]] = {}
         self._examined: set[str] = set()
-        self._in_place = ""  # The candidate whose programs are in the output folder.
         self.policies: dict[str, Policy] = {}
 
-    def enter(self, policies: Mapping[str, Policy]) -> "Hearing":
+    def enter(self, policies: Mapping[str, Policy], competing: bool = True) -> "Hearing":
         """Of two that give equal sizes, the one entered first wins."""
         for name, policy in policies.items():
-            self._build.context.progress.note(f"Replaying the build with the candidate: {name}")
-            self.policies[name] = policy
             column = self._measured(name, policy)  # This may add one for no model.
-            self._table = self._table.including(column)
+            self.policies[name] = policy
+            self._table = self._table.including(replace(column, competes=competing))
         self._table = self._table.settled(self._examine)
         return self
+
+    def refuse(self, name: str, error: MlinlineError) -> None:
+        """Enter a policy that cannot even be read."""
+        self._table = self._table.including(Candidate(name, error=cause(error), competes=False))
 
     @property
     def has_winner(self) -> bool:
@@ -56,89 +82,43 @@ class Hearing:
     def verdict(self) -> Verdict:
         """The subject's programs are left in the output folder."""
         table = self._table.including(self._examine(self._table.subject))
-        policy = self.policies[table.subject.name]
-        if table.subject.programs and self._in_place != table.subject.name:
-            self._build.remake(self._route.following(policy))
-        warnings, lto = [*self._build.warnings, *policy.notes], self._lto
-        if lto == "full" and policy.plan.lto != lto and policy.digest != heuristic().digest:
-            warnings.append("the build uses full LTO, and this policy was not made for that")
-        return table.noting(*warnings)
-
-    @property
-    def _lto(self) -> str:
-        return self._build.plans(self._trial.names)[0].lto
+        if (used := table.find(IN_USE)) and table.passed and not table.replaces:
+            table = table.including(self._examine(used))  # It keeps its place only if it passes.
+        policy = self.policies[name := table.subject.name]
+        if table.subject.programs:
+            each_of(self._bases, lambda base: base.leave(name, policy))
+        return table.noting(
+            *(w for base in self._bases for w in base.warnings(policy)), *policy.notes
+        )
 
     def _unaided(self, plan: Plan) -> str:
         """The name of the column that has all that comes with a model in this plan, but it."""
-        if not plan.passes and self._build.added == Flags():
-            return self._trial.baseline.name
+        if not any(base.adds_more_than_a_model(plan) for base in self._bases):
+            return BASELINE
         if not self._table.find(NO_MODEL):
-            flags = self._route.following(without_model(plan)) if plan.passes else Flags()
-            column, _ = self._trial.measured(NO_MODEL, flags)
+            column = joined(each_of(self._bases, lambda base: base.without_model(plan)))
             self._table = self._table.including(replace(column, competes=False))
         return NO_MODEL
 
     def _measured(self, name: str, policy: Policy) -> Candidate:
-        flags, plan, host = self._route.following(policy), policy.plan, self._build.host
-        self._build.require_fit(flags)
-        unaided = "" if policy.digest == without_model(plan).digest else self._unaided(plan)
-        past_clang = plan.needs_link and self._build.links_past_clang
-        facts = Facts(
-            (self._build.added + flags).text,
-            plan.name,
-            policy.digest,
-            compiler=host.banner,
-            training_compiler=None if host.trains else self._build.context.toolchain.banner,
-            lld_flags=unquoted.joined(flags.lld) if past_clang else None,
-            other_driver_flags=unquoted.joined(flags.for_other_driver) if past_clang else None,
-            launcher=shlex.join(launcher.command(flags.launched)) if flags.launched else None,
-        )
-        found, after = self._trial.measured(name, flags)
-        self._in_place = name if after else ""
-        lto = plan.lto if plan.needs_link else ""
-        found = replace(found, unaided=unaided, needs_lto=lto, facts=facts)
-        return self._detailed(found, policy, after) if after else found
-
-    def _detailed(self, found: Candidate, policy: Policy, after: Remade) -> Candidate:
-        toolchain, trial = self._build.context.toolchain, self._trial
-        audit = [line.split() for line in after.audit]
-        matched = {int(key) for kind, key in audit if kind == "site"} & policy.sites.keys()
-        rows = [comparison.compare(toolchain, name, trial.before, after) for name in trial.names]
-        frames = [frame for row in rows for frame in row.grown_frames]
-        frames.sort(key=lambda frame: frame.baseline_bytes - frame.policy_bytes)
-        return replace(
-            found,
-            decisions=sum(int(count) for digest, count in audit if digest == policy.digest),
-            grown_frames=frames[:_FRAMES],
-            facts=replace(
-                found.facts,
-                sites=Sites(len(policy.sites), len(matched)) if policy.sites else None,
-                sections=[section for row in rows for section in row.sections],
-                functions=[function for row in rows for function in row.functions],
-            ),
-        )
+        self._progress.note(f"Replaying the build with the candidate: {name}")
+        try:
+            parts = each_of(self._bases, lambda base: base.measured(name, policy))
+        except MlinlineError as error:
+            if name == NEW:
+                raise
+            return Candidate(name, error=cause(error))  # It was made for another kind of build.
+        self._parts[name] = parts
+        has_model = policy.digest != without_model(policy.plan).digest
+        return replace(joined(parts), unaided=self._unaided(policy.plan) if has_model else "")
 
     def _examine(self, candidate: Candidate) -> Candidate:
         if candidate.error or candidate.name in self._examined:
             return candidate
         self._examined.add(candidate.name)
-        trial, policy = self._trial, self.policies[candidate.name]
-        flags = self._route.following(policy)
-        if wanted := self._gate.as_package:
-            ways = self._route.as_packaged(policy)
-            packaged = {w: self._packaged(candidate, w, ways[w]) for w in wanted if w in ways}
-            candidate = replace(candidate, as_package=packaged)
-        self._build.remake(flags)
-        candidate, self._in_place = trial.checked(candidate, flags), candidate.name
-        if self._examiner and candidate.check != "failed":
-            candidate = self._examiner(trial, candidate, policy)
-        return candidate
-
-    def _packaged(self, candidate: Candidate, where: str, flags: Flags) -> Candidate:
-        self._build.context.progress.note(f"Replaying the build as in {where}")
-        found, after = self._trial.measured(candidate.name, flags)
-        if not after:
-            return found
-        full = self._detailed(found, self.policies[candidate.name], after)
-        found = replace(full, needs_lto=candidate.needs_lto, unaided=candidate.unaided)
-        return self._trial.checked(found, flags)
+        parts, policy = self._parts[candidate.name], self.policies[candidate.name]
+        found = joined(each_of(self._bases, lambda base: base.examined(parts[base.name], policy)))
+        packaged = {w: replace(c, unaided=candidate.unaided) for w, c in found.as_package.items()}
+        return replace(
+            found, competes=candidate.competes, unaided=candidate.unaided, as_package=packaged
+        )

@@ -28,11 +28,11 @@ def _candidate(row: Mapping[str, Any]) -> Candidate:
     found = Candidate(
         str(row["name"]),
         {name: _cell(each) for name, each in row["programs"].items()},
-        competes=row["name"] != BASELINE,
+        competes=row["name"] != BASELINE and row.get("competes") is not False,
         faults=list(map(str, list.copy(row.get("failures", [])))),
         facts=Facts(flags=str(row.get("flags", ""))),
     )
-    if not found.programs and not (found.competes and found.faults):
+    if not found.programs and not (found.name != BASELINE and found.faults):
         raise ValueError(f"the candidate {found.name} has no program")
     return found
 
@@ -43,6 +43,10 @@ def load(file: Path, marks: Marks) -> Verdict:
         FORMAT.check(stored := limits.read_json(file), file)
         candidates = list(map(_candidate, list.copy(stored["candidates"])))
         names = [each.name for each in candidates]
-        if BASELINE not in names or len(names) < 2 or len(set(names)) < len(names):
+        if (
+            BASELINE not in names
+            or not any(each.competes for each in candidates)
+            or len(set(names)) < len(names)
+        ):
             raise ValueError(f"it needs a {BASELINE} and other candidates, each under its own name")
     return Verdict(candidates, marks)

@@ -19,6 +19,7 @@ class Gate:
     check: Sequence[str] = ()  # `{build}` stands for the rebuilt folder, where the command runs.
     min_gain_percent: float = 0.0
     max_stack_growth_bytes: int | None = None  # Of any one function's frame.
+    max_growth_percent: float = 0.0  # Of any one program.
     as_package: Sequence[str] = ()  # Where its package runs, and must pass too: BUILT_IN, IN_SLOT.
 
 

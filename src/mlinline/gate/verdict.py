@@ -1,10 +1,11 @@
 """A table of programs by candidates, and the only rules by which anything passes or fails."""
 
+import statistics
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from mlinline.gate.candidate import BASELINE, Candidate, Cell
+from mlinline.gate.candidate import BASELINE, IN_USE, Candidate, Cell
 
 
 def gain_percent(baseline_bytes: float, policy_bytes: float) -> float:
@@ -16,6 +17,16 @@ class Marks:
     min_gain_percent: float = 0.0
     max_stack_growth_bytes: int | None = None  # Of any one function's frame.
     may_grow: Literal["none", "some", "all"] = "none"  # Programs. With "some", not their total.
+    max_growth_percent: float = 0.0  # With "none", one may still grow by this much.
+
+
+@dataclass(frozen=True)
+class Group:
+    """The programs of one code base."""
+
+    name: str
+    programs: Sequence[str]
+    held_out: bool = False
 
 
 @dataclass(frozen=True)
@@ -36,6 +47,36 @@ class Verdict:
     marks: Marks = Marks()
     measure: Literal["linked", "estimate"] = "linked"
     warnings: Sequence[str] = ()
+    code_bases: Sequence[Group] = ()  # If there are several.
+
+    @property
+    def deciding(self) -> list[Group]:
+        """The code bases whose sizes rank the candidates."""
+        return [each for each in self.code_bases if each.held_out] or list(self.code_bases)
+
+    def ratio(self, candidate: Candidate) -> float:
+        """Its size against the baseline's. Of several code bases, each has an equal say."""
+        if not self.code_bases:
+            return candidate.bytes / max(1, self.baseline.bytes)
+
+        def size(column: Candidate, group: Group) -> int:
+            return max(1, sum(column.programs[name].bytes for name in group.programs))
+
+        ratios = (size(candidate, each) / size(self.baseline, each) for each in self.deciding)
+        return statistics.geometric_mean(ratios)
+
+    def gain_of(self, candidate: Candidate) -> float | None:
+        if not candidate.programs or candidate.programs.keys() != self.baseline.programs.keys():
+            return None
+        return gain_percent(1, self.ratio(candidate))
+
+    @property
+    def replaces(self) -> bool:
+        """Whether the winner is to take the place of the candidate in use, if there is one."""
+        winner, used = self.winner, self.find(IN_USE)
+        if not winner or not used:
+            return bool(winner)
+        return bool(self.failures_of(used)) or self.ratio(winner) < self.ratio(used)
 
     def find(self, name: str) -> Candidate | None:
         return next((each for each in self.candidates if each.name == name), None)
@@ -51,7 +92,7 @@ class Verdict:
     @property
     def winner(self) -> Candidate | None:
         passing = (each for each in self.rivals if not self.failures_of(each))
-        return min(passing, key=lambda each: each.bytes, default=None)
+        return min(passing, key=self.ratio, default=None)
 
     @property
     def passed(self) -> bool:
@@ -116,18 +157,23 @@ class Verdict:
             return []
         if self.marks.may_grow == "some":
             rows = [("the total", self.baseline.total, candidate.total)]
-        if found := [fault for row in rows if (fault := _in_row(*row))]:
+        slack = 1 + self.marks.max_growth_percent / 100
+        if found := [fault for row in rows if (fault := _in_row(*row, slack))]:
             return found
-        gain, mark = gain_percent(self.baseline.bytes, candidate.bytes), self.marks.min_gain_percent
-        if gain < mark:
-            found.append(f"the gain of {gain}% is below the pass mark, {mark:g}%")
+        ratio, mark = self.ratio(candidate), self.marks.min_gain_percent
+        where = " on the held-out programs" * any(each.held_out for each in self.code_bases)
+        if ratio > 1:
+            found.append(f"the size{where} grew by {ratio - 1:.3%}")
+        elif (gain := gain_percent(1, ratio)) < mark:
+            found.append(f"the gain of {gain}%{where} is below the pass mark, {mark:g}%")
         unaided = self.find(candidate.unaided)
         is_usable = unaided and unaided.programs and unaided.check != "failed"
-        if unaided and is_usable and candidate.bytes > unaided.bytes:
-            found.append(
-                f"the model costs {candidate.bytes - unaided.bytes:,} bytes: with the same flags "
-                f"and no model, the total is {unaided.bytes:,} and not {candidate.bytes:,}"
-            )
+        if unaided and is_usable and ratio > (without := self.ratio(unaided)) != 1:
+            cost = f"{candidate.bytes - unaided.bytes:,} bytes"
+            sizes = f"the total is {unaided.bytes:,} and not {candidate.bytes:,}"
+            if self.code_bases:
+                cost, sizes = f"{ratio / without - 1:.2%}{where}", f"the gain is {1 - without:.2%}"
+            found.append(f"the model costs {cost}: with the same flags and no model, {sizes}")
         return found
 
     def _in_stack(self, candidate: Candidate) -> Iterator[str]:
@@ -150,14 +196,14 @@ class Verdict:
         yield from (row.text for row in candidate.speed or () if row.verdict != "within")
 
 
-def _in_row(name: str, old: Cell, new: Cell) -> str:
+def _in_row(name: str, old: Cell, new: Cell, slack: float) -> str:
     if old.parts is not None and new.parts is not None:
         if old.parts.keys() != new.parts.keys():
             return f"{name}: the two builds linked different binaries"
         if old.parts == new.parts:
             return f"{name}: no binary changed, so the model decided nothing"
-    if new.bytes > old.bytes:
+    if new.bytes > old.bytes * slack:
         return f"{name} grew from {old.bytes:,} to {new.bytes:,} bytes"
-    if new.flash_bytes > old.flash_bytes:
+    if new.flash_bytes > old.flash_bytes * slack:
         return f"{name} needs more flash: {new.flash_bytes:,} bytes, not {old.flash_bytes:,}"
     return ""

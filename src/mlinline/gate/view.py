@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from mlinline.compile.routes import BUILT_IN, IN_SLOT
-from mlinline.gate.candidate import Size
+from mlinline.gate.candidate import IN_USE, Size
 from mlinline.gate.verdict import Verdict, gain_percent
 from mlinline.support import plain
 
@@ -17,6 +17,23 @@ class Memory:
     policy_flash_bytes: int
     baseline_ram_bytes: int
     policy_ram_bytes: int
+
+
+@dataclass(frozen=True)
+class Retraining:
+    """The subject against the policy in use."""
+
+    in_use_bytes: int
+    policy_bytes: int
+    gain_percent: float
+
+
+def retraining(verdict: Verdict) -> Retraining | None:
+    used, subject = verdict.find(IN_USE), verdict.subject
+    if not used or verdict.gain_of(used) is None or verdict.gain_of(subject) is None:
+        return None
+    gain = gain_percent(verdict.ratio(used), verdict.ratio(subject))
+    return Retraining(used.bytes, subject.bytes, gain)
 
 
 def binaries(verdict: Verdict) -> list[Size]:
@@ -44,12 +61,17 @@ def as_json(verdict: Verdict) -> dict[str, object]:
             "name": each.name,
             "bytes": each.bytes if each.programs else None,
             "programs": {name: cell.bytes for name, cell in each.programs.items()},
-            "failures": verdict.failures_of(each) if each.competes else [],
+            "gain_percent": verdict.gain_of(each),
+            "failures": verdict.failures_of(each) if each.competes or each.name == IN_USE else [],
         }
         for each in verdict.candidates
     ]
     if_known = {
         "winner": verdict.winner and verdict.winner.name,
+        "code_bases": verdict.code_bases or None,
+        "mean_gain_percent": verdict.gain_of(subject) if verdict.code_bases else None,
+        "replaces": verdict.replaces if verdict.find(IN_USE) else None,
+        "retraining": retraining(verdict),
         "split": verdict.split,
         "memory": memory(verdict) or None,
         "stack_frames": subject.grown_frames,
@@ -68,6 +90,7 @@ def as_json(verdict: Verdict) -> dict[str, object]:
         "measure": verdict.measure,
         "binaries": binaries(verdict),
         "candidates": table,
+        "max_growth_percent": verdict.marks.max_growth_percent,
         "min_gain_percent": verdict.marks.min_gain_percent,
         "check": subject.check,
         "warnings": list(verdict.warnings),

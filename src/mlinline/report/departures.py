@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mlinline.compile import CompileError, Rollout, Session, WorkerPool, pool
-from mlinline.corpus import Corpus
+from mlinline.corpus import Corpus, panel
 from mlinline.linkmodel.atoms import FUNCTION
 from mlinline.model import ALL_FEATURES, Policy
 from mlinline.support import Progress
@@ -84,7 +84,7 @@ def survey(
     with_sizes: bool,
 ) -> tuple[dict[str, object], list[Counter[str]]]:
     """Return the report's `departures`, and if asked the functions' sizes in the objects."""
-    modules = corpus.modules
+    modules = (corpus if with_sizes else panel.of(corpus)).modules
     results = pool.each(
         workers,
         _survey,

@@ -75,7 +75,7 @@ def render(report: Mapping[str, Any]) -> str:
     curve = provenance.pop("curve", [])
     series = {
         "All modules": [(row[0], 100 * (1 - row[2] / row[1])) for row in curve if row[1]],
-        "Held-out modules": [(row[0], 100 * (1 - row[4] / row[3])) for row in curve if row[3]],
+        "Held out": [(row[0], 100 * (1 - row[4] / row[3])) for row in curve if row[3]],
     }
     functions = [
         (row["name"], row["binary"], row["baseline_bytes"], row["policy_bytes"])
@@ -86,7 +86,29 @@ def render(report: Mapping[str, Any]) -> str:
         provenance=provenance,
         curve={name: points for name, points in series.items() if points},
         functions=functions,
+        table=_table(report),
     )
+
+
+def _table(report: Mapping[str, Any]) -> dict[str, Any]:
+    """Each program's gain by each candidate, and the axis on which those are drawn."""
+    baseline, *columns = report.get("candidates") or [{"programs": {}}]
+    groups = report.get("code_bases", ())
+    held = {name for each in groups if each["held_out"] for name in each["programs"]}
+    rows = []
+    for name, before in sorted(baseline["programs"].items(), key=lambda row: row[0] not in held):
+        sizes = [each["programs"].get(name) for each in columns]
+        gains = [size and before and 100 * (1 - size / before) for size in sizes]
+        rows.append(
+            {
+                "name": name,
+                "held_out": name in held,
+                "bytes": before,
+                "cells": list(zip(sizes, gains, strict=True)),
+            }
+        )
+    ticks = _ticks([0, *(gain for row in rows for _, gain in row["cells"] if gain)], 0.1)
+    return {"columns": columns, "rows": rows, "ticks": ticks}
 
 
 def _change(row: Mapping[str, int]) -> str:

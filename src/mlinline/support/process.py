@@ -164,12 +164,23 @@ def run(
     return done.stdout
 
 
+_thread = threading.local()
+
+
 def in_parallel(
     work: Callable[[_Item], _Result], items: Iterable[_Item], jobs: int
 ) -> Iterator[_Result]:
     """Yield `work(item)` in order. The threads mostly wait on the processes that they start."""
     threads: list[int] = []
-    pool = ThreadPoolExecutor(jobs, initializer=lambda: threads.append(threading.get_ident()))
+    crews = [*getattr(_thread, "crews", ()), threads]
+
+    def enlist() -> None:
+        """In the outer calls too, since only those hear of an interruption."""
+        _thread.crews = crews
+        for crew in crews:
+            crew.append(threading.get_ident())
+
+    pool = ThreadPoolExecutor(jobs, initializer=enlist)
     try:
         yield from pool.map(work, items)
     finally:

@@ -1,25 +1,30 @@
 """Counterfactual training: label flips around the policy, fit to the labels, and repeat."""
 
 from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from itertools import islice
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from mlinline.compile import CompileError
+from mlinline.corpus import panel
 from mlinline.inlining import labels
 from mlinline.model import FEATURES, SCORE_UNIT, Policy
-from mlinline.train import trace
+from mlinline.train import rounds, trace
 from mlinline.train.checkpoint import State
 from mlinline.train.method import Method, for_start
 from mlinline.train.network import Examples, Network
 from mlinline.train.rounds import SHARDED_EFFORT, Job, Search
-from mlinline.train.scoreboard import hold_out
 from mlinline.train.summary import Summary
 
 _PART_MODULES = 24
 _MAX_PARTS = 8
 _DECAY = 0.9  # Of a label's weight, as the policy that it was measured on recedes.
 _MAX_ANCHORS = 100_000
+_MAX_LABELS = 400_000  # The oldest go first. They have little weight left.
 _LABELS_PER_STEP = 16
 _MAX_STEPS = 3000
 _RATE = 3e-3
@@ -38,8 +43,10 @@ def _stakes(anchors: NDArray[np.void]) -> NDArray[np.float64]:
     return 1 + 0.5 * (cost - 30).clip(0, 400) * (users - 1).clip(0, 4) * ~anchors["action"]
 
 
-class _Learner:
+class _Learner(rounds.Learner):
     """The network, and all that flips have shown so far."""
+
+    stage, holds_out = "train", True
 
     def __init__(self, start: Policy, method: Method) -> None:
         self._start, self._method = start, method
@@ -71,19 +78,18 @@ class _Learner:
         for module, caller, callee, times in state["tried"].tolist():
             self.tried[module][caller, callee] = times
 
-    def add(
-        self, results: dict[int, labels.Findings], decay: float, program_bytes: list[int]
-    ) -> None:
+    def add(self, results: Iterable[tuple[int, labels.Findings, int]], decay: float) -> None:
+        """Each result has its module's number, and the bytes of that one's program."""
         self._found["bytes"] *= decay
         parts = [self._found]
-        for number, findings in results.items():
+        for number, findings, program_bytes in results:
             self.tried[number].update(findings.tried)
             self.count += len(findings.labels)
             found = findings.labels[findings.labels["bytes"] > 0]
             # A program counts by the share of its size that is saved, however large it is.
-            found["bytes"] /= max(1, program_bytes[number])
+            found["bytes"] /= max(1, program_bytes)
             parts.append(found)
-        self._found = np.concatenate(parts)
+        self._found = np.concatenate(parts)[-_MAX_LABELS:]
 
     def fit(self, number: int, job: Job) -> None:
         method, stakes = self._method, _stakes(self.anchors)
@@ -106,55 +112,101 @@ class _Learner:
             self.rate /= 4
             job.progress.note(f"Round {number}'s loss was not finite. Going on without its fit.")
 
+    def begin(self, search: Search) -> None:
+        job, start, modules = search.job, self._start, len(search.board.modules)
+        policy = replace(start, sites={})
+        order = labels.Order(policy, anchors=_MAX_ANCHORS // modules + 1)
+        first = search.each(labels.explore, [order] * modules)
+        if not any(len(found.anchors) for found in first.values()):
+            raise trace.no_call_sites(job.corpus)
+        search.record(policy, 0)
+        pool = set(range(modules)) - search.board.held_out
+        if not any(len(first[i].anchors) for i in pool & first.keys()):
+            pool = set(range(modules))  # Those held out have the only calls.
+        self.anchors = np.concatenate([found.anchors for i, found in first.items() if i in pool])
+        self.pool = np.random.default_rng(job.seed).permutation(sorted(pool)).tolist()
+        if start.sites:
+            tuned = [start if i in pool else None for i in range(modules)]
+            found, sizes = search.each(labels.from_sites, tuned), search.board.program_bytes
+            self.add(((i, each, sizes[i]) for i, each in found.items()), 1)
 
-def _begin(job: Job, search: Search, learner: _Learner, start: Policy) -> None:
-    policy, modules = replace(start, sites={}), len(job.corpus.modules)
-    order = labels.Order(policy, anchors=_MAX_ANCHORS // modules + 1)
-    first = search.each(labels.explore, [order] * modules)
-    if not any(len(found.anchors) for found in first.values()):
-        raise trace.no_call_sites(job.corpus)
-    search.record(policy, 0)
-    pool = set(range(modules)) - search.board.held_out
-    if not any(len(first[i].anchors) for i in pool & first.keys()):
-        pool = set(range(modules))  # Those held out have the only calls.
-    learner.anchors = np.concatenate([found.anchors for i, found in first.items() if i in pool])
-    learner.pool = np.random.default_rng(job.seed).permutation(sorted(pool)).tolist()
-    if start.sites:
-        tuned = [start if i in pool else None for i in range(modules)]
-        learner.add(search.each(labels.from_sites, tuned), 1, search.board.program_bytes)
+    def _parts(self, search: Search) -> int:
+        """A large corpus is labelled a part at a time, so that the policy moves often."""
+        if search.is_sampled:
+            return _MAX_PARTS
+        return int(np.clip(len(self.pool) // _PART_MODULES, 1, _MAX_PARTS))
+
+    def passes(self, search: Search, number: int) -> float:
+        return (self._method.effort_in(number) + 3) / self._parts(search)
+
+    def step(self, search: Search, number: int) -> bool:
+        policy, board, parts = self.network.policy(), search.board, self._parts(search)
+        order = labels.Order(policy, effort=self._method.effort_in(number))
+        # Once all parts have had their turn, the round's base run also measures the policy.
+        due = not search.is_measured and search.round % parts == 0
+        orders = {i: [labels.Order(policy)] for i in range(len(board.modules)) if due}
+        part = (
+            [] if search.is_sampled else np.array_split(self.pool, parts)[number % parts].tolist()
+        )
+        shares = board.shares() if part else []
+        for i in part:
+            shards, seed = search.shards(i), (search.job.seed, number, i)
+            own = replace(order, shares=shares[i], seed=seed, tried=self.tried[i])
+            own = replace(own, effort=own.effort * (SHARDED_EFFORT if shards[1:] else 1))
+            orders[i] = [replace(own, shard=shard) for shard in shards]
+        done, sizes = search.in_parts(labels.explore, orders), board.program_bytes
+        if due:
+            search.record(policy, search.round)
+        found = [(i, labels.joined(each), sizes[i]) for i, each in done.items()]
+        self.add(
+            _drawn(search, order, number) if search.is_sampled else found,
+            _DECAY ** (1 / parts**0.5),
+        )
+        self.fit(number, search.job)
+        return True
+
+    def measure(self, search: Search, number: int) -> None:
+        policy = self.network.policy()
+        search.each(labels.explore, [labels.Order(policy)] * len(search.board.modules))
+        search.record(policy, number)
+
+    def facts(self, job: Job) -> dict[str, Any]:
+        return {"labels": self.count}
+
+
+def _drawn(
+    search: Search, order: labels.Order, number: int
+) -> Iterator[tuple[int, labels.Findings, int]]:
+    """Label modules from all of a large corpus, an equal number from each code base."""
+    job, board = search.job, search.board
+    rng, held = (
+        np.random.default_rng((job.seed, number)),
+        {board.modules[i] for i in board.held_out},
+    )
+    names = [name for name in job.corpus.code_bases if name not in board.held_out_code_bases]
+    groups = [
+        [
+            (name, each)
+            for each in panel.shuffled(job.corpus.code_bases[name], rng)[:_PART_MODULES]
+            if each not in held
+        ]
+        for name in panel.shuffled(names, rng)
+    ]
+    chosen = list(islice(panel.in_turns(groups), len(board.modules) // _MAX_PARTS))
+    shares, sizes = board.shares_of_a_newcomer(), board.code_base_bytes
+    work = [
+        (module, replace(order, shares=shares[name], seed=(job.seed, number, i)))
+        for i, (name, module) in enumerate(chosen)
+    ]
+    for (name, _), found in zip(chosen, search.beyond(labels.explore, work), strict=True):
+        if isinstance(found, CompileError):
+            job.progress.note(f"No labels: {found}")
+        else:  # It is seldom drawn twice, so its flips are not remembered.
+            yield 0, replace(found, tried=[]), sizes[name]
 
 
 def train(job: Job, start: Policy, method: Method | None = None) -> Summary:
     """Train from `start`. If it is tuned, its sites are the first labels."""
-    method = method or for_start(start)
-    learner, modules = _Learner(start, method), len(job.corpus.modules)
-    search = Search(job, "train", start, learner, hold_out(job.corpus.modules))
-
-    with search.running() as afresh:
-        if afresh:
-            _begin(job, search, learner, start)
-        # A large corpus is labelled a part at a time, so that the policy moves often.
-        pool = learner.pool
-        parts = np.array_split(pool, np.clip(len(pool) // _PART_MODULES, 1, _MAX_PARTS))
-        for number in search.rounds(lambda number: (method.effort_in(number) + 3) / len(parts)):
-            policy, shares = learner.network.policy(), search.board.shares()
-            # Once all parts have had their turn, the round's base run also measures the policy.
-            due = not search.is_measured and search.round % len(parts) == 0
-            orders = {i: [labels.Order(policy)] for i in range(modules) if due}
-            for i in parts[number % len(parts)].tolist():
-                shards, seed = search.shards(i), (job.seed, number, i)
-                effort = method.effort_in(number) * (SHARDED_EFFORT if shards[1:] else 1)
-                order = labels.Order(policy, shares[i], effort, seed, learner.tried[i])
-                orders[i] = [replace(order, shard=shard) for shard in shards]
-            done = search.in_parts(labels.explore, orders)
-            found = {i: labels.joined(each) for i, each in done.items()}
-            if due:
-                search.record(policy, search.round)
-            learner.add(found, _DECAY ** (1 / len(parts) ** 0.5), search.board.program_bytes)
-            learner.fit(number, job)
-        if not search.is_measured:
-            policy = learner.network.policy()
-            search.each(labels.explore, [labels.Order(policy)] * modules)
-            search.record(policy, search.round)
-            search.save()
-    return replace(search.summary(), labels=learner.count)
+    return rounds.run(
+        job, start, _Learner(start, method or for_start(start, job.corpus.is_general))
+    )

@@ -16,8 +16,9 @@ from mlinline.inlining.screen import MIN_GAIN_BYTES, Hope, Known, Memory, Screen
 from mlinline.linkmodel.atoms import Atom
 from mlinline.linkmodel.link import Pricing, Shares
 from mlinline.model.policy import Policy
+from mlinline.train import trace
 from mlinline.train.checkpoint import State
-from mlinline.train.rounds import SHARDED_EFFORT, Search
+from mlinline.train.rounds import SHARDED_EFFORT, Learner, Search
 from mlinline.train.scoreboard import SHARDS
 from mlinline.train.sites import sites_for
 
@@ -25,8 +26,7 @@ _EFFORT = 12  # Time for a module's flips in a round, in compiles of the whole m
 
 # No module can bring in or retire a shared function by itself, so the rounds vary its price.
 _PRICINGS = (Pricing.HOPEFUL, Pricing.EVEN, Pricing.EXACT)
-PATIENCE = 2 * len(_PRICINGS)
-"""The rounds without a gain after which a search ends."""
+_PATIENCE = 2 * len(_PRICINGS)  # The rounds without a gain after which a search ends.
 
 
 @dataclass(frozen=True)
@@ -94,8 +94,10 @@ def _compatible(parts: Sequence[Found]) -> list[flips.Flip]:
     return merging.compatible([part.gains for part in parts], hopes)
 
 
-class Descent:
+class Descent(Learner):
     """What has been found in each module."""
+
+    samples = False
 
     def __init__(self, keeps_fingerprints: bool = False) -> None:
         self.modules: dict[int, Found] = {}
@@ -131,10 +133,19 @@ class Descent:
         for i, (found, *_) in search.in_parts(_search, orders).items():
             self.modules[i] = replace(found, memory=memories.get(i, {}))
 
-    def step(
+    def require_calls(self, search: Search) -> None:
+        if all(each.finished for each in self.modules.values()):
+            raise trace.no_call_sites(search.job.corpus)
+
+    def descend(
         self, search: Search, policy: Policy, number: int, then_s: float | None = None
-    ) -> None:
-        """Improve each module's sites. With `then_s`, leave that much time, and their decisions."""
+    ) -> bool:
+        """Improve each module's sites, or return False if that is no longer worth trying.
+
+        With `then_s`, leave that much time, and the modules' decisions.
+        """
+        if search.rounds_without_gain >= _PATIENCE or not search.has_time_for_shards(then_s or 0):
+            return False
         board, known = search.board, self.modules
         pricing = _PRICINGS[(number - 1) % len(_PRICINGS)] if number > 1 else Pricing.EVEN
         # A program of one module shares nothing.
@@ -162,3 +173,4 @@ class Descent:
             memory = dict(ChainMap(*(dict(part.memory) for part in parts), dict(known[i].memory)))
             merges[i] = replace(orders[i][0], memory=memory, effort=0, gains=_compatible(parts))
         known |= search.each(_search, merges, partly=True)
+        return True

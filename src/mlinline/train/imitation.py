@@ -7,14 +7,15 @@ separate labels cannot know which of them still gain together.
 import time
 from collections.abc import Iterable
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from mlinline.inlining import flips, screen
 from mlinline.model import SCORE_UNIT, Policy
-from mlinline.train import trace
+from mlinline.train import rounds
 from mlinline.train.checkpoint import State
-from mlinline.train.descent import PATIENCE, Descent, Found
+from mlinline.train.descent import Descent, Found
 from mlinline.train.network import Examples, Network, Weights
 from mlinline.train.rounds import Job, Search
 from mlinline.train.summary import Summary
@@ -74,44 +75,47 @@ def _fitted(
     return best
 
 
-class _Learner:
+class _Imitator(Descent):
+    stage = "train"
+
     def __init__(self, start: Policy) -> None:
-        self.network, self.descent = Network.of(start), Descent()
+        super().__init__()
+        self._start, self._network, self._fit_s = start, Network.of(start), float(_FIRST_FIT_S)
 
     def state(self) -> State:
-        return self.descent.state() | {"weights": self.network.weights}
+        return super().state() | {"weights": self._network.weights}
 
     def restore(self, state: State) -> None:
-        self.descent.restore(state)
-        self.network = self.network.holding(state["weights"])
+        super().restore(state)
+        self._network = self._network.holding(state["weights"])
+
+    def begin(self, search: Search) -> None:
+        self.measure(search, 0)
+        self.require_calls(search)
+        if self._start.sites:
+            self.start_from(search, self._start)
+
+    def step(self, search: Search, number: int) -> bool:
+        then_s = self._fit_s + 1.2 * search.pass_s
+        if not self.descend(search, self._network.policy(), number, then_s):
+            return False
+        if all(each.decisions is None for each in self.modules.values()):
+            return False  # The time ran out, or Clang failed.
+        began, rng = time.monotonic(), np.random.default_rng((search.job.seed, number))
+        examples = _examples(self._network, self.modules.values())
+        self._network = _fitted(self._network, examples, Network.of(self._start).weights, rng)
+        self._fit_s = 1.2 * (time.monotonic() - began)
+        self.measure(search, number)
+        return True
+
+    def measure(self, search: Search, number: int) -> None:
+        self.start_from(search, policy := self._network.policy())
+        search.record(policy, number)
+
+    def facts(self, job: Job) -> dict[str, Any]:
+        return {"labels": sum(len(each.memory) for each in self.modules.values())}
 
 
 def train(job: Job, start: Policy) -> Summary:
     """Train from `start`. If it is tuned, the search goes on from its sites."""
-    learner, home, fit_s = _Learner(start), Network.of(start).weights, float(_FIRST_FIT_S)
-    search, descent = Search(job, "train", start, learner, held_out=set()), learner.descent
-
-    def measure(number: int) -> None:
-        descent.start_from(search, policy := learner.network.policy())
-        search.record(policy, number)
-
-    with search.running() as afresh:
-        if afresh:
-            measure(0)
-            if all(each.finished for each in descent.modules.values()):
-                raise trace.no_call_sites(job.corpus)
-            if start.sites:
-                descent.start_from(search, start)
-        for number in search.rounds():
-            then_s = fit_s + 1.2 * search.pass_s
-            if search.rounds_without_gain >= PATIENCE or not search.has_time_for_shards(then_s):
-                break
-            descent.step(search, learner.network.policy(), number, then_s)
-            if all(each.decisions is None for each in descent.modules.values()):
-                break  # The time ran out, or Clang failed.
-            began, rng = time.monotonic(), np.random.default_rng((job.seed, number))
-            examples = _examples(learner.network, descent.modules.values())
-            learner.network = _fitted(learner.network, examples, home, rng)
-            fit_s = 1.2 * (time.monotonic() - began)
-            measure(number)
-    return replace(search.summary(), labels=sum(len(m.memory) for m in descent.modules.values()))
+    return rounds.run(job, start, _Imitator(start))

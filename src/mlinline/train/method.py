@@ -29,16 +29,16 @@ class Method:
         return max(_LEAST_BLEND, float((number + self.many_programs) ** -0.5))
 
     def anchor_share_in(self, number: int) -> float:
-        return self.anchor_share * (self.blend_in(number) if self.keeps_start else 1)
+        fades = self.keeps_start and not self.many_programs
+        return self.anchor_share * (self.blend_in(number) if fades else 1)
 
 
-def for_start(start: Policy) -> Method:
-    """How to train for one code base."""
+def for_start(start: Policy, is_general: bool = False) -> Method:
+    """With `is_general`, the policy is also for code that is not in the corpus."""
     if start.provenance.get("stage") == "warmstart":
+        if is_general:
+            return Method(4, 4, anchor_share=0.1, least_steps=600, many_programs=True)
         return Method(first_effort=2.5, effort=8, anchor_share=0.03, least_steps=600)
+    if is_general:
+        return Method(4, 4, anchor_share=0.4, least_steps=600, keeps_start=True, many_programs=True)
     return Method(first_effort=3, effort=8, anchor_share=0.3, least_steps=1500, keeps_start=True)
-
-
-def general(effort: float) -> Method:
-    """How to train for code that is not in the corpus."""
-    return Method(effort, effort, anchor_share=0.1, least_steps=600, many_programs=True)

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from mlinline.compile import Session
 from mlinline.linkmodel.atoms import Atom
 from mlinline.model import Policy
-from mlinline.train import trace
+from mlinline.train import rounds, trace
 from mlinline.train.checkpoint import State
 from mlinline.train.network import Network, Weights, logits
 from mlinline.train.rounds import Job, Search
@@ -74,7 +74,9 @@ def _step(
     return optax.apply_updates(weights, updates), state
 
 
-class _Learner:
+class _Learner(rounds.Learner):
+    stage = "ppo"
+
     def __init__(self, start: Policy) -> None:
         self.network = Network.of(start)
         self._moments = _OPTIMISER.init(self.network.weights)
@@ -109,29 +111,28 @@ class _Learner:
         else:
             job.progress.note(f"Round {number}'s loss was not finite. Going on without its fit.")
 
+    def begin(self, search: Search) -> None:
+        self.measure(search, 0)
+
+    def passes(self, search: Search, number: int) -> float:
+        return _EPISODES + 2
+
+    def step(self, search: Search, number: int) -> bool:
+        policy, job, modules = self.network.policy(), search.job, len(search.board.modules)
+        orders = [_Order(policy, _EPISODES, (job.seed, number, i)) for i in range(modules)]
+        played = search.each(_play, orders)
+        if not search.is_measured:
+            search.record(policy, number - 1)
+        self.fit(list(played.values()), number, job)
+        return True
+
+    def measure(self, search: Search, number: int) -> None:
+        policy = self.network.policy()
+        played = search.each(_play, [_Order(policy)] * len(search.board.modules))
+        if not any(run.calls for run in played.values()):
+            raise trace.no_call_sites(search.job.corpus)
+        search.record(policy, number)
+
 
 def train(job: Job, start: Policy) -> Summary:
-    learner, modules = _Learner(start), len(job.corpus.modules)
-    search = Search(job, "ppo", start, learner, held_out=set())
-
-    def measure(number: int) -> bool:
-        policy = learner.network.policy()
-        played = search.each(_play, [_Order(policy)] * modules)
-        if has_calls := any(run.calls for run in played.values()):
-            search.record(policy, number)
-        return has_calls
-
-    with search.running() as afresh:
-        if afresh and not measure(0):
-            raise trace.no_call_sites(job.corpus)
-        for number in search.rounds(lambda _: _EPISODES + 2):
-            policy = learner.network.policy()
-            orders = [_Order(policy, _EPISODES, (job.seed, number, i)) for i in range(modules)]
-            played = search.each(_play, orders)
-            if not search.is_measured:
-                search.record(policy, number - 1)
-            learner.fit(list(played.values()), number, job)
-        if not search.is_measured:
-            measure(search.round)
-            search.save()
-    return search.summary()
+    return rounds.run(job, start, _Learner(start))

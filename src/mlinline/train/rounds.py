@@ -1,5 +1,6 @@
-"""What every search shares: the clock, the passes, the best policy so far and the checkpoint."""
+"""The one loop of every search, with its clock, its best policy so far and its checkpoint."""
 
+import abc
 import contextlib
 import math
 import time
@@ -10,13 +11,13 @@ from typing import Any, Protocol, TypeVar
 
 from mlinline.compile import CompileError, Session, pool
 from mlinline.compile.pool import OutOfTime, Shard, WorkerPool
-from mlinline.corpus import Corpus
+from mlinline.corpus import Corpus, Module, panel
 from mlinline.linkmodel.atoms import Atom
 from mlinline.model.policy import Policy, former_digest, from_tensors, tensors_of
 from mlinline.support import MlinlineError, Progress, files
 from mlinline.train import checkpoint
 from mlinline.train.checkpoint import State
-from mlinline.train.scoreboard import Score, Scoreboard
+from mlinline.train.scoreboard import Score, Scoreboard, hold_out
 from mlinline.train.summary import Estimate, Point, Summary
 
 
@@ -46,20 +47,65 @@ class Job:
     checkpoint: Path | None = None  # Default: beside `out`.
 
 
-class Learner(Protocol):
-    """The part of a search's state that is its algorithm's own."""
+class Learner(abc.ABC):
+    """A method of search, which `run` calls round after round."""
 
+    stage: str  # Its name in a policy's provenance.
+    samples = True  # Whether a large corpus is measured on a panel of its modules.
+    holds_out = False  # Whether some modules give it no labels.
+
+    @abc.abstractmethod
     def state(self) -> State: ...
 
+    @abc.abstractmethod
     def restore(self, state: State) -> None: ...
+
+    @abc.abstractmethod
+    def begin(self, search: "Search") -> None:
+        """Record the start, as round 0."""
+
+    @abc.abstractmethod
+    def step(self, search: "Search", number: int) -> bool:
+        """Do a round, or return False if the search is over."""
+
+    @abc.abstractmethod
+    def measure(self, search: "Search", number: int) -> None:
+        """Record the policy as it stands after that round."""
+
+    def passes(self, search: "Search", number: int) -> float | None:
+        """About how many baselines a round is worth. With None, rounds go on to the deadline."""
+        return None
+
+    def facts(self, job: Job) -> dict[str, Any]:
+        """Its own fields of the summary."""
+        return {}
+
+
+def run(job: Job, start: Policy, learner: Learner) -> Summary:
+    """Search until the job's time or rounds are spent. Raises MlinlineError if nothing compiles."""
+    search = Search(job, start, learner)
+    with search.running() as afresh:
+        if afresh:
+            learner.begin(search)
+        for number in search.rounds():
+            if not learner.step(search, number):
+                break
+        if not search.is_measured:
+            learner.measure(search, search.round)
+            search.save()
+    return replace(search.summary(), **learner.facts(job))
 
 
 class Search:
-    def __init__(
-        self, job: Job, stage: str, start: Policy, learner: Learner, held_out: set[int]
-    ) -> None:
-        self._job, self._learner = job, learner
-        self.board = Scoreboard(job.corpus, job.progress, held_out)
+    """What a learner has to work with."""
+
+    def __init__(self, job: Job, start: Policy, learner: Learner) -> None:
+        self.job, self._learner, stage = job, learner, learner.stage
+        measured = panel.of(job.corpus, job.seed) if learner.samples else job.corpus
+        self.is_sampled = measured is not job.corpus
+        self.board = Scoreboard(
+            measured, job.progress, hold_out(measured) if learner.holds_out else set()
+        )
         self.round = 0  # The last one finished.
         self._began, self._cpu_before_s = time.monotonic(), job.workers.cpu_s
         self._provenance: dict[str, Any] = {
@@ -79,17 +125,16 @@ class Search:
 
     @property
     def _deadline(self) -> float | None:
-        return None if self._job.budget_s is None else self._began + self._job.budget_s
+        return None if self.job.budget_s is None else self._began + self.job.budget_s
 
     @contextlib.contextmanager
     def running(self) -> Iterator[bool]:
         """Resume, or compile the baseline and yield True. The block ends quietly with the time."""
-        job = self._job
+        job = self.job
         with files.claimed(self._checkpoint.path), contextlib.suppress(OutOfTime):
             files.sweep(job.out)
             saved = self._checkpoint.load(job.rounds, job.progress)
-            if saved and saved["format"] == 1 and job.corpus.plan.passes:
-                # Its sizes are from a link that ran those passes in the place of lld's.
+            if saved and self._has_other_sizes(saved):
                 with checkpoint.FORMAT.reading(self._checkpoint.path):
                     self._learner.restore(saved["learner"])
                 job.progress.note(f"Resuming after round {saved['round']}, and measuring anew")
@@ -105,6 +150,10 @@ class Search:
                 f"{job.budget_s:g} s is too short to measure a policy on these "
                 f"{len(job.corpus.modules)} modules. Raise --budget or --jobs, or give --rounds."
             )
+
+    def _has_other_sizes(self, saved: State) -> bool:
+        """Format 1 measured every module, and a plan's passes in the place of lld's."""
+        return saved["format"] == 1 and bool(self.is_sampled or self.job.corpus.plan.passes)
 
     def save(self) -> None:
         assert self._best
@@ -131,27 +180,23 @@ class Search:
             score, number, policy = state["best"]
             self.board.restore(state["board"])
             self._learner.restore(state["learner"])
-            self._best = Score(*score), int(number), self._job.corpus.planned(from_tensors(policy))
+            self._best = Score(*score), int(number), self.job.corpus.planned(from_tensors(policy))
         self._began -= elapsed_s
         self._cpu_before_s -= cpu_s
         self._write_best()
-        self._job.progress.note(f"Resuming after round {self.round}: {self._state()}")
+        self.job.progress.note(f"Resuming after round {self.round}: {self._state()}")
 
-    def rounds(self, passes: Callable[[int], float] | None = None) -> Iterator[int]:
-        """Count on, while there is time for a round and then a measurement.
-
-        `passes` says about how many baselines a round is worth, and rounds that have been timed
-        say how long that takes. Without it, rounds go on to the deadline.
-        """
+    def rounds(self) -> Iterator[int]:
+        """Count on, while there is time for a round and then a measurement."""
         while True:
             self.save()
             began, number = time.monotonic(), self.round + 1
-            worth = passes(number) if passes else 1
+            worth = (passes := self._learner.passes(self, number)) or 1
             round_s = worth * (self._round_pass_s or self._pass_s)
             spare_s = 1.1 * round_s + 1.5 * self._pass_s if passes else 0
             if self._deadline is not None and began + spare_s > self._deadline:
                 return
-            if self._job.rounds is not None and number > self._job.rounds:
+            if self.job.rounds is not None and number > self.job.rounds:
                 return
             yield number
             self.round = number
@@ -205,13 +250,11 @@ class Search:
         given = [(i, order) for i in self.board.active for order in orders.get(i, ())]
 
         def tick(done: int) -> None:
-            self._job.progress.status(f"Task {done} of {len(given)}: {self._state()}")
+            self.job.progress.status(f"Task {done} of {len(given)}: {self._state()}")
 
         work = [(self.board.modules[i], order) for i, order in given]
         try:
-            results = dict(
-                enumerate(pool.each(self._job.workers, task, work, tick, self._deadline))
-            )
+            results = dict(enumerate(pool.each(self.job.workers, task, work, tick, self._deadline)))
         except OutOfTime as late:
             if not partly:
                 raise
@@ -231,6 +274,16 @@ class Search:
             self.board.atoms[number] = parts[0].atoms
         return good
 
+    def beyond(
+        self, task: Callable[[Session, _Order], _Result], work: Sequence[tuple[Module, _Order]]
+    ) -> list[_Result | CompileError]:
+        """Run `task` on any modules of the corpus, and leave the board as it is."""
+
+        def tick(done: int) -> None:
+            self.job.progress.status(f"Task {done} of {len(work)}: {self._state()}")
+
+        return pool.each(self.job.workers, task, work, tick, self._deadline)
+
     def shards(self, number: int) -> list[Shard]:
         count = self.board.shards(number)
         return [Shard(each, count) for each in range(count)]
@@ -238,16 +291,19 @@ class Search:
     def record(self, policy: Policy, number: int) -> None:
         """Score the board's objects, which `policy` made after `number` rounds."""
         score = self.board.score()
-        if not self._best or score.ratio < self._best[0].ratio:
-            self._best = score, number, self._job.corpus.planned(policy)
+        # A general policy must not have lost on the code bases that it has not learned from.
+        first = self._curve[0].held_out.policy_bytes if self._curve else math.inf
+        carries_over = not self.job.corpus.is_general or score.held_out[1] <= first
+        if not self._best or (score.ratio < self._best[0].ratio and carries_over):
+            self._best = score, number, self.job.corpus.planned(policy)
         self._curve.append(
             Point(number, self.cpu_s, Estimate(*score.total), Estimate(*score.held_out))
         )
         self._write_best()
         before, after = score.held_out
-        self._job.progress.note(
+        self.job.progress.note(
             f"Round {number}: {_percent(score.ratio)}"
-            + (f", held-out modules {_percent(after / before)}" if before else "")
+            + (f", held out {_percent(after / before)}" if before else "")
             + f"; {self._state()}"
         )
 
@@ -259,11 +315,11 @@ class Search:
             [each.round, *astuple(each.estimate), *astuple(each.held_out)] for each in self._curve
         ]
         provenance = self._provenance | {"round": number, "curve": curve}
-        replace(policy, provenance=provenance).save(self._job.out)
+        replace(policy, provenance=provenance).save(self.job.out)
 
     @property
     def cpu_s(self) -> float:
-        return round(self._job.workers.cpu_s - self._cpu_before_s, 1)
+        return round(self.job.workers.cpu_s - self._cpu_before_s, 1)
 
     def _state(self) -> str:
         before, after = self._best[0].total if self._best else (0, 0)
@@ -273,12 +329,14 @@ class Search:
     def summary(self) -> Summary:
         assert self._best
         score, number, policy = self._best
+        counts = len(self.board.modules), len(self.job.corpus.modules)
+        sampled = "the estimates are of {} of the {:,} modules".format(*counts)
         return Summary(
             **self._provenance,
-            notes=self._job.corpus.notes,
+            notes=[*self.job.corpus.notes, *[sampled] * self.is_sampled],
             estimate=Estimate(*score.total),
             held_out=Estimate(*score.held_out),
-            policy=self._job.out.absolute(),
+            policy=self.job.out.absolute(),
             policy_digest=policy.digest,
             rounds=self._curve[-1].round,
             best_round=number,

@@ -1,18 +1,19 @@
 """Keeps a corpus's latest objects, and estimates its programs' linked sizes from them."""
 
 import math
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from mlinline.compile import CompileError, Session, WorkerPool, pool
-from mlinline.corpus import Corpus, Link, Module
-from mlinline.linkmodel.atoms import Atom
+from mlinline.corpus import Corpus, Link
+from mlinline.linkmodel.atoms import IMPORT, WEAK, Atom
 from mlinline.linkmodel.link import Linked, Pricing, Shares
 from mlinline.support import Progress
 from mlinline.train import trace
 from mlinline.train.checkpoint import State
 
-_HOLD_OUT_EVERY = 10
+_EVERY_MODULE, _EVERY_CODE_BASE = 10, 4
 SHARDS = 8  # Of a module that is the whole corpus, for each MiB.
 _LEAST_SHARD_BYTES = 16 << 10
 
@@ -21,7 +22,7 @@ _LEAST_SHARD_BYTES = 16 << 10
 class Score:
     """Estimated linked bytes, without the policy and with it."""
 
-    programs: list[tuple[int, int]]
+    programs: list[tuple[int, int]]  # Or the code bases, if there are several.
     held_out: tuple[int, int]
 
     @property
@@ -39,10 +40,18 @@ def _baseline(session: Session, _: None) -> tuple[list[Atom], list[str]]:
     return session.baseline().atoms, [function.symbol for function in session.functions]
 
 
-def hold_out(modules: Sequence[Module]) -> set[int]:
-    """Every tenth module by size, so that those held out are like the rest."""
-    by_size = sorted(range(len(modules)), key=lambda i: (-modules[i].bitcode.stat().st_size, i))
-    return set(by_size[_HOLD_OUT_EVERY // 2 :: _HOLD_OUT_EVERY])
+def hold_out(corpus: Corpus) -> set[int]:
+    """Every fourth code base, or with only one every tenth module.
+
+    They are counted by size, so that those held out are like the rest.
+    """
+    numbers = {module: number for number, module in enumerate(corpus.modules)}
+    groups, every = [[module] for module in corpus.modules], _EVERY_MODULE
+    if corpus.is_general:
+        groups, every = list(corpus.code_bases.values()), _EVERY_CODE_BASE
+        groups *= len(groups) >= every
+    groups.sort(key=lambda group: -sum(module.bitcode.stat().st_size for module in group))
+    return {numbers[module] for group in groups[every // 2 :: every] for module in group}
 
 
 class Scoreboard:
@@ -52,6 +61,7 @@ class Scoreboard:
         self._corpus, self._progress = corpus, progress
         self.modules = corpus.modules
         self.held_out = held_out
+        self._code_base = {m: name for name, modules in corpus.code_bases.items() for m in modules}
         self.set_aside: dict[int, str] = {}  # With the reason.
         self.atoms: list[list[Atom]] = [[] for _ in self.modules]
         self._scored = list(self.atoms)
@@ -95,12 +105,30 @@ class Scoreboard:
 
     @property
     def program_bytes(self) -> list[int]:
-        """For each module, the size without a policy of the largest program that has it."""
+        """For each module, the baseline's size of its code base, or of its largest program."""
+        if self._corpus.is_general:
+            totals = self.code_base_bytes
+            return [totals[self._code_base[module]] for module in self.modules]
         sizes = [0] * len(self.modules)
         for size, members in zip(self._before[:-1], self._corpus.members, strict=True):
             for number in members:
                 sizes[number] = max(sizes[number], size)
         return sizes
+
+    @property
+    def code_base_bytes(self) -> Counter[str]:
+        return self._by_code_base(self._before)
+
+    def _by_code_base(self, sizes: Sequence[int]) -> Counter[str]:
+        totals = Counter[str]()
+        for program, size in zip(self._corpus.programs, sizes, strict=False):
+            totals[program.code_base] += size
+        return totals
+
+    @property
+    def held_out_code_bases(self) -> set[str]:
+        held = self.held_out if self._corpus.is_general else ()
+        return {self._code_base[self.modules[number]] for number in held}
 
     def shards(self, number: int) -> int:
         """Into how many tasks a round divides a module's flips. It depends on the corpus alone."""
@@ -138,8 +166,24 @@ class Scoreboard:
 
     def score(self) -> Score:
         """Link the current `atoms`."""
-        *programs, held_out = zip(self._before, self._link(), strict=True)
+        *programs, held_out = zip(self._before, after := self._link(), strict=True)
+        if self._corpus.is_general:
+            old, new = self.code_base_bytes, self._by_code_base(after)
+            programs = [(old[name], new[name]) for name in old]
         return Score(programs, held_out)
+
+    def shares_of_a_newcomer(self) -> dict[str, Shares]:
+        """By code base, for a module that is not on the board: it shares what those on it share."""
+        copies: dict[str, Counter[str]] = {name: Counter() for name in self._corpus.code_bases}
+        for module, atoms in zip(self.modules, self._scored, strict=True):
+            weak = (atom for atom in atoms if atom.flags & WEAK and not atom.flags & IMPORT)
+            copies[self._code_base[module]].update(name for atom in weak for name in atom.names)
+        if self._corpus.objective.is_in_link:  # The link has left one copy of each.
+            return dict.fromkeys(copies, Shares())
+        return {
+            name: Shares(functions={symbol: 1 / (count + 1) for symbol, count in found.items()})
+            for name, found in copies.items()
+        }
 
     def _link(self) -> list[int]:
         """Each program's size, and last that of the held-out modules on their own."""
@@ -152,4 +196,7 @@ class Scoreboard:
         ]
         self._roots = [sorted(linked.roots) for linked in self._linked]
         sizes = [linked.size for linked in self._linked]
+        if self._corpus.is_general:
+            totals = self._by_code_base(sizes)
+            return [*sizes, sum(totals[name] for name in self.held_out_code_bases)]
         return [*sizes, Linked([self.atoms[i] for i in sorted(self.held_out)], Link()).size]

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mlinline.compile import CompileError, Session, WorkerPool, pool
-from mlinline.corpus import Corpus
+from mlinline.corpus import Corpus, panel
 from mlinline.model import FEATURES
 from mlinline.support import SILENT, Format, MlinlineError, Progress, files
 
@@ -69,6 +69,7 @@ def _heuristic_decisions(session: Session, limit: int) -> NDArray[np.void]:
 
 def record(corpus: Corpus, workers: WorkerPool, progress: Progress = SILENT) -> tuple[Trace, int]:
     """Return the trace, and the number of modules that compiled."""
+    corpus = panel.of(corpus)
     limit = MAX_DECISIONS // len(corpus.modules) + 1
     results = pool.each(
         workers,

@@ -1,0 +1,154 @@
+"""Opens the builds that a command was given: one, several, or a list of them in a file."""
+
+import contextlib
+import re
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from difflib import get_close_matches
+from pathlib import Path
+from typing import Any
+
+from mlinline.builds import kinds
+from mlinline.builds.build import Needs
+from mlinline.compile.routes import IN_SLOT
+from mlinline.gate.evaluate import CodeBase, Gate
+from mlinline.profile import folder
+from mlinline.profile.race import Limits, Race
+from mlinline.support import Format, MlinlineError, limits, process, require_outside
+from mlinline.toolchain import Context
+
+_FORMAT = Format("list of code bases", "See docs/formats.md for its fields.")
+_KEY = "code_bases"
+_KINDS: dict[str, Any] = {
+    **dict.fromkeys(("name", "build"), str),
+    **dict.fromkeys(("binaries", "check"), list),
+    **{"held_out": bool, "max_slowdown_percent": int | float, "repeats": int},
+}
+
+
+@dataclass(frozen=True)
+class Entry:
+    path: Path
+    gate: Gate
+    name: str = ""  # Only beside others, or in a list.
+    held_out: bool = False
+    limits: Limits = field(default_factory=Limits)
+
+
+def is_list(path: Path) -> bool:
+    """A compilation database is JSON too, but an array."""
+    if not path.is_file() or path.suffix.lower() != ".json":
+        return False
+    with path.open(encoding="utf-8-sig", errors="replace") as stream:
+        return stream.read(4096).lstrip().startswith("{")
+
+
+def _entry(row: Mapping[str, Any], file: Path, gate: Gate) -> Entry:
+    for key, value in row.items():
+        if key not in _KINDS:
+            like = "".join(
+                f" (is it {each}?)" for each in get_close_matches(key.lower(), _KINDS, 1)
+            )
+            raise ValueError(f"the field {key} is unknown{like}")
+        words = value if isinstance(value, list) else ()
+        if not isinstance(value, _KINDS[key]) or not all(isinstance(w, str) for w in words):
+            raise ValueError(f"{key} cannot be {value!r:.40}")
+    path = file.parent / Path(row["build"]).expanduser()
+    own = replace(gate, **{key: row[key] for key in ("binaries", "check") if key in row})
+    speed = Limits(**{key: row[key] for key in ("max_slowdown_percent", "repeats") if key in row})
+    return Entry(path, own, row.get("name") or _name(path), row.get("held_out", False), speed)
+
+
+def _name(path: Path) -> str:
+    return path.resolve().name
+
+
+def _listed(file: Path, gate: Gate) -> list[Entry]:
+    with _FORMAT.reading(file):
+        _FORMAT.check({**_FORMAT.stamp, **(stored := limits.read_json(file))}, file)
+        if not (rows := list.copy(stored[_KEY])):
+            raise ValueError("it has no code base")
+        return [_entry(row, file, gate) for row in rows]
+
+
+def entries(paths: Sequence[Path], held_out: Sequence[Path], gate: Gate) -> list[Entry]:
+    """`gate` serves those that have none of their own. Raises MlinlineError."""
+    if len(paths) == 1 and not held_out and not is_list(paths[0]):
+        return [Entry(paths[0], gate)]
+    kept = {each.resolve() for each in held_out}
+    given = [*(each for each in paths if each.resolve() not in kept), *held_out]
+    # Folders such as a/build and b/build are told apart by the ones above them.
+    names = Counter(map(_name, given))
+    found: list[Entry] = []
+    for path in given:
+        name = _name(path) if names[_name(path)] == 1 else "-".join(path.resolve().parts[-2:])
+        own = _listed(path, gate) if is_list(path) else [Entry(path, gate, name)]
+        found += [replace(each, held_out=each.held_out or path in held_out) for each in own]
+    for what, values in (
+        ("name", [each.name.casefold() for each in found]),
+        ("build", [str(each.path.resolve()) for each in found]),
+    ):
+        if repeated := [value for value, count in Counter(values).items() if count > 1]:
+            raise MlinlineError(
+                f"two code bases have the {what} {repeated[0]}. Give each build once, and if need "
+                "be in a list that names it (docs/formats.md)."
+            )
+    for each in found:
+        if not re.fullmatch(r"[^/\0]+", each.name) or each.name in (".", ".."):
+            raise MlinlineError(f"{each.name!r} cannot name a code base's folder. Choose another.")
+        if not (folder.Folder.around(each.path) or kinds.folder_of(each.path)):
+            raise MlinlineError(
+                f"{each.path} is neither a recording nor a CMake build folder, so its programs "
+                "cannot be judged. Record it with `mlinline record`."
+            )
+    return found
+
+
+@contextlib.contextmanager
+def _one(entry: Entry, out: Path | None, context: Context, to_train: bool) -> Iterator[CodeBase]:
+    gate, path = entry.gate, kinds.folder_of(entry.path) or entry.path
+    out = out and out / _KEY / entry.name if entry.name else out
+    if entry.name and (profiled := folder.Folder.around(entry.path)):
+        path, gate = profiled.build_for_speed(context), without_slot(gate)
+        with kinds.opened(path, out, context, Needs(gate.binaries)) as build:
+            race = Race(build, profiled, profiled.record()[0], entry.limits)
+            yield CodeBase(profiled.with_profile(build), gate, race, entry.name, entry.held_out)
+        return
+    with folder.opened(path, out, context, Needs(gate.binaries, to_train)) as build:
+        yield CodeBase(build, gate, name=entry.name, held_out=entry.held_out)
+
+
+def without_slot(gate: Gate) -> Gate:
+    """A model in LLVM's own slot would decide in hot code too, so it is not for a profile."""
+    return replace(gate, as_package=[way for way in gate.as_package if way != IN_SLOT])
+
+
+@contextlib.contextmanager
+def opened(
+    given: Sequence[Entry], out: Path | None, context: Context, to_train: bool = False
+) -> Iterator[list[CodeBase]]:
+    """Side by side, since a CMake folder is built again. Raises MlinlineError."""
+    if to_train and all(each.held_out for each in given):
+        raise MlinlineError("every code base is held out, so none is left to train on. Add one.")
+    if out and given[0].name:
+        require_outside(out / _KEY, *(each.path for each in given))
+    with contextlib.ExitStack() as stack:
+
+        def open_one(entry: Entry) -> CodeBase:
+            try:
+                return stack.enter_context(_one(entry, out, context, to_train))
+            except MlinlineError as error:
+                error.args = (f"{entry.name}: {error}",) if entry.name else error.args
+                raise
+
+        bases = list(
+            process.in_parallel(open_one, given, context.jobs)
+            if given[1:]
+            else map(open_one, given)
+        )
+        if len(banners := {each.build.host.banner for each in bases}) > 1:
+            raise MlinlineError(
+                f"the builds use {' and '.join(sorted(banners))}. Build them all with one Clang."
+            )
+        yield bases

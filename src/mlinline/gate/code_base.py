@@ -1,0 +1,139 @@
+"""One build's part in a verdict: its programs, as each policy makes them."""
+
+import shlex
+from collections.abc import Callable
+from dataclasses import replace
+from functools import cached_property
+
+from mlinline.builds.build import Build, Remade
+from mlinline.compile import Flags, launcher
+from mlinline.gate import comparison
+from mlinline.gate.candidate import NO_MODEL, Candidate, Facts, Sites
+from mlinline.gate.trial import Gate, Trial, chosen
+from mlinline.model import Plan, Policy
+from mlinline.model.policy import heuristic, without_model
+from mlinline.toolchain import unquoted
+
+_FRAMES = 20
+
+Examiner = Callable[[Trial, Candidate, Policy], Candidate]
+"""Adds costly measurements of its own to a candidate that builds."""
+
+
+class CodeBase:
+    def __init__(
+        self,
+        build: Build,
+        gate: Gate,
+        examiner: Examiner | None = None,
+        name: str = "",
+        held_out: bool = False,
+    ) -> None:
+        """It needs a name only beside others. One that is held out is only judged."""
+        self.build, self.gate, self.examiner = build, gate, examiner
+        self.name, self.held_out = name, held_out
+        self._route = build.host.route
+        self._trial: Trial | None = None
+        self._in_place = ""  # The candidate whose programs are in the output folder.
+
+    @cached_property
+    def programs(self) -> list[str]:
+        """Those to measure. A build that links none can still give a corpus."""
+        build, wanted = self.build, self.gate.binaries
+        return chosen(build, wanted) if build.programs or wanted else []
+
+    @cached_property
+    def plans(self) -> list[Plan]:
+        return self.build.plans(self.programs)
+
+    @property
+    def trial(self) -> Trial:
+        # Not a cached_property: in Python 3.11 that lets only one build at a time make its own.
+        self._trial = self._trial or Trial(self.build, self.gate)
+        return self._trial
+
+    def adds_more_than_a_model(self, plan: Plan) -> bool:
+        return bool(plan.passes) or self.build.added != Flags()
+
+    def without_model(self, plan: Plan) -> Candidate:
+        flags = self._route.following(without_model(plan)) if plan.passes else Flags()
+        self._in_place = ""
+        return self.trial.measured(NO_MODEL, flags)[0]
+
+    def measured(self, name: str, policy: Policy) -> Candidate:
+        """Raises MlinlineError if the policy cannot get into this build."""
+        build, trial = self.build, self.trial
+        flags, plan, host = self._route.following(policy), policy.plan, build.host
+        build.require_fit(flags)
+        past_clang = plan.needs_link and build.links_past_clang
+        facts = Facts(
+            (self.build.added + flags).text,
+            plan.name,
+            policy.digest,
+            compiler=host.banner,
+            training_compiler=None if host.trains else self.build.context.toolchain.banner,
+            lld_flags=unquoted.joined(flags.lld) if past_clang else None,
+            other_driver_flags=unquoted.joined(flags.for_other_driver) if past_clang else None,
+            launcher=shlex.join(launcher.command(flags.launched)) if flags.launched else None,
+        )
+        found, after = trial.measured(name, flags)
+        self._in_place = name if after else ""
+        lto = plan.lto if plan.needs_link else ""
+        found = replace(found, needs_lto=lto, facts=facts)
+        return self._detailed(found, policy, after) if after else found
+
+    def _detailed(self, found: Candidate, policy: Policy, after: Remade) -> Candidate:
+        toolchain, trial = self.build.context.toolchain, self.trial
+        audit = [line.split() for line in after.audit]
+        matched = {int(key) for kind, key in audit if kind == "site"} & policy.sites.keys()
+        rows = [comparison.compare(toolchain, name, trial.before, after) for name in trial.names]
+        frames = [frame for row in rows for frame in row.grown_frames]
+        frames.sort(key=lambda frame: frame.baseline_bytes - frame.policy_bytes)
+        return replace(
+            found,
+            decisions=sum(int(count) for digest, count in audit if digest == policy.digest),
+            grown_frames=frames[:_FRAMES],
+            facts=replace(
+                found.facts,
+                sites=Sites(len(policy.sites), len(matched)) if policy.sites else None,
+                sections=[section for row in rows for section in row.sections],
+                functions=[function for row in rows for function in row.functions],
+            ),
+        )
+
+    def examined(self, candidate: Candidate, policy: Policy) -> Candidate:
+        """With the measurements that are too costly to take of every candidate."""
+        flags = self._route.following(policy)
+        if wanted := self.gate.as_package:
+            ways = self._route.as_packaged(policy)
+            packaged = {
+                w: self._packaged(candidate, policy, w, ways[w]) for w in wanted if w in ways
+            }
+            candidate = replace(candidate, as_package=packaged)
+        self.build.remake(flags)
+        candidate, self._in_place = self.trial.checked(candidate, flags), candidate.name
+        if self.examiner and candidate.check != "failed":
+            candidate = self.examiner(self.trial, candidate, policy)
+        return candidate
+
+    def _packaged(
+        self, candidate: Candidate, policy: Policy, where: str, flags: Flags
+    ) -> Candidate:
+        self.build.context.progress.note(f"Replaying the build as in {where}")
+        found, after = self.trial.measured(candidate.name, flags)
+        if not after:
+            return found
+        found = replace(self._detailed(found, policy, after), needs_lto=candidate.needs_lto)
+        return self.trial.checked(found, flags)
+
+    def leave(self, name: str, policy: Policy) -> None:
+        """Put this candidate's programs into the output folder."""
+        if self._in_place != name:
+            self.build.remake(self._route.following(policy))
+            self._in_place = name
+
+    def warnings(self, policy: Policy) -> list[str]:
+        found = list(self.build.warnings)
+        if self.plans[0].lto == "full" != policy.plan.lto and policy.digest != heuristic().digest:
+            found.append("the build uses full LTO, and this policy was not made for that")
+        return [f"{self.name}: {each}" if self.name else each for each in found]
