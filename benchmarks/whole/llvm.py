@@ -26,11 +26,11 @@ _OFF = (
 
 
 def _launcher(build: Path) -> Path:
-    script = build / "precompiled"
+    script = build / "launch"
     words = [sys.executable, "-IS", str(Path(__file__).with_name("precompiled.py"))]
     script.write_text(f'#!/bin/sh\nexec {shlex.join(words)} "$@"\n')
     script.chmod(0o755)
-    return script.rename(build / "launch")
+    return script
 
 
 def configure(build: Path, words: Sequence[str | Path]) -> None:

@@ -163,7 +163,7 @@ def test_with_the_plugins_features_each_thinlto_step_gets_its_network(
         )
         assert summary["corpus_digest"] == corpus.digest
         assert Policy.load(summary["policy"]).plan.carried.digest == first.digest
-    assert "two networks" in cli.refusal("generate", "--policy", report["policy"], "--out", tuned)
+    assert "two networks" in cli.refusal("flags", "--launcher", "--policy", report["policy"])
 
 
 @pytest.fixture(scope="module")
@@ -225,7 +225,7 @@ def test_a_checkpoint_of_format_1_keeps_what_it_learned_and_is_measured_anew(sea
 
 def test_a_round_that_the_time_cuts_short_keeps_the_start(search, monkeypatch):
     monkeypatch.setattr(Search, "left_s", 0)
-    monkeypatch.setattr(Search, "has_time_for_shards", lambda _: True)
+    monkeypatch.setattr(Search, "has_time_for_shards", lambda *_: True)
     before, after = search(tune.tune).curve
     assert before.estimate == after.estimate
 

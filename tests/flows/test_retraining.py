@@ -103,7 +103,7 @@ def test_run_starts_from_the_builds_policy(cli, demo_policy, recorded, toolchain
     assert report["training"]["warmstart"] == used.digest and report["winner"] != "new"
     assert report["retraining"]["policy_bytes"] <= report["retraining"]["in_use_bytes"]
     shutil.rmtree(word[1:].removesuffix(".flags"))
-    assert "to restore it" in cli.refusal("recheck", build)
+    assert "to restore it" in cli.refusal("recheck", build, "--policy", demo_policy)
 
 
 def test_a_better_policy_in_out_is_not_overwritten(cli, demo_build, demo_policy, tmp_path):

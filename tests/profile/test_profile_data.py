@@ -121,7 +121,7 @@ def test_mapping_keeps_the_summary(cli, toolchain, tmp_path):
     main = next(record for record in mapped.records if record.bitmap)
     assert main.values[0][1][0][0] == ("bench/../src/a.c;f", 8)
     assert mapped.traces[0] == (1, (main.name, "bench/../src/a.c;f", "g"))
-    assert "never changed in place" in cli.refusal("profile", "map", *files[:2], "--out", files[0])
+    assert "is an input" in cli.refusal("profile", "map", *files[:2], "--out", files[0])
 
 
 def test_a_supplement_scales_and_says_what_it_left_out():

@@ -91,13 +91,6 @@ Project = Annotated[folder.Source, _project]
 SpeedOptions = Annotated[race.Limits, _limits]
 
 
-def _require_new(out: Path, *inputs: Path) -> None:
-    if out.exists() and any(each.exists() and out.samefile(each) for each in inputs):
-        raise MlinlineError(
-            f"{out} is an input, and a profile is never changed in place. Give another --out."
-        )
-
-
 @command("build", group)
 def build(
     context: Context,
@@ -162,7 +155,6 @@ def add_supplement(
     """Make a path that is rare in production count as hot."""
     if not prefix:
         raise MlinlineError("no function is named. Give --prefix, once for each.")
-    _require_new(out, production, workload)
     made = supplement.run(
         production, workload, build, prefix, map_prefix or (), cold_cutoff, out, context
     )
@@ -209,7 +201,6 @@ def project_onto(
     map_prefix: ModulePrefixes = None,
 ) -> Result:
     """Project the production profile onto a benchmark, keeping the meaning of "cold"."""
-    _require_new(out, production, benchmark)
     real, target = [data.load(path, context.toolchain) for path in (production, benchmark)]
     edit = editing.project(real, target, map_prefix or ())
     data.save(edit.profile, out, context.toolchain)

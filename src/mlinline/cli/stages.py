@@ -156,7 +156,7 @@ TrainingOptions = Annotated[Settings, _settings]
 @command()
 def run(
     context: Context,
-    sources: Annotated[
+    source: Annotated[
         list[Path],
         typer.Argument(metavar="INPUT...", help="Builds, a list of them, or a database or corpus."),
     ],
@@ -179,7 +179,7 @@ def run(
     choose = pipeline is Pipeline.BEST
     if clone and warmstart:
         raise MlinlineError("--clone and --warmstart each name the start. Give one of them.")
-    given = code_bases.entries(sources, held_out or (), gate)
+    given = code_bases.entries(source, held_out or (), gate)
     start = Policy.load(warmstart) if warmstart else None
     return judged(running.run(given, settings, out, context, choose, advised, start))
 
@@ -308,7 +308,7 @@ def tune(
 @command()
 def evaluate(
     context: Context,
-    builds: Builds,
+    build: Builds,
     out: Out,
     gate: GateOptions,
     contest: Policies,
@@ -317,7 +317,7 @@ def evaluate(
     held_out: HeldOut = None,
 ) -> Result:
     """Rebuild and link projects with a policy, compare sizes, and run their checks."""
-    given = code_bases.entries(builds, held_out or (), packaged(gate, as_package))
+    given = code_bases.entries(build, held_out or (), packaged(gate, as_package))
     return judged(judging.evaluate(given, contest, corpus, out, context))
 
 
