@@ -156,7 +156,7 @@ def test_a_build_command_runs_in_a_copy(run_recipe, repo, tmp_path, contents):
     ("lto", "more", "stage"),
     [
         ("thin", {"plugin_features": True}, "thin-link-after-trained"),
-        ("full", {}, "full-link-oz"),
+        ("full", {}, "full-link"),
         pytest.param("full", SLOT, "full-link", marks=pytest.mark.long),
     ],
 )

@@ -13,7 +13,7 @@ from pathlib import Path
 
 def copy_folder(folder: Path, to: Path, copies: Mapping[Path, Path], left_out: Set[Path]) -> None:
     """`copies` maps each tree that is being copied to its place in the copy."""
-    to.mkdir()
+    to.mkdir(parents=True)
     for entry in sorted(folder.iterdir()):
         real, new = Path(os.path.realpath(entry)), to / entry.name
         if real in left_out:
