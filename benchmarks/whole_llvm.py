@@ -87,7 +87,7 @@ class Bench:
         yield "Full LTO: the plugin's bytes", ours == self.stock(policy, *flags)
         gain = gain_percent(plain.bytes, ours.bytes)
         yield f"Fuchsia's flags: {change(plain.bytes, ours.bytes)}", gain >= LEAST_GAIN_PERCENT
-        yield from self._chromium("the same model")
+        yield self._chromium("the same model")
         yield self._fragile("full")
         yield self._webassembly("full")
 
@@ -99,11 +99,9 @@ class Bench:
         flags = ("-Oz", "-flto=thin")
         marked, plain = self.ninja("thin", *flags, *IN_COMPILES), self.ninja("plain", *flags)
         yield "ThinLTO: the plugin's bytes", marked.linked() == self.stock(policy, *flags)
-        yield (
-            "Without the switch: the installed LLVM's bytes",
-            plain.linked() == self.stock(None, *flags),
-        )
-        yield from self._chromium("the shipped model")
+        unasked = plain.linked()
+        yield "Without the switch: the installed LLVM's bytes", unasked == self.stock(None, *flags)
+        yield self._chromium("the shipped model", unasked)
         before, after = plain.distributed().bytes, marked.distributed().bytes
         yield f"-fthinlto-index: {change(before, after)}", after < before
         after = plain.distributed(*IN_COMPILES).bytes
@@ -140,10 +138,10 @@ class Bench:
         )
         yield "It needs no selector", not said.returncode
 
-    def _chromium(self, model: str) -> Iterator[Claim]:
+    def _chromium(self, model: str, plain: Built | None = None) -> Claim:
         objects = self.ninja("plain", "-Oz", "-flto=thin")
-        before, after = objects.linked().bytes, objects.linked(*CHROMIUMS).bytes
-        yield f"Chromium's flags, {model}: {change(before, after)}", after < before
+        before, after = (plain or objects.linked()).bytes, objects.linked(*CHROMIUMS).bytes
+        return f"Chromium's flags, {model}: {change(before, after)}", after < before
 
     def _webassembly(self, lto: str) -> Claim:
         size = partial(builds.webassembly, self.whole, self.out, f"-flto={lto}")

@@ -17,6 +17,7 @@ from mlinline.toolchain import Toolchain, build_tools, llvm, symbols
 _TIGHT = ("-ffunction-sections", "-fdata-sections", "-fvisibility=hidden", "-DNDEBUG", "-w")
 # A compiler's name and a hash of it are all that may differ between two toolchains.
 _LINK = ("-fuse-ld=lld", "-Wl,--gc-sections,--icf=all,--build-id=none,--hash-style=gnu", "-s")
+_OBJECTS = ("libninja", "libninja-re2c", "CMakeFiles/ninja.dir/src/ninja.cc.o")
 
 
 @dataclass(frozen=True)
@@ -47,15 +48,21 @@ class Ninja:
         }
         options = [*sample.CMAKE_OPTIONS, *(f"-DCMAKE_{n}={v}" for n, v in settings.items())]
         folders = [f"-S{self.source}", f"-B{self.folder}"]
-        for words in ["-GNinja", *options, *folders], ["--build", str(self.folder)]:
+        build = ["--build", str(self.folder), "--target", *_OBJECTS]
+        for words in ["-GNinja", *options, *folders], build:
             process.run([build_tools.ensure("cmake"), *words], "it failed", env=self.env)
         return sorted(self.folder.glob("CMakeFiles/*ninja*.dir/**/*.o"))
+
+    def program(self, *words: str | Path) -> Path:
+        """An unoptimised lld takes minutes, so each link is kept until that is built again."""
+        key = repr([words, self.toolchain.tool("ld.lld").stat().st_mtime_ns])
+        return self.folder / f"linked-{hashlib.sha256(key.encode()).hexdigest()[:12]}"
 
     def linked(self, *more: str, objects: Sequence[Path] = ()) -> Built:
         """Links them, and runs the sample's check."""
         lto = [word for word in self.flags if word.startswith(("-flto", "-O"))]
-        self._run(*lto, *_LINK, *more, *(objects or self.objects()), "-o", "linked")
-        program = self.folder / "linked"
+        if not (program := self.program(*more, *objects)).exists():
+            self._run(*lto, *_LINK, *more, *(objects or self.objects()), "-o", program)
         process.run(["python3", sample.CHECK_SCRIPT, program], "ninja fails its check")
         return measured(program)
 
@@ -65,7 +72,10 @@ class Ninja:
         self._run("-flto=thin", *_LINK, "-Wl,--thinlto-index-only", *objects, "-o", "index")
 
         def compiled(path: Path) -> Path:
-            index, native = f"-fthinlto-index={path}.thinlto.bc", path.with_suffix(".native")
+            index, native = (
+                f"-fthinlto-index={path}.thinlto.bc",
+                path.with_suffix(f".native{len(more)}"),
+            )
             self._run("-Oz", "-fPIE", *_TIGHT, *more, "-xir", path, index, "-c", "-o", native)
             return native
 
@@ -85,7 +95,9 @@ def webassembly(toolchain: Toolchain, out: Path, *flags: str) -> int:
     program, tools = BY_NAME["imgui-wasm"], llvm.find()
     source = sample.unpack(program.sdist, out / "imgui")
     target = "--target=wasm32-wasi"
-    builtins = process.run([tools.clang, target, "-print-libgcc-file-name"], "it failed").strip()
+    builtins = process.run(
+        [tools.clang, target, "-w", "-print-libgcc-file-name"], "it failed"
+    ).strip()
     assert program.sources
     argv: list[str | Path] = [toolchain.clangxx, target, "-Oz", *program.flags, *_TIGHT, *flags]
     argv += ["-isystem/usr/include/wasm32-wasi", "-B/usr/lib/wasm32-wasi", "-L/usr/lib/wasm32-wasi"]

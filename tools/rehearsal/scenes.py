@@ -198,7 +198,7 @@ class Scenes:
     def _several(self) -> dict[str, Any]:
         demo = {"name": "demo", "git_url": str(self._source), "check": ["{build}/demo"]}
         tally = {"name": "tally", "source_dir": str(bootstrap.ROOT / "tests/data/tally")}
-        return {"code_bases": [demo | {"held_out": True}, tally]}
+        return {"lto": "full", "code_bases": [demo | {"held_out": True}, tally]}
 
     def _model_of(self, builder: str) -> dict[str, Any]:
         outputs = self._earlier(builder).outputs
