@@ -145,7 +145,7 @@ class Verdict:
         sized = self._in_size(candidate) if candidate.programs else []
         found = [*sized, *self._in_stack(candidate), *self._in_running(candidate)]
         for where, package in candidate.as_package.items():
-            found += [f"in {where}, {each}" for each in self.failures_of(package)]
+            found += [f"in {where}, {new}" for new in self.failures_of(package) if new not in found]
         return found
 
     def _in_size(self, candidate: Candidate) -> list[str]:
