@@ -17,7 +17,11 @@ from mlinline.toolchain import Toolchain, build_tools, llvm, symbols
 _TIGHT = ("-ffunction-sections", "-fdata-sections", "-fvisibility=hidden", "-DNDEBUG", "-w")
 # A compiler's name and a hash of it are all that may differ between two toolchains.
 _LINK = ("-fuse-ld=lld", "-Wl,--gc-sections,--icf=all,--build-id=none,--hash-style=gnu", "-s")
-_OBJECTS = ("libninja", "libninja-re2c", "CMakeFiles/ninja.dir/src/ninja.cc.o")
+_OBJECTS = (
+    "libninja",
+    "libninja-re2c",
+    *(f"CMakeFiles/ninja.dir/src/{x}.cc.o" for x in ("ninja", "browse")),
+)
 
 
 @dataclass(frozen=True)
