@@ -87,8 +87,6 @@ class Bench:
         yield "Full LTO: the plugin's bytes", ours == self.stock(policy, *flags)
         gain = gain_percent(plain.bytes, ours.bytes)
         yield f"Fuchsia's flags: {change(plain.bytes, ours.bytes)}", gain >= LEAST_GAIN_PERCENT
-        # A model that has learned one program for one link is not meant to gain in these two.
-        yield self._chromium("the same model")[0], True
         yield self._fragile("full")
         yield self._webassembly("full")
 
@@ -102,7 +100,8 @@ class Bench:
         yield "ThinLTO: the plugin's bytes", marked.linked() == self.stock(policy, *flags)
         unasked = plain.linked()
         yield "Without the switch: the installed LLVM's bytes", unasked == self.stock(None, *flags)
-        yield self._chromium("the shipped model", unasked)
+        after = plain.linked(*CHROMIUMS).bytes
+        yield f"Chromium's flags: {change(unasked.bytes, after)}", after < unasked.bytes
         before, after = plain.distributed().bytes, marked.distributed().bytes
         yield f"-fthinlto-index: {change(before, after)}", after < before
         after = plain.distributed(*IN_COMPILES).bytes
@@ -138,11 +137,6 @@ class Bench:
             [self.whole.clang, "-Oz", *words, "-xc", "-c", "/dev/null", "-o/dev/null"]
         )
         yield "It needs no selector", not said.returncode
-
-    def _chromium(self, model: str, plain: Built | None = None) -> Claim:
-        objects = self.ninja("plain", "-Oz", "-flto=thin")
-        before, after = (plain or objects.linked()).bytes, objects.linked(*CHROMIUMS).bytes
-        return f"Chromium's flags, {model}: {change(before, after)}", after < before
 
     def _webassembly(self, lto: str) -> Claim:
         size = partial(builds.webassembly, self.whole, self.out, f"-flto={lto}")

@@ -131,6 +131,11 @@ def test_the_link_alone_takes_the_switch_a_selector_and_a_skip_policy(inside, bu
     assert build("thin", link=skipping) == build("thin")
 
 
+def test_a_model_for_full_lto_leaves_a_thinlto_link_alone(inside, build):
+    _, link = inside(Followed.of(never(plans.FULL_LINK_OZ)))
+    assert build("thin", link=[*link, *IN_LINK]) == build("thin")
+
+
 @pytest.mark.parametrize(
     "option", ["enable-ml-inliner", "ml-advisor-size-increase-threshold", "disable-lsr"]
 )

@@ -79,7 +79,9 @@ void noteOtherLto(const Start &S, Link Own) {
   std::call_once(Once, [&] {
     errs() << "mlinline: note: this policy was made for "
            << Names[unsigned(Own)] << ", and this is " << Names[unsigned(Here)]
-           << ". It may make the program larger: see `mlinline flags --lto`.\n";
+           << (Here == Link::Thin ? ". It decides nothing"
+                                  : ". It may make the program larger")
+           << ": see `mlinline flags --lto`.\n";
   });
 }
 
@@ -111,11 +113,13 @@ AdvisorPtr advise(const Start &S, const Policy &P, const MLInlineModel &Model) {
     if (!AtLink && ltoOf(S) != Link::None)
       markForLink(S.M, Digest);
   }
+  // Whoever passes the switch has not chosen the toolchain's model, and is told
+  // only if that does nothing.
+  bool IsIdle = S.link() == Link::Thin && P.plan().Lto == Link::Full;
+  if (!S.Unfit && (IsIdle || (Network && !Model.AwaitsSwitch)))
+    noteOtherLto(S, P.plan().Lto);
   if (S.Unfit || !Network)
     return heuristicAdvisor(S);
-  // Whoever passes the switch has not chosen the toolchain's model.
-  if (!Model.AwaitsSwitch)
-    noteOtherLto(S, P.plan().Lto);
   return modelAdvisor(
       S, std::make_unique<AuditedDecider>(
              *Network, S.M, Digest, Network == &P ? Model.Decide : nullptr));

@@ -70,6 +70,10 @@ struct Course {
         return std::nullopt;
       return Steps.InCompiles;
     }
+    // Such a network takes its module for the whole program, and would lose.
+    if (Steps.Lto == Link::Full && S.link() == Link::Thin &&
+        (Asked != Asking::ByMarks || hasMarkedCode(S.M)))
+      return Plan::Heuristic;
     if (Asked == Asking::Always)
       return Steps.InLink;
     if (hasMarkedCode(S.M)) {
