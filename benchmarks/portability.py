@@ -18,6 +18,8 @@ from mlinline.toolchain import llvm
 
 SYSTEMS = {"linux": "linux-gnu", "mac": "macos", "windows": "windows-gnu"}
 CPUS = {"amd64": "x86_64", "arm64": "aarch64"}
+CONFIG = "llvm/Config/llvm-config.h"
+NOT_UNIX = f"#include_next <{CONFIG}>\n#undef LLVM_ON_UNIX\n"
 
 
 def main(zig: list[str]) -> int:
@@ -33,9 +35,11 @@ def main(zig: list[str]) -> int:
     with tempfile.TemporaryDirectory() as scratch:
         for name, data in advisor.sources(advisor.Followed.of(Policy.shipped())).items():
             files.write_bytes(Path(scratch, name), data)
+        files.write_bytes(Path(scratch, "windows", CONFIG), NOT_UNIX.encode())
         for name, argv in compilers.items():
             parts = (advisor.CODE, advisor.MODEL)
-            codes = [subprocess.call([*argv, *flags, part], cwd=scratch) for part in parts]
+            own = ["-Iwindows"] if name.startswith("windows") else []
+            codes = [subprocess.call([*argv, *own, *flags, part], cwd=scratch) for part in parts]
             print(f"{name}: {'FAILED' if any(codes) else 'compiles'}", flush=True)
             failed |= any(codes)
     return failed
