@@ -19,7 +19,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from programs import BENCHMARKS, FURTHER_TRAINING, TRAINING
+from programs import BENCHMARKS
 from programs.log import CONTEXT, LOG
 from programs.targets import CORTEX_M4
 
@@ -29,7 +29,13 @@ from mlinline.model import policy
 from mlinline.support import process
 from mlinline.toolchain import symbols
 
-KNOWN = {each.name: each for each in (*BENCHMARKS, *TRAINING, *FURTHER_TRAINING)}
+KNOWN = {each.name: each for each in BENCHMARKS}
+LIBUV = Sdist(
+    "uvloop",
+    "0.23.0",
+    "28d160f51ab4da3b187063652e643dea6831072add4adc1e6d62afbe73b6be27",
+    "vendor/libuv",
+)
 MLINLINE = [sys.executable, "-m", "mlinline"]
 JOBS = f"-j{CONTEXT.jobs}"
 
@@ -133,9 +139,9 @@ PROJECTS = {
         ),
         skia,
     ),
-    "libuv": Project("CMake, shared library", KNOWN["libuv"].sdist, libuv, "out"),
+    "libuv": Project("CMake, shared library", LIBUV, libuv, "out"),
     "imgui": Project("CMake, Cortex-M4", KNOWN["imgui-cortex-m4"].sdist, imgui, "out"),
-    "libtool": Project("Automake and libtool", KNOWN["libuv"].sdist, libuv_by_libtool),
+    "libtool": Project("Automake and libtool", LIBUV, libuv_by_libtool),
     "stripped": Project(
         "CMake, Cortex-M4, stripped",
         KNOWN["imgui-cortex-m4"].sdist,

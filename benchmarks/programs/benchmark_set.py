@@ -11,6 +11,7 @@ from .program import Program, Sources
 from .targets import AARCH64, CORTEX_M4, WASM
 
 _TOOL_CHECK = (sys.executable, str(Path(__file__).resolve().with_name("tool_checks.py")))
+_FIRMWARE = ("-fno-rtti", "-fno-threadsafe-statics", "-fno-unwind-tables")
 
 _LEVELDB = Program(
     "leveldb",
@@ -51,15 +52,90 @@ _IMGUI = Program(
     gc_sections=True,
     target=CORTEX_M4,
     flags=(
-        "-fno-rtti",
-        "-fno-threadsafe-statics",
-        "-fno-unwind-tables",
+        *_FIRMWARE,
         "-DIMGUI_DISABLE_FILE_FUNCTIONS",
         "-DIMGUI_DISABLE_METRICS_WINDOW",
     ),
     binary="panel",
     check=("{binary}",),
 )
+
+_HARFBUZZ = Program(
+    "harfbuzz",
+    Sdist(
+        "uharfbuzz",
+        "0.57.0",
+        "55136df18a9dd09fec36d1ceb77965f3108de6d86c338b3825feedb0730d84b7",
+        "",
+    ),
+    "C++",
+    Sources(
+        tuple(
+            f"harfbuzz/src/hb-{part}.cc"
+            for part in (
+                "blob",
+                "buffer",
+                "common",
+                "face",
+                "font",
+                "number",
+                "ot-face",
+                "ot-font",
+                "ot-layout",
+                "ot-map",
+                "ot-shape*",
+                "ot-metrics",
+                "ot-tag",
+                "set",
+                "shape*",
+                "static",
+                "ucd",
+                "unicode",
+            )
+        ),
+        includes=("harfbuzz/src",),
+        driver="harfbuzz.cpp",
+    ),
+    standard="c++11",
+    templates="heavy",
+    gc_sections=True,
+    flags=("-DHB_TINY", "-fno-rtti", "-fno-threadsafe-statics"),
+    binary="shape",
+    check=("{binary}", "{source}/tests/data/AdobeBlank.subset.ttf"),
+)
+
+_BULLET = Program(
+    "bullet",
+    Sdist(
+        "pybullet",
+        "3.2.7",
+        "042879db8d101ac7590dee475fc6aded508b85fe1273fdbbfde1d88bd200e14f",
+        "src",
+    ),
+    "C++",
+    Sources(
+        tuple(
+            f"{part}/**/*.cpp"
+            for part in ("LinearMath", "BulletCollision", "BulletDynamics", "BulletSoftBody")
+        ),
+        includes=(".",),
+        driver="bullet.cpp",
+    ),
+    standard="c++11",
+    exceptions=True,
+    templates="light",
+    binary="simulate",
+    check=("{binary}",),
+)
+
+
+def _for_firmware(program: Program, *flags: str) -> Program:
+    flags = (*program.flags, *_FIRMWARE, *flags)
+    name = f"{program.name}-cortex-m4"
+    return replace(
+        program, name=name, target=CORTEX_M4, exceptions=False, flags=flags, check=("{binary}",)
+    )
+
 
 BENCHMARKS = (
     Program(
@@ -112,72 +188,8 @@ BENCHMARKS = (
         binary="jsonnet",
         check=("{binary}",),
     ),
-    Program(
-        "harfbuzz",
-        Sdist(
-            "uharfbuzz",
-            "0.57.0",
-            "55136df18a9dd09fec36d1ceb77965f3108de6d86c338b3825feedb0730d84b7",
-            "",
-        ),
-        "C++",
-        Sources(
-            tuple(
-                f"harfbuzz/src/hb-{part}.cc"
-                for part in (
-                    "blob",
-                    "buffer",
-                    "common",
-                    "face",
-                    "font",
-                    "number",
-                    "ot-face",
-                    "ot-font",
-                    "ot-layout",
-                    "ot-map",
-                    "ot-shape*",
-                    "ot-metrics",
-                    "ot-tag",
-                    "set",
-                    "shape*",
-                    "static",
-                    "ucd",
-                    "unicode",
-                )
-            ),
-            includes=("harfbuzz/src",),
-            driver="harfbuzz.cpp",
-        ),
-        standard="c++11",
-        templates="heavy",
-        gc_sections=True,
-        flags=("-DHB_TINY", "-fno-rtti", "-fno-threadsafe-statics"),
-        binary="shape",
-        check=("{binary}", "{source}/tests/data/AdobeBlank.subset.ttf"),
-    ),
-    Program(
-        "bullet",
-        Sdist(
-            "pybullet",
-            "3.2.7",
-            "042879db8d101ac7590dee475fc6aded508b85fe1273fdbbfde1d88bd200e14f",
-            "src",
-        ),
-        "C++",
-        Sources(
-            tuple(
-                f"{part}/**/*.cpp"
-                for part in ("LinearMath", "BulletCollision", "BulletDynamics", "BulletSoftBody")
-            ),
-            includes=(".",),
-            driver="bullet.cpp",
-        ),
-        standard="c++11",
-        exceptions=True,
-        templates="light",
-        binary="simulate",
-        check=("{binary}",),
-    ),
+    _HARFBUZZ,
+    _BULLET,
     Program(
         "lua",
         Sdist(
@@ -213,6 +225,8 @@ BENCHMARKS = (
     ),
     replace(_LEVELDB, name="leveldb-aarch64", target=AARCH64),
     _IMGUI,
+    _for_firmware(_BULLET),
+    _for_firmware(_HARFBUZZ, "-DWITHOUT_FILES", "--embed-dir={source}/tests/data", "-fsigned-char"),
     replace(_IMGUI, name="imgui-wasm", target=WASM),
 )
 

@@ -1,5 +1,8 @@
-"""Fetches the upstream source of a Debian package, from this machine's own Debian mirror."""
+"""Fetches the source of a Debian package, from this machine's own Debian mirror."""
 
+import atexit
+import functools
+import shutil
 import tempfile
 from collections.abc import Sequence
 from pathlib import Path
@@ -14,7 +17,8 @@ def source(package: str, parts: Sequence[str]) -> Path:
 
     def fill(draft: Path) -> None:
         with tempfile.TemporaryDirectory() as scratch:
-            archive = _download(package, Path(scratch))
+            _download(package, Path(scratch))
+            archive = next(Path(scratch).glob("*.orig.tar.?z"))
             chosen = ["--no-wildcards-match-slash", "--wildcards", "--exclude=*/*/test"]
             chosen += [f"*/{part}" for part in parts]
             process.run(
@@ -25,19 +29,38 @@ def source(package: str, parts: Sequence[str]) -> Path:
     return files.cached_folder(files.cache_root() / "debian" / name, fill)
 
 
-def _download(package: str, scratch: Path) -> Path:
+def patched(package: str, version: str) -> Path:
+    """The whole source with Debian's patches, in the cache."""
+
+    def fill(draft: Path) -> None:
+        with tempfile.TemporaryDirectory() as scratch:
+            _download(f"{package}={version}", Path(scratch))
+            described = next(Path(scratch).glob("*.dsc"))
+            process.run(["dpkg-source", "--no-copy", "-x", described, draft / "source"], _FAILURE)
+
+    name = f"{package}_{version.rpartition(':')[2]}"
+    return files.cached_folder(files.cache_root() / "debian" / name, fill) / "source"
+
+
+@functools.cache
+def _apt() -> list[str]:
     """With lists of its own, so that the machine's settings stay as they are."""
+    home = Path(tempfile.mkdtemp(prefix="mlinline-apt-"))
+    atexit.register(shutil.rmtree, home)
     line = "deb-src $(REPO_URI) $(RELEASE) main"
     query = ["apt-get", "indextargets", "--format", line, "Origin: Debian", "Identifier: Packages"]
-    (scratch / "sources.list").write_text(process.run(query, _FAILURE, quiet=True))
-    (scratch / "lists/partial").mkdir(parents=True)
+    (home / "sources.list").write_text(process.run(query, _FAILURE, quiet=True))
+    (home / "lists/partial").mkdir(parents=True)
     settings = {
-        "Dir::Etc::SourceList": scratch / "sources.list",
-        "Dir::Etc::SourceParts": scratch / "lists/partial",
-        "Dir::State::Lists": scratch / "lists",
-        "Dir::Cache": scratch,
+        "Dir::Etc::SourceList": home / "sources.list",
+        "Dir::Etc::SourceParts": home / "lists/partial",
+        "Dir::State::Lists": home / "lists",
+        "Dir::Cache": home,
     }
     apt = ["apt-get", "-qq", *(f"-o{name}={path}" for name, path in settings.items())]
     process.run([*apt, "update"], _FAILURE)
-    process.run([*apt, "source", "--download-only", package], _FAILURE, cwd=scratch)
-    return next(scratch.glob("*.orig.tar.?z"))
+    return apt
+
+
+def _download(package: str, folder: Path) -> None:
+    process.run([*_apt(), "source", "--download-only", package], _FAILURE, cwd=folder)

@@ -234,13 +234,13 @@ def test_the_screen_tries_one_call_to_a_callee_first_and_nothing_twice(merged, c
     policy = Policy.shipped()
     with Session.open(compiler, merged.modules[0]) as session:
         rollout = session.base(policy)
-        with Bench.of(session, rollout, Shares()) as bench:
-            screen = Screen(bench, rollout, policy, {}, WHOLE)
-            ranked = screen.ranked()
-            outcomes = bench.measure(bench.batch(ranked)[0])
-            for outcome in outcomes:
-                screen.note(outcome)
-            again = Screen(bench, rollout, policy, screen.learned, WHOLE).ranked()
+        bench = Bench(session, rollout, Shares())
+        screen = Screen(bench, rollout, policy, {}, WHOLE)
+        ranked = screen.ranked()
+        outcomes = bench.measure(bench.batch(ranked)[0])
+        for outcome in outcomes:
+            screen.note(outcome)
+        again = Screen(bench, rollout, policy, screen.learned, WHOLE).ranked()
     ways = [(flip.callee, flip.answers[0][1]) for flip in ranked]
     assert len(set(ways[:20])) > len(set(ways[-20:]))
     losses = {each.flip for each in outcomes if each.added_bytes >= 0}

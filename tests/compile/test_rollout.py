@@ -58,10 +58,10 @@ def test_slices_predict_whole_compiles(compiler, demo_corpus):
 
     with Session.open(compiler, store.load(demo_corpus).modules[1]) as session:
         base = session.compile(None)
-        with flips.Bench.of(session, base, Shares()) as bench:
-            script = bench.script
-            batches = list(bench.sweep(bench.candidates()[::-1], 3 * bench.work()))
-            outcomes = [outcome for batch in batches for outcome in batch][:20]
+        bench = flips.Bench(session, base, Shares())
+        script = bench.script
+        batches = list(bench.sweep(bench.candidates()[::-1], 3 * bench.work()))
+        outcomes = [outcome for batch in batches for outcome in batch][:20]
         errors = []
         for outcome in outcomes:
             flipped = {(caller, outcome.flip.callee): new for caller, new in outcome.flip.answers}

@@ -113,8 +113,8 @@ def test_training_flips_only_the_calls_that_no_rule_decides(compiler, examples):
     with Session.open(compiler, store.load(examples).modules[0]) as session:
         rollout = session.compile(policies.ALWAYS)
         made = session.object_file.read_bytes()
-        with flips.Bench.of(session, rollout, Shares()) as bench:
-            flipped = {session.labels[flip.callee] for flip in bench.candidates()}
+        bench = flips.Bench(session, rollout, Shares())
+        flipped = {session.labels[flip.callee] for flip in bench.candidates()}
         assert flipped == {"ordinary_callee", "numbered_label_callee"}
 
         against = {pair: "10"[int(old[0])] for pair, old in flips.script_of(rollout.fixed).items()}
@@ -130,8 +130,8 @@ def test_a_rule_takes_one_call_and_leaves_the_callers_others(cli, compiler, tree
     tree.write({"a.c": text}).database(("a.c", COMPILE))
     cli("corpus", tree.root, "--out", tree.root.with_name("corpus"))
     with Session.open(compiler, store.load(tree.root.with_name("corpus")).modules[0]) as session:
-        with flips.Bench.of(session, session.compile(flips.NEVER), Shares()) as bench:
-            pairs = {(each.callers[0], each.callee) for each in bench.candidates()}
+        bench = flips.Bench(session, session.compile(flips.NEVER), Shares())
+        pairs = {(each.callers[0], each.callee) for each in bench.candidates()}
         named = {(session.labels[caller], session.labels[callee]) for caller, callee in pairs}
     assert named == {("f", "twice"), ("g", "twice")}
 

@@ -10,10 +10,9 @@ from mlinline.compile.flags import following
 from mlinline.compile.rollout import Session
 from mlinline.corpus import store
 from mlinline.inlining import flips
-from mlinline.model.features import ALL_FEATURES, PLUGIN_FEATURES
+from mlinline.model.features import ALL_FEATURES, PLUGIN_FEATURES, PROGRAM_FEATURES
 from mlinline.train.network import with_plugin_features
 
-WITHOUT_LTO = (*FEATURES, *PLUGIN_FEATURES)
 SOURCE = """
 extern "C" {
 void may_throw(int *);
@@ -67,6 +66,21 @@ def test_features_describe_the_source(cli, compiler, tree):
     assert {call["call_is_cleanup"] for call in calls["_ZN5GuardD2Ev"]} == {0, 1}
 
 
+def test_estimates_count_a_callees_other_calls_and_a_variables_other_users(cli, compiler, tree):
+    calls = calls_in(cli, compiler, tree, flips.NEVER)
+    first, second = calls["_ZL5localPi"]
+    [shared], [exported] = calls["shared"], calls["exported"]
+    assert first["growth_here"] == first["callee_bytes"] - first["call_bytes"]
+    both = first["growth_here"] + second["growth_here"]
+    assert first["growth_everywhere"] == both - first["callee_bytes"]
+    assert exported["growth_everywhere"] == exported["growth_here"]  # Its address keeps it.
+    assert shared["growth_everywhere"] == -shared["call_bytes"]
+    stack = [f"call_{each}" for each in ("stack_sharers", "private_accesses", "stack_escapes")]
+    assert [[call[name] for name in stack] for call in (first, second)] == [[1, 1, 1], [0, 0, 0]]
+    assert (first["callee_held_values"], shared["callee_held_values"]) == (1, 0)
+    assert (first["callee_invoked_uses"], exported["callee_returns_comparison"]) == (2, 1)
+
+
 def test_the_heuristics_answer_is_a_feature(compiler, demo_corpus):
     with Session.open(compiler, store.load(demo_corpus).modules[1]) as session:
         decisions = session.compile(None).decisions
@@ -99,9 +113,11 @@ def test_adding_inputs_changes_no_score():
     before = Policy.shipped()
     after = with_plugin_features(before)
     rows = np.random.default_rng(0).integers(-5, 60, (500, len(ALL_FEATURES)))
-    assert (before.features, after.features) == (FEATURES, WITHOUT_LTO)
+    assert (before.features, after.features) == (FEATURES, ALL_FEATURES)
     assert after.scores(rows).tolist() == before.scores(rows).tolist()
     assert with_plugin_features(after).digest == after.digest
+    read = {ALL_FEATURES[number] for number in after.input_feature}
+    assert read >= PLUGIN_FEATURES.keys() and read.isdisjoint(PROGRAM_FEATURES)
 
 
 def test_rows_that_lack_its_features_are_refused():
@@ -115,7 +131,7 @@ def test_training_with_them_learns_to_use_them(cli, demo_corpus, demo_warmstart,
     summary = cli.json("train", demo_corpus, *options)
     assert summary["estimate"]["policy_bytes"] < summary["estimate"]["baseline_bytes"]
     trained = Policy.load(summary["policy"])
-    assert (Policy.load(demo_warmstart).features, trained.features) == (FEATURES, WITHOUT_LTO)
+    assert (Policy.load(demo_warmstart).features, trained.features) == (FEATURES, ALL_FEATURES)
     rows = np.random.default_rng(0).integers(0, 5, (100, len(ALL_FEATURES)))
     blanked = rows * (np.arange(len(ALL_FEATURES)) < len(FEATURES))
     assert trained.scores(rows).tolist() != trained.scores(blanked).tolist()

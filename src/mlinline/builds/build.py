@@ -99,10 +99,11 @@ class Build(Protocol):
     def plans(self, names: Sequence[str]) -> list[Plan]:
         """Those for which a policy can be trained on these programs, the default first."""
 
-    def supply(self, names: Sequence[str], plan: Plan) -> Supply:
+    def supply(self, names: Sequence[str], plan: Plan, as_built: bool = False) -> Supply:
         """The modules and links of these programs, for a corpus.
 
-        A plan for two networks must carry the one for the compiles.
+        A plan for two networks must carry the one for the compiles. With `as_built`, objects that
+        the build has left are not made again. They give the same code, but another digest.
         """
 
     def baseline(self, names: Sequence[str]) -> Remade:

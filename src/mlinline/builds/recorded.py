@@ -222,9 +222,9 @@ class RecordedBuild:
         files = (made.files[self._finals[name]] for name in names)
         return sum(symbols.text_bytes(self.context.toolchain, file) for file in files)
 
-    def supply(self, names: Sequence[str], plan: Plan) -> Supply:
+    def supply(self, names: Sequence[str], plan: Plan, as_built: bool = False) -> Supply:
         links = list(dict.fromkeys(self._links[name] for name in names))
-        return supply.of(self._replay, self.host, links, plan)
+        return supply.of(self._replay, self.host, links, plan, as_built)
 
     @property
     def commands(self) -> Commands:

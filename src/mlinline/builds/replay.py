@@ -10,11 +10,11 @@ from pathlib import Path
 
 from mlinline.builds import relink, restep
 from mlinline.builds.recompile import Job
-from mlinline.builds.recording import Command, Recording
+from mlinline.builds.recording import Command, Recording, digest_of
 from mlinline.compile import Flags, channel, flags, hazards
 from mlinline.corpus import Skip
 from mlinline.model import Policy
-from mlinline.support import MlinlineError, process
+from mlinline.support import MlinlineError, files, process
 from mlinline.toolchain import Context
 
 _NONE = Flags()
@@ -232,9 +232,32 @@ class Replay:
 
     def make(self, more: Flags) -> Products:
         """Run the whole build with `more` flags, once."""
+        if more not in self._linked:
+            self._linked[more] = self._finish(self.compile(more).copy(), self._after_waves, more)
+        return self._linked[more]
+
+    def inputs_of_links(self, more: Flags) -> Products:
+        """What `make` gives for others to read. The build's own objects serve, if unchanged."""
         if more in self._linked:
             return self._linked[more]
-        made, commands = self.compile(more).copy(), self._after_waves
+        read = {maker for each in self.stored.commands for maker in self._makers(each)}
+        made = (more == _NONE and self._left_by_build()) or self.compile(more).copy()
+        return self._finish(made, [each for each in self._after_waves if each in read], more)
+
+    def _left_by_build(self) -> Products | None:
+        made, folder = Products(), self.folder()
+        for number, command in enumerate(itertools.chain(*self._waves)):
+            try:
+                content = Path(command.directory, command.output).read_bytes()
+            except OSError:
+                return None
+            if digest_of(content) != command.digest or command in self._read_by_compiles:
+                return None
+            made.files[command] = folder / f"{number}.o"
+            files.put(made.files[command], content)
+        return made
+
+    def _finish(self, made: Products, commands: Sequence[Command], more: Flags) -> Products:
         for done, command in enumerate(commands):
             self.context.progress.status(f"Linking again: {done} of {len(commands)}")
             if command in self.stored.linked:
@@ -243,7 +266,7 @@ class Replay:
                 self.step(command, made)
             else:
                 self._compile([command], more, made)
-        return self._linked.setdefault(more, made)
+        return made
 
     def _linker_words(self, link: Command, more: Flags) -> list[str]:
         other_linker = "-fuse-ld=lld" in more.link and not relink.is_lld(link.argv[0])

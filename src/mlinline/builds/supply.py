@@ -25,14 +25,16 @@ from mlinline.toolchain import symbols
 STRIPS = ("-s", "--strip-all", "-x", "--discard-all")
 
 
-def of(replay: Replay, host: Host, links: Sequence[Command], plan: Plan) -> Supply:
+def of(replay: Replay, host: Host, links: Sequence[Command], plan: Plan, as_built: bool) -> Supply:
     """With no link, all compiles are taken for one program."""
     if not links:
         return Supply([(_compile_units(replay, host, replay.stored.compiles), Link())])
     toolchain, objective, compiles = replay.context.toolchain, Objective.of(plan), Flags()
     if plan.carried:
         compiles = Flags(host.route.following(planned(plan.carried, plans.THIN_BOTH)).compile)
-    made = replay.make(compiles)
+    # A corpus of the compiles has them run again in any case.
+    as_built = as_built and objective.is_in_link
+    made = replay.inputs_of_links(compiles) if as_built else replay.make(compiles)
     surveys = []
     for link in links:
         argv = [*(word for word in link.argv if word not in STRIPS), "-t", "-t"]
@@ -42,12 +44,14 @@ def of(replay: Replay, host: Host, links: Sequence[Command], plan: Plan) -> Supp
         linked = replay.link(link, argv, made.copy())
         surveys.append((link, linked, _taken(replay, link, linked.said)))
     every = list(dict.fromkeys(each for _, _, taken in surveys for each in taken))
-    shared = dict(zip(every, _compile_units(replay, host, every), strict=True))
+    every = [] if objective.is_in_link else every
+    shared = dict(zip(every, _compile_units(replay, host, every), strict=True)) if every else {}
     programs = []
     for link, linked, taken in surveys:
-        work = [shared[each] for each in taken]
         if objective.is_in_link:
             work = _link_units(replay, link, linked, made, taken, objective)
+        else:
+            work = [shared[each] for each in taken]
         kept, exported = symbols.defined(toolchain, linked.output)
         options = [word.lstrip("-") for word in link.argv if word.startswith("-")]
         collects = ["gc-sections"] * host.is_wasm + [

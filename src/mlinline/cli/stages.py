@@ -29,7 +29,7 @@ from mlinline.flows.training import DEFAULT_BUDGET_S, Settings
 from mlinline.gate import choice
 from mlinline.gate.evaluate import Gate
 from mlinline.gate.verdict import Marks
-from mlinline.model import POLICY_FILE, Policy
+from mlinline.model import POLICY_FILE, Policy, plans
 from mlinline.model.policy import is_embeddable
 from mlinline.support import MlinlineError
 from mlinline.toolchain import Context
@@ -92,6 +92,9 @@ AsPackage = Annotated[
 Pipelines = Annotated[
     Pipeline, typer.Option(help="Under LTO: the default plan, or the smallest in real links.")
 ]
+
+
+PlanName = enum.StrEnum("PlanName", {each.name: each.name for each in plans.ALL})  # type: ignore[misc]
 
 
 class Algorithm(enum.StrEnum):
@@ -205,10 +208,15 @@ def corpus(
         Path | None,
         typer.Option(metavar="FILE", help="Take ThinLTO's link, after compiles with this policy."),
     ] = None,
+    plan: Annotated[PlanName | None, typer.Option(metavar="NAME", help="Take this plan.")] = None,
 ) -> Result:
     """Extract a corpus from builds, or combine corpora. A database is one program."""
     planner = choice.best_for(_start(None)) if pipeline is Pipeline.BEST else choice.default_plan
-    if after:
+    if plan and (after or plugin_features):
+        raise MlinlineError("--after and --plugin-features each choose a plan. Leave out --plan.")
+    if plan:
+        planner = choice.named(plan)
+    elif after:
         planner = two_steps.second(Policy.load(after))
     elif plugin_features:
         planner = two_steps.first(planner)

@@ -37,11 +37,20 @@ def _ranked(
     return [(number, module) for module, number in found.items()]
 
 
+def _size(corpus: Corpus) -> int:
+    most = MOST_MERGED if corpus.objective.is_whole_program else MOST_MODULES
+    return max(most, len(corpus.code_bases))
+
+
+def is_needed(corpus: Corpus) -> bool:
+    return len(corpus.modules) > _size(corpus)
+
+
 def of(corpus: Corpus, seed: int = 0) -> Corpus:
     """The modules on which sizes are measured: all, or an equal number from each code base."""
-    most = MOST_MERGED if corpus.objective.is_whole_program else MOST_MODULES
-    if len(corpus.modules) <= (most := max(most, len(corpus.code_bases))):
+    if not is_needed(corpus):
         return corpus
+    most = _size(corpus)
     rng, grouped = np.random.default_rng(seed), defaultdict(list)
     for number, program in enumerate(corpus.programs):
         grouped[program.code_base].append((number, program))

@@ -12,10 +12,10 @@ from typing import Any
 from mlinline.builds import kinds
 from mlinline.builds.build import Needs
 from mlinline.compile.routes import IN_SLOT
-from mlinline.gate.evaluate import CodeBase, Gate
+from mlinline.gate.evaluate import CodeBase, Gate, by_name
 from mlinline.profile import folder
 from mlinline.profile.race import Limits, Race
-from mlinline.support import Format, MlinlineError, limits, process, require_outside
+from mlinline.support import Format, MlinlineError, limits, require_outside
 from mlinline.toolchain import Context
 
 _FORMAT = Format("list of code bases", "See docs/formats.md for its fields.")
@@ -110,18 +110,28 @@ def _one(entry: Entry, out: Path | None, context: Context, to_train: bool) -> It
     gate, path = entry.gate, kinds.folder_of(entry.path) or entry.path
     out = out and out / _KEY / entry.name if entry.name else out
     if entry.name and (profiled := folder.Folder.around(entry.path)):
-        path, gate = profiled.build_for_speed(context), without_slot(gate)
-        with kinds.opened(path, out, context, Needs(gate.binaries)) as build:
-            race = Race(build, profiled, profiled.record()[0], entry.limits)
-            yield CodeBase(profiled.with_profile(build), gate, race, entry.name, entry.held_out)
+        with raced(profiled, entry, out, context) as base:
+            yield base
         return
     with folder.opened(path, out, context, Needs(gate.binaries, to_train)) as build:
         yield CodeBase(build, gate, name=entry.name, held_out=entry.held_out)
 
 
-def without_slot(gate: Gate) -> Gate:
-    """A model in LLVM's own slot would decide in hot code too, so it is not for a profile."""
-    return replace(gate, as_package=[way for way in gate.as_package if way != IN_SLOT])
+@contextlib.contextmanager
+def raced(
+    profiled: folder.Folder,
+    entry: Entry,
+    out: Path | None,
+    context: Context,
+    timed: Sequence[folder.Workload] = (),
+) -> Iterator[CodeBase]:
+    """A build with a profile. `timed` stands in for the workloads that made that."""
+    # A model in LLVM's own slot would decide in hot code too.
+    gate = replace(entry.gate, as_package=[way for way in entry.gate.as_package if way != IN_SLOT])
+    source = profiled.build_for_speed(context)
+    with kinds.opened(source, out, context, Needs(gate.binaries)) as build:
+        race = Race(build, profiled, timed or profiled.record()[0], entry.limits)
+        yield CodeBase(profiled.with_profile(build), gate, race, entry.name, entry.held_out)
 
 
 @contextlib.contextmanager
@@ -136,17 +146,9 @@ def opened(
     with contextlib.ExitStack() as stack:
 
         def open_one(entry: Entry) -> CodeBase:
-            try:
-                return stack.enter_context(_one(entry, out, context, to_train))
-            except MlinlineError as error:
-                error.args = (f"{entry.name}: {error}",) if entry.name else error.args
-                raise
+            return stack.enter_context(_one(entry, out, context, to_train))
 
-        bases = list(
-            process.in_parallel(open_one, given, context.jobs)
-            if given[1:]
-            else map(open_one, given)
-        )
+        bases = list(by_name(given, open_one, context.jobs).values())
         if len(banners := {each.build.host.banner for each in bases}) > 1:
             raise MlinlineError(
                 f"the builds use {' and '.join(sorted(banners))}. Build them all with one Clang."

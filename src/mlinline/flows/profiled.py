@@ -10,6 +10,7 @@ from mlinline.builds.build import Build, Needs
 from mlinline.compile import Flags
 from mlinline.flows import code_bases, judging
 from mlinline.flows import run as running
+from mlinline.flows.code_bases import Entry
 from mlinline.flows.reporting import Outcome
 from mlinline.flows.training import Settings
 from mlinline.gate.evaluate import CodeBase, Gate
@@ -64,11 +65,9 @@ def evaluate(
 ) -> Outcome:
     """`timed` stands in for the workloads that made the profile."""
     folder = Folder(root.resolve())
-    workloads = timed or folder.record()[0]
+    notes, entry = _unmeasured(timed or folder.record()[0]), Entry(root, gate, limits=limits)
     contest.require_sound()
-    with _opened(folder, out, context, gate.binaries) as for_speed:
-        race, notes = Race(for_speed, folder, workloads, limits), _unmeasured(workloads)
-        base = CodeBase(folder.with_profile(for_speed), code_bases.without_slot(gate), race)
+    with code_bases.raced(folder, entry, out, context, timed) as base:
         return judging.evaluate_on([base], contest, corpus, out, notes)
 
 

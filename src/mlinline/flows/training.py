@@ -68,11 +68,7 @@ def train(
         if settings.ppo:
             return ppo.train(job, start)
         # Imitation learns a program's calls by heart, which is of no use to other code.
-        if (
-            corpus.objective.is_whole_program
-            and not corpus.is_general
-            and panel.of(corpus) is corpus
-        ):
+        if corpus.objective.is_whole_program and not (corpus.is_general or panel.is_needed(corpus)):
             return imitation.train(job, start)
         return counterfactual.train(job, start)
 

@@ -41,6 +41,21 @@ def default_plan(bases: Sequence[CodeBase]) -> Plan:
     return planned(Policy.shipped(), allowed(bases)[0]).plan
 
 
+def named(name: str) -> Planner:
+    """Takes this plan. Its extra passes need not suit every build: the advisor sees to that."""
+
+    def plan(bases: Sequence[CodeBase]) -> Plan:
+        fitting = allowed(bases)
+        if (wanted := plans.named(name)).in_own_pipeline() not in fitting:
+            raise MlinlineError(
+                f"the plan {name} does not suit what is built. "
+                f"Give {' or '.join(each.name for each in fitting)}."
+            )
+        return planned(Policy.shipped(), wanted).plan
+
+    return plan
+
+
 def best_for(start: Start) -> Planner:
     """Takes the plan in which the start gives the least bytes."""
     return partial(_best_plan, start)
@@ -76,7 +91,8 @@ def _best_plan(start_for: Start, bases: Sequence[CodeBase]) -> Plan:
 
 def supplies(bases: Sequence[CodeBase], plan: Plan) -> list[Supply]:
     """The modules to train on."""
-    found = each_of(teaching(bases), lambda base: base.build.supply(base.programs, plan))
+    many = bool(bases[1:])
+    found = each_of(teaching(bases), lambda base: base.build.supply(base.programs, plan, many))
     return [replace(supply, code_base=name) for name, supply in found.items()]
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from typing import TypeVar
+from typing import Protocol, TypeVar
 
 from mlinline.builds.build import Build
 from mlinline.gate.candidate import BASELINE, IN_USE, NEW, NO_MODEL, Candidate
@@ -14,7 +14,7 @@ from mlinline.model import Plan, Policy
 from mlinline.model.policy import without_model
 from mlinline.support import MlinlineError, process
 
-__all__ = ["CodeBase", "Examiner", "Gate", "Hearing", "chosen", "each_of", "evaluate"]
+__all__ = ["CodeBase", "Examiner", "Gate", "Hearing", "by_name", "chosen", "each_of", "evaluate"]
 
 _T = TypeVar("_T")
 
@@ -24,19 +24,32 @@ def evaluate(build: Build, policy: Policy, gate: Gate, examiner: Examiner | None
     return Hearing([CodeBase(build, gate, examiner)]).enter({NEW: policy}).verdict()
 
 
-def each_of(bases: Sequence[CodeBase], work: Callable[[CodeBase], _T]) -> dict[str, _T]:
-    """Side by side, unless one of them takes times."""
+class _Named(Protocol):
+    @property
+    def name(self) -> str: ...
 
-    def named(base: CodeBase) -> tuple[str, _T]:
+
+_N = TypeVar("_N", bound=_Named)
+
+
+def by_name(items: Sequence[_N], work: Callable[[_N], _T], jobs: int) -> dict[str, _T]:
+    """Side by side. An error starts with the name of its item."""
+
+    def named(item: _N) -> tuple[str, _T]:
         try:
-            return base.name, work(base)
+            return item.name, work(item)
         except MlinlineError as error:
-            error.args = (f"{base.name}: {error}",) if base.name else error.args
+            error.args = (f"{item.name}: {error}",) if item.name else error.args
             raise
 
-    if not bases[1:] or any(each.examiner for each in bases):
-        return dict(map(named, bases))
-    return dict(process.in_parallel(named, bases, bases[0].build.context.jobs))
+    is_alone = jobs == 1 or not items[1:]
+    return dict(map(named, items) if is_alone else process.in_parallel(named, items, jobs))
+
+
+def each_of(bases: Sequence[CodeBase], work: Callable[[CodeBase], _T]) -> dict[str, _T]:
+    """Side by side, unless one of them takes times."""
+    takes_times = any(each.examiner for each in bases)
+    return by_name(bases, work, 1 if takes_times else bases[0].build.context.jobs)
 
 
 class Hearing:

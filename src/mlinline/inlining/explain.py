@@ -40,17 +40,17 @@ def _explain(session: Session, order: tuple[str, Policy, Shares, set[int] | None
     rollout, notes = session.annotate(policy, ruled=True)
     worth: dict[int, int] = {}
     if len(rollout.decisions):
-        with flips.Bench.of(session, rollout, shares) as bench:
-            rows: dict[flips.Flip, int] = {}
-            ruled = flips.rows_by_pair(rollout.fixed)
-            for pair, numbers in flips.rows_by_pair(rollout.logged).items():
-                if pair not in ruled and (callers is None or pair[0] in callers):
-                    worth |= dict.fromkeys(numbers, 0)
-                    if bench.may_flip(*pair):
-                        singles = flips.single_calls({pair: bench.answers(*pair)})
-                        rows |= zip(singles, numbers, strict=True)
-            for outcomes in bench.sweep(list(rows), float("inf")):
-                worth |= {rows[each.flip]: round(each.added_bytes) for each in outcomes}
+        bench = flips.Bench(session, rollout, shares)
+        rows: dict[flips.Flip, int] = {}
+        ruled = flips.rows_by_pair(rollout.fixed)
+        for pair, numbers in flips.rows_by_pair(rollout.logged).items():
+            if pair not in ruled and (callers is None or pair[0] in callers):
+                worth |= dict.fromkeys(numbers, 0)
+                if bench.may_flip(*pair):
+                    singles = flips.single_calls({pair: bench.answers(*pair)})
+                    rows |= zip(singles, numbers, strict=True)
+        for outcomes in bench.sweep(list(rows), float("inf")):
+            worth |= {rows[each.flip]: round(each.added_bytes) for each in outcomes}
     names = session.labels
     decisions = rollout.logged[["caller", "callee", "action"]].tolist()
     return [

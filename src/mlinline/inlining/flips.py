@@ -5,8 +5,6 @@ Flips whose cones do not overlap share a compile, which rebuilds the cones and n
 other decisions stay as they were, and a call that only the flip brings about is not inlined.
 """
 
-import contextlib
-import math
 import zlib
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
@@ -17,8 +15,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from mlinline.compile.pool import Shard
 from mlinline.compile.rollout import Pair, Rollout, Session
+from mlinline.inlining import pieces
 from mlinline.linkmodel.atoms import FUNCTION, IMPORT, Atom
 from mlinline.linkmodel.link import Shares
 from mlinline.model.policy import never
@@ -67,6 +65,7 @@ class Outcome:
     code: dict[str, Code]  # Of the functions in the cone that are emitted.
     moved: dict[str, float]  # The bytes of the functions that it brings in, or less, makes unused.
     twin: int = 0  # A hash of the callee's code, if it brings that in and a linker could fold it.
+    in_place: float = 0  # `added_bytes`, but for the callee's own coming or going.
 
 
 def rows_by_pair(decisions: NDArray[np.void]) -> dict[Pair, list[int]]:
@@ -93,14 +92,6 @@ def single_calls(script: Mapping[Pair, str]) -> list[Flip]:
         for (caller, callee), old in script.items()
         for call in range(len(old))
     ]
-
-
-def share_of(flips: Sequence[Flip], shard: Shard) -> list[Flip]:
-    """The shard's flips. Each takes a run of callees, since neighbours tend to call each other."""
-    callees = sorted(flip.callee for flip in flips)
-    bounds = [callees[len(callees) * n // shard.of] if callees else 0 for n in range(shard.of)]
-    low, high = [*bounds, math.inf][shard.number : shard.number + 2]
-    return [flip for flip in flips if low <= flip.callee < high]
 
 
 def _code(atoms: Sequence[Atom]) -> dict[str, Code]:
@@ -136,20 +127,19 @@ def sizes_after_outlining(atoms: Sequence[Atom]) -> dict[str, float]:
 class Bench:
     """A module, compiled under one set of decisions, on which flips are tried."""
 
-    @staticmethod
-    @contextlib.contextmanager
-    def of(session: Session, rollout: Rollout, shares: Shares) -> Iterator["Bench"]:
-        yield Bench(session, rollout, script_of(rollout.logged), shares)
-
     def __init__(
-        self, session: Session, rollout: Rollout, script: dict[Pair, str], shares: Shares
+        self, session: Session, rollout: Rollout, shares: Shares, in_pieces: bool = False
     ) -> None:
         self._session, self._shares = session, shares
+        self.cuts = pieces.cuts(rollout, session.functions) if in_pieces else []
+        self._pieces = {piece for _, piece in self.cuts}
+        script = pieces.script_after(script_of(rollout.logged), self.cuts)
         self._symbols = [function.symbol for function in session.functions]
         self._numbers = {symbol: number for number, symbol in enumerate(self._symbols)}
         self._callees: dict[int, dict[int, str]] = defaultdict(dict)
         self._callers: dict[int, set[int]] = defaultdict(set)
         self._cones: dict[int, frozenset[int]] = {}
+        self._copies: dict[int, int] = {}
         self._ruled = set(rows_by_pair(rollout.fixed))
         self._stale: set[int] = set()  # Changed since the session optimised them.
         for (caller, callee), answers in script.items():
@@ -167,7 +157,7 @@ class Bench:
             )
         ]
         alive = {self._numbers[name] for name in emitted - shares.dead if name in self._numbers}
-        self._code = _code(session.slicing(script, alive))
+        self._code = _code(session.slicing(script, alive | self._pieces))
         self._roots += shares.droppable - self._reach(self._code)  # They only call each other.
         # Slices are not outlined. A change to a function shrinks as the whole function does.
         self._scale = {
@@ -260,6 +250,37 @@ class Bench:
     def worth(self, function: int) -> float:
         return self.price({self.symbol(function): self.size(function)})
 
+    def is_linked(self, function: int) -> bool:
+        return self._symbols[function] in self._live
+
+    def stays(self, function: int) -> bool:
+        """Whether the real object has it, and not only the bench."""
+        return bool(self.size(function)) and function not in self._pieces
+
+    def saving(self, callee: int) -> float:
+        """What the program saves once all calls to the callee are inlined."""
+        name = self._symbols[callee]
+        is_held = any(
+            (up, callee) in self._ruled and "0" in self._callees[up][callee]
+            for up in self._callers[callee]
+        )
+        if is_held or name in self._roots or name not in self._live:
+            return 0
+        if name not in self._code:
+            return self._shares.imports.get(name, 0)
+        return self.worth(callee) * self._scale.get(name, 1)
+
+    def copies(self, function: int) -> int:
+        """How often the function's code is in the program, by itself and inlined."""
+        if function not in self._copies:
+            self._copies[function] = 0  # It may be inlined into itself.
+            self._copies[function] = bool(self.size(function)) + sum(
+                inlined * self.copies(up)
+                for up in self._callers[function]
+                if (inlined := self._callees[up][function].count("1"))
+            )
+        return self._copies[function]
+
     def symbol(self, function: int) -> str:
         return self._symbols[function]
 
@@ -276,7 +297,8 @@ class Bench:
 
     def may_flip(self, caller: int, callee: int) -> bool:
         """Whether no rule decides these calls, and any of the caller's code reaches the program."""
-        return (caller, callee) not in self._ruled and any(map(self.size, self._cone_of(caller)))
+        is_free = callee in self._callees[caller] and (caller, callee) not in self._ruled
+        return is_free and any(map(self.size, self._cone_of(caller)))
 
     def candidates(self) -> list[Flip]:
         """Each pair's flips, and for a callee with several callers, the flips of all of them."""
@@ -366,7 +388,11 @@ class Bench:
             if shares.folds and moved.get(callee, 0) > 0:
                 first = self._twin(code[callee])
                 twin = 0 if self._twins[first] else _hashed(first)
-            outcomes.append(Outcome(flip, added, cone, own, moved, twin))
+            in_place = added
+            if (callee in live) != (callee in self._live):
+                both = sorted(own.keys() & live & self._live)
+                in_place = sum(self._cost(n, code) - self._cost(n, self._code) for n in both)
+            outcomes.append(Outcome(flip, added, cone, own, moved, twin, in_place))
         return outcomes
 
     def accept(self, outcomes: Sequence[Outcome]) -> None:
@@ -380,6 +406,7 @@ class Bench:
                 self._callees[caller][outcome.flip.callee] = answers
         if outcomes:
             self._cones.clear()
+            self._copies.clear()
             self._settle()
 
     def _compile(

@@ -1,5 +1,6 @@
 """One module's part of a training round, as a worker does it."""
 
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
@@ -9,6 +10,7 @@ from numpy.typing import NDArray
 from mlinline.compile.pool import WHOLE, Shard
 from mlinline.compile.rollout import Rollout, Session
 from mlinline.inlining import flips
+from mlinline.inlining.callees import Callee
 from mlinline.linkmodel.atoms import Atom
 from mlinline.linkmodel.link import Shares
 from mlinline.model.features import ALL_FEATURES, padded
@@ -19,10 +21,13 @@ LABEL = np.dtype(
 )
 """A call's features, the better action, and the linked bytes that hang on it."""
 
+_ROWS_OF_A_CALLEE = 6
+_PLAIN_BYTES = 40
+_EARLIER_CALLS = [ALL_FEATURES.index(f"callee_times_{each}") for each in ("inlined", "kept")]
 _SITE_BYTES = 8  # A policy file does not keep what each site saved. This is about the mean.
 
 FlipKey = tuple[int, int]
-"""A flip's caller, or -1 for all callers, and its callee."""
+"""-1 and a callee. In a checkpoint, the first may also be one of its callers."""
 
 
 @dataclass(frozen=True)
@@ -34,6 +39,7 @@ class Order:
     tried: Mapping[FlipKey, int] = field(default_factory=dict)  # How often, in earlier rounds.
     anchors: int = 0  # How many of the base run's decisions to return.
     shard: Shard = WHOLE
+    in_pieces: bool = False
 
 
 @dataclass(frozen=True)
@@ -44,15 +50,21 @@ class Findings:
     tried: list[FlipKey]
 
 
-def _key(flip: flips.Flip) -> FlipKey:
-    return (flip.callers[0] if len(flip.callers) == 1 else -1, flip.callee)
-
-
 def _as_labels(decisions: NDArray[np.void], total_bytes: float) -> NDArray[np.void]:
     labels = np.empty(len(decisions), LABEL)
     labels["features"], labels["action"] = decisions["features"], decisions["action"]
     labels["bytes"] = total_bytes / max(1, len(decisions))
     return labels
+
+
+def weights(found: NDArray[np.void]) -> NDArray[np.float64]:
+    """How much each label should count. A few very large ones must not decide the fit.
+
+    Nor must a callee's later calls, on which much hangs only once the first is answered.
+    """
+    earlier = found["features"][:, _EARLIER_CALLS].sum(axis=1)
+    tempered = np.minimum(found["bytes"], np.sqrt(_PLAIN_BYTES * found["bytes"]))
+    return np.asarray(tempered / np.sqrt(1 + earlier))
 
 
 def restored(stored: NDArray[np.void]) -> NDArray[np.void]:
@@ -91,36 +103,43 @@ def from_sites(session: Session, tuned: Policy) -> Findings:
 def _label(
     session: Session, rollout: Rollout, order: Order, rng: np.random.Generator
 ) -> dict[FlipKey, NDArray[np.void]]:
-    rows = flips.rows_by_pair(rollout.decisions)
-    actions = rollout.decisions["action"].tolist()
-    sureness = (np.abs(order.policy.scores(rollout.decisions["features"])) / SCORE_UNIT).tolist()
+    bench = flips.Bench(session, rollout, order.shares, order.in_pieces)
+    named = rollout.decisions[
+        (rollout.decisions["caller"] >= 0) & (rollout.decisions["callee"] >= 0)
+    ]
+    named = named[np.argsort(named["callee"], kind="stable")]
+    groups = np.split(named, np.flatnonzero(np.diff(named["callee"])) + 1) if len(named) else []
+    share = np.array_split(np.arange(len(groups)), order.shard.of)[order.shard.number]
+    callees = {each.number: each for each in (Callee(bench, groups[i]) for i in share)}
+    probes = {number: found for number, each in callees.items() if (found := each.probes(rng))}
 
-    def changed_rows(flip: flips.Flip) -> list[int]:
-        return [
-            row
-            for caller, answer in flip.answers
-            for row in rows[caller, flip.callee]
-            if actions[row] != int(answer)
-        ]
+    def promise(number: int) -> float:
+        """High where the policy is unsure, little is known, and compiling is cheap."""
+        scores = order.policy.scores(callees[number].decisions["features"][:_ROWS_OF_A_CALLEE])
+        unsure = (1 + np.abs(scores).min() / SCORE_UNIT) ** -1.5
+        unknown = (1 + order.tried.get((-1, number), 0)) ** -2
+        return float(unsure * unknown / sum(bench.work(bench.cone(f)) for f in probes[number]))
 
-    labels = {}
-    with flips.Bench.of(session, rollout, order.shares) as bench:
+    draws = {number: rng.exponential() / promise(number) for number in probes}
+    drawn = [flip for number in sorted(draws, key=draws.__getitem__) for flip in probes[number]]
+    measured: dict[int, list[flips.Outcome]] = defaultdict(list)
+    for outcomes in bench.sweep(drawn, order.effort * bench.work() / order.shard.of):
+        for outcome in outcomes:
+            if outcome.added_bytes:  # Else LLVM has most likely refused, or the call is gone.
+                measured[outcome.flip.callee].append(outcome)
+    return {
+        (-1, number): _of_callee(callees[number], outcomes, order.shares.has_icf, rng)
+        for number, outcomes in measured.items()
+    }
 
-        def promise(flip: flips.Flip) -> float:
-            """High where the policy is unsure, little is known, and many labels come cheaply."""
-            changed = changed_rows(flip)
-            unsure = (1 + min(sureness[row] for row in changed)) ** -3
-            unknown = (1 + order.tried.get(_key(flip), 0)) ** -2
-            return unsure * unknown * len(changed) / bench.work(bench.cone(flip))
 
-        candidates = flips.share_of(bench.candidates(), order.shard)
-        draws = rng.exponential(size=len(candidates)) / np.array(list(map(promise, candidates)))
-        drawn = [candidates[i] for i in np.argsort(draws)]
-        for outcomes in bench.sweep(drawn, order.effort * bench.work() / order.shard.of):
-            for outcome in outcomes:
-                found = _as_labels(
-                    rollout.decisions[changed_rows(outcome.flip)], abs(outcome.added_bytes)
-                )
-                found["action"] ^= outcome.added_bytes < 0
-                labels[_key(outcome.flip)] = found
-    return labels
+def _of_callee(
+    callee: Callee, outcomes: Sequence[flips.Outcome], folds: bool, rng: np.random.Generator
+) -> NDArray[np.void]:
+    """The first call, whose answer settles the most, and a few of the others."""
+    rows = list(callee.losses(outcomes, folds))
+    later = 1 + rng.permutation(max(0, len(rows) - 1))[: _ROWS_OF_A_CALLEE - 1]
+    positions, losses = np.array(rows[:1] + [rows[i] for i in sorted(later)]).reshape(-1, 2).T
+    found = _as_labels(callee.decisions[positions.astype(int)], 0)
+    found["action"], found["bytes"] = losses < 0, np.abs(losses)
+    return found

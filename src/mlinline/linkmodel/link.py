@@ -40,6 +40,7 @@ class Shares:
     copies: Mapping[str, float] = field(default_factory=dict)  # Overrides the part for having it.
     folds: bool = False  # The module is the whole program, and its equal functions count once.
     droppable: frozenset[str] = frozenset()  # Always emitted, but linked only while it is called.
+    has_icf: bool = False  # The link folds equal functions.
 
     def of_having(self, name: str) -> float:
         return self.copies.get(name, self.functions.get(name, 1))
@@ -238,6 +239,7 @@ class Linked:
                     having,
                     is_whole,
                     frozenset(droppable),
+                    self._link.icf,
                 )
             )
         return result

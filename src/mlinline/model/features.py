@@ -87,7 +87,35 @@ PROGRAM_FEATURES = {
 }
 """The same, for what it can tell only of a whole program. Outside full LTO's link they are 0."""
 
-ALL_FEATURES = (*FEATURES, *PLUGIN_FEATURES, *PROGRAM_FEATURES)
+ESTIMATES = {
+    "callee_bytes": 2048,
+    "call_bytes": 48,  # With those that put its arguments in place.
+    "growth_here": 256,  # The difference of those two.
+    "growth_everywhere": 1024,  # The same over all its calls, less the callee if it then vanishes.
+    "growth_in_reach": 1024,  # Where a call in a small wrapper counts as that wrapper's uses.
+    "callee_arguments": 8,
+    "callee_frame_bytes": 512,
+    "callee_held_values": 8,  # Those that it needs after a call, and so saves registers for.
+    "callee_ends_in_call": 1,
+    "callee_constant_results": 3,
+    "callee_returns_comparison": 1,
+    "callee_is_weak": 1,
+    "callee_invoked_uses": 5,  # Its calls that have a handler or a destructor behind them,
+    "callee_constant_uses": 8,  # those with a constant argument,
+    "callee_stack_uses": 8,  # and those with an argument on the stack.
+    "caller_frame_bytes": 512,
+    "caller_address_taken": 1,
+    "call_own_arguments": 4,  # Those that the caller hands on.
+    "call_result_unused": 1,
+    "call_neighbours": 5,  # Instructions nearby that work on its first argument.
+    "call_stack_sharers": 6,  # The calls that see the least seen of its arguments on the stack.
+    "call_private_accesses": 12,  # The callee's, to variables on the stack that only it sees,
+    "call_shared_accesses": 12,  # and to the others.
+    "call_stack_escapes": 4,  # How often the callee hands on the address of one.
+}
+"""The plugin's guesses at what inlining would do, in any step. Growth may be less than 0."""
+
+ALL_FEATURES = (*FEATURES, *PLUGIN_FEATURES, *PROGRAM_FEATURES, *ESTIMATES)
 
 GROWTH_LIMIT = "-ml-advisor-size-increase-threshold=20"
 """The -mllvm option that policies are trained under. The plugin sets it by itself."""

@@ -22,6 +22,8 @@ from mlinline.train.summary import Summary
 
 _PART_MODULES = 24
 _MAX_PARTS = 8
+_USUAL_BYTES = 150_000
+_WHOLE_EVERY = 4  # Visits to a module. Only whole functions show what their size costs.
 _DECAY = 0.9  # Of a label's weight, as the policy that it was measured on recedes.
 _MAX_ANCHORS = 100_000
 _MAX_LABELS = 400_000  # The oldest go first. They have little weight left.
@@ -78,8 +80,8 @@ class _Learner(rounds.Learner):
         for module, caller, callee, times in state["tried"].tolist():
             self.tried[module][caller, callee] = times
 
-    def add(self, results: Iterable[tuple[int, labels.Findings, int]], decay: float) -> None:
-        """Each result has its module's number, and the bytes of that one's program."""
+    def add(self, results: Iterable[tuple[int, labels.Findings, float]], decay: float) -> None:
+        """Each result has its module's number, and the bytes of that one's program that were tried."""
         self._found["bytes"] *= decay
         parts = [self._found]
         for number, findings, program_bytes in results:
@@ -87,7 +89,7 @@ class _Learner(rounds.Learner):
             self.count += len(findings.labels)
             found = findings.labels[findings.labels["bytes"] > 0]
             # A program counts by the share of its size that is saved, however large it is.
-            found["bytes"] /= max(1, program_bytes)
+            found["bytes"] = labels.weights(found) / max(1, program_bytes)
             parts.append(found)
         self._found = np.concatenate(parts)[-_MAX_LABELS:]
 
@@ -105,9 +107,15 @@ class _Learner(rounds.Learner):
         examples = Examples(both["features"], chances, both["bytes"])
         steps = int(np.clip(self.count // _LABELS_PER_STEP, method.least_steps, _MAX_STEPS))
         rng = np.random.default_rng((job.seed, number))
-        fitted = self.network.fit(examples, steps, self.rate, rng, _WEIGHT_DECAY, home)
+        if method.by_trees:
+            from mlinline.train import forest  # Late: it takes a second to load.
+
+            fitted, blend = forest.taught(self.network, examples, rng), 1.0
+        else:
+            fitted = self.network.fit(examples, steps, self.rate, rng, _WEIGHT_DECAY, home)
+            blend = method.blend_in(number)
         if fitted.is_finite:
-            self.network = self.network.toward(fitted, method.blend_in(number))
+            self.network = self.network.toward(fitted, blend)
         else:
             self.rate /= 4
             job.progress.note(f"Round {number}'s loss was not finite. Going on without its fit.")
@@ -136,6 +144,12 @@ class _Learner(rounds.Learner):
             return _MAX_PARTS
         return int(np.clip(len(self.pool) // _PART_MODULES, 1, _MAX_PARTS))
 
+    def _times(self, search: Search, number: int) -> float:
+        """A module's effort against the usual. No program of many may take the others' time."""
+        if search.job.corpus.is_general and search.board.is_merged:
+            return min(1, (_USUAL_BYTES / search.board.program_bytes[number]) ** 0.5)
+        return SHARDED_EFFORT if search.shards(number)[1:] else 1
+
     def passes(self, search: Search, number: int) -> float:
         return (self._method.effort_in(number) + 3) / self._parts(search)
 
@@ -152,12 +166,16 @@ class _Learner(rounds.Learner):
         for i in part:
             shards, seed = search.shards(i), (search.job.seed, number, i)
             own = replace(order, shares=shares[i], seed=seed, tried=self.tried[i])
-            own = replace(own, effort=own.effort * (SHARDED_EFFORT if shards[1:] else 1))
+            own = replace(own, effort=own.effort * self._times(search, i))
+            own = replace(own, in_pieces=(number + i) % _WHOLE_EVERY != 0)
             orders[i] = [replace(own, shard=shard) for shard in shards]
         done, sizes = search.in_parts(labels.explore, orders), board.program_bytes
         if due:
             search.record(policy, search.round)
-        found = [(i, labels.joined(each), sizes[i]) for i, each in done.items()]
+        found = [
+            (i, labels.joined(each), sizes[i] * min(1, self._times(search, i)))
+            for i, each in done.items()
+        ]
         self.add(
             _drawn(search, order, number) if search.is_sampled else found,
             _DECAY ** (1 / parts**0.5),
@@ -195,7 +213,15 @@ def _drawn(
     chosen = list(islice(panel.in_turns(groups), len(board.modules) // _MAX_PARTS))
     shares, sizes = board.shares_of_a_newcomer(), board.code_base_bytes
     work = [
-        (module, replace(order, shares=shares[name], seed=(job.seed, number, i)))
+        (
+            module,
+            replace(
+                order,
+                shares=shares[name],
+                seed=(job.seed, number, i),
+                in_pieces=i % _WHOLE_EVERY != 0,
+            ),
+        )
         for i, (name, module) in enumerate(chosen)
     ]
     for (name, _), found in zip(chosen, search.beyond(labels.explore, work), strict=True):
@@ -208,5 +234,5 @@ def _drawn(
 def train(job: Job, start: Policy, method: Method | None = None) -> Summary:
     """Train from `start`. If it is tuned, its sites are the first labels."""
     return rounds.run(
-        job, start, _Learner(start, method or for_start(start, job.corpus.is_general))
+        job, start, _Learner(start, method or for_start(start, len(job.corpus.code_bases)))
     )

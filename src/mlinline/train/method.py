@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from mlinline.model import Policy
 
+MANY_CODE_BASES = 12
 _LEAST_BLEND = 0.3  # Were the weights to go all the way in each round, sizes would swing.
 
 
@@ -19,6 +20,8 @@ class Method:
     keeps_start: bool = False
     # Labels come from a few programs at a time, so no one round is trusted in full.
     many_programs: bool = False
+    # There are labels enough to learn all anew, and trees stand between them and the network.
+    by_trees: bool = False
 
     def effort_in(self, number: int) -> float:
         """Short rounds first: their labels are the cheapest, and move the policy most."""
@@ -33,8 +36,11 @@ class Method:
         return self.anchor_share * (self.blend_in(number) if fades else 1)
 
 
-def for_start(start: Policy, is_general: bool = False) -> Method:
-    """With `is_general`, the policy is also for code that is not in the corpus."""
+def for_start(start: Policy, code_bases: int = 1) -> Method:
+    """With several code bases, the policy is also for code that is not in the corpus."""
+    if code_bases >= MANY_CODE_BASES:
+        return Method(5, 5, anchor_share=0.03, least_steps=0, by_trees=True)
+    is_general = code_bases > 1
     if start.provenance.get("stage") == "warmstart":
         if is_general:
             return Method(4, 4, anchor_share=0.1, least_steps=600, many_programs=True)

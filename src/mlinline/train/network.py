@@ -10,12 +10,33 @@ import numpy as np
 import optax
 from numpy.typing import NDArray
 
-from mlinline.model.features import FEATURES, PLUGIN_FEATURES, PROGRAM_FEATURES
+from mlinline.model.features import ALL_FEATURES, ESTIMATES, PLUGIN_FEATURES, PROGRAM_FEATURES
 from mlinline.model.policy import MAX_ACTIVATION, SCORE_UNIT, Layer, Policy
 
 HIDDEN = (64, 64)
 _BATCH = 256
 _CUTS = (0, 1, 2, 3, 4, 5, 7, 9, 12, 16, 22, 30, 42, 60, 90, 140, 220, 400, 800)
+_SIGNED_CUTS = (
+    -60,
+    -42,
+    -30,
+    -22,
+    -16,
+    -12,
+    -9,
+    -6,
+    -3,
+    0,
+    2,
+    4,
+    7,
+    10,
+    14,
+    19,
+    25,
+    32,
+    *_CUTS[12:],
+)
 _SHIFTS = (2, 12)  # Of the first layer and of the others: weights reach ±16 and ±8.
 
 Weights = list[tuple[Any, Any]]
@@ -32,12 +53,12 @@ class Examples:
 
 def with_plugin_features(policy: Policy, whole_program: bool = False) -> Policy:
     """A policy that decides alike, and has inputs for the plugin's features to learn from."""
-    tops = PLUGIN_FEATURES | (PROGRAM_FEATURES if whole_program else {})
+    tops = PLUGIN_FEATURES | (PROGRAM_FEATURES if whole_program else {}) | ESTIMATES
     added = [
         (number, cut)
-        for number, top in enumerate(tops.values(), len(FEATURES))
-        if number >= len(policy.features)
-        for cut in _CUTS
+        for name, top in tops.items()
+        if (number := ALL_FEATURES.index(name)) not in policy.input_feature
+        for cut in (_SIGNED_CUTS if name.startswith("growth") else _CUTS)
         if cut < top
     ]
     feature, threshold = np.array(added, np.int64).reshape(-1, 2).T

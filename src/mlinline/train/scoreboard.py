@@ -12,8 +12,9 @@ from mlinline.linkmodel.link import Linked, Pricing, Shares
 from mlinline.support import Progress
 from mlinline.train import trace
 from mlinline.train.checkpoint import State
+from mlinline.train.method import MANY_CODE_BASES
 
-_EVERY_MODULE, _EVERY_CODE_BASE = 10, 4
+_EVERY_MODULE, _EVERY_CODE_BASE, _OF_MANY = 10, 4, 11
 SHARDS = 8  # Of a module that is the whole corpus, for each MiB.
 _LEAST_SHARD_BYTES = 16 << 10
 
@@ -41,7 +42,7 @@ def _baseline(session: Session, _: None) -> tuple[list[Atom], list[str]]:
 
 
 def hold_out(corpus: Corpus) -> set[int]:
-    """Every fourth code base, or with only one every tenth module.
+    """Every fourth code base or eleventh of many, and with only one every tenth module.
 
     They are counted by size, so that those held out are like the rest.
     """
@@ -50,6 +51,7 @@ def hold_out(corpus: Corpus) -> set[int]:
     if corpus.is_general:
         groups, every = list(corpus.code_bases.values()), _EVERY_CODE_BASE
         groups *= len(groups) >= every
+        every = _OF_MANY if len(groups) >= MANY_CODE_BASES else every
     groups.sort(key=lambda group: -sum(module.bitcode.stat().st_size for module in group))
     return {numbers[module] for group in groups[every // 2 :: every] for module in group}
 

@@ -1,11 +1,12 @@
 //===- PluginFeatures.cpp - What LLVM does not tell a model ---------------===//
 
 #include "advisor/PluginFeatures.h"
+#include "advisor/Estimates.h"
 #include "advisor/Versions.h"
 #include "policy/FeatureNames.h"
 
 #include "llvm/IR/InstIterator.h"
-#include "llvm/IR/IntrinsicInst.h"
+#include "llvm/IR/Instructions.h"
 #include "llvm/IR/Module.h"
 #include "llvm/TargetParser/Triple.h"
 
@@ -14,14 +15,11 @@ using namespace mlinline;
 
 namespace {
 
-constexpr int64_t WrapperInstructions = 16;
 constexpr int64_t MaxCallerCalls = 8;
-/// Past this many, counting each call's siblings would take quadratic time.
-constexpr unsigned MaxUses = 64;
 
 struct Values {
 #define FIELD(NAME) int64_t NAME = 0;
-  PLUGIN_FEATURE_ITERATOR(FIELD)
+  FACT_ITERATOR(FIELD)
 #undef FIELD
 };
 
@@ -37,26 +35,12 @@ bool isStd(const Function &F) {
   return Name.starts_with("S") || Name.starts_with("9__gnu_cxx");
 }
 
-bool makesCode(const Instruction &I) {
-  return !I.isDebugOrPseudoInst() && !I.isLifetimeStartOrEnd();
-}
-
-bool isRealCall(const Instruction &I) {
-  return isa<CallBase>(I) && (!isa<IntrinsicInst>(I) || isa<MemIntrinsic>(I));
-}
-
-/// Counts, but stops at \p Limit.
-int64_t countUpTo(const Function &F, bool (*Counts)(const Instruction &),
-                  int64_t Limit) {
+int64_t callsIn(const Function &Caller) {
   int64_t Count = 0;
-  for (const Instruction &I : instructions(F))
-    if ((Count += Counts(I)) == Limit)
+  for (const Instruction &I : instructions(Caller))
+    if ((Count += isRealCall(I)) == MaxCallerCalls)
       break;
   return Count;
-}
-
-int64_t usesOf(const Function &F) {
-  return F.hasNUsesOrMore(MaxUses) ? MaxUses : F.getNumUses();
 }
 
 void describeBody(const Function &Callee, Values &V) {
@@ -84,10 +68,7 @@ void describeUses(const Function &Callee, const Function &Caller, Values &V) {
       continue;
     }
     const Function &From = *Call->getFunction();
-    bool IsWrapper =
-        From.isDiscardableIfUnused() &&
-        countUpTo(From, makesCode, WrapperInstructions) < WrapperInstructions;
-    V.callee_reach += IsWrapper ? usesOf(From) : 1;
+    V.callee_reach += isWrapper(From) ? usesOf(From) : 1;
     V.caller_calls_to_callee += &From == &Caller;
   }
 }
@@ -133,7 +114,7 @@ void mlinline::pluginFeatures(const CallBase &Call, bool HeuristicInlines,
   V.caller_has_unwind_table = Caller.needsUnwindTableEntry();
   V.caller_has_personality = Caller.hasPersonalityFn();
   V.caller_instructions = CallerInstructions;
-  V.caller_calls = countUpTo(Caller, isRealCall, MaxCallerCalls);
+  V.caller_calls = callsIn(Caller);
   const Twins OfCallee = Folding.lookup(Callee.getName());
   V.callee_twins = OfCallee.Others;
   V.callee_uses_after_folding = OfCallee.Uses;
@@ -144,6 +125,10 @@ void mlinline::pluginFeatures(const CallBase &Call, bool HeuristicInlines,
 
   int64_t *Next = Out.begin();
 #define STORE(NAME) *Next++ = V.NAME;
-  PLUGIN_FEATURE_ITERATOR(STORE)
+  FACT_ITERATOR(STORE)
+#undef STORE
+  const Estimates E = estimate(Call);
+#define STORE(NAME) *Next++ = E.NAME;
+  ESTIMATE_ITERATOR(STORE)
 #undef STORE
 }

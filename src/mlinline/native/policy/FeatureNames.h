@@ -8,7 +8,7 @@
 #ifndef MLINLINE_FEATURENAMES_H
 #define MLINLINE_FEATURENAMES_H
 
-#define PLUGIN_FEATURE_ITERATOR(M)                                             \
+#define FACT_ITERATOR(M)                                                       \
   M(heuristic_inlines)                                                         \
   M(target_is_x86)                                                             \
   M(target_is_64_bit)                                                          \
@@ -43,5 +43,33 @@
   M(callee_twins)                                                              \
   M(callee_uses_after_folding)                                                 \
   M(caller_twins)
+
+#define ESTIMATE_ITERATOR(M)                                                   \
+  M(callee_bytes)                                                              \
+  M(call_bytes)                                                                \
+  M(growth_here)                                                               \
+  M(growth_everywhere)                                                         \
+  M(growth_in_reach)                                                           \
+  M(callee_arguments)                                                          \
+  M(callee_frame_bytes)                                                        \
+  M(callee_held_values)                                                        \
+  M(callee_ends_in_call)                                                       \
+  M(callee_constant_results)                                                   \
+  M(callee_returns_comparison)                                                 \
+  M(callee_is_weak)                                                            \
+  M(callee_invoked_uses)                                                       \
+  M(callee_constant_uses)                                                      \
+  M(callee_stack_uses)                                                         \
+  M(caller_frame_bytes)                                                        \
+  M(caller_address_taken)                                                      \
+  M(call_own_arguments)                                                        \
+  M(call_result_unused)                                                        \
+  M(call_neighbours)                                                           \
+  M(call_stack_sharers)                                                        \
+  M(call_private_accesses)                                                     \
+  M(call_shared_accesses)                                                      \
+  M(call_stack_escapes)
+
+#define PLUGIN_FEATURE_ITERATOR(M) FACT_ITERATOR(M) ESTIMATE_ITERATOR(M)
 
 #endif

@@ -3,6 +3,7 @@
 #include "server/Slice.h"
 #include "server/LinkPipeline.h"
 
+#include "llvm/Analysis/LazyCallGraph.h"
 #include "llvm/Analysis/OptimizationRemarkEmitter.h"
 #include "llvm/IR/DebugInfo.h"
 #include "llvm/IR/InstIterator.h"
@@ -148,6 +149,11 @@ Slicer::Slicer(const Start &S, PassBuilder &PB, OptimizationLevel Level,
     : S(S) {
   Module &M = S.M;
   S.FAM.clear();
+  // If no pass has changed the module since lld's inliner, its graph is still
+  // held, and would name functions that have lost their bodies.
+  PreservedAnalyses Kept = PreservedAnalyses::all();
+  Kept.abandon<LazyCallGraphAnalysis>();
+  S.MAM.invalidate(M, Kept);
   isolate(M);
   if (hasLinkPipeline())
     dropVariables(M);

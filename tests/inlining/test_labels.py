@@ -1,0 +1,90 @@
+"""Labels on real compiles: each callee's calls are answered together."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from mlinline.compile.rollout import Session
+from mlinline.corpus import store
+from mlinline.inlining import flips, labels, pieces
+from mlinline.linkmodel.link import Shares
+from mlinline.model.features import ALL_FEATURES
+from mlinline.model.policy import heuristic
+
+# Each copy of `small` is a little longer than a call to it, and two are less than the function.
+TWO_CALLEES = """
+void out(int), other(int);
+extern int a, b;
+static void small(void) { out(a); }
+static void large(int x) { out(x); other(a); out(b); other(x + a); out(b * x); other(7); out(9); }
+void one(int x) { small(); other(x); large(x); out(1); }
+void two(int x) { other(x); small(); large(x + 1); out(2); }
+void three(int x) { large(x + 2); out(3); }
+"""
+
+STEPS = "".join(
+    f"static void step{n}(int x) {{ {'other(x * a + b); ' * 12} tiny(x + {n}); out({n}); }}\n"
+    for n in range(6)
+)
+ONE_LARGE_FUNCTION = f"""
+void out(int), other(int);
+extern int a, b;
+static void tiny(int x) {{ out(x + a); other(b); out(b - x); }}
+{STEPS}
+void all(int x) {{ {"".join(f"step{n}(x); " for n in range(6))} out(0); }}
+"""
+
+
+@pytest.fixture
+def session(cli, compiler, request, tree):
+    tree.write({"a.c": request.param}).database(("a.c", "cc -Oz -c a.c"))
+    cli("corpus", tree.root, "--out", tree.root.with_name("corpus"))
+    with Session.open(compiler, store.load(tree.root.with_name("corpus")).modules[0]) as opened:
+        yield opened
+
+
+def column(found, name):
+    return found["features"][:, ALL_FEATURES.index(name)]
+
+
+@pytest.mark.parametrize("session", [TWO_CALLEES], indirect=True)
+def test_the_first_call_bears_what_inlining_them_all_would_gain(session):
+    found = labels.explore(session, labels.Order(flips.NEVER, effort=1000)).labels
+    small, large = (found[column(found, "callee_arguments") == count] for count in (0, 1))
+    # Once a call is kept, the callee stays, and the next one only adds bytes.
+    assert small["action"].tolist() == [True, False] and not large["action"].any()
+
+    kept = session.compile(flips.NEVER)
+    script, callee = flips.script_of(kept.logged), session.labels.index("small")
+    inlined = session.compile(flips.NEVER, {p: "01"[p[1] == callee] for p in script})
+    assert small["bytes"][0] == pytest.approx(kept.text_bytes - inlined.text_bytes, abs=8)
+
+
+@pytest.mark.parametrize("session", [ONE_LARGE_FUNCTION], indirect=True)
+def test_a_flip_in_a_piece_costs_less_and_says_the_same(session):
+    rollout, tiny = session.base(heuristic()), session.labels.index("tiny")
+    work, added = [], []
+    for in_pieces in False, True:
+        bench = flips.Bench(session, rollout, Shares(), in_pieces)
+        flip = flips.Flip(tiny, ((session.labels.index("step2"), "1"),))
+        work.append(bench.work(bench.cone(flip)))
+        added.append(bench.measure([flip])[0].added_bytes)
+    assert len(bench.cuts) == 6 and work[1] < work[0] / 2
+    assert added[0] > 10 and added[1] == pytest.approx(added[0], rel=0.4)
+    order = labels.Order(heuristic(), effort=1000)
+    whole, apart = (labels.explore(session, replace(order, in_pieces=x)) for x in (False, True))
+    assert np.isin(whole.tried, apart.tried).all() and len(apart.labels)
+
+
+def test_calls_that_a_piece_handed_to_its_host_go_back_to_it():
+    host, piece, shared, once = range(4)
+    script = {(piece, shared): "0", (piece, once): "0", (host, piece): "1"}
+    script |= {(host, shared): "100", (host, once): "1"}
+    assert pieces.script_after(script, [(host, piece)]) == {
+        (piece, shared): "0",
+        (piece, once): "1",
+        (host, piece): "0",
+        (host, shared): "10",
+    }
+    assert pieces.script_after(script, []) == script
