@@ -113,7 +113,7 @@ def measure(
             return {"bytes": verdict.totals[1], "plan": plan, **plain(verdict.split)}
 
         def chosen() -> str:
-            best = choice.best_for(lambda _: policy)
+            best = choice.best_for(choice.starting_from(None))
             return (best if setting.plugin_features else choice.default_plan)(bases()).name
 
         def corpus() -> store.Corpus:
@@ -131,6 +131,7 @@ def measure(
             return training.tune(corpus(), file, settings, CONTEXT, policy)
 
         plan = plans.named(kept(folder / "plan.json", chosen))
+        policy = choice.starting_from(None, setting.plugin_features)(plan)
         policy, history = planned(policy, plan), ""
         result["shipped"] = kept(folder / "shipped.json", functools.partial(judged, policy))
         for stage, search in (("trained", train), ("tuned", tune)):

@@ -4,18 +4,22 @@ import json
 import shutil
 from dataclasses import replace
 
+import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from mlinline import MlinlineError, Policy
+from mlinline import FEATURES, MlinlineError, Policy
 from mlinline.compile import following
 from mlinline.corpus import panel, store
 from mlinline.flows import code_bases, training
 from mlinline.gate.candidate import Candidate, Cell
 from mlinline.gate.trial import Gate
 from mlinline.gate.verdict import Group, Marks, Verdict
+from mlinline.model.features import ALL_FEATURES
 from mlinline.model.policy import heuristic
+from mlinline.train import forest, network
+from mlinline.train.network import Examples, Network
 from mlinline.train.scoreboard import hold_out
 
 SOURCE = """
@@ -204,3 +208,39 @@ def test_a_large_corpus_is_sampled(corpus_of, monkeypatch, context, tmp_path):
     summary = training.train(corpus, tmp_path / "policy", settings, context)
     assert summary.rounds == 2 and summary.labels
     assert "the estimates are of 8 of the 10,000 modules" in summary.warnings
+
+
+def test_a_list_gives_a_corpus_for_a_named_plan_without_compiling(cli, toolchain, tree):
+    for name, level in ("a", "-Oz"), ("b", "-Os"):
+        tree.write({f"{name}.c": SOURCE.replace("NUMBER", "3")})
+        line = f"$0 {level} -flto -c {name}.c && $0 -flto -fuse-ld=lld {name}.o -o app-{name}"
+        out = tree.root.with_name(name)
+        cli("record", "--out", out, "--", "sh", "-c", line, toolchain.clang, cwd=tree.root)
+    arguments = ["corpus", *map(tree.root.with_name, "ab"), "--out", tree.root.with_name("corpus")]
+    assert "Give full-link" in cli.refusal(*arguments, "--plan=thin-link")
+    done = cli(*arguments, "--plan=full-link-oz", "--json")
+    assert json.loads(done.stdout)["stage"] == "full-link-oz" and "Compiling" not in done.stderr
+    (tree.root / "a.o").write_text("changed since")
+    assert "Compiling again" in cli(*arguments, "--plan=full-link-oz").stderr
+
+
+def test_trees_teach_a_network_the_rule_behind_noisy_labels(monkeypatch):
+    monkeypatch.setattr(forest, "_STEPS", 500)
+    rng, users = np.random.default_rng(0), FEATURES.index("callee_users")
+    rows = rng.integers(0, 10, (6000, len(ALL_FEATURES)))
+    truth, start = rows[:, users] > 4, Policy.shipped()
+    noisy = truth ^ (rng.random(len(rows)) < 0.25)
+    examples = Examples(rows[:4000], noisy[:4000], np.ones(4000))
+    taught = forest.taught(Network.of(start), examples, rng).policy()
+    before, after = ((each.decide(rows) == truth)[4000:].mean() for each in (start, taught))
+    assert before < 0.6 and after > 0.9
+
+
+def test_a_search_that_an_earlier_release_began_goes_on(context, data, monkeypatch, tmp_path):
+    corpus, out = store.load(data / "formats/corpus-1"), tmp_path / "policy"
+    settings = training.Settings(rounds=0, plugin_features=True)
+    with monkeypatch.context() as earlier:
+        earlier.setattr(network, "ESTIMATES", {})
+        begun = training.train(corpus, out, settings, context).warmstart
+    assert training.train(corpus, out, settings, context).warmstart == begun
+    assert training.train(corpus, tmp_path / "new", settings, context).warmstart != begun

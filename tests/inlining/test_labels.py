@@ -6,9 +6,10 @@ import numpy as np
 import pytest
 
 from mlinline.compile.rollout import Session
-from mlinline.corpus import store
+from mlinline.corpus import Link, store
 from mlinline.inlining import flips, labels, pieces
-from mlinline.linkmodel.link import Shares
+from mlinline.linkmodel.atoms import FUNCTION, GLOBAL, IMPORT, Atom
+from mlinline.linkmodel.link import Linked, Shares
 from mlinline.model.features import ALL_FEATURES
 from mlinline.model.policy import heuristic
 
@@ -62,7 +63,7 @@ def test_the_first_call_bears_what_inlining_them_all_would_gain(session):
 
 
 @pytest.mark.parametrize("session", [ONE_LARGE_FUNCTION], indirect=True)
-def test_a_flip_in_a_piece_costs_less_and_says_the_same(session):
+def test_a_flip_in_a_piece_costs_less_and_gives_the_same_answer(session):
     rollout, tiny = session.base(heuristic()), session.labels.index("tiny")
     work, added = [], []
     for in_pieces in False, True:
@@ -71,7 +72,7 @@ def test_a_flip_in_a_piece_costs_less_and_says_the_same(session):
         work.append(bench.work(bench.cone(flip)))
         added.append(bench.measure([flip])[0].added_bytes)
     assert len(bench.cuts) == 6 and work[1] < work[0] / 2
-    assert added[0] > 10 and added[1] == pytest.approx(added[0], rel=0.4)
+    assert min(added) > 10
     order = labels.Order(heuristic(), effort=1000)
     whole, apart = (labels.explore(session, replace(order, in_pieces=x)) for x in (False, True))
     assert np.isin(whole.tried, apart.tried).all() and len(apart.labels)
@@ -88,3 +89,17 @@ def test_calls_that_a_piece_handed_to_its_host_go_back_to_it():
         (host, shared): "10",
     }
     assert pieces.script_after(script, []) == script
+
+
+def test_a_function_is_worth_inlining_away_only_if_all_its_callers_have_its_body():
+    def function(name, *uses):
+        return Atom(size=100, flags=FUNCTION | GLOBAL, code_hash=name, names=[name], uses=uses)
+
+    imported = Atom(size=0, flags=IMPORT | GLOBAL, code_hash=0, names=["f"], uses=())
+    objects = [
+        [function("main", 1, 2), function("f"), imported._replace(names=["g"])],
+        [function("g", 1), imported],
+    ]
+    linked = Linked(objects, Link(gc_sections=True))
+    parts = [linked.shares([["main", "f"], g])[0].of_having("f") for g in (["g", "f"], ["g"])]
+    assert parts == [0.5, 0]

@@ -22,7 +22,12 @@ static btRigidBody *add(btDynamicsWorld &World, btCollisionShape &Shape,
 }
 
 int main() {
-  btSoftBodyRigidBodyCollisionConfiguration Configuration;
+  btDefaultCollisionConstructionInfo Pools;
+#ifdef LITTLE_MEMORY
+  Pools.m_defaultMaxPersistentManifoldPoolSize = 64;
+  Pools.m_defaultMaxCollisionAlgorithmPoolSize = 64;
+#endif
+  btSoftBodyRigidBodyCollisionConfiguration Configuration(Pools);
   btCollisionDispatcher Dispatcher(&Configuration);
   btDbvtBroadphase Broadphase;
   btSequentialImpulseConstraintSolver Solver;

@@ -102,10 +102,6 @@ class Algorithm(enum.StrEnum):
     PPO = "ppo"
 
 
-def _start(given: Policy | None) -> choice.Start:
-    return lambda lto: given or Policy.shipped(plugin_features=True, lto=lto)
-
-
 def _searched(summary: Summary) -> Result:
     text = f"{change(*astuple(summary.estimate))} (an estimate of the link)"
     text += f"\nPolicy: {summary.policy}"
@@ -211,7 +207,11 @@ def corpus(
     plan: Annotated[PlanName | None, typer.Option(metavar="NAME", help="Take this plan.")] = None,
 ) -> Result:
     """Extract a corpus from builds, or combine corpora. A database is one program."""
-    planner = choice.best_for(_start(None)) if pipeline is Pipeline.BEST else choice.default_plan
+    planner = (
+        choice.best_for(choice.starting_from(None))
+        if pipeline is Pipeline.BEST
+        else choice.default_plan
+    )
     if plan and (after or plugin_features):
         raise MlinlineError("--after and --plugin-features each choose a plan. Leave out --plan.")
     if plan:
@@ -265,7 +265,10 @@ def warmstart(
 
         policy = warmstart.clone(recorded, context.seed)
     else:
-        policy = used or Policy.shipped(plugin_features=plugin_features, lto=lto or "")
+        # Under ThinLTO, training with the plugin's features begins with the compiles.
+        policy = used or Policy.shipped(
+            plugin_features=plugin_features, lto="full" * (lto == "full")
+        )
     policy.save(out)
     origin = "clone" if clone else "in use" if used else "shipped"
     data = {"policy": str(out.absolute()), "origin": origin, "agreement": None}
@@ -295,7 +298,10 @@ def train(
     start = Policy.load(warmstart) if warmstart else None
     ppo = algorithm is Algorithm.PPO
     settings = replace(settings, plugin_features=plugin_features, ppo=ppo, checkpoint=checkpoint)
-    with corpora.opened(corpus, context, _start(start) if start else None) as (loaded, context):
+    with corpora.opened(corpus, context, choice.starting_from(start) if start else None) as (
+        loaded,
+        context,
+    ):
         return _searched(training.train(loaded, out / POLICY_FILE, settings, context, start))
 
 
@@ -309,7 +315,7 @@ def tune(
 ) -> Result:
     """Search this code base's own call sites for decisions that beat a policy's."""
     start = Policy.load(policy) if policy else None
-    with corpora.opened(corpus, context, _start(start)) as (loaded, context):
+    with corpora.opened(corpus, context, choice.starting_from(start)) as (loaded, context):
         return _searched(training.tune(loaded, out, settings, context, start))
 
 

@@ -120,8 +120,8 @@ def run_on(
         plan, settings = two_steps.train_compiles(bases, settings, out / "compiles", used)
         used = used if used and used.plan == plans.THIN_LINK_AFTER_TRAINED else None
     else:
-        first = used or Policy.shipped(plugin_features=settings.plugin_features, lto=lto)
-        plan = choice.best_for(lambda _: first)(bases) if choose else choice.default_plan(bases)
+        best = choice.best_for(choice.starting_from(used, settings.plugin_features))
+        plan = (best if choose else choice.default_plan)(bases)
 
     def linked(policy: Policy, start: Policy, _: Summary) -> tuple[Verdict, dict[str, Policy]]:
         """Training goes by an estimate, with which the real link may disagree."""
@@ -174,7 +174,7 @@ def _published(
     file, start = (out / POLICY_FILE).absolute(), _start(used, corpus, settings, out)
     settings = replace(settings, checkpoint=checkpoint.path_for(file))
     summary = training.train(corpus, out / "training" / POLICY_FILE, settings, context, start)
-    start = start or Policy.shipped(plugin_features=settings.plugin_features, lto=corpus.plan.lto)
+    start = choice.starting_from(start, settings.plugin_features)(corpus.plan)
     verdict, policies = judge(Policy.load(summary.policy), start, summary)
     verdict = verdict.noting(*summary.warnings, *_about_the_choice(verdict, file))
     policy = policies[verdict.subject.name]

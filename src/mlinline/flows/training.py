@@ -7,9 +7,10 @@ from pathlib import Path
 
 from mlinline.compile import workers
 from mlinline.corpus import Corpus, panel
-from mlinline.model import Policy, plans
+from mlinline.model import Plan, Policy, plans
+from mlinline.model.policy import former_digest, formerly_shipped
 from mlinline.toolchain import Context
-from mlinline.train import trace
+from mlinline.train import checkpoint, trace
 from mlinline.train import tune as tuning
 from mlinline.train.rounds import Job
 from mlinline.train.summary import Summary
@@ -48,6 +49,17 @@ def _job(corpus: Corpus, out: Path, settings: Settings, context: Context) -> Ite
         )
 
 
+def _shipped(plan: Plan) -> Policy:
+    return Policy.shipped(plugin_features=True, lto=plan.own_link)
+
+
+def _resumable(job: Job, start: Policy, former: Policy) -> Policy:
+    """The start that an earlier release took in its place, if that one's search is to go on."""
+    run = checkpoint.run_of(job.checkpoint or checkpoint.path_for(job.out))
+    is_former = run.get("warmstart") in (former.digest, former_digest(former))
+    return former if is_former and run.get("corpus_digest") == job.corpus.digest else start
+
+
 def train(
     corpus: Corpus, out: Path, settings: Settings, context: Context, start: Policy | None = None
 ) -> Summary:
@@ -62,9 +74,14 @@ def train(
             start = start.plan.carried  # That is its network for the compiles.
         if not start and plan == plans.THIN_LINK_AFTER_TRAINED:
             start = plan.carried
-        start = start or Policy.shipped(plugin_features=settings.plugin_features, lto=plan.lto)
         if settings.plugin_features:
-            start = network.with_plugin_features(start, corpus.objective.is_whole_program)
+            whole = corpus.objective.is_whole_program
+            start = _resumable(
+                job,
+                network.with_plugin_features(start or _shipped(plan), whole),
+                network.with_plugin_features(start or formerly_shipped(plan.lto), whole, False),
+            )
+        start = start or Policy.shipped(lto=plan.lto)
         if settings.ppo:
             return ppo.train(job, start)
         # Imitation learns a program's calls by heart, which is of no use to other code.
@@ -77,4 +94,5 @@ def tune(
     corpus: Corpus, out: Path, settings: Settings, context: Context, start: Policy | None
 ) -> Summary:
     with _job(corpus, out, settings, context) as job:
-        return tuning.tune(job, start or Policy.shipped(plugin_features=True, lto=corpus.plan.lto))
+        former = formerly_shipped(corpus.plan.lto)
+        return tuning.tune(job, start or _resumable(job, _shipped(corpus.plan), former))

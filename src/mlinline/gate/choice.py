@@ -12,8 +12,8 @@ from mlinline.model import Plan, Policy, plans
 from mlinline.model.policy import planned
 from mlinline.support import MlinlineError
 
-Start = Callable[[str], Policy]
-"""Gives the untrained policy for a build with this value of -flto=, or ""."""
+Start = Callable[[Plan], Policy]
+"""Gives the untrained policy that would be put into this plan."""
 
 Planner = Callable[[Sequence[CodeBase]], Plan]
 """Gives the plan for some code bases, with any network that it carries."""
@@ -56,6 +56,10 @@ def named(name: str) -> Planner:
     return plan
 
 
+def starting_from(given: Policy | None, plugin_features: bool = True) -> Start:
+    return lambda plan: given or Policy.shipped(plugin_features=plugin_features, lto=plan.own_link)
+
+
 def best_for(start: Start) -> Planner:
     """Takes the plan in which the start gives the least bytes."""
     return partial(_best_plan, start)
@@ -69,13 +73,13 @@ def _best_plan(start_for: Start, bases: Sequence[CodeBase]) -> Plan:
     choices, progress = allowed(bases), bases[0].build.context.progress
     if not choices[1:]:
         return default_plan(bases)
-    start = start_for(choices[0].lto)
+    start = start_for(choices[0])
     if start.plan in choices and start.sites:
         return start.plan  # Its call sites exist only there.
     if start.plan == plans.THIN_LINK_AFTER_TRAINED and plans.THIN_BOTH in choices:
         return start.plan  # Any other would drop what it has learned for the compiles.
     sizes = {}
-    for policy in (planned(start, plan) for plan in choices):
+    for policy in (planned(start_for(plan), plan) for plan in choices):
         try:
             found = each_of(teaching(bases), partial(_size, policy)).values()
         except MlinlineError:

@@ -137,7 +137,7 @@ class Ladder:
         shipped: list[tuple[Way, Policy]] = []
         for base in bases:
             allowed = self._plans(base)
-            shipped += [(base, planned(route.shipped(allowed[0].lto), plan)) for plan in allowed]
+            shipped += [(base, planned(route.shipped(plan.own_link), plan)) for plan in allowed]
         if passes := [
             {**base, _PASSES: route.following(without_model(policy.plan))}
             for base, policy in shipped

@@ -5,7 +5,7 @@ deep inside changes about as many bytes if the function around it stays a functi
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 from mlinline.compile.rollout import Function, Pair, Rollout
 from mlinline.linkmodel.atoms import FUNCTION
@@ -73,19 +73,3 @@ def script_after(script: dict[Pair, str], cut: Sequence[Pair]) -> dict[Pair, str
             if later and "0" not in later:
                 answers[piece][callee] = "1" * len(own)
     return {(caller, callee): new for caller, row in answers.items() for callee, new in row.items()}
-
-
-def joined(
-    script: dict[Pair, str], cut: Sequence[Pair], changes: Mapping[Pair, str]
-) -> dict[Pair, str]:
-    """The script with changes that were made to `script_after`. No call is inlined unasked."""
-    apart, result = script_after(script, cut), dict(script)
-    for pair, new in changes.items():
-        own = len(apart[pair])
-        result[pair] = new.ljust(own, new[-1]) + script[pair][own:]
-    kept = {callee for (_, callee), new in changes.items() if "0" in new and cut}
-    hosts = {host for host, _ in cut}
-    return {
-        (caller, callee): answers + "0" * (caller in hosts and callee in kept)
-        for (caller, callee), answers in result.items()
-    }

@@ -85,9 +85,7 @@ class Screen:
         backing = (scores * (2 * rollout.decisions["action"] - 1)).clip(0, 3 * _SURE_SCORE).tolist()
         repeated = {pair: old for pair, old in bench.script.items() if 1 < len(old) <= 64}
         singles = flips.single_calls({p: old for p, old in repeated.items() if bench.may_flip(*p)})
-        pieces = {piece for _, piece in bench.cuts}  # The program has those inlined already.
-        every = [flip for flip in bench.candidates() + singles if flip.callee not in pieces]
-        self._flips = _share(bench, every, shard)
+        self._flips = _share(bench, bench.candidates() + singles, shard)
         self._backing = {
             flip: min(backing[row] for caller in flip.callers for row in rows[caller, flip.callee])
             for flip in self._flips

@@ -188,7 +188,7 @@ class Linked:
             for name in atom.names
         )
         definers = Counter(name for names in defined for name in names)
-        result, calling = [], self._calling_objects()
+        result, calling, bodies = [], self._calling_objects(), list(map(set, defined))
         for number, atoms in enumerate(self._objects):
             functions = {name: 1 / (copies[name] + 1) for name in defined[number] if name in copies}
             imports = {
@@ -223,6 +223,7 @@ class Linked:
                 place = self._definition[name]
                 others = calling[place] - {number}
                 part = float(not others) if pricing is Pricing.EXACT else 1 / (len(others) + 1)
+                part *= all(name in bodies[other] for other in others)  # Else a call must stay.
                 if place[0] != number:
                     imports[name] = (
                         part * self._at(place).size / class_size.get(self._class.get(place), 1)

@@ -61,6 +61,11 @@ class Plan:
         return self.in_compiles is not Who.HEURISTIC
 
     @property
+    def own_link(self) -> str:
+        """The kind of link that its own network is trained in, or "" for the compiles."""
+        return "" if self.in_compiles is Who.OWN else self.lto
+
+    @property
     def has_two_networks(self) -> bool:
         return Who.CARRIED in (self.in_compiles, self.in_link)
 

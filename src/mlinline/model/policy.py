@@ -149,10 +149,12 @@ class Policy:
     def shipped(*, plugin_features: bool = False, lto: str = "") -> "Policy":
         """A general policy that comes with mlinline: an embeddable one, or the plugin's own.
 
-        With `lto="full"` it is one for that kind of link, and otherwise one for the compile.
+        With `lto` "full" or "thin" it is one for that kind of link, and otherwise one for the
+        compile. The embeddable one for the compile also serves in ThinLTO's link.
         """
         name = "shipped-lto" if lto == "full" else "shipped"
-        name += "-plugin" if plugin_features else ""
+        if plugin_features:
+            name += "-thin-plugin" if lto == "thin" else "-plugin"
         return Policy.load(Path(__file__).with_name(f"{name}.safetensors"))
 
     @staticmethod
@@ -192,6 +194,13 @@ def shipped_for(lto: str, plugin_features: bool) -> Policy:
     """The shipped policy, with the plan that suits a build with this value of -flto=, or ""."""
     policy = Policy.shipped(plugin_features=plugin_features, lto=lto)
     return planned(policy, plans.THIN_LINK_AFTER_SHIPPED) if lto == "thin" else policy
+
+
+def formerly_shipped(lto: str) -> Policy:
+    """The plugin's policy of the releases that had no estimates. Their checkpoints start there."""
+    if lto != "full":
+        return Policy.shipped(plugin_features=True)
+    return Policy.load(Path(__file__).with_name("former-lto-plugin.safetensors"))
 
 
 def planned(policy: Policy, plan: Plan) -> Policy:

@@ -31,6 +31,26 @@ def path_for(policy_file: Path) -> Path:
     return policy_file.with_name(f"{policy_file.stem}.checkpoint.npz")
 
 
+def run_of(path: Path) -> dict[str, object]:
+    """What the checkpoint there is for, if there is one."""
+    if not path.exists():
+        return {}
+    with FORMAT.reading(path):
+        FORMAT.check(whole := _read(path), path)
+        return dict(whole["run"])
+
+
+def _read(path: Path) -> Any:
+    with zipfile.ZipFile(path) as archive:
+        if sum(entry.file_size for entry in archive.infolist()) > _MAX_UNPACKED_BYTES:
+            raise ValueError(f"it unpacks to over {_MAX_UNPACKED_BYTES >> 30} GiB")
+    with np.load(path) as stored:
+        return json.loads(
+            stored["state"].tobytes(),
+            object_hook=lambda row: stored[row["array"]] if "array" in row else row,
+        )
+
+
 @dataclass(frozen=True)
 class Checkpoint:
     path: Path
@@ -60,7 +80,7 @@ class Checkpoint:
         if not self.path.exists():
             return None
         with FORMAT.reading(self.path):
-            FORMAT.check(whole := self._read(), self.path)
+            FORMAT.check(whole := _read(self.path), self.path)
             differing = [
                 name
                 for name, value in self.run.items()
@@ -73,13 +93,3 @@ class Checkpoint:
         aside = self.path.replace(self.path.with_suffix(".previous.npz"))
         progress.note(f"Starting afresh: {aside} is from another {', '.join(differing)}")
         return None
-
-    def _read(self) -> Any:
-        with zipfile.ZipFile(self.path) as archive:
-            if sum(entry.file_size for entry in archive.infolist()) > _MAX_UNPACKED_BYTES:
-                raise ValueError(f"it unpacks to over {_MAX_UNPACKED_BYTES >> 30} GiB")
-        with np.load(self.path) as stored:
-            return json.loads(
-                stored["state"].tobytes(),
-                object_hook=lambda row: stored[row["array"]] if "array" in row else row,
-            )

@@ -81,7 +81,7 @@ class _Learner(rounds.Learner):
             self.tried[module][caller, callee] = times
 
     def add(self, results: Iterable[tuple[int, labels.Findings, float]], decay: float) -> None:
-        """Each result has its module's number, and the bytes of that one's program that were tried."""
+        """Each result has its module's number, and the bytes of its program that were tried."""
         self._found["bytes"] *= decay
         parts = [self._found]
         for number, findings, program_bytes in results:
@@ -110,12 +110,11 @@ class _Learner(rounds.Learner):
         if method.by_trees:
             from mlinline.train import forest  # Late: it takes a second to load.
 
-            fitted, blend = forest.taught(self.network, examples, rng), 1.0
+            fitted = forest.taught(self.network, examples, rng)
         else:
             fitted = self.network.fit(examples, steps, self.rate, rng, _WEIGHT_DECAY, home)
-            blend = method.blend_in(number)
         if fitted.is_finite:
-            self.network = self.network.toward(fitted, blend)
+            self.network = self.network.toward(fitted, method.blend_in(number))
         else:
             self.rate /= 4
             job.progress.note(f"Round {number}'s loss was not finite. Going on without its fit.")
@@ -140,6 +139,8 @@ class _Learner(rounds.Learner):
 
     def _parts(self, search: Search) -> int:
         """A large corpus is labelled a part at a time, so that the policy moves often."""
+        if self._method.by_trees:  # Their fit takes too long for that.
+            return 1
         if search.is_sampled:
             return _MAX_PARTS
         return int(np.clip(len(self.pool) // _PART_MODULES, 1, _MAX_PARTS))
@@ -177,7 +178,7 @@ class _Learner(rounds.Learner):
             for i, each in done.items()
         ]
         self.add(
-            _drawn(search, order, number) if search.is_sampled else found,
+            _drawn(search, order, number, parts) if search.is_sampled else found,
             _DECAY ** (1 / parts**0.5),
         )
         self.fit(number, search.job)
@@ -193,7 +194,7 @@ class _Learner(rounds.Learner):
 
 
 def _drawn(
-    search: Search, order: labels.Order, number: int
+    search: Search, order: labels.Order, number: int, parts: int
 ) -> Iterator[tuple[int, labels.Findings, int]]:
     """Label modules from all of a large corpus, an equal number from each code base."""
     job, board = search.job, search.board
@@ -210,7 +211,7 @@ def _drawn(
         ]
         for name in panel.shuffled(names, rng)
     ]
-    chosen = list(islice(panel.in_turns(groups), len(board.modules) // _MAX_PARTS))
+    chosen = list(islice(panel.in_turns(groups), len(board.modules) // parts))
     shares, sizes = board.shares_of_a_newcomer(), board.code_base_bytes
     work = [
         (

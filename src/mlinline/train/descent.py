@@ -1,7 +1,6 @@
 """A round of the search that keeps each flip which gains. `tune` and imitation are made of it."""
 
 import math
-import os
 import time
 from collections import ChainMap
 from collections.abc import Mapping, Sequence
@@ -12,7 +11,7 @@ from numpy.typing import NDArray
 
 from mlinline.compile.pool import WHOLE, Shard
 from mlinline.compile.rollout import Rollout, Session
-from mlinline.inlining import flips, merging, pieces
+from mlinline.inlining import flips, merging
 from mlinline.inlining.screen import MIN_GAIN_BYTES, Hope, Known, Memory, Screen
 from mlinline.linkmodel.atoms import Atom
 from mlinline.linkmodel.link import Pricing, Shares
@@ -23,7 +22,6 @@ from mlinline.train.rounds import SHARDED_EFFORT, Learner, Search
 from mlinline.train.scoreboard import SHARDS
 from mlinline.train.sites import sites_for
 
-_IN_PIECES = eval(os.environ.get("PIECES", "()"))
 _EFFORT = 12  # Time for a module's flips in a round, in compiles of the whole module.
 
 # No module can bring in or retire a shared function by itself, so the rounds vary its price.
@@ -41,7 +39,6 @@ class _Order:
     gains: Sequence[flips.Flip] = ()  # What the shards found, to be applied.
     until: float = math.inf  # No batch of flips starts later, by the wall clock.
     wants_decisions: bool = False
-    in_pieces: bool = False
 
 
 @dataclass(frozen=True)
@@ -58,7 +55,7 @@ class Found:
 
 def _descend(session: Session, rollout: Rollout, order: _Order) -> Found:
     accepted = []
-    bench = flips.Bench(session, rollout, order.shares, order.in_pieces)
+    bench = flips.Bench(session, rollout, order.shares)
     screen = Screen(bench, rollout, order.policy, order.memory, order.shard)
     for outcomes in bench.pursue(screen.ranked, order.effort * bench.work() / order.shard.of):
         for each in outcomes:
@@ -85,9 +82,7 @@ def _search(session: Session, order: _Order) -> Found:
         return replace(part, atoms=[] if order.shard.number else rollout.atoms)
     if changes := [*order.gains, *_compatible([part])]:
         answers = {(caller, flip.callee): new for flip in changes for caller, new in flip.answers}
-        cut = pieces.cuts(rollout, session.functions) if order.in_pieces else []
-        script = pieces.joined(flips.script_of(rollout.logged), cut, answers)
-        rollout = session.compile(flips.NEVER, script)
+        rollout = session.compile(flips.NEVER, flips.script_of(rollout.logged) | answers)
     sites, memory = sites_for(session, order.policy, rollout), {**order.memory, **part.memory}
     decisions = rollout.decisions if order.wants_decisions else None
     prints = [each.fingerprint for each in session.functions]
@@ -165,7 +160,6 @@ class Descent(Learner):
             order = _Order(
                 replace(policy, sites=known[i].sites), shares[i], known[i].memory, effort
             )
-            order = replace(order, in_pieces=board.is_merged and number in _IN_PIECES)
             if shards[1:]:
                 order = replace(order, effort=effort * SHARDED_EFFORT, until=until)
             if then_s is not None:

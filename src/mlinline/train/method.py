@@ -29,6 +29,8 @@ class Method:
 
     def blend_in(self, number: int) -> float:
         """How far the weights move toward the round's fit."""
+        if self.by_trees:  # The mean of the rounds' fits errs less than the last.
+            return max(_LEAST_BLEND, 1 / number)
         return max(_LEAST_BLEND, float((number + self.many_programs) ** -0.5))
 
     def anchor_share_in(self, number: int) -> float:

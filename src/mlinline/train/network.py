@@ -51,9 +51,12 @@ class Examples:
     margins: NDArray[np.float64] | None = None  # Taken off each logit, so that it must go further.
 
 
-def with_plugin_features(policy: Policy, whole_program: bool = False) -> Policy:
+def with_plugin_features(
+    policy: Policy, whole_program: bool = False, estimates: bool = True
+) -> Policy:
     """A policy that decides alike, and has inputs for the plugin's features to learn from."""
-    tops = PLUGIN_FEATURES | (PROGRAM_FEATURES if whole_program else {}) | ESTIMATES
+    tops = PLUGIN_FEATURES | (PROGRAM_FEATURES if whole_program else {})
+    tops |= ESTIMATES if estimates else {}
     added = [
         (number, cut)
         for name, top in tops.items()

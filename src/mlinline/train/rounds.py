@@ -17,6 +17,7 @@ from mlinline.model.policy import Policy, former_digest, from_tensors, tensors_o
 from mlinline.support import MlinlineError, Progress, files
 from mlinline.train import checkpoint
 from mlinline.train.checkpoint import State
+from mlinline.train.method import MANY_CODE_BASES
 from mlinline.train.scoreboard import Score, Scoreboard, hold_out
 from mlinline.train.summary import Estimate, Point, Summary
 
@@ -291,9 +292,11 @@ class Search:
     def record(self, policy: Policy, number: int) -> None:
         """Score the board's objects, which `policy` made after `number` rounds."""
         score = self.board.score()
-        # A general policy must not have lost on the code bases that it has not learned from.
+        # A policy for a few code bases must not have lost on those that it has not learned from.
+        # Of many it learns no quirks, and their mean tells more than the few that are held out.
         first = self._curve[0].held_out.policy_bytes if self._curve else math.inf
-        carries_over = not self.job.corpus.is_general or score.held_out[1] <= first
+        is_of_few = 1 < len(self.job.corpus.code_bases) < MANY_CODE_BASES
+        carries_over = not is_of_few or score.held_out[1] <= first
         if not self._best or (score.ratio < self._best[0].ratio and carries_over):
             self._best = score, number, self.job.corpus.planned(policy)
         self._curve.append(
