@@ -57,14 +57,17 @@ def _as_labels(decisions: NDArray[np.void], total_bytes: float) -> NDArray[np.vo
     return labels
 
 
-def weights(found: NDArray[np.void]) -> NDArray[np.float64]:
-    """How much each label should count. A few very large ones must not decide the fit.
+def weights(found: NDArray[np.void], is_whole_program: bool) -> NDArray[np.float64]:
+    """How much each label should count.
 
-    Nor must a callee's later calls, on which much hangs only once the first is answered.
+    A callee's later calls count less: much hangs on them only once the first is answered. In a
+    whole program a very large label is mostly chance. Elsewhere it is the price of a callee that
+    other modules keep alive, unseen, and to temper it would make the policy gamble.
     """
-    earlier = found["features"][:, _EARLIER_CALLS].sum(axis=1)
-    tempered = np.minimum(found["bytes"], np.sqrt(_PLAIN_BYTES * found["bytes"]))
-    return np.asarray(tempered / np.sqrt(1 + earlier))
+    earlier, worth = found["features"][:, _EARLIER_CALLS].sum(axis=1), found["bytes"]
+    if is_whole_program:
+        worth = np.minimum(worth, np.sqrt(_PLAIN_BYTES * worth))
+    return np.asarray(worth / np.sqrt(1 + earlier))
 
 
 def restored(stored: NDArray[np.void]) -> NDArray[np.void]:

@@ -50,8 +50,8 @@ class _Learner(rounds.Learner):
 
     stage, holds_out = "train", True
 
-    def __init__(self, start: Policy, method: Method) -> None:
-        self._start, self._method = start, method
+    def __init__(self, start: Policy, method: Method, is_whole_program: bool) -> None:
+        self._start, self._method, self._is_whole_program = start, method, is_whole_program
         self.network = Network.of(start)
         self.anchors = self._found = np.empty(0, labels.LABEL)
         self.pool: list[int] = []  # The modules that give labels.
@@ -89,7 +89,7 @@ class _Learner(rounds.Learner):
             self.count += len(findings.labels)
             found = findings.labels[findings.labels["bytes"] > 0]
             # A program counts by the share of its size that is saved, however large it is.
-            found["bytes"] = labels.weights(found) / max(1, program_bytes)
+            found["bytes"] = labels.weights(found, self._is_whole_program) / max(1, program_bytes)
             parts.append(found)
         self._found = np.concatenate(parts)[-_MAX_LABELS:]
 
@@ -234,6 +234,5 @@ def _drawn(
 
 def train(job: Job, start: Policy, method: Method | None = None) -> Summary:
     """Train from `start`. If it is tuned, its sites are the first labels."""
-    return rounds.run(
-        job, start, _Learner(start, method or for_start(start, len(job.corpus.code_bases)))
-    )
+    method = method or for_start(start, len(job.corpus.code_bases))
+    return rounds.run(job, start, _Learner(start, method, job.corpus.objective.is_whole_program))
