@@ -79,13 +79,18 @@ class Objects:
         listing = ["ninja", "-C", str(self._folder), "-t", "commands", "-s", self._program.binary]
         return shlex.split(subprocess.check_output(listing, text=True).split("&&")[1])
 
-    def linked(self, flags: Sequence[str] = (), launcher: Sequence[str] = ()) -> Linked:
-        """The program must pass its check."""
+    def linked(
+        self, flags: Sequence[str] = (), launcher: Sequence[str] = (), times: int = 1
+    ) -> Linked:
+        """The program must pass its check. The time is the least of so many links."""
 
-        def measure() -> Linked:
+        def link() -> float:
             argv, before_s = [*launcher, *self._link, *flags], _cpu_s()
             process.run(argv, "the link fails", cwd=self._folder)
-            cpu_s, check = _cpu_s() - before_s, self._program.gate(self._source).check
+            return _cpu_s() - before_s
+
+        def measure() -> Linked:
+            cpu_s, check = min(link() for _ in range(times)), self._program.gate(self._source).check
             words = [word.replace("{build}", str(self._folder)) for word in check]
             (self._folder / "scratch").mkdir(exist_ok=True)
             process.run(words, f"{self._program.name} fails its check", cwd=self._folder)
@@ -94,16 +99,20 @@ class Objects:
             code = sum(size for section, size in parts.items() if section.is_code)
             return Linked(symbols.text_bytes(CONTEXT.toolchain, binary), code, cpu_s)
 
-        key = hashlib.sha256(repr([list(flags), list(launcher)]).encode()).hexdigest()[:12]
+        key = hashlib.sha256(
+            repr([list(flags), list(launcher)] + [times] * (times > 1)).encode()
+        ).hexdigest()[:12]
         return Linked(*kept(self._folder.with_name(f"{self._folder.name}-{key}.json"), measure))
 
 
-def measured(row: str, name: str, policy: Policy, peer: list[str], out: Path) -> dict[str, Linked]:
+def measured(
+    row: str, name: str, policy: Policy, peer: list[str], out: Path, links: int
+) -> dict[str, Linked]:
     program = ROWS[row].change(BY_NAME[name]).tight(ROWS[row].lto)
     source = out / "sources" / program.sdist.name
     objects = Objects(program, source, out / row / name)
-    found = {"stock": objects.linked()}
-    found["policy"] = objects.linked(following(CONTEXT.toolchain, policy).line)
+    found = {"stock": objects.linked(times=links)}
+    found["policy"] = objects.linked(following(CONTEXT.toolchain, policy).line, times=links)
     found["no model"] = found["stock"]
     if policy.plan.passes and program.level == "-Oz":
         flags = following(CONTEXT.toolchain, without_model(policy.plan))
@@ -155,6 +164,9 @@ def main() -> None:
     parser.add_argument("--rows", nargs="+", choices=ROWS, default=list(ROWS)[:-1])
     parser.add_argument("--policy", type=Path, help="in the place of the shipped one")
     parser.add_argument("--peer", type=shlex.split, default=[], metavar="COMMAND")
+    parser.add_argument(
+        "--links", type=int, default=1, help="the least of so many is a link's time"
+    )
     options = parser.parse_args()
     for row in options.rows:
         policy = Policy.shipped(plugin_features=True, lto=ROWS[row].lto)
@@ -162,7 +174,10 @@ def main() -> None:
         if ROWS[row].lto == "thin":
             policy = planned(policy, plans.THIN_LINK)
         out = options.out.resolve()
-        results = {name: measured(row, name, policy, options.peer, out) for name in ROWS[row].names}
+        results = {
+            name: measured(row, name, policy, options.peer, out, options.links)
+            for name in ROWS[row].names
+        }
         print(f"{row}\n\n{table(results)}\n", flush=True)
 
 

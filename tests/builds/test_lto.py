@@ -23,6 +23,7 @@ from mlinline.inlining.screen import Screen
 from mlinline.linkmodel.atoms import FUNCTION
 from mlinline.linkmodel.link import Shares
 from mlinline.model import plans
+from mlinline.model.features import ALL_FEATURES, PROGRAM_FEATURES
 from mlinline.model.policy import heuristic, never, planned, without_model
 from mlinline.support import SILENT
 from mlinline.toolchain import llvm, llvm_options, symbols
@@ -304,7 +305,8 @@ def test_the_link_knows_which_functions_are_twins(
     cli("corpus", tmp_path / "recording", "--out", tmp_path / "corpus")
     with Session.open(compiler, store.load(tmp_path / "corpus").modules[0]) as session:
         rows = session.compile(never()).decisions
-        found = {session.labels[row["callee"]]: tuple(row["features"][-3:]) for row in rows}
+        columns = list(map(ALL_FEATURES.index, PROGRAM_FEATURES))
+        found = {session.labels[row["callee"]]: tuple(row["features"][columns]) for row in rows}
     # The callee's twins, its uses after folding, and the caller's twins.
     assert found["leaf_a"] == found["leaf_b"] == (1, 1, 1) and found["leaf_c"] == (0, 1, 0)
     assert found["top_a"] == (1, 4, 0) and found["top_c"] == (0, 2, 0)

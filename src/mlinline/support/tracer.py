@@ -101,7 +101,8 @@ class _Family:
 
     def stopped(self, pid: int, event: int, number: int) -> None:
         if pid not in self._started:  # Each starts with a stop that is meant for us.
-            if not self._started:
+            # Not simply the first to stop: an interrupted trace may have left a process behind.
+            if self.owners.get(pid, 0) is None:
                 ptrace(_SETOPTIONS, pid, 0, _EVENTS | _MARK_RETURNS | _KILL_WITH_US)
             self._started.add(pid)
             number = 0
