@@ -226,13 +226,6 @@ BENCHMARKS = (
     replace(_LEVELDB, name="leveldb-aarch64", target=AARCH64),
     _IMGUI,
     _for_firmware(_BULLET, "-DLITTLE_MEMORY"),
-    _for_firmware(
-        _HARFBUZZ,
-        "-DWITHOUT_FILES",
-        "--embed-dir={source}/tests/data",
-        "-fsigned-char",
-        "-fno-short-enums",
-    ),
     replace(_IMGUI, name="imgui-wasm", target=WASM),
 )
 

@@ -52,7 +52,7 @@ class Program:
     lto: str = ""  # The value of -flto=.
     level: Literal["-Oz", "-Os", "-O2"] = "-Oz"
     target: Target = HOST
-    flags: tuple[str, ...] = ()  # May hold {source}.
+    flags: tuple[str, ...] = ()
     libraries: tuple[str, ...] = ()
     cmake_options: tuple[str, ...] = ()
     cmake_targets: tuple[str, ...] = ()
@@ -79,10 +79,9 @@ class Program:
         """Unpack the source at `source`."""
         source = sample.unpack(self.sdist, source, progress)
         target = self.target.flags()
-        own_flags = [word.replace("{source}", str(source)) for word in self.flags]
         # __FILE__ would otherwise make the size depend on where the sources are.
         common = [f"-ffile-prefix-map={source}/=", f"-ffile-prefix-map={DRIVERS}/=", "-w"]
-        common += [*target.compile, *own_flags, *[f"-flto={self.lto}"] * bool(self.lto)]
+        common += [*target.compile, *self.flags, *[f"-flto={self.lto}"] * bool(self.lto)]
         link = [*target.link, *self.link_flags]
         if self.gc_sections or self.icf:
             common.append("-ffunction-sections")

@@ -28,19 +28,12 @@ static bool shapes(hb_font_t *Font, const char *Text,
 }
 
 int main(int Count, char **Arguments) {
-#ifdef WITHOUT_FILES
-  static const char Data[] = {
-#embed < AdobeBlank.subset.ttf>
-  };
-  size_t Length = sizeof Data;
-#else
   EXPECT(Count == 2);
   FILE *File = fopen(Arguments[1], "rb");
   EXPECT(File);
   static char Data[1 << 16];
   size_t Length = fread(Data, 1, sizeof Data, File);
   EXPECT(feof(File));
-#endif
   hb_blob_t *Blob =
       hb_blob_create(Data, Length, HB_MEMORY_MODE_READONLY, nullptr, nullptr);
   hb_font_t *Font = hb_font_create(hb_face_create(Blob, 0));
