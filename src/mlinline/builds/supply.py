@@ -43,9 +43,10 @@ def of(replay: Replay, host: Host, links: Sequence[Command], plan: Plan, as_buil
             argv.append(f"--save-temps={objective.saved_after}")
         linked = replay.link(link, argv, made.copy())
         surveys.append((link, linked, _taken(replay, link, linked.said)))
-    every = list(dict.fromkeys(each for _, _, taken in surveys for each in taken))
-    every = [] if objective.is_in_link else every
-    shared = dict(zip(every, _compile_units(replay, host, every), strict=True)) if every else {}
+    shared: dict[Command, Work] = {}
+    if not objective.is_in_link:
+        every = list(dict.fromkeys(each for _, _, taken in surveys for each in taken))
+        shared = dict(zip(every, _compile_units(replay, host, every), strict=True))
     programs = []
     for link, linked, taken in surveys:
         if objective.is_in_link:
