@@ -213,7 +213,7 @@ def GenTests(api):
             expect.StepCommandContains, "warmstart.choose the start", [f"--in-use={held}"]
         ),
         api.post_check(expect.StepCommandContains, gate, [f"--in-use={held}"]),
-        lacks(gate, "--start"),
+        api.post_check(lambda check, steps: check("--start=" in str(steps[gate].cmd))),
         ran(*STAGES),
         drop,
     )

@@ -40,7 +40,7 @@ class Trainer(abc.ABC):
         self._work_dir = m.infra.work_dir
         self._model_dir = self._work_dir / "model"
         self._trace_file = None
-        # The policy that training started from, unless that is `latest`. It is a part of the model.
+        # The policy that training started from. It is a part of the model.
         self.start: Model | None = None
         if props.toolchain_cas:
             self.clang = self._restore("toolchain", self._work_dir / "clang")

@@ -100,12 +100,11 @@ class Mlinline(Trainer):
             )
         is_latest = made["origin"] == "in use" and not is_named
         self._say("latest" if is_latest else wanted or made["origin"])
-        self.start = None if is_latest else Model(self._model_dir / "start")
         return folder / POLICY_FILE
 
     def _train(self, corpus: Corpus, warmstart: Path) -> dict[str, str]:
-        if self.start:
-            self._m.file.copytree("keep the start", warmstart.parent, self.start.policy_dir)
+        self.start = Model(self._model_dir / "start")
+        self._m.file.copytree("keep the start", warmstart.parent, self.start.policy_dir)
         modules, budget_s = corpus.dir, self._props.budget_s
         if self._may_take_two_steps and self._plan == "thin-both":
             # ThinLTO inlines twice, and each step gets a network and half of the time.

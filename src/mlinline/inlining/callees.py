@@ -21,7 +21,7 @@ _TRAITS = [
     ALL_FEATURES.index(name)
     for name in ("nr_ctant_params", "call_stack_arguments", "call_is_invoke", "call_is_last")
 ]
-_TWINS = ALL_FEATURES.index("callee_twins")
+_TWINS = ALL_FEATURES.index("callee_exact_twins")
 
 
 @dataclass(frozen=True)

@@ -81,7 +81,7 @@ PLUGIN_FEATURES = {
 """What only the plugin can tell, each with the value up to which a network tells values apart."""
 
 PROGRAM_FEATURES = {
-    "callee_twins": 8,  # Other functions with the same code, which the link can fold with it.
+    "callee_twins": 8,  # Other functions with its opcodes and constants, which the link may fold.
     "callee_uses_after_folding": 32,  # Of it and its twins, where twins count as one user.
     "caller_twins": 8,
 }
@@ -112,10 +112,21 @@ ESTIMATES = {
     "call_private_accesses": 12,  # The callee's, to variables on the stack that only it sees,
     "call_shared_accesses": 12,  # and to the others.
     "call_stack_escapes": 4,  # How often the callee hands on the address of one.
+    "callee_callers": 12,
+    "callee_cleanup_uses": 8,  # Its calls for which call_is_cleanup holds,
+    "callee_last_uses": 5,  # and call_is_last.
 }
 """The plugin's guesses at what inlining would do, in any step. Growth may be less than 0."""
 
-ALL_FEATURES = (*FEATURES, *PLUGIN_FEATURES, *PROGRAM_FEATURES, *ESTIMATES)
+FOLDING = {
+    "callee_exact_twins": 8,
+    "callee_exact_uses": 32,
+    "caller_exact_twins": 8,
+    "growth_after_folding": 1024,  # Like growth_everywhere, over those uses.
+}
+"""PROGRAM_FEATURES again, where twins also agree in widths, offsets and comparisons."""
+
+ALL_FEATURES = (*FEATURES, *PLUGIN_FEATURES, *PROGRAM_FEATURES, *ESTIMATES, *FOLDING)
 
 GROWTH_LIMIT = "-ml-advisor-size-increase-threshold=20"
 """The -mllvm option that policies are trained under. The plugin sets it by itself."""

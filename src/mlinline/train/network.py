@@ -10,7 +10,13 @@ import numpy as np
 import optax
 from numpy.typing import NDArray
 
-from mlinline.model.features import ALL_FEATURES, ESTIMATES, PLUGIN_FEATURES, PROGRAM_FEATURES
+from mlinline.model.features import (
+    ALL_FEATURES,
+    ESTIMATES,
+    FOLDING,
+    PLUGIN_FEATURES,
+    PROGRAM_FEATURES,
+)
 from mlinline.model.policy import MAX_ACTIVATION, SCORE_UNIT, Layer, Policy
 
 HIDDEN = (64, 64)
@@ -56,7 +62,8 @@ def with_plugin_features(
 ) -> Policy:
     """A policy that decides alike, and has inputs for the plugin's features to learn from."""
     tops = PLUGIN_FEATURES | (PROGRAM_FEATURES if whole_program else {})
-    tops |= ESTIMATES if estimates else {}
+    if estimates:
+        tops |= ESTIMATES | (FOLDING if whole_program else {})
     added = [
         (number, cut)
         for name, top in tops.items()

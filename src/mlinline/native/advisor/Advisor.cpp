@@ -85,7 +85,7 @@ public:
     if (S.OnlyMarked)
       Safety.keepToMarked();
     if (S.link() == Link::Full)
-      Folding = findTwins(S.M);
+      Folds = findTwins(S.M);
   }
 
 private:
@@ -151,10 +151,9 @@ private:
     History &Past = Histories[Q.Callee.getName()];
     for (size_t I = 0; I < llvmFeatureCount(); ++I)
       Features[I] = *ModelRunner->getTensor<int64_t>(I);
-    pluginFeatures(CB, Q.Heuristic,
-                   getCachedFPI(*CB.getCaller()).TotalInstructionCount, Past,
-                   Folding,
-                   MutableArrayRef(Features).drop_front(llvmFeatureCount()));
+    pluginFeatures(
+        CB, Q.Heuristic, getCachedFPI(*CB.getCaller()).TotalInstructionCount,
+        Past, Folds, MutableArrayRef(Features).drop_front(llvmFeatureCount()));
     bool Inline;
     if (std::optional<Ruling> R = ruling(CB, Q.Heuristic)) {
       D->witness(Q, *R);
@@ -172,7 +171,7 @@ private:
   std::unique_ptr<Decider> D;
   std::vector<int64_t> Features;
   StringMap<History> Histories;
-  StringMap<Twins> Folding;
+  Folding Folds;
   Rules Safety;
   bool Asked = false;
   const bool WithoutRules = withoutRules();

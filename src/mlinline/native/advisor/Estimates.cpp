@@ -123,33 +123,6 @@ void followStack(const CallBase &Call, const Function &Callee, Estimates &E) {
   }
 }
 
-/// The most values that are needed after a call, in the order of the code. Each
-/// takes a register that the function must save.
-int64_t valuesAcrossCalls(const Function &F) {
-  SmallDenseMap<const Value *, unsigned, 32> CallsBefore, CountedUpTo;
-  SmallVector<int64_t> Held;
-  int Left = MaxFollowedInstructions;
-  for (const Instruction &I : instructions(F)) {
-    if (!makesCode(I))
-      continue;
-    if (!Left--)
-      break;
-    for (const Value *Operand : I.operands()) {
-      const Value *Base = baseOf(Operand);
-      if (!isa<Argument>(Base) && !CallsBefore.contains(Base))
-        continue;
-      unsigned &From = CountedUpTo[Base];
-      for (From = std::max(From, CallsBefore.lookup(Base)); From < Held.size();)
-        ++Held[From++];
-    }
-    if (isRealCall(I))
-      Held.push_back(0);
-    if (!isa<AllocaInst>(I))
-      CallsBefore[&I] = Held.size();
-  }
-  return Held.empty() ? 0 : *max_element(Held);
-}
-
 void describeBody(const Function &Callee, Estimates &E) {
   const Instruction *Last = nullptr;
   for (const Instruction &I : instructions(Callee)) {
@@ -167,7 +140,7 @@ void describeBody(const Function &Callee, Estimates &E) {
   }
   E.callee_arguments = Callee.arg_size();
   E.callee_frame_bytes = frameBytes(Callee);
-  E.callee_held_values = valuesAcrossCalls(Callee);
+  E.callee_held_values = valuesAcrossCalls(Callee, MaxFollowedInstructions);
 }
 
 /// What it would add to inline all the calls that are left.
@@ -177,6 +150,7 @@ void sumOverUses(const Function &Callee, Estimates &E) {
     return;
   }
   bool Vanishes = true;
+  SmallPtrSet<const Function *, 8> Callers;
   for (const Use &U : Callee.uses()) {
     const auto *Call = dyn_cast<CallBase>(U.getUser());
     if (!Call || !Call->isCallee(&U)) {
@@ -187,6 +161,9 @@ void sumOverUses(const Function &Callee, Estimates &E) {
     int64_t Growth = E.callee_bytes - callBytes(*Call);
     E.growth_everywhere += Growth;
     E.growth_in_reach += Growth * (isWrapper(From) ? usesOf(From) : 1);
+    E.callee_callers += Callers.insert(&From).second;
+    E.callee_cleanup_uses += isCleanup(*Call);
+    E.callee_last_uses += isLast(*Call);
     E.callee_invoked_uses += isa<InvokeInst>(Call);
     E.callee_constant_uses += any_of(Call->args(), IsaPred<ConstantData>);
     E.callee_stack_uses += any_of(Call->args(), [](const Value *Given) {
@@ -225,6 +202,43 @@ bool mlinline::makesCode(const Instruction &I) {
 
 bool mlinline::isRealCall(const Instruction &I) {
   return isa<CallBase>(I) && (!isa<IntrinsicInst>(I) || isa<MemIntrinsic>(I));
+}
+
+bool mlinline::isCleanup(const CallBase &Call) {
+  const BasicBlock &Block = *Call.getParent();
+  return Block.isEHPad() ||
+         isa<ResumeInst, UnreachableInst>(Block.getTerminator());
+}
+
+bool mlinline::isLast(const CallBase &Call) {
+  const Instruction *Next = Call.getNextNode();
+  while (Next && !makesCode(*Next))
+    Next = Next->getNextNode();
+  return isa_and_present<ReturnInst>(Next);
+}
+
+int64_t mlinline::valuesAcrossCalls(const Function &F, int Limit) {
+  SmallDenseMap<const Value *, unsigned, 32> CallsBefore, CountedUpTo;
+  SmallVector<int64_t> Held;
+  for (const Instruction &I : instructions(F)) {
+    if (!makesCode(I))
+      continue;
+    if (!Limit--)
+      break;
+    for (const Value *Operand : I.operands()) {
+      const Value *Base = baseOf(Operand);
+      if (!isa<Argument>(Base) && !CallsBefore.contains(Base))
+        continue;
+      unsigned &From = CountedUpTo[Base];
+      for (From = std::max(From, CallsBefore.lookup(Base)); From < Held.size();)
+        ++Held[From++];
+    }
+    if (isRealCall(I))
+      Held.push_back(0);
+    if (!isa<AllocaInst>(I))
+      CallsBefore[&I] = Held.size();
+  }
+  return Held.empty() ? 0 : *max_element(Held);
 }
 
 int64_t mlinline::usesOf(const Function &F) {

@@ -13,6 +13,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "advisor/Pipeline.h"
+#include "advisor/FramePointers.h"
 #include "advisor/Library.h"
 #include "advisor/Options.h"
 #include "advisor/Scope.h"
@@ -142,7 +143,9 @@ struct ExtraPasses : MLINLINE_PASS<ExtraPasses> {
           toString(std::move(E)));
       return PreservedAnalyses::all();
     }
-    return MPM.run(M, MAM);
+    PreservedAnalyses Kept = MPM.run(M, MAM);
+    addFramePointers(M);
+    return Kept;
   }
 
   PassBuilder &PB;

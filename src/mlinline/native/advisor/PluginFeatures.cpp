@@ -20,6 +20,7 @@ constexpr int64_t MaxCallerCalls = 8;
 struct Values {
 #define FIELD(NAME) int64_t NAME = 0;
   FACT_ITERATOR(FIELD)
+  FOLDING_ITERATOR(FIELD)
 #undef FIELD
 };
 
@@ -74,14 +75,9 @@ void describeUses(const Function &Callee, const Function &Caller, Values &V) {
 }
 
 void describeCall(const CallBase &Call, Values &V) {
-  const BasicBlock &Block = *Call.getParent();
   V.call_is_invoke = isa<InvokeInst>(Call);
-  V.call_is_cleanup = Block.isEHPad() ||
-                      isa<ResumeInst, UnreachableInst>(Block.getTerminator());
-  const Instruction *Next = Call.getNextNode();
-  while (Next && !makesCode(*Next))
-    Next = Next->getNextNode();
-  V.call_is_last = isa_and_present<ReturnInst>(Next);
+  V.call_is_cleanup = isCleanup(Call);
+  V.call_is_last = isLast(Call);
   V.call_decides_branch = any_of(Call.users(), [](const User *U) {
     return isa<CmpInst, MLINLINE_CONDITIONAL_BRANCH, SwitchInst>(U);
   });
@@ -94,11 +90,12 @@ void describeCall(const CallBase &Call, Values &V) {
 
 void mlinline::pluginFeatures(const CallBase &Call, bool HeuristicInlines,
                               int64_t CallerInstructions, History Past,
-                              const StringMap<Twins> &Folding,
+                              const Folding &Folds,
                               MutableArrayRef<int64_t> Out) {
   const Function &Caller = *Call.getCaller();
   const Function &Callee = *Call.getCalledFunction();
   const Triple Target(Caller.getParent()->getTargetTriple());
+  const Estimates E = estimate(Call);
   Values V;
   V.heuristic_inlines = HeuristicInlines;
   V.target_is_x86 = Target.isX86();
@@ -115,10 +112,16 @@ void mlinline::pluginFeatures(const CallBase &Call, bool HeuristicInlines,
   V.caller_has_personality = Caller.hasPersonalityFn();
   V.caller_instructions = CallerInstructions;
   V.caller_calls = callsIn(Caller);
-  const Twins OfCallee = Folding.lookup(Callee.getName());
+  const Twins OfCallee = Folds.Rough.lookup(Callee.getName());
   V.callee_twins = OfCallee.Others;
   V.callee_uses_after_folding = OfCallee.Uses;
-  V.caller_twins = Folding.lookup(Caller.getName()).Others;
+  V.caller_twins = Folds.Rough.lookup(Caller.getName()).Others;
+  const Twins Equal = Folds.Exact.lookup(Callee.getName());
+  V.callee_exact_twins = Equal.Others;
+  V.callee_exact_uses = Equal.Uses;
+  V.caller_exact_twins = Folds.Exact.lookup(Caller.getName()).Others;
+  V.growth_after_folding =
+      Equal.Uses ? Equal.Uses * E.growth_here - E.callee_bytes : 0;
   describeBody(Callee, V);
   describeUses(Callee, Caller, V);
   describeCall(Call, V);
@@ -127,8 +130,10 @@ void mlinline::pluginFeatures(const CallBase &Call, bool HeuristicInlines,
 #define STORE(NAME) *Next++ = V.NAME;
   FACT_ITERATOR(STORE)
 #undef STORE
-  const Estimates E = estimate(Call);
 #define STORE(NAME) *Next++ = E.NAME;
   ESTIMATE_ITERATOR(STORE)
+#undef STORE
+#define STORE(NAME) *Next++ = V.NAME;
+  FOLDING_ITERATOR(STORE)
 #undef STORE
 }

@@ -22,8 +22,7 @@ struct History {
 /// information or on the order of uses, which bitcode does not keep.
 void pluginFeatures(const llvm::CallBase &Call, bool HeuristicInlines,
                     int64_t CallerInstructions, History Past,
-                    const llvm::StringMap<Twins> &Folding,
-                    llvm::MutableArrayRef<int64_t> Out);
+                    const Folding &Folds, llvm::MutableArrayRef<int64_t> Out);
 
 } // namespace mlinline
 

@@ -20,7 +20,14 @@ struct Twins {
 };
 
 /// For each function of a whole program, by name, as it is before inlining.
-llvm::StringMap<Twins> findTwins(const llvm::Module &M);
+struct Folding {
+  /// By opcodes and constants alone. Such code may yet become equal.
+  llvm::StringMap<Twins> Rough;
+  /// Code that a link would fold as it stands.
+  llvm::StringMap<Twins> Exact;
+};
+
+Folding findTwins(const llvm::Module &M);
 
 } // namespace mlinline
 

@@ -68,8 +68,18 @@
   M(call_stack_sharers)                                                        \
   M(call_private_accesses)                                                     \
   M(call_shared_accesses)                                                      \
-  M(call_stack_escapes)
+  M(call_stack_escapes)                                                        \
+  M(callee_callers)                                                            \
+  M(callee_cleanup_uses)                                                       \
+  M(callee_last_uses)
 
-#define PLUGIN_FEATURE_ITERATOR(M) FACT_ITERATOR(M) ESTIMATE_ITERATOR(M)
+#define FOLDING_ITERATOR(M)                                                    \
+  M(callee_exact_twins)                                                        \
+  M(callee_exact_uses)                                                         \
+  M(caller_exact_twins)                                                        \
+  M(growth_after_folding)
+
+#define PLUGIN_FEATURE_ITERATOR(M)                                             \
+  FACT_ITERATOR(M) ESTIMATE_ITERATOR(M) FOLDING_ITERATOR(M)
 
 #endif
