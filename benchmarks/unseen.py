@@ -4,7 +4,8 @@
 
 Each program is compiled once, without a policy, and its own link command is run again with
 the policy's flags. --peer names a command that makes a Clang follow another model, to compare with:
-it goes before a compile's words, and with --link before a link's.
+it goes before a compile's words, and with --link before a link's. --train and --tune add
+columns for policies that have had so many seconds on each program, on the cores at hand.
 """
 
 import argparse
@@ -14,7 +15,8 @@ import resource
 import shlex
 import statistics
 import subprocess
-from collections.abc import Callable, Sequence
+import sys
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
@@ -27,12 +29,14 @@ from programs.options import BY_NAME
 from mlinline import Policy
 from mlinline.builds import cmake
 from mlinline.compile import following
-from mlinline.model import plans
+from mlinline.corpus import store
+from mlinline.model import POLICY_FILE, plans
 from mlinline.model.policy import planned, without_model
 from mlinline.support import process
 from mlinline.toolchain import symbols
 
 _SIX = ("ninja", "leveldb", "fasttext", "jsonnet", "harfbuzz", "bullet")
+_COLUMNS = {"train": "trained", "tune": "tuned"}
 _WITHOUT_THROW = ("ninja", "leveldb", "harfbuzz", "bullet")
 
 
@@ -44,6 +48,10 @@ class Row:
     peer_in: str = ""  # The step in which such a build has its model today.
 
 
+def _with_frame_pointers(program: Program) -> Program:
+    return replace(program, flags=(*program.flags, "-fno-omit-frame-pointer"))
+
+
 ROWS = {
     "best": Row(_SIX),
     "fuchsia": Row(
@@ -51,8 +59,9 @@ ROWS = {
     ),
     "chromium": Row(_WITHOUT_THROW, "thin", lambda p: replace(p, exceptions=False), "link"),
     "cortex-m": Row([name for name in BY_NAME if name.endswith("cortex-m4")]),
+    "frame-pointers": Row(_SIX, change=_with_frame_pointers),
     "others": Row(("lua", "cmark-gfm", "leveldb-aarch64")),
-    "large": Row(("duckdb",)),
+    "large": Row(("duckdb", "libsass")),
 }
 
 
@@ -62,7 +71,7 @@ class Linked(NamedTuple):
     cpu_s: float
 
 
-def _cpu_s() -> float:
+def cpu_s() -> float:
     return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
 
 
@@ -79,25 +88,61 @@ class Objects:
         listing = ["ninja", "-C", str(self._folder), "-t", "commands", "-s", self._program.binary]
         return shlex.split(subprocess.check_output(listing, text=True).split("&&")[1])
 
+    def link(self, flags: Sequence[str], launcher: Sequence[str] = ()) -> Path:
+        process.run([*launcher, *self._link, *flags], "the link fails", cwd=self._folder)
+        return self._folder / self._program.binary
+
+    def searched(self, start: Policy, budgets_s: dict[str, float]) -> Iterator[tuple[str, Policy]]:
+        """What each of the commands `train` and `tune` makes of the one before."""
+
+        def mlinline(*words: str | Path) -> None:
+            subprocess.run(
+                [sys.executable, "-m", "mlinline", *words], stdout=sys.stderr, check=True
+            )
+
+        top = self._folder.with_name(f"{self._folder.name}-{start.digest[:12]}")
+        corpus, file = top / "corpus", top / POLICY_FILE
+        if budgets_s and not store.is_corpus(corpus):
+            self.link(())  # The folder must hold the stock program.
+            start.save(file)
+            plan = f"--plan={start.plan.name}"
+            mlinline(
+                "corpus", self._folder, plan, "--binary", self._program.binary, "--out", corpus
+            )
+        for command, budget_s in budgets_s.items():
+            top /= f"{command}-{budget_s:g}"
+            before, file = file, top / POLICY_FILE
+            if command == "train":
+                options = ["--plugin-features", f"--warmstart={before}", f"--out={top}"]
+            else:
+                options = [f"--policy={before}", f"--out={file}"]
+            search = functools.partial(mlinline, command, corpus, f"--budget={budget_s}", *options)
+            kept(top / "done.json", search)
+            yield _COLUMNS[command], Policy.load(file)
+
     def linked(
         self, flags: Sequence[str] = (), launcher: Sequence[str] = (), times: int = 1
     ) -> Linked:
         """The program must pass its check. The time is the least of so many links."""
 
-        def link() -> float:
-            argv, before_s = [*launcher, *self._link, *flags], _cpu_s()
-            process.run(argv, "the link fails", cwd=self._folder)
-            return _cpu_s() - before_s
+        def timed() -> float:
+            assert self._link  # So that the build is not timed.
+            before_s = cpu_s()
+            self.link(flags, launcher)
+            return cpu_s() - before_s
 
         def measure() -> Linked:
-            cpu_s, check = min(link() for _ in range(times)), self._program.gate(self._source).check
+            least_s, check = (
+                min(timed() for _ in range(times)),
+                self._program.gate(self._source).check,
+            )
             words = [word.replace("{build}", str(self._folder)) for word in check]
             (self._folder / "scratch").mkdir(exist_ok=True)
             process.run(words, f"{self._program.name} fails its check", cwd=self._folder)
             binary = self._folder / self._program.binary
             parts = symbols.section_bytes(CONTEXT.toolchain, binary)
             code = sum(size for section, size in parts.items() if section.is_code)
-            return Linked(symbols.text_bytes(CONTEXT.toolchain, binary), code, cpu_s)
+            return Linked(symbols.text_bytes(CONTEXT.toolchain, binary), code, least_s)
 
         key = hashlib.sha256(
             repr([list(flags), list(launcher)] + [times] * (times > 1)).encode()
@@ -105,9 +150,8 @@ class Objects:
         return Linked(*kept(self._folder.with_name(f"{self._folder.name}-{key}.json"), measure))
 
 
-def measured(
-    row: str, name: str, policy: Policy, peer: list[str], out: Path, links: int
-) -> dict[str, Linked]:
+def measured(row: str, name: str, policy: Policy, options: argparse.Namespace) -> dict[str, Linked]:
+    out, peer, links = options.out.resolve(), options.peer, options.links
     program = ROWS[row].change(BY_NAME[name]).tight(ROWS[row].lto)
     source = out / "sources" / program.sdist.name
     objects = Objects(program, source, out / row / name)
@@ -123,6 +167,9 @@ def measured(
         options = (*program.cmake_options, f"-DCMAKE_CXX_COMPILER_LAUNCHER={';'.join(peer)}")
         launched = replace(program, cmake_options=options)
         found["peer"] = Objects(launched, source, out / row / f"{name}-peer").linked()
+    budgets_s = {command: s for command in _COLUMNS if (s := getattr(options, command))}
+    for column, made in objects.searched(policy, budgets_s):
+        found[column] = objects.linked(following(CONTEXT.toolchain, made).line)
     LOG.note(f"{row}, {name}: { ({side: each.bytes for side, each in found.items()}) }")
     return found
 
@@ -167,17 +214,17 @@ def main() -> None:
     parser.add_argument(
         "--links", type=int, default=1, help="the least of so many is a link's time"
     )
+    parser.add_argument("--only", nargs="+", choices=BY_NAME, help="of the rows' programs")
+    for command in _COLUMNS:
+        parser.add_argument(f"--{command}", type=float, default=0, metavar="SECONDS")
     options = parser.parse_args()
     for row in options.rows:
         policy = Policy.shipped(plugin_features=True, lto=ROWS[row].lto)
         policy = Policy.load(options.policy) if options.policy else policy
         if ROWS[row].lto == "thin":
             policy = planned(policy, plans.THIN_LINK)
-        out = options.out.resolve()
-        results = {
-            name: measured(row, name, policy, options.peer, out, options.links)
-            for name in ROWS[row].names
-        }
+        names = [name for name in ROWS[row].names if name in (options.only or [name])]
+        results = {name: measured(row, name, policy, options) for name in names}
         print(f"{row}\n\n{table(results)}\n", flush=True)
 
 

@@ -226,10 +226,11 @@ BENCHMARKS = (
     replace(_LEVELDB, name="leveldb-aarch64", target=AARCH64),
     _IMGUI,
     _for_firmware(_BULLET, "-DLITTLE_MEMORY"),
+    _for_firmware(_HARFBUZZ, "--embed-dir={source}/tests/data", "-DFONT=<AdobeBlank.subset.ttf>"),
     replace(_IMGUI, name="imgui-wasm", target=WASM),
 )
 
-LARGE = Program(
+_DUCKDB = Program(
     "duckdb",
     Sdist(
         "duckdb", "0.2.0", "157138c3a7a06c36b603a6a7afc526a9786c31954d4ac845252dd47c35a3fde6", ""
@@ -244,4 +245,27 @@ LARGE = Program(
     binary="query",
     check=("{binary}",),
 )
-"""Measured only when it is named."""
+
+_LIBSASS = Program(
+    "libsass",
+    Sdist(
+        "libsass",
+        "0.23.0",
+        "6f209955ede26684e76912caf329f4ccb57e4a043fd77fe0e7348dd9574f1880",
+        "libsass",
+    ),
+    "C++",
+    Sources(
+        ("src/*.cpp", "src/*/*.cpp", "src/cencode.c"), includes=("include",), driver="libsass.cpp"
+    ),
+    standard="c++11",
+    exceptions=True,
+    templates="STL",
+    gc_sections=True,
+    libraries=("dl",),
+    binary="styles",
+    check=("{binary}",),
+)
+
+LARGE = (_DUCKDB, _LIBSASS)
+"""Measured only when they are named."""

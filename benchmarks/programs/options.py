@@ -5,7 +5,7 @@ from pathlib import Path
 
 from .benchmark_set import BENCHMARKS, LARGE
 
-BY_NAME = {program.name: program for program in (*BENCHMARKS, LARGE)}
+BY_NAME = {program.name: program for program in (*BENCHMARKS, *LARGE)}
 
 
 def parser_for(doc: str) -> argparse.ArgumentParser:

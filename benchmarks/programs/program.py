@@ -52,7 +52,7 @@ class Program:
     lto: str = ""  # The value of -flto=.
     level: Literal["-Oz", "-Os", "-O2"] = "-Oz"
     target: Target = HOST
-    flags: tuple[str, ...] = ()
+    flags: tuple[str, ...] = ()  # May hold {source}.
     libraries: tuple[str, ...] = ()
     cmake_options: tuple[str, ...] = ()
     cmake_targets: tuple[str, ...] = ()
@@ -81,7 +81,8 @@ class Program:
         target = self.target.flags()
         # __FILE__ would otherwise make the size depend on where the sources are.
         common = [f"-ffile-prefix-map={source}/=", f"-ffile-prefix-map={DRIVERS}/=", "-w"]
-        common += [*target.compile, *self.flags, *[f"-flto={self.lto}"] * bool(self.lto)]
+        common += [*target.compile, *(flag.replace("{source}", str(source)) for flag in self.flags)]
+        common += [f"-flto={self.lto}"] * bool(self.lto)
         link = [*target.link, *self.link_flags]
         if self.gc_sections or self.icf:
             common.append("-ffunction-sections")
@@ -91,11 +92,13 @@ class Program:
         if self.language == "C++" and not self.exceptions:
             own.append("-fno-exceptions")
 
-        language = "C" if self.language == "C" else "CXX"
+        by_language = (
+            {"C": common + own} if self.language == "C" else {"C": common, "CXX": common + own}
+        )
         options = [
             *target.cmake,
-            f"-DCMAKE_{language}_FLAGS={shlex.join(common + own)}",
-            f"-DCMAKE_{language}_FLAGS_MINSIZEREL={self.level} -DNDEBUG",
+            *(f"-DCMAKE_{name}_FLAGS={shlex.join(flags)}" for name, flags in by_language.items()),
+            *(f"-DCMAKE_{name}_FLAGS_MINSIZEREL={self.level} -DNDEBUG" for name in by_language),
             f"-DCMAKE_EXE_LINKER_FLAGS={shlex.join(link)}",
             *self.cmake_options,
         ]

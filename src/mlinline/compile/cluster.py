@@ -82,6 +82,9 @@ class ClusterPool:
         self._address, self._staffed_at = address, time.monotonic()
         self._lost = (distributed.KilledWorker, distributed.client.FutureCancelledError, OSError)
 
+    def size(self) -> int:
+        return max(1, sum(self._client.nthreads().values()))
+
     def close(self) -> None:
         self._client.close()
 

@@ -65,11 +65,14 @@ class _Worker:
 
 class LocalPool:
     def __init__(self, compiler: Compiler, jobs: int) -> None:
-        self.compiler, self.cpu_s = compiler, 0.0
+        self.compiler, self.cpu_s, self._jobs = compiler, 0.0, jobs
         self._pool = futures.ThreadPoolExecutor(jobs)
         self._idle: queue.SimpleQueue[_Worker] = queue.SimpleQueue()
         self._all: list[_Worker] = []
         self._hiring, self._closed = threading.Lock(), False
+
+    def size(self) -> int:
+        return self._jobs
 
     def close(self) -> None:
         with self._hiring:

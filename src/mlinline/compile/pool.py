@@ -38,6 +38,9 @@ class WorkerPool(Protocol):
     compiler: Compiler
     cpu_s: float  # Spent on finished tasks, by workers and their compilers.
 
+    def size(self) -> int:
+        """How many tasks can run at once."""
+
     def submit(self, task: Task, module: Module, order: Any, again: bool) -> Answer: ...
 
     def result(self, answer: Answer) -> tuple[Any, float] | None:

@@ -76,6 +76,13 @@ def _lines(script: Script) -> list[tuple[int, int, str]]:
     return [(*pair, answers) for pair, answers in script.items()]
 
 
+def _rollout(log: bytes, atoms: list[Atom], text_bytes: int) -> Rollout:
+    logged = np.frombuffer(log, DECISION).copy()
+    ruled = logged["action"] >= _FIXED
+    logged["action"] %= _FIXED
+    return Rollout(logged[~ruled], atoms, text_bytes, logged[ruled], logged)
+
+
 class Session:
     @staticmethod
     @contextlib.contextmanager
@@ -117,6 +124,13 @@ class Session:
         stored = policy and self.server.stored(policy)
         return self._compile("compile", policy=stored, script=_lines(script or {}))
 
+    def inline(self, policy: Policy, script: Script) -> Rollout:
+        """The decisions of `compile`, in less than half of its time. There is no object."""
+        self._stop_slicing()
+        stored = self.server.stored(policy)
+        self.server.ask("compile", log="log", policy=stored, script=_lines(script))
+        return _rollout((self.server.scratch / "log").read_bytes(), [], 0)
+
     def base(self, policy: Policy) -> Rollout:
         """What `compile` gives for the policy alone. It is not done twice in a row."""
         if not self._base or self._base[0] != policy.digest:
@@ -136,15 +150,15 @@ class Session:
         draws = {"noise": temperature * SCORE_UNIT, "seed": seed, "script": []}
         return self._compile("compile", policy=self.server.stored(policy), **draws)
 
-    def slicing(self, script: Script, alive: Set[int]) -> list[Atom]:
-        """Optimise each function once under `script`, for `slice`. Returns the code of `alive`."""
+    def slicing(self, script: Script, wanted: Set[int]) -> list[Atom]:
+        """Optimise each function once under `script`, for `slice`. Returns the code of `wanted`."""
         if self._sliced != script:
             self._stop_slicing()
             self.server.ask("slicing", "ready", script=_lines(script))
             self._sliced = script
-        if not self._first_slice or self._first_slice[0] != alive:
-            own = {pair: answers for pair, answers in script.items() if pair[0] in alive}
-            self._first_slice = alive, self.slice(own, alive, alive, ())
+        if not self._first_slice or self._first_slice[0] != wanted:
+            own = {pair: answers for pair, answers in script.items() if pair[0] in wanted}
+            self._first_slice = wanted, self.slice(own, wanted, wanted, ())
         return self._first_slice[1]
 
     def _stop_slicing(self) -> None:
@@ -173,8 +187,4 @@ class Session:
             self._stop_slicing()
         reply = self.server.ask(op, "atoms", object=self.object_file.name, log="log", **arguments)
         log = (self.server.scratch / "log").read_bytes() if op == "compile" else b""
-        logged = np.frombuffer(log, DECISION).copy()
-        ruled = logged["action"] >= _FIXED
-        logged["action"] %= _FIXED
-        atoms = [Atom(*row) for row in reply["atoms"]]
-        return Rollout(logged[~ruled], atoms, reply["text_bytes"], logged[ruled], logged)
+        return _rollout(log, [Atom(*row) for row in reply["atoms"]], reply["text_bytes"])

@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 
 from mlinline.compile.rollout import Pair, Rollout, Session
 from mlinline.inlining import pieces
-from mlinline.linkmodel.atoms import FUNCTION, IMPORT, Atom
+from mlinline.linkmodel.atoms import FUNCTION, Atom
 from mlinline.linkmodel.link import Shares
 from mlinline.model.policy import never
 
@@ -53,7 +53,7 @@ def _hashed(twin: _Twin) -> int:
 
 class Code(NamedTuple):
     size: int
-    uses: frozenset[str]  # Functions and imports.
+    uses: frozenset[str]  # Functions, variables and imports.
     shape: Hashable  # Equal for functions that could be folded, were their callees equal.
 
 
@@ -95,21 +95,17 @@ def single_calls(script: Mapping[Pair, str]) -> list[Flip]:
 
 
 def _code(atoms: Sequence[Atom]) -> dict[str, Code]:
-    """A slice's functions. A nameless section that points back at one is its jump table."""
-    return {
-        atom.names[0]: Code(
-            atom.size
-            + sum(
-                atoms[i].size for i in atom.uses if not atoms[i].names and index in atoms[i].uses
-            ),
-            frozenset(atoms[i].names[0] for i in atom.uses if atoms[i].flags & (FUNCTION | IMPORT)),
-            atom.names[0]
-            if any(atoms[i].size for i in atom.uses if not atoms[i].flags & FUNCTION)
-            else atom.code_hash,
-        )
-        for index, atom in enumerate(atoms)
-        if atom.flags & FUNCTION
-    }
+    """An object's functions. A nameless section that points back at one is its jump table."""
+    found = {}
+    for index, atom in enumerate(atoms):
+        if atom.flags & FUNCTION:
+            nameless = [atoms[i] for i in atom.uses if not atoms[i].names]
+            found[atom.names[0]] = Code(
+                atom.size + sum(each.size for each in nameless if index in each.uses),
+                frozenset(atoms[i].names[0] for i in atom.uses if atoms[i].names),
+                atom.names[0] if any(each.size for each in nameless) else atom.code_hash,
+            )
+    return found
 
 
 def sizes_after_outlining(atoms: Sequence[Atom]) -> dict[str, float]:
@@ -128,8 +124,16 @@ class Bench:
     """A module, compiled under one set of decisions, on which flips are tried."""
 
     def __init__(
-        self, session: Session, rollout: Rollout, shares: Shares, in_pieces: bool = False
+        self,
+        session: Session,
+        rollout: Rollout,
+        shares: Shares,
+        in_pieces: bool = False,
+        hasty: bool = False,
     ) -> None:
+        """A slice gives nearly every function the code that it has in `rollout`. With `hasty` that
+        is taken on trust, which saves a compile of the module.
+        """
         self._session, self._shares = session, shares
         self.cuts = pieces.cuts(rollout, session.functions) if in_pieces else []
         self._pieces = {piece for _, piece in self.cuts}
@@ -157,12 +161,15 @@ class Bench:
             )
         ]
         alive = {self._numbers[name] for name in emitted - shares.dead if name in self._numbers}
-        self._code = _code(session.slicing(script, alive | self._pieces))
+        outlined = sizes_after_outlining(rollout.atoms)
+        real = _code(rollout.atoms) if hasty and not (outlined or self.cuts) else {}
+        self._code = {name: code for name, code in real.items() if self._numbers.get(name) in alive}
+        self._code |= _code(session.slicing(script, set() if real else alive | self._pieces))
         self._roots += shares.droppable - self._reach(self._code)  # They only call each other.
         # Slices are not outlined. A change to a function shrinks as the whole function does.
         self._scale = {
             name: min(1.0, size / max(1, self._code[name].size))
-            for name, size in sizes_after_outlining(rollout.atoms).items()
+            for name, size in outlined.items()
             if name in self._code
         }
         self._settle()

@@ -23,6 +23,9 @@ from mlinline.train.scoreboard import SHARDS
 from mlinline.train.sites import sites_for
 
 _EFFORT = 12  # Time for a module's flips in a round, in compiles of the whole module.
+_HASTY_ROUNDS = 2  # Gains are large at first, so a few false ones cost less than to rule them out.
+_LEAST_ROUND_PASSES = 5  # About half of that goes to other things than flips.
+_SHARE_OF_COMPILING = 0.8  # Of a shard's time.
 
 # No module can bring in or retire a shared function by itself, so the rounds vary its price.
 _PRICINGS = (Pricing.HOPEFUL, Pricing.EVEN, Pricing.EXACT)
@@ -39,6 +42,8 @@ class _Order:
     gains: Sequence[flips.Flip] = ()  # What the shards found, to be applied.
     until: float = math.inf  # No batch of flips starts later, by the wall clock.
     wants_decisions: bool = False
+    wants_object: bool = True
+    hasty: bool = False
 
 
 @dataclass(frozen=True)
@@ -55,7 +60,7 @@ class Found:
 
 def _descend(session: Session, rollout: Rollout, order: _Order) -> Found:
     accepted = []
-    bench = flips.Bench(session, rollout, order.shares)
+    bench = flips.Bench(session, rollout, order.shares, hasty=order.hasty)
     screen = Screen(bench, rollout, order.policy, order.memory, order.shard)
     for outcomes in bench.pursue(screen.ranked, order.effort * bench.work() / order.shard.of):
         for each in outcomes:
@@ -82,7 +87,8 @@ def _search(session: Session, order: _Order) -> Found:
         return replace(part, atoms=[] if order.shard.number else rollout.atoms)
     if changes := [*order.gains, *_compatible([part])]:
         answers = {(caller, flip.callee): new for flip in changes for caller, new in flip.answers}
-        rollout = session.compile(flips.NEVER, flips.script_of(rollout.logged) | answers)
+        apply = session.compile if order.wants_object else session.inline
+        rollout = apply(flips.NEVER, flips.script_of(rollout.logged) | answers)
     sites, memory = sites_for(session, order.policy, rollout), {**order.memory, **part.memory}
     decisions = rollout.decisions if order.wants_decisions else None
     prints = [each.fingerprint for each in session.functions]
@@ -92,6 +98,14 @@ def _search(session: Session, order: _Order) -> Found:
 def _compatible(parts: Sequence[Found]) -> list[flips.Flip]:
     hopes = (hope for part in parts for hope in part.hopes)
     return merging.compatible([part.gains for part in parts], hopes)
+
+
+def _within(effort: float, search: Search, spare_s: float, shards: int) -> float:
+    """The last round that a large program has time for takes all of it, and reaches each shard."""
+    workers = min(shards, search.job.workers.size())
+    passes = _SHARE_OF_COMPILING * spare_s / search.pass_s
+    is_last = passes < effort / workers + _LEAST_ROUND_PASSES
+    return max(passes, 0.5) * workers if is_last else effort
 
 
 class Descent(Learner):
@@ -124,11 +138,14 @@ class Descent(Learner):
 
     def start_from(self, search: Search, policy: Policy) -> None:
         """Compile each module with the policy. What is known of its flips stays."""
+        self._compile(search, dict.fromkeys(search.board.active, policy))
+
+    def _compile(self, search: Search, policies: Mapping[int, Policy]) -> None:
         memories: Mapping[int, Memory] = {i: each.memory for i, each in self.modules.items()}
         # Each worker needs this compile in the next round, so all do it now, side by side.
         orders = {
             i: [_Order(policy, shard=each) for each in search.shards(i)]
-            for i in search.board.active
+            for i, policy in policies.items()
         }
         for i, (found, *_) in search.in_parts(_search, orders).items():
             self.modules[i] = replace(found, memory=memories.get(i, {}))
@@ -142,17 +159,18 @@ class Descent(Learner):
     ) -> bool:
         """Improve each module's sites, or return False if that is no longer worth trying.
 
-        With `then_s`, leave that much time, and the modules' decisions.
+        With `then_s`, leave that much time, and decisions in the place of objects.
         """
-        if search.rounds_without_gain >= _PATIENCE or not search.has_time_for_shards(then_s or 0):
+        after_s = search.pass_s if then_s is None else then_s
+        if search.rounds_without_gain >= _PATIENCE or not search.has_time_for_shards(after_s):
             return False
         board, known = search.board, self.modules
         pricing = _PRICINGS[(number - 1) % len(_PRICINGS)] if number > 1 else Pricing.EVEN
         # A program of one module shares nothing.
         shares = board.shares(Pricing.EXACT if board.is_merged else pricing)
-        # The last batch and the compile that applies the gains each take about a pass.
-        until = time.time() + search.left_s - 2 * search.pass_s - (then_s or 0)
-        orders = {}
+        # It takes about a pass to end the last batch and to apply the gains.
+        spare_s = search.left_s - search.pass_s - after_s
+        until, orders = time.time() + spare_s, {}
         for i in board.active:
             shards = search.shards(i)
             # Short rounds first, so that a small budget reaches every module and shard.
@@ -161,9 +179,13 @@ class Descent(Learner):
                 replace(policy, sites=known[i].sites), shares[i], known[i].memory, effort
             )
             if shards[1:]:
-                order = replace(order, effort=effort * SHARDED_EFFORT, until=until)
+                effort *= SHARDED_EFFORT
+                if len(board.active) == 1:
+                    effort = _within(effort, search, spare_s, len(shards))
+                hasty = board.is_merged and number <= _HASTY_ROUNDS
+                order = replace(order, effort=effort, until=until, hasty=hasty, wants_object=False)
             if then_s is not None:
-                order = replace(order, until=until, wants_decisions=True)
+                order = replace(order, until=until, wants_decisions=True, wants_object=False)
             orders[i] = [replace(order, shard=each) for each in shards]
         merges: list[_Order | None] = [None] * len(board.modules)
         for i, parts in search.in_parts(_search, orders, partly=True).items():
@@ -172,5 +194,7 @@ class Descent(Learner):
                 continue
             memory = dict(ChainMap(*(dict(part.memory) for part in parts), dict(known[i].memory)))
             merges[i] = replace(orders[i][0], memory=memory, effort=0, gains=_compatible(parts))
-        known |= search.each(_search, merges, partly=True)
+        known |= (merged := search.each(_search, merges, partly=True))
+        if then_s is None:
+            self._compile(search, {i: replace(policy, sites=known[i].sites) for i in merged})
         return True

@@ -213,9 +213,9 @@ class Search:
         """About how long it takes to compile each module once."""
         return self._pass_s
 
-    def has_time_for_shards(self, then_s: float = 0) -> bool:
+    def has_time_for_shards(self, then_s: float) -> bool:
         """Whether a worker could prepare a merged module, try some flips and apply them."""
-        return not self.board.is_merged or self.left_s > 4 * self._pass_s + then_s
+        return not self.board.is_merged or self.left_s > 2 * self._pass_s + then_s
 
     @property
     def rounds_without_gain(self) -> int:

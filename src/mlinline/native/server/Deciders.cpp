@@ -33,11 +33,20 @@ public:
       : Log(createFile(*Request.getString("log")), /*shouldClose=*/true),
         Answers(scriptIn(Request)), P(P),
         Noise(Request.getNumber("noise").value_or(0)),
-        Random(Request.getInteger("seed").value_or(0)) {
+        Random(Request.getInteger("seed").value_or(0)),
+        MakesObject(Request.get("object")) {
     if (P)
       Fallback.emplace(*P, M);
     if (std::optional<StringRef> Path = Request.getString("notes"))
       Notes.emplace(createFile(*Path), /*shouldClose=*/true);
+  }
+
+  /// LLVM drops its advisor when the inliner is done.
+  ~ScriptedDecider() override {
+    if (MakesObject)
+      return;
+    Log.close();
+    _exit(0);
   }
 
   bool decide(const Question &Q) override {
@@ -85,6 +94,7 @@ private:
   /// If set, decisions are sampled, with this score as one logit.
   double Noise;
   std::mt19937 Random;
+  bool MakesObject;
   std::optional<PolicyDecider> Fallback;
 };
 
