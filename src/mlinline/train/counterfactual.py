@@ -45,7 +45,7 @@ def _stakes(anchors: NDArray[np.void]) -> NDArray[np.float64]:
     return 1 + 0.5 * (cost - 30).clip(0, 400) * (users - 1).clip(0, 4) * ~anchors["action"]
 
 
-class _Learner(rounds.Learner):
+class Labeller(rounds.Learner):
     """The network, and all that flips have shown so far."""
 
     stage, holds_out = "train", True
@@ -96,7 +96,7 @@ class _Learner(rounds.Learner):
     def fit(self, number: int, job: Job) -> None:
         method, stakes = self._method, _stakes(self.anchors)
         share = method.anchor_share_in(number)
-        odds = share / (1 - share) / stakes.sum()
+        odds = share / (1 - share) / max(1, stakes.sum())
         both = np.concatenate([self.anchors, self._found])
         both["bytes"][: len(stakes)] = stakes * odds * (self._found["bytes"].sum() or 1)
         chances, home = both["action"].astype(np.float64), None
@@ -235,4 +235,4 @@ def _drawn(
 def train(job: Job, start: Policy, method: Method | None = None) -> Summary:
     """Train from `start`. If it is tuned, its sites are the first labels."""
     method = method or for_start(start, len(job.corpus.code_bases))
-    return rounds.run(job, start, _Learner(start, method, job.corpus.objective.is_whole_program))
+    return rounds.run(job, start, Labeller(start, method, job.corpus.objective.is_whole_program))

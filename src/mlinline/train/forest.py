@@ -12,14 +12,16 @@ from sklearn.ensemble import HistGradientBoostingClassifier
 from mlinline.model.features import ALL_FEATURES
 from mlinline.train.network import Examples, Network
 
-_TREES = {"max_iter": 250, "learning_rate": 0.06, "max_features": 0.4, "min_samples_leaf": 30}
+_TREES = {"max_iter": 200, "learning_rate": 0.06, "max_features": 0.4, "min_samples_leaf": 60}
 _STEPS, _RATE, _WEIGHT_DECAY = 10_000, 4e-3, 0.05
 _VARIED_COPIES, _VARIED_SHARE = 4, 0.12
-_CAUTION = 0.3  # In logits. Where the trees are less sure than this, the heuristic's answer stands.
+_CAUTION = 0.1  # In logits. Where the trees are less sure than this, the heuristic's answer stands.
 # Other modules may keep a callee alive, unseen. The more that would cost, the surer they must be.
 _BYTES_PER_LOGIT, _MOST_DOUBT = 30, 6
-_HEURISTIC, _LINKAGE, _GROWTH = map(
-    ALL_FEATURES.index, ("heuristic_inlines", "callee_linkage", "growth_here")
+# Labels are few where the most is at stake: a large callee with many calls, in large functions.
+_SAFE_GROWTH, _GROWTH_PER_LOGIT = 60, 60
+_HEURISTIC, _LINKAGE, _GROWTH, _EVERYWHERE = map(
+    ALL_FEATURES.index, ("heuristic_inlines", "callee_linkage", "growth_here", "growth_everywhere")
 )
 
 
@@ -44,6 +46,7 @@ def taught(network: Network, examples: Examples, rng: np.random.Generator) -> Ne
     if _GROWTH in read:
         is_gamble = (rows[:, _HEURISTIC] == 0) & (rows[:, _LINKAGE] > 0)
         logits -= is_gamble * (rows[:, _GROWTH] / _BYTES_PER_LOGIT).clip(0, _MOST_DOUBT)
+        logits -= ((rows[:, _EVERYWHERE] - _SAFE_GROWTH) / _GROWTH_PER_LOGIT).clip(0, _MOST_DOUBT)
     # Most calls are plain cases. The network's time goes to those near the line.
     lessons = Examples(rows, (1 + np.tanh(logits / 2)) / 2, 1 / (1 + np.abs(logits)))
     return network.fit(lessons, _STEPS, _RATE, rng, _WEIGHT_DECAY)

@@ -41,7 +41,7 @@ class Method:
 def for_start(start: Policy, code_bases: int = 1) -> Method:
     """With several code bases, the policy is also for code that is not in the corpus."""
     if code_bases >= MANY_CODE_BASES:
-        return Method(5, 5, anchor_share=0.03, least_steps=0, by_trees=True)
+        return Method(5, 5, anchor_share=0.2, least_steps=0, by_trees=True)
     is_general = code_bases > 1
     if start.provenance.get("stage") == "warmstart":
         if is_general:
