@@ -2,7 +2,7 @@
 
 python benchmarks/training_speed.py ppo CORPUS       # against MLGO's method
 python benchmarks/training_speed.py corpus CORPUS    # repeated to 1,000 and 10,000 modules
-python benchmarks/training_speed.py workers CORPUS   # with one Dask worker and with two
+python benchmarks/training_speed.py workers CORPUS   # 1,000 of them, with one Dask worker and two
 """
 
 import argparse
@@ -120,11 +120,13 @@ def main() -> None:
     else:
         import distributed
 
-        for count in 1, 2:
-            how: dict[str, Any] = {"host": "127.0.0.1", "dashboard_address": None}
-            with distributed.LocalCluster(n_workers=count, threads_per_worker=1, **how) as cluster:
-                address = f"--cluster={cluster.scheduler_address}"
-                print(f"{count} workers: {timed(options.corpus, options.rounds, address)}")
+        how: dict[str, Any] = {"host": "127.0.0.1", "dashboard_address": None}
+        with tempfile.TemporaryDirectory(dir=corpus.root.parent) as out:
+            root = repeated(corpus, 1000, Path(out))
+            for count in 1, 2:
+                with distributed.LocalCluster(n_workers=count, threads_per_worker=1, **how) as crew:
+                    address = f"--cluster={crew.scheduler_address}"
+                    print(f"{count} workers: {timed(root, options.rounds, address)}")
 
 
 if __name__ == "__main__":
