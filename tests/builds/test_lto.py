@@ -202,6 +202,25 @@ def test_a_network_learns_what_the_shards_find_on_any_number_of_workers(build, s
     assert max(searched) < untrained
 
 
+def test_the_short_cuts_of_a_round_agree_with_the_long_way(merged, compiler):
+    with Session.open(compiler, merged.modules[0]) as session:
+        rollout = session.base(policy := Policy.shipped())
+        assert session.inline(policy, {}).logged.tobytes() == rollout.logged.tobytes()
+        benches = [Bench(session, rollout, Shares(), hasty=each) for each in (True, False)]
+        hasty, careful = (list(map(b.size, range(len(session.functions)))) for b in benches)
+    differing = sum(one != other for one, other in zip(hasty, careful, strict=True))
+    assert differing < 0.1 * sum(map(bool, careful))
+
+
+def test_the_last_round_that_fits_takes_the_time_that_is_left(search, monkeypatch):
+    usual = search(imitation.train, name="usual").labels
+    monkeypatch.setattr(Search, "pass_s", 1000)
+    monkeypatch.setattr(Search, "left_s", 2900)
+    assert 0 < search(imitation.train, name="short").labels < usual
+    monkeypatch.setattr(Search, "left_s", 12_000)
+    assert search(imitation.train, name="long").labels > usual
+
+
 def test_imitation_resumes_to_the_same_policy(search):
     search(imitation.train)
     resumed = search(imitation.train, rounds=2)
@@ -310,6 +329,52 @@ def test_the_link_knows_which_functions_are_twins(
     # The callee's twins, its uses after folding, and the caller's twins.
     assert found["leaf_a"] == found["leaf_b"] == (1, 1, 1) and found["leaf_c"] == (0, 1, 0)
     assert found["top_a"] == (1, 4, 0) and found["top_c"] == (0, 2, 0)
+
+
+def test_exact_twins_are_those_that_the_linker_folds(cli, tree, toolchain, compiler, tmp_path):
+    shapes = {
+        "first": ("int", "<", "struct { int pad, at; }"),
+        "renamed": ("int", "<", "struct { float other; int at; }"),
+        "wider": ("long", "<", "struct { long pad, at; }"),
+        "greater": ("int", ">", "struct { int pad, at; }"),
+    }
+    lines = ["volatile int v;"]
+    for name, (number, sign, record) in shapes.items():
+        lines.append(f"typedef {record} of_{name};")
+        body = f"v = p[v].at {sign} x; v = p[v].at {sign} x + x;"
+        lines.append(f"void {name}(of_{name} *p, {number} x) {{ {body} }}")
+    calls = "".join(
+        f"void {name}(void *, long); {name}(w, n); {name}(w + 1, n);" for name in shapes
+    )
+    calls = calls.replace("long", "int").replace("wider(void *, int)", "wider(void *, long)")
+    tree.write({"leaves.c": "\n".join(lines), "main.c": f"int main(int n, char **w) {{ {calls} }}"})
+    argv = [toolchain.clang, *TIGHT, "-flto", "-Wl,--icf=all", "leaves.c", "main.c"]
+    cli("record", "--out", tmp_path / "recording", *argv, cwd=tree.root)
+    cli("corpus", tmp_path / "recording", "--out", tmp_path / "corpus")
+    with Session.open(compiler, store.load(tmp_path / "corpus").modules[0]) as session:
+        rollout = session.compile(never())
+        columns = list(map(ALL_FEATURES.index, ("callee_twins", "callee_exact_twins")))
+        found = {
+            session.labels[r["callee"]]: tuple(r["features"][columns]) for r in rollout.decisions
+        }
+    assert found == {"first": (2, 1), "renamed": (2, 1), "wider": (0, 0), "greater": (2, 0)}
+    hashes = {atom.names[0]: atom.code_hash for atom in rollout.atoms if atom.flags & FUNCTION}
+    assert [name for name in shapes if hashes[name] == hashes["first"]] == ["first", "renamed"]
+
+
+def test_flips_are_measured_in_a_program_that_llds_passes_leave_alone(
+    cli, tree, toolchain, compiler, tmp_path
+):
+    leaf = "extern volatile int v; void leaf(int x) { v = x; v = x * x; v = v + x; v = x ^ v; }"
+    main = "volatile int v; void leaf(int); int main(int n, char **w) { leaf(n); leaf(v); }"
+    tree.write({"leaf.c": leaf, "main.c": main})
+    argv = [toolchain.clang, *TIGHT, "-flto", "leaf.c", "main.c"]
+    cli("record", "--out", tmp_path / "recording", *argv, cwd=tree.root)
+    cli("corpus", tmp_path / "recording", "--plan=full-link-oz", "--out", tmp_path / "corpus")
+    with Session.open(compiler, store.load(tmp_path / "corpus").modules[0]) as session:
+        bench = Bench(session, session.compile(never()), Shares())
+        (outcome,) = bench.measure(bench.candidates())
+    assert outcome.moved["leaf"] < 0 < outcome.in_place
 
 
 def test_tuning_keeps_calls_that_gain_only_when_their_callees_fold(cli, tree, toolchain, tmp_path):

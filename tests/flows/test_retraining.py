@@ -236,6 +236,17 @@ def test_trees_teach_a_network_the_rule_behind_noisy_labels(monkeypatch):
     assert before < 0.6 and after > 0.9
 
 
+def test_without_labels_against_it_a_network_still_refuses_to_copy_much(monkeypatch):
+    monkeypatch.setattr(forest, "_STEPS", 500)
+    rng, growth = np.random.default_rng(0), ALL_FEATURES.index("growth_everywhere")
+    rows = rng.integers(0, 2, (3000, len(ALL_FEATURES)))
+    rows[:, growth] = rng.choice([0, 2000], len(rows))
+    examples = Examples(rows, rng.random(len(rows)) < 0.9, np.ones(len(rows)))
+    start = network.with_plugin_features(Policy.shipped())
+    inlines = forest.taught(Network.of(start), examples, rng).policy().decide(rows)
+    assert inlines[rows[:, growth] == 0].mean() > 0.9 > 0.1 > inlines[rows[:, growth] > 0].mean()
+
+
 def test_a_search_that_an_earlier_release_began_goes_on(context, data, monkeypatch, tmp_path):
     corpus, out = store.load(data / "formats/corpus-1"), tmp_path / "policy"
     settings = training.Settings(rounds=0, plugin_features=True)
