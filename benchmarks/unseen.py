@@ -164,8 +164,8 @@ def measured(row: str, name: str, policy: Policy, options: argparse.Namespace) -
     if peer and ROWS[row].peer_in == "link":
         found["peer"] = objects.linked(launcher=[*peer, "--link"])
     elif peer and ROWS[row].peer_in:
-        options = (*program.cmake_options, f"-DCMAKE_CXX_COMPILER_LAUNCHER={';'.join(peer)}")
-        launched = replace(program, cmake_options=options)
+        through_peer = (*program.cmake_options, f"-DCMAKE_CXX_COMPILER_LAUNCHER={';'.join(peer)}")
+        launched = replace(program, cmake_options=through_peer)
         found["peer"] = Objects(launched, source, out / row / f"{name}-peer").linked()
     budgets_s = {command: s for command in _COLUMNS if (s := getattr(options, command))}
     for column, made in objects.searched(policy, budgets_s):

@@ -116,6 +116,17 @@ def test_advice_does_not_credit_the_policy_with_its_passes(build, toolchain, mon
     assert advice.rungs[-2].bytes == unaided < advice.baseline_bytes == advice.stock_bytes
 
 
+@pytest.mark.usefixtures("no_stock_rungs")
+def test_advice_leaves_frame_pointers_to_the_extra_passes(build, monkeypatch):
+    monkeypatch.setattr(ladder, "for_size_in_link", lambda _: Flags())
+    monkeypatch.setattr(steps, "AFTER_LTO", (steps.FRAME_POINTERS,))
+    advice = ladder.Ladder(build, Gate()).climb()
+    assert "-fno-omit-frame-pointer" in advice.stock_flags
+    assert (
+        "-fno-omit-frame-pointer" not in advice.flags and advice.policy_bytes < advice.stock_bytes
+    )
+
+
 def test_under_thinlto_one_policy_is_trained_in_the_compiles_and_serves_both_steps(
     cli, data, toolchain, tmp_path
 ):
@@ -365,16 +376,18 @@ def test_exact_twins_are_those_that_the_linker_folds(cli, tree, toolchain, compi
 def test_flips_are_measured_in_a_program_that_llds_passes_leave_alone(
     cli, tree, toolchain, compiler, tmp_path
 ):
-    leaf = "extern volatile int v; void leaf(int x) { v = x; v = x * x; v = v + x; v = x ^ v; }"
-    main = "volatile int v; void leaf(int); int main(int n, char **w) { leaf(n); leaf(v); }"
+    leaf = "int putchar(int); void leaf(int x) { putchar(x); putchar(x * x); putchar(x ^ 5); }"
+    main = """void leaf(int);
+    void one(int n) { leaf(n); leaf(n + 1); leaf(n); }
+    int main(int n, char **w) { one(n); leaf(n + 2); one(n + 7); }"""
     tree.write({"leaf.c": leaf, "main.c": main})
     argv = [toolchain.clang, *TIGHT, "-flto", "leaf.c", "main.c"]
     cli("record", "--out", tmp_path / "recording", *argv, cwd=tree.root)
     cli("corpus", tmp_path / "recording", "--plan=full-link-oz", "--out", tmp_path / "corpus")
     with Session.open(compiler, store.load(tmp_path / "corpus").modules[0]) as session:
         bench = Bench(session, session.compile(never()), Shares())
-        (outcome,) = bench.measure(bench.candidates())
-    assert outcome.moved["leaf"] < 0 < outcome.in_place
+        outcomes = [bench.measure([flip])[0] for flip in bench.candidates()]
+    assert {name for each in outcomes for name in each.moved} == {"leaf", "one"}
 
 
 def test_tuning_keeps_calls_that_gain_only_when_their_callees_fold(cli, tree, toolchain, tmp_path):

@@ -80,9 +80,8 @@ def run(
         verdict = Verdict(columns, Marks(gate.min_gain_percent), "estimate", [_ESTIMATE])
         return verdict, {NEW: policy}
 
-    return _published(
-        modules, estimated, warmstart or starts.published(out), settings, out, context
-    )
+    earlier = starts.published(out)
+    return _published(modules, estimated, warmstart or earlier, earlier, settings, out, context)
 
 
 def _advised(base: CodeBase) -> CodeBase:
@@ -106,7 +105,8 @@ def run_on(
     if settings.plugin_features and not has_advisor:
         context.progress.note("Leaving out --plugin-features: this build has no plugin")
         settings = replace(settings, plugin_features=False)
-    found = filter(None, (warmstart, starts.of_builds(bases), starts.published(out)))
+    earlier = starts.published(out)
+    found = filter(None, (warmstart, starts.of_builds(bases), earlier))
     known = [each if choose else planned(each, each.plan.in_own_pipeline()) for each in found]
     used = next((each for each in known if starts.suits(each, lto, has_advisor)), None)
     if warmstart and used is not known[0]:
@@ -141,18 +141,21 @@ def run_on(
     def modules(root: Path) -> tuple[Corpus, Skipped]:
         return extract.extract(choice.supplies(bases, plan), root, context)
 
-    return _published(modules, linked, used, settings, out, context)
+    return _published(modules, linked, used, earlier, settings, out, context)
 
 
 def _start(
-    used: Policy | None, corpus: Corpus, settings: training.Settings, out: Path
+    used: Policy | None,
+    earlier: Policy | None,
+    corpus: Corpus,
+    settings: training.Settings,
+    out: Path,
 ) -> Policy | None:
     """A policy that this folder's own search has made is not its start: the search goes on."""
     kept = out / "training/start.safetensors"
-    if used and used.provenance.get("corpus_digest") == corpus.digest:
-        earlier = starts.published(out)
-        if earlier and earlier.digest == used.digest and (out / "training").is_dir():
-            return Policy.load(kept) if kept.exists() else None
+    is_own = used and earlier and earlier.digest == used.digest and (out / "training").is_dir()
+    if used and is_own and used.provenance.get("corpus_digest") == corpus.digest:
+        return Policy.load(kept) if kept.exists() else None
     if used and not settings.clone and starts.suits(used, corpus.plan.lto, True):
         used.save(kept)
         return used
@@ -164,14 +167,15 @@ def _published(
     modules: Callable[[Path], tuple[Corpus, Skipped]],
     judge: Judge,
     used: Policy | None,
+    earlier: Policy | None,
     settings: training.Settings,
     out: Path,
     context: Context,
 ) -> Outcome:
-    """Only a winner becomes the policy in `out`, and only together with its report."""
+    """Only a winner takes the place of `earlier` in `out`, and only together with its report."""
     with files.claimed(out / "corpus"):
         corpus, skipped = modules(out / "corpus")
-    file, start = (out / POLICY_FILE).absolute(), _start(used, corpus, settings, out)
+    file, start = (out / POLICY_FILE).absolute(), _start(used, earlier, corpus, settings, out)
     settings = replace(settings, checkpoint=checkpoint.path_for(file))
     summary = training.train(corpus, out / "training" / POLICY_FILE, settings, context, start)
     start = choice.starting_from(start, settings.plugin_features)(corpus.plan)

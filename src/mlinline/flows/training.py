@@ -7,7 +7,8 @@ from pathlib import Path
 
 from mlinline.compile import workers
 from mlinline.corpus import Corpus, panel
-from mlinline.model import Plan, Policy, plans
+from mlinline.gate import choice
+from mlinline.model import Policy, plans
 from mlinline.model.policy import former_digest, formerly_shipped
 from mlinline.toolchain import Context
 from mlinline.train import checkpoint, trace
@@ -49,10 +50,6 @@ def _job(corpus: Corpus, out: Path, settings: Settings, context: Context) -> Ite
         )
 
 
-def _shipped(plan: Plan) -> Policy:
-    return Policy.shipped(plugin_features=True, lto=plan.own_link)
-
-
 def _resumable(job: Job, start: Policy, former: Policy) -> Policy:
     """The start that an earlier release took in its place, if that one's search is to go on."""
     run = checkpoint.run_of(job.checkpoint or checkpoint.path_for(job.out))
@@ -78,7 +75,7 @@ def train(
             whole = corpus.objective.is_whole_program
             start = _resumable(
                 job,
-                network.with_plugin_features(start or _shipped(plan), whole),
+                network.with_plugin_features(choice.starting_from(start)(plan), whole),
                 network.with_plugin_features(start or formerly_shipped(plan.lto), whole, False),
             )
         start = start or Policy.shipped(lto=plan.lto)
@@ -94,5 +91,5 @@ def tune(
     corpus: Corpus, out: Path, settings: Settings, context: Context, start: Policy | None
 ) -> Summary:
     with _job(corpus, out, settings, context) as job:
-        former = formerly_shipped(corpus.plan.lto)
-        return tuning.tune(job, start or _resumable(job, _shipped(corpus.plan), former))
+        shipped, former = choice.starting_from(None)(corpus.plan), formerly_shipped(corpus.plan.lto)
+        return tuning.tune(job, start or _resumable(job, shipped, former))

@@ -138,6 +138,12 @@ class Ladder:
         for base in bases:
             allowed = self._plans(base)
             shipped += [(base, planned(route.shipped(plan.own_link), plan)) for plan in allowed]
+        # The extra passes give a frame pointer only where it pays.
+        shipped += [
+            (_without(base, steps.FRAME_POINTERS.name), policy)
+            for base, policy in shipped
+            if policy.plan.passes and steps.FRAME_POINTERS.name in base
+        ]
         if passes := [
             {**base, _PASSES: route.following(without_model(policy.plan))}
             for base, policy in shipped

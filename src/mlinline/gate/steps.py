@@ -44,6 +44,12 @@ SAFE_FOLDING = Step(
     r"--?icf[= ]\w+",
     needs_lld=True,
 )
+FRAME_POINTERS = Step(
+    "frame pointers",
+    Flags(("-fno-omit-frame-pointer",)),
+    "one register less; it pays through smaller unwind tables",
+    "-fomit-frame-pointer",
+)
 LTO = {
     "thin": Step("ThinLTO", Flags(("-flto=thin",)), "longer links", "-fno-lto"),
     "full": Step("full LTO", Flags(("-flto",)), "longer links", "-fno-lto"),
@@ -51,12 +57,7 @@ LTO = {
 BEFORE_LTO = (OZ, SECTIONS, HIDDEN, SAFE_FOLDING)
 AFTER_LTO = (
     Step("merged string tails", Flags(link=("-Wl,-O2",)), "longer links"),
-    Step(
-        "frame pointers",
-        Flags(("-fno-omit-frame-pointer",)),
-        "one register less; it pays through smaller unwind tables",
-        "-fomit-frame-pointer",
-    ),
+    FRAME_POINTERS,
     Step(
         "folding of all identical code",
         Flags(link=("-Wl,--icf=all",)),
