@@ -117,14 +117,22 @@ def test_advice_does_not_credit_the_policy_with_its_passes(build, toolchain, mon
 
 
 @pytest.mark.usefixtures("no_stock_rungs")
-def test_advice_leaves_frame_pointers_to_the_extra_passes(build, monkeypatch):
-    monkeypatch.setattr(ladder, "for_size_in_link", lambda _: Flags())
+def test_advice_leaves_frame_pointers_to_the_extra_passes(cli, tree, context, monkeypatch):
+    pairs = [
+        f"APART void leaf{n}(int a, int b) {{ v = a + b * {n}; }}\n"
+        f"APART void busy{n}(void) {{ leaf{n}(v, 3); leaf{n}(4, 5); leaf{n}(6, 7); v++; }}"
+        for n in range(2, 12)
+    ]
+    head = "#define APART __attribute__((noinline, used, retain))\nvolatile int v; int main() {}\n"
+    tree.write({"a.c": head + "\n".join(pairs)})
+    argv, recording = [context.toolchain.clang, *TIGHT, "-flto", "a.c"], tree.root.with_name("r")
+    cli("record", "--out", recording, *argv, cwd=tree.root)
     monkeypatch.setattr(steps, "AFTER_LTO", (steps.FRAME_POINTERS,))
-    advice = ladder.Ladder(build, Gate()).climb()
+    with kinds.opened(recording, None, context) as build:
+        advice = ladder.Ladder(build, Gate()).climb()
     assert "-fno-omit-frame-pointer" in advice.stock_flags
-    assert (
-        "-fno-omit-frame-pointer" not in advice.flags and advice.policy_bytes < advice.stock_bytes
-    )
+    assert "-fno-omit-frame-pointer" not in advice.flags
+    assert advice.policy_bytes < advice.stock_bytes
 
 
 def test_under_thinlto_one_policy_is_trained_in_the_compiles_and_serves_both_steps(

@@ -10,7 +10,7 @@ from mlinline.compile.flags import following
 from mlinline.compile.rollout import Session
 from mlinline.corpus import store
 from mlinline.inlining import flips
-from mlinline.model.features import ALL_FEATURES, PLUGIN_FEATURES, PROGRAM_FEATURES
+from mlinline.model.features import ALL_FEATURES, FOLDING, PLUGIN_FEATURES, PROGRAM_FEATURES
 from mlinline.train.network import with_plugin_features
 
 SOURCE = """
@@ -113,7 +113,7 @@ def test_adding_inputs_changes_no_score():
     before = Policy.shipped()
     after = with_plugin_features(before)
     rows = np.random.default_rng(0).integers(-5, 60, (500, len(ALL_FEATURES)))
-    assert (before.features, after.features) == (FEATURES, ALL_FEATURES)
+    assert before.features == FEATURES and (*after.features, *FOLDING) == ALL_FEATURES
     assert after.scores(rows).tolist() == before.scores(rows).tolist()
     assert with_plugin_features(after).digest == after.digest
     read = {ALL_FEATURES[number] for number in after.input_feature}

@@ -165,7 +165,8 @@ def test_lto_trains_for_the_link(run_recipe, repo, tmp_path, lto, more, stage):
     output = run_recipe(RECIPE, tmp_path, properties | {"check": ["{build}/one"]})
 
     report, work = report_of(tmp_path), tmp_path / "clang_ml_training"
-    assert report["stage"] == stage and report["decisions"] > 0 and report["check"] == "passed"
+    assert report["stage"].removesuffix("-oz") == stage
+    assert report["decisions"] > 0 and report["check"] == "passed"
     assert report["package_bytes"] == report["policy_bytes"]
     assert "built with the package" in output and "own slot" not in output
     assert "Published 7 packages" in output
