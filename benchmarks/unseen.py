@@ -103,12 +103,12 @@ class Objects:
         top = self._folder.with_name(f"{self._folder.name}-{start.digest[:12]}")
         corpus, file = top / "corpus", top / POLICY_FILE
         if budgets_s and not store.is_corpus(corpus):
-            self.link(())  # The folder must hold the stock program.
             start.save(file)
-            plan = f"--plan={start.plan.name}"
-            mlinline(
-                "corpus", self._folder, plan, "--binary", self._program.binary, "--out", corpus
-            )
+            # A recording of the link and of any one compile is enough, and saves the others.
+            objects = [self._folder / word for word in self._link if word.endswith((".o", ".obj"))]
+            min(objects, key=lambda path: path.stat().st_size).unlink()
+            mlinline("record", "--out", top / "recording", "--", "ninja", "-C", self._folder)
+            mlinline("corpus", top / "recording", f"--plan={start.plan.name}", "--out", corpus)
         for command, budget_s in budgets_s.items():
             top /= f"{command}-{budget_s:g}"
             before, file = file, top / POLICY_FILE
