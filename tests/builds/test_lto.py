@@ -1,5 +1,6 @@
 """Training at the link, against the real link."""
 
+import json
 import os
 import shlex
 import subprocess
@@ -379,6 +380,35 @@ def test_exact_twins_are_those_that_the_linker_folds(cli, tree, toolchain, compi
     assert found == {"first": (2, 1), "renamed": (2, 1), "wider": (0, 0), "greater": (2, 0)}
     hashes = {atom.names[0]: atom.code_hash for atom in rollout.atoms if atom.flags & FUNCTION}
     assert [name for name in shapes if hashes[name] == hashes["first"]] == ["first", "renamed"]
+
+
+def test_training_folds_functions_only_if_their_strings_agree(cli, tree, toolchain, compiler):
+    words = {"first": "same", "second": "same", "third": "other"}
+    body = "puts(WORD); v = x; v = x * x; v = x ^ 9; puts(WORD); v = x + 7; v = -x; v = x * 99;"
+    leaves = [
+        f"void {name}(int x) {{ {body.replace('WORD', json.dumps(word))} }}"
+        for name, word in words.items()
+    ]
+    tops = "".join(f"void {name}(int); {name}(n);" for name in words)
+    tree.write(
+        {
+            "leaves.c": "int puts(const char *); volatile int v;" + "".join(leaves),
+            "main.c": f"int main(int n, char **w) {{ {tops} }}",
+        }
+    )
+    argv = [toolchain.clang, *TIGHT, "-flto", "-Wl,--icf=all", "leaves.c", "main.c"]
+    cli("record", "--out", recording := tree.root.with_name("r"), *argv, cwd=tree.root)
+    cli("corpus", recording, "--out", corpus := tree.root.with_name("corpus"))
+    with Session.open(compiler, store.load(corpus).modules[0]) as session:
+        rollout = session.compile(never())
+        bench = Bench(session, rollout, Shares(folds=True))
+        added = {
+            session.labels[f.callee]: bench.measure([f])[0].added_bytes for f in bench.candidates()
+        }
+    hashes = {atom.names[0]: atom.code_hash for atom in rollout.atoms if atom.flags & FUNCTION}
+    assert hashes["first"] == hashes["second"] != hashes["third"]
+    # A callee that has a twin stays in the program, whatever becomes of its own call.
+    assert added["third"] < 0 < min(added["first"], added["second"])
 
 
 def test_flips_are_measured_in_a_program_that_llds_passes_leave_alone(

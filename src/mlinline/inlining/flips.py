@@ -54,7 +54,7 @@ def _hashed(twin: _Twin) -> int:
 class Code(NamedTuple):
     size: int
     uses: frozenset[str]  # Functions, variables and imports.
-    shape: Hashable  # Equal for functions that could be folded, were their callees equal.
+    shape: int  # Equal for functions that could be folded, were their callees equal.
 
 
 @dataclass(frozen=True)
@@ -96,16 +96,18 @@ def single_calls(script: Mapping[Pair, str]) -> list[Flip]:
 
 def _code(atoms: Sequence[Atom]) -> dict[str, Code]:
     """An object's functions. A nameless section that points back at one is its jump table."""
-    found = {}
-    for index, atom in enumerate(atoms):
-        if atom.flags & FUNCTION:
-            nameless = [atoms[i] for i in atom.uses if not atoms[i].names]
-            found[atom.names[0]] = Code(
-                atom.size + sum(each.size for each in nameless if index in each.uses),
-                frozenset(atoms[i].names[0] for i in atom.uses if atoms[i].names),
-                atom.names[0] if any(each.size for each in nameless) else atom.code_hash,
-            )
-    return found
+    return {
+        atom.names[0]: Code(
+            atom.size
+            + sum(
+                atoms[i].size for i in atom.uses if not atoms[i].names and index in atoms[i].uses
+            ),
+            frozenset(atoms[i].names[0] for i in atom.uses if atoms[i].names),
+            atom.code_hash,
+        )
+        for index, atom in enumerate(atoms)
+        if atom.flags & FUNCTION
+    }
 
 
 def sizes_after_outlining(atoms: Sequence[Atom]) -> dict[str, float]:

@@ -110,6 +110,28 @@ private:
                                                         : endianness::big);
   }
 
+  /// Functions fold only if they refer to the same data. Where that has no name
+  /// to compare, it goes into the function's hash.
+  void tellApart(Atom &Function, ELFRelocationRef Relocation) {
+    ELFSymbolRef Symbol = *Relocation.getSymbol();
+    ELFSectionRef Section = *cantFail(Symbol.getSection());
+    StringRef Data = cantFail(Section.getName());
+    uint64_t Offset = cantFail(Symbol.getValue());
+    if (Symbol.getELFType() == ELF::STT_SECTION)
+      Offset += expectedToOptional(Relocation.getAddend()).value_or(0);
+    if (Section.getFlags() & ELF::SHF_MERGE) {
+      Data = cantFail(Section.getContents()).substr(std::exchange(Offset, 0));
+      Data = Section.getFlags() & ELF::SHF_STRINGS
+                 ? Data.split('\0').first
+                 : Data.take_front(Section.getAlignment().value());
+    } else if (Data.ends_with(Function.Names.front())) {
+      return; // Its jump table folds with it.
+    } else if (!Data.drop_front().contains('.')) {
+      Offset = 0; // In a shared section, that depends on the other functions.
+    }
+    Function.Hash = 31 * Function.Hash + xxh3_64bits(Data) + Offset;
+  }
+
   void addUses(ELFSectionRef Section, SectionRef Relocations) {
     bool ArmIndex = Obj.getEMachine() == ELF::EM_ARM &&
                     Section.getType() == ELF::SHT_ARM_EXIDX;
@@ -128,6 +150,9 @@ private:
         continue;
       }
       auto &Uses = Atoms[Indexed.value_or(User)].Uses;
+      if (At && Atoms[User].Flags & IsFunction &&
+          Atoms[atomAt(*At)].Names.empty() && At->first != Section.getIndex())
+        tellApart(Atoms[User], Relocation);
       if (At)
         Uses.insert(atomAt(*At));
       else if (auto It = Imports.find(cantFail(Symbol->getName()));
