@@ -75,6 +75,8 @@ def test_each_entry_of_a_list_has_its_own_check(cli, recorded, tmp_path):
         ([], "no code base"),
         ([{"build": "one", "Held_Out": True}], r"Held_Out is unknown \(is it held_out"),
         ([{"build": "one", "check": "make test"}], "check cannot be"),
+        ([{"build": "one", "repeats": 1}], "repeats is 1, and must be at least 5"),
+        ([{"build": "one", "max_slowdown_percent": float("nan")}], "must be at least 0"),
         ([{"build": "one"}, {"build": "./one", "name": "b"}], "two code bases have the build"),
         ([{"build": "one", "name": "../x"}], "cannot name"),
         ([{"build": "absent"}], "neither a recording nor"),
@@ -83,6 +85,12 @@ def test_each_entry_of_a_list_has_its_own_check(cli, recorded, tmp_path):
 def test_a_faulty_list_is_refused(recorded, rows, message):
     (file := recorded("one").with_name("list.json")).write_text(json.dumps({"code_bases": rows}))
     with pytest.raises(MlinlineError, match=message):
+        code_bases.entries([file], (), Gate())
+
+
+def test_a_list_below_a_comment_is_refused_as_a_list(tmp_path):
+    (file := tmp_path / "list.json").write_text('// Ours.\n{"code_bases": [{"build": "one"}]}')
+    with pytest.raises(MlinlineError, match=r"not a list of code bases: .*line 1"):
         code_bases.entries([file], (), Gate())
 
 

@@ -58,7 +58,9 @@ ModulePrefixes = Annotated[
 Slowdown = Annotated[
     float, typer.Option(min=0, metavar="PERCENT", help="The most at the median and at p95.")
 ]
-Repeats = Annotated[int, typer.Option(min=5, metavar="N", help="Timed runs of each build.")]
+Repeats = Annotated[
+    int, typer.Option(min=race.LEAST_REPEATS, metavar="N", help="Timed runs of each build.")
+]
 
 
 def _project(

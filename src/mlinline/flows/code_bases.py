@@ -14,7 +14,7 @@ from mlinline.builds.build import Needs
 from mlinline.compile.routes import IN_SLOT
 from mlinline.gate.evaluate import CodeBase, Gate, by_name
 from mlinline.profile import folder
-from mlinline.profile.race import Limits, Race
+from mlinline.profile.race import LEAST_REPEATS, Limits, Race
 from mlinline.support import Format, MlinlineError, limits, require_outside
 from mlinline.toolchain import Context
 
@@ -25,6 +25,7 @@ _KINDS: dict[str, Any] = {
     **dict.fromkeys(("binaries", "check"), list),
     **{"held_out": bool, "max_slowdown_percent": int | float, "repeats": int},
 }
+_LEAST_FOR_SPEED = {"max_slowdown_percent": 0, "repeats": LEAST_REPEATS}
 
 
 @dataclass(frozen=True)
@@ -37,11 +38,12 @@ class Entry:
 
 
 def is_list(path: Path) -> bool:
-    """A compilation database is JSON too, but an array."""
+    """A compilation database is JSON too, but an array. A damaged list is known by its key."""
     if not path.is_file() or path.suffix.lower() != ".json":
         return False
     with path.open(encoding="utf-8-sig", errors="replace") as stream:
-        return stream.read(4096).lstrip().startswith("{")
+        head = stream.read(4096).lstrip()
+    return head.startswith("{") or (f'"{_KEY}"' in head and not head.startswith("["))
 
 
 def _entry(row: Mapping[str, Any], file: Path, gate: Gate) -> Entry:
@@ -54,9 +56,11 @@ def _entry(row: Mapping[str, Any], file: Path, gate: Gate) -> Entry:
         words = value if isinstance(value, list) else ()
         if not isinstance(value, _KINDS[key]) or not all(isinstance(w, str) for w in words):
             raise ValueError(f"{key} cannot be {value!r:.40}")
+        if key in _LEAST_FOR_SPEED and not value >= _LEAST_FOR_SPEED[key]:
+            raise ValueError(f"{key} is {value}, and must be at least {_LEAST_FOR_SPEED[key]}")
     path = file.parent / Path(row["build"]).expanduser()
     own = replace(gate, **{key: row[key] for key in ("binaries", "check") if key in row})
-    speed = Limits(**{key: row[key] for key in ("max_slowdown_percent", "repeats") if key in row})
+    speed = Limits(**{key: row[key] for key in _LEAST_FOR_SPEED if key in row})
     return Entry(path, own, row.get("name") or _name(path), row.get("held_out", False), speed)
 
 

@@ -20,6 +20,7 @@ from mlinline.support import MlinlineError, timing
 
 # Noise that leaves a result undecided gets up to so many times the runs.
 _MOST_ROUNDS = 5
+LEAST_REPEATS = 5  # Fewer runs give an interval that is too narrow to trust.
 
 
 @dataclass(frozen=True)
