@@ -28,7 +28,7 @@ from mlinline.model.features import ALL_FEATURES, PROGRAM_FEATURES
 from mlinline.model.policy import heuristic, never, planned, without_model
 from mlinline.support import SILENT
 from mlinline.toolchain import llvm, llvm_options, symbols
-from mlinline.train import checkpoint, counterfactual, imitation, scoreboard, tune
+from mlinline.train import checkpoint, counterfactual, descent, imitation, scoreboard, tune
 from mlinline.train.method import Method
 from mlinline.train.rounds import Job, Search
 
@@ -233,6 +233,7 @@ def test_the_short_cuts_of_a_round_agree_with_the_long_way(merged, compiler):
 
 
 def test_the_last_round_that_fits_takes_the_time_that_is_left(search, monkeypatch):
+    monkeypatch.setattr(descent, "_HASTY_BYTES", 0)
     usual = search(imitation.train, name="usual").labels
     monkeypatch.setattr(Search, "pass_s", 1000)
     monkeypatch.setattr(Search, "left_s", 2900)

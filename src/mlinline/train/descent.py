@@ -23,7 +23,8 @@ from mlinline.train.scoreboard import SHARDS
 from mlinline.train.sites import sites_for
 
 _EFFORT = 12  # Time for a module's flips in a round, in compiles of the whole module.
-_HASTY_ROUNDS = 2  # Gains are large at first, so a few false ones cost less than to rule them out.
+# A large program's first gains are large, so a few false ones cost less than to rule them out.
+_HASTY_ROUNDS, _HASTY_BYTES = 2, 512 << 10
 _LEAST_ROUND_PASSES = 5  # About half of that goes to other things than flips.
 _SHARE_OF_COMPILING = 0.8  # Of a shard's time.
 
@@ -182,7 +183,8 @@ class Descent(Learner):
                 effort *= SHARDED_EFFORT
                 if len(board.active) == 1:
                     effort = _within(effort, search, spare_s, len(shards))
-                hasty = board.is_merged and number <= _HASTY_ROUNDS
+                is_large = board.is_merged and board.program_bytes[i] >= _HASTY_BYTES
+                hasty = is_large and number <= _HASTY_ROUNDS
                 order = replace(order, effort=effort, until=until, hasty=hasty, wants_object=False)
             if then_s is not None:
                 order = replace(order, until=until, wants_decisions=True, wants_object=False)
