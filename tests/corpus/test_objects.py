@@ -2,6 +2,7 @@
 
 import shlex
 import shutil
+import subprocess
 import sys
 from pathlib import Path
 
@@ -119,7 +120,12 @@ def test_thinlto_is_trained_at_link_time(cli, data, tree, toolchain, tmp_path):
     assert report["decisions"] > 0 and report["gain_percent"] > 0
     assert store.load(out / "corpus").plan == Policy.load(report["policy"]).plan
     printed = cli.json("flags", "--policy", report["policy"])
-    assert "--load-pass-plugin=" in printed["link_flags"] in printed["flags"]
+    assert printed["link_flags"] in printed["flags"]
+    dry_run = [toolchain.clangxx, "-###", "-flto=thin", "-fuse-ld=lld", *build.rglob("*.cpp.o")]
+    dry_run += shlex.split(printed["link_flags"])
+    told = subprocess.check_output(dry_run, stderr=subprocess.STDOUT, text=True)
+    linker = Path(shlex.split(told.splitlines()[-1])[0])
+    assert "--load-pass-plugin=" in linker.read_text()
 
     # The compile stage's policy gains by itself, so link its objects without ours.
     Policy.shipped().save(tmp_path / "shipped")

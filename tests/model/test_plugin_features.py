@@ -131,7 +131,8 @@ def test_training_with_them_learns_to_use_them(cli, demo_corpus, demo_warmstart,
     summary = cli.json("train", demo_corpus, *options)
     assert summary["estimate"]["policy_bytes"] < summary["estimate"]["baseline_bytes"]
     trained = Policy.load(summary["policy"])
-    assert (Policy.load(demo_warmstart).features, trained.features) == (FEATURES, ALL_FEATURES)
+    without_lto = tuple(name for name in ALL_FEATURES if name not in FOLDING)
+    assert (Policy.load(demo_warmstart).features, trained.features) == (FEATURES, without_lto)
     rows = np.random.default_rng(0).integers(0, 5, (100, len(ALL_FEATURES)))
     blanked = rows * (np.arange(len(ALL_FEATURES)) < len(FEATURES))
     assert trained.scores(rows).tolist() != trained.scores(blanked).tolist()
