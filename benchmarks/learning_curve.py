@@ -9,8 +9,6 @@ The corpora and the labels are kept beside the list.
 
 import argparse
 import json
-import subprocess
-import sys
 import tempfile
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
@@ -19,6 +17,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 from programs.log import CONTEXT, LOG
+from retraining import mlinline
 
 from mlinline import Policy
 from mlinline.compile import WorkerPool, pool, workers
@@ -59,8 +58,7 @@ def corpus_of(listed: Path, held_out: bool) -> store.Corpus:
         rows = json.loads(listed.read_text())["code_bases"]
         chosen = [row | {"held_out": False} for row in rows if row["held_out"] == held_out]
         files.write_json(own := out.with_suffix(".json"), {"code_bases": chosen})
-        words = ["corpus", str(own), f"--plan={_START.plan.name}", f"--out={out}"]
-        subprocess.run([sys.executable, "-m", "mlinline", *words], stdout=sys.stderr, check=True)
+        mlinline("corpus", own, f"--plan={_START.plan.name}", "--out", out)
     return store.load(out)
 
 
