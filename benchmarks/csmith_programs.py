@@ -1,6 +1,8 @@
-"""Checks that random programs print the same with a policy as without. The policies take turns.
+"""Checks that random programs print the same with a policy as without.
 
     PYTHONPATH=src "$(python3 tools/bootstrap.py toolkit)" benchmarks/csmith_programs.py
+
+The policies and the plans take turns.
 
 Needs Debian's csmith and libcsmith-dev. A program that prints no checksum at -Oz within a second is
 left out: its endless loop is undefined behaviour, which Clang may or may not remove.
@@ -16,6 +18,8 @@ from pathlib import Path
 from safety import policies
 
 from mlinline.compile import following
+from mlinline.model import plans
+from mlinline.model.policy import planned
 from mlinline.support import process
 from mlinline.toolchain import llvm
 
@@ -24,7 +28,11 @@ OUTCOMES = ("print the same from other code", "have the same code", "differ", "l
 OTHER_CODE, SAME_CODE, WRONG, LEFT_OUT = OUTCOMES
 
 
-def compare(toolchain: llvm.Toolchain, turns: list[list[str]], seed: int) -> str:
+Turn = tuple[list[str], list[str]]
+"""The flags of a plain build, and those that add a policy to it."""
+
+
+def compare(toolchain: llvm.Toolchain, turns: list[Turn], seed: int) -> str:
     """One of OUTCOMES."""
     with tempfile.TemporaryDirectory() as name:
         scratch = Path(name)
@@ -36,10 +44,11 @@ def compare(toolchain: llvm.Toolchain, turns: list[list[str]], seed: int) -> str
             return done.returncode, done.stdout, (scratch / "a.out").read_bytes()
 
         process.run(["csmith", "--seed", str(seed), "-o", "a.c"], "install csmith.", cwd=scratch)
-        plain = run([], PLAIN_CPU_S)
+        stock, added = turns[seed % len(turns)]
+        plain = run(stock, PLAIN_CPU_S)
         if plain[0] or "checksum" not in plain[1]:
             return LEFT_OUT
-        ours = run(turns[seed % len(turns)], POLICY_CPU_S)
+        ours = run(stock + added, POLICY_CPU_S)
     if ours[:2] != plain[:2]:
         print(f"Seed {seed}: {ours[:2]} with a policy, and {plain[:2]} without", flush=True)
         return WRONG
@@ -50,7 +59,11 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("--seeds", type=int, default=500, help="programs to compare")
     wanted, toolchain = parser.parse_args().seeds, llvm.find()
-    turns = [following(toolchain, policy).line for policy in policies.on_trial().values()]
+    turns = [
+        ([f"-flto={plan.lto}"] if plan.lto else [], following(toolchain, planned(each, plan)).line)
+        for plan in (plans.COMPILE, plans.THIN_BOTH, plans.FULL_LINK, plans.FULL_LINK_OZ)
+        for each in policies.on_trial(plan.lto).values()
+    ]
     counts: Counter[str] = Counter()
     while missing := wanted - (counts.total() - counts[LEFT_OUT]):
         seeds = range(counts.total() + 1, counts.total() + 1 + missing)

@@ -35,10 +35,10 @@ def on_trial(context: Context, way: str) -> tuple[Plan, dict[str, Flags]]:
 
 def tally(context: Context, way: str, seeds: int, file: Path) -> Counter[str]:
     (plan, flags), toolchain, counts = on_trial(context, way), context.toolchain, Counter[str]()
-    for kind in fragile.KINDS:
+    for kind, shape in fragile.KINDS.items():
         for seed in range(seeds):
             file.write_text(fragile.source(kind, seed))
-            target = fragile.TARGETS[seed % len(fragile.TARGETS)]
+            target = shape.targets[seed % len(shape.targets)]
             if isinstance(plain := fragile.build(toolchain, file, target, plan.lto), str):
                 continue
             counts["built"] += 1

@@ -11,6 +11,7 @@ from mlinline.support import process
 from mlinline.toolchain.llvm import Toolchain
 
 TARGETS = ("x86_64-linux-gnu", "thumbv7em-none-eabi", "aarch64-none-elf", "riscv32-none-elf")
+_SMALLEST_CORES = ("thumbv6m-none-eabi",)
 _NONE = Flags()
 _IN_RAM = '__attribute__((section(".ram")))'
 _PARAMETERS = "(volatile int *port, int n)"
@@ -24,6 +25,19 @@ class Kind:
     core: str = "static inline"
     statement: str = ""
     entry: str = ""
+    in_entry: str = ""  # A statement before the call. SELF stands for the entry's name.
+    targets: tuple[str, ...] = TARGETS
+
+
+def _needing_helper(statement: str) -> Kind:
+    """The smallest cores need a helper for the statement, unless `n` is a constant."""
+    return Kind(statement=statement, targets=_SMALLEST_CORES)
+
+
+def _staying_a_call(declarations: str, statement: str, core: str = Kind.core) -> Kind:
+    """The core is right only in a function of its own, and leaves a sign of where it is."""
+    declarations += " extern volatile int only_in_core; void keep(void *);"
+    return Kind(declarations, core, f"only_in_core = 1; {statement}")
 
 
 KINDS = {
@@ -48,6 +62,22 @@ KINDS = {
     "asm-macro": Kind(core="static", statement='__asm__ volatile(".macro once\\nnop\\n.endm");'),
     "ram-caller": Kind(entry=_IN_RAM),
     "ram-callee": Kind("void in_ram_only(void);", f"static {_IN_RAM}", "in_ram_only();"),
+    "division": _needing_helper("*port = 1000 / n;"),
+    "float": _needing_helper("*port = n * 1.5;"),
+    "copy": _needing_helper("__builtin_memcpy((void *)port, (void *)(port + 9), n % 2 + 1);"),
+    "wide-shift": _needing_helper("*(volatile long long *)port <<= n;"),
+    "thread-local": _staying_a_call("extern __thread int mine;", "keep(&mine);"),
+    "rounding": _staying_a_call("int fesetround(int);", "fesetround(n);"),
+    "mask": _staying_a_call("", "port[1] ^= -n & (port[2] ^ port[3]);"),
+    "value-barrier": _staying_a_call("", '__asm__("" : "+r"(n));'),
+    "cycle-counter": _staying_a_call("", "*port = __builtin_readcyclecounter();"),
+    "wipe": _staying_a_call("", "char area[256]; keep(area);"),
+    "recursive-frame": Kind(
+        "void keep_outside_entries(void *);",
+        statement="long local; keep_outside_entries(&local);",
+        in_entry="if (*port) port[1] = SELF(port + 2, n);",
+    ),
+    "exempt": _staying_a_call("", "", core='static __attribute__((annotate("mlinline-exempt")))'),
 }
 
 
@@ -79,13 +109,14 @@ def source(kind: str, seed: int) -> str:
     for i in range(draw.choice([1, 2, 2, 3, 4, 8])):
         argument = draw.choice([f"{2 * i + 2}", f"halved({4 * i + 3})"])
         call = f"{draw.choice(callees)}(device{i % 2}, {argument})"
-        lines.append(f"{shape.entry} int entry{i}{_PARAMETERS} {{ {work(1)} return {call}; }}")
+        body = f"{work(1)}{shape.in_entry.replace('SELF', f'entry{i}')} return {call};"
+        lines.append(f"{shape.entry} int entry{i}{_PARAMETERS} {{ {body} }}")
     lines.append(f"void bystander{_PARAMETERS} {{ {helpers()} {helpers()} }}")
     return "\n".join(lines) + "\n"
 
 
 def reliances(toolchain: Toolchain, binary: Path) -> set[str]:
-    """What an object needs from outside, and which code reaches across the edge of `.ram`."""
+    """What an object needs from outside, and which code is not where it must be."""
     options = ["--elf-output-style=JSON", "--symbols", "--sections", "--relocations"]
     argv = [str(toolchain.tool("llvm-readobj")), *options, str(binary)]
     (read,) = json.loads(subprocess.check_output(argv))
@@ -106,6 +137,10 @@ def reliances(toolchain: Toolchain, binary: Path) -> set[str]:
                 found.add(f"call from .ram to {name}")
             if section.startswith(".text") and name == "in_ram_only":
                 found.add("code of .ram in .text")
+            if name == "only_in_core" and section.startswith(".text") and "core" not in section:
+                found.add("code of the core in another function")
+            if name == "keep_outside_entries" and "entry" in section:
+                found.add("the core's frame in a recursive function")
     return found
 
 

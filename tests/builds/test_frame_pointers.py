@@ -17,6 +17,8 @@ APART __attribute__((preserve_most)) void rare(void) {{ seen++; }}
 APART int busy(int x) {{ {BUSY} }}
 APART int with_asm(int x) {{ __asm__ volatile("xor %%ebp, %%ebp" ::: "rbp"); {BUSY} }}
 APART int with_convention(int x) {{ rare(); {BUSY} }}
+APART int with_jump(int x) {{ void *to[5]; if (x > 9) __builtin_longjmp(to, 1); {BUSY} }}
+APART int recursive(int x) {{ if (x > 9) seen = recursive(x - 1); {BUSY} }}
 int main(int n, char **v) {{ return busy(n) + with_asm(n) + with_convention(n) != 592; }}
 """
 
@@ -31,7 +33,7 @@ def built(toolchain, folder, plan, *flags):
     listing = subprocess.check_output([toolchain.tool("llvm-objdump"), "-d", folder / "a.out"])
     parts = re.findall(r"<(\w+)>:\n(.*?)\n\n", listing.decode(), re.DOTALL)
     framed = {name for name, code in parts if "%rsp, %rbp" in code}
-    ours = {"out", "busy", "with_asm", "with_convention"}
+    ours = {"out", "busy", "with_asm", "with_convention", "with_jump", "recursive"}
     return framed & ours, symbols.text_bytes(toolchain, folder / "a.out")
 
 

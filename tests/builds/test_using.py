@@ -4,6 +4,7 @@ import os
 import re
 import shlex
 import shutil
+import socket
 import subprocess
 from pathlib import Path
 
@@ -11,7 +12,7 @@ import pytest
 
 from mlinline.compile import following
 from mlinline.model import plans
-from mlinline.model.policy import never, planned
+from mlinline.model.policy import heuristic, never, planned
 from mlinline.toolchain import build_tools, plugin, symbols
 
 PAGE = (Path(__file__).parents[2] / "docs/using.md").read_text()
@@ -192,22 +193,99 @@ def test_pipeline_own_also_applies_to_a_policy_file(cli, toolchain, tmp_path):
     assert cli("flags", "--policy", tmp_path / "policy", "--pipeline=own").stdout.strip() == own
 
 
-def test_two_homes_share_a_ccache_though_one_has_a_space(
-    cli, toolchain, sources, program, tmp_path
-):
-    native = plugin.ensure(toolchain)
-    env = os.environ | {"CCACHE_DIR": str(tmp_path / "ccache")}
+def test_verify_fails_where_a_part_of_the_program_missed_the_link(cli, toolchain, sources):
+    word = cli("flags", "--lto=full").stdout.split()
+    clang = [toolchain.clang, "-Oz", "-w", "-fuse-ld=lld"]
+    sources.run(*clang, "-flto", "-c", "library.c")
+    sources.run(*clang, "-r", "-nostdlib", "-no-pie", *word, "library.o", "-o", "part.o")
+    for lto, library, flags in [
+        ("-fno-lto", "library.o", word),
+        ("-flto=thin", "library.o", word),
+        ("-flto", "part.o", []),
+    ]:
+        sources.run(*clang, lto, "app.c", library, *flags, "-o", "app")
+        said = cli("verify", sources.root / "app", "--lto=full", code=1).stdout
+        assert "did not meet the policy in a link" in said
 
-    def compile_in(home, *options):
-        (cache := tmp_path / home / "native").mkdir(parents=True, exist_ok=True)
+
+def test_the_link_keeps_the_toolchains_own_wrapper(cli, toolchain, built, sources):
+    script = f'#!/bin/sh\nexec {toolchain.tool("ld.lld")} "$@" --defsym=by_wrapper=1\n'
+    (sources.write({"tools/ld.lld": script}).root / "tools/ld.lld").chmod(0o755)
+    sources.write({"words": "-fuse-ld=lld -Btools"})
+    word = cli("flags", "--lto=full").stdout.split()
+    for linker in (
+        [toolchain.clang, "@words"],
+        ["env", f"COMPILER_PATH={sources.root}/tools", toolchain.clang, "-fuse-ld=lld"],
+    ):
+        cli("verify", binary := built("-flto", word, linker), "--lto=full")
+        assert "by_wrapper" in sources.run(toolchain.tool("llvm-nm"), binary)
+    piped = f"{toolchain.clang} @<(cat words) {word[0]} app.o library.o"
+    with pytest.raises(AssertionError, match="arguments came through a pipe"):
+        sources.run("bash", "-c", piped)
+
+
+def test_cmake_reaches_a_linker_that_is_named_by_its_path(cli, toolchain, sources, shell_env):
+    planned(never(), plans.FULL_LINK).save(policy := sources.root / "policy.safetensors")
+    script, binary = cmake(sources, None)
+    own = {"CFLAGS": "-Oz -flto -w", "LDFLAGS": f"--ld-path={toolchain.tool('ld.lld')}"}
+    sources.run("sh", "-ec", script, env=shell_env | own)
+    cli("verify", sources.root / binary, "--policy", policy)
+
+
+@pytest.fixture
+def flags_in(cli, toolchain, tmp_path):
+    """Gives the flags of a user with that home folder, and a cache there."""
+    native = plugin.ensure(toolchain)
+
+    def flags(home, *options):
+        (cache := tmp_path / home / "cache/native").mkdir(parents=True, exist_ok=True)
         shutil.copytree(native, cache / native.name, dirs_exist_ok=True)
         shutil.copy(native.with_name(f".{native.name}.files"), cache)
         own = {"MLINLINE_CACHE": str(cache.parent), "MLINLINE_LLVM": str(toolchain.prefix)}
-        words = cli("flags", *options, env=own).stdout.split()
+        own["XDG_DATA_HOME"] = str(tmp_path / home / "data")
+        return cli("flags", *options, env=own).stdout.split()
+
+    return flags
+
+
+def test_the_flags_outlast_the_cache(cli, built, flags_in, tmp_path):
+    word = flags_in("ann", "--lto=thin")
+    shutil.rmtree(tmp_path / "ann/cache")
+    cli("verify", built("-flto=thin", word, every=word), "--lto=thin")
+
+
+@pytest.mark.parametrize("ignored", ["", "--config=*"])
+def test_ccache_tells_policies_apart_and_not_homes_if_so_told(
+    toolchain, sources, program, flags_in, tmp_path, ignored
+):
+    env = os.environ | {"CCACHE_DIR": str(tmp_path / "ccache"), "CCACHE_IGNOREOPTIONS": ignored}
+    env |= {"CCACHE_SLOPPINESS": "random_seed", "CCACHE_COMPILERCHECK": "content"}
+
+    def misses(*words):
         argv = [program("ccache"), toolchain.clang, "-Oz", "-Werror", "-flto=thin", *words]
         sources.run(*argv, "-c", "library.c", env=env)
         rows = subprocess.check_output(["ccache", "--print-stats"], env=env, text=True)
         return int(dict(map(str.split, rows.splitlines()))["cache_miss"])
 
-    assert compile_in("ann", "--lto=thin") == compile_in("josé b", "--lto=thin") == 1
-    assert compile_in("ann") == 2
+    word = flags_in("ann", "--lto=thin")
+    assert [misses(*word), misses(*word), misses(*flags_in("ann"))] == [1, 1, 2]
+    assert misses(*flags_in("josé b", "--lto=thin")) == (2 if ignored else 3)
+
+
+def test_sccache_caches_each_policys_object(cli, toolchain, sources, program, tmp_path):
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = str(free.getsockname()[1])
+    own = {"SCCACHE_DIR": str(tmp_path / "sccache"), "SCCACHE_SERVER_PORT": port}
+    own |= {"SCCACHE_CONF": str(tmp_path / "none"), "SCCACHE_IDLE_TIMEOUT": "60"}
+    env, sccache = {"PATH": os.environ["PATH"], "HOME": str(tmp_path), **own}, program("sccache")
+    subprocess.run([sccache, "--start-server"], env=env, check=True, stdout=subprocess.DEVNULL)
+    try:
+        objects = []
+        for policy in (never(), heuristic(), never()):
+            argv = [toolchain.clang, "-Oz", *following(toolchain, policy).line, "-c", "library.c"]
+            sources.run(sccache, *argv, "-o", "a.o", env=env)
+            objects.append((sources.root / "a.o").read_bytes())
+        assert objects[0] == objects[2] != objects[1]
+        assert re.search(r"Cache hits +1\n", sources.run(sccache, "--show-stats", env=env))
+    finally:
+        sources.run(sccache, "--stop-server", env=env)

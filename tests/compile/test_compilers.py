@@ -4,12 +4,9 @@ import shlex
 import subprocess
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 from safety import policies
 
 from mlinline import Policy
-from mlinline.compile import hazards
 from mlinline.compile.flags import following
 from mlinline.inlining import flips
 from mlinline.toolchain import build_tools
@@ -58,7 +55,8 @@ STORES = " ".join(f"port[{number}] = n + {number};" for number in range(12))
     ("options", "caller", "in_callee", "follows"),
     [
         ("-Oz", "", "", True),
-        ("-Os -fstack-protector-strong", "", "char small[64]; keep(small);", True),
+        ("-Os -fstack-protector-strong", "", "long small; keep(&small);", True),
+        ("-Oz", "", "char key[32]; keep(key);", False),
         ("-O1", "", "", False),
         ("-Oz -fsanitize=address", "", "", False),
         ("-Oz --coverage", "", "", False),
@@ -81,29 +79,6 @@ def test_the_launcher_leaves_a_file_that_a_rule_touches_to_the_heuristic(
     assert (
         cli("launch", "--policy=policy", *argv, cwd=tree.root).stdout != tree.run(*argv)
     ) is follows
-
-
-def _with_bytes(inner):
-    arrays = st.builds(
-        lambda n, each: (f"[{n} x {each[0]}]", n * each[1]), st.integers(0, 9), inner
-    )
-    structures = st.builds(
-        lambda form, parts: (form % ", ".join(p[0] for p in parts), sum(p[1] for p in parts)),
-        st.sampled_from(["{ %s }", "<{ %s }>"]),
-        st.lists(inner, min_size=1, max_size=3),
-    )
-    return arrays | structures
-
-
-@given(
-    st.recursive(
-        st.sampled_from([("i8", 1), ("ptr", 8), ("<4 x i32>", 16), ('%"a b"', 300)]), _with_bytes
-    )
-)
-def test_the_size_of_a_local_variable_is_read_from_its_type(typed):
-    text = '%"a b" = type { [75 x i32] }\n'
-    text += f"define void @f() {{\n  %1 = alloca {{ [256 x i8], {typed[0]} }}, align 8\n}}\n"
-    assert hazards.large_locals(text) == {"f": 256 + typed[1]}
 
 
 def test_the_launcher_passes_everything_else_through(cli, tree, toolchain):

@@ -1,5 +1,4 @@
 import subprocess
-from itertools import cycle
 
 import pytest
 from safety import fragile, policies
@@ -19,7 +18,8 @@ EXTREMES = (policies.NEVER, policies.ALWAYS)
 
 def cases():
     """The kinds take turns with the targets. A benchmark tries them all."""
-    return list(zip(fragile.KINDS, cycle(fragile.TARGETS)))
+    kinds = enumerate(fragile.KINDS.items())
+    return [(name, kind.targets[turn % len(kind.targets)]) for turn, (name, kind) in kinds]
 
 
 def first_two_that_break(toolchain, file, kind, target):
@@ -78,7 +78,13 @@ PAIR(setjmp_,, setjmp(0),)
 PAIR(stack,,, char buffer[2000]; keep(buffer))
 PAIR(instrumentation, __attribute__((no_stack_protector)),,)
 PAIR(ordinary,,,)
-PAIR(numbered_label,,, __asm__("1: nop; again%=: nop" : "+r"(n)))
+PAIR(barrier,,, __asm__ volatile("" ::: "memory"))
+PAIR(unknown,,, __asm__("1: nop; again%=: nop" : "+r"(n)))
+PAIR(runtime_helper,,, *port = 1.5 * n)
+PAIR(thread_local,,, extern __thread int mine; keep(&mine))
+PAIR(constant_time,,, port[2] ^= -n & port[4])
+PAIR(exempt, __attribute__((annotate("mlinline-exempt"))),,)
+PAIR(recursion,, if (*port) port[1] = recursion(port + 2, n),)
 inline int no_definition_callee(volatile int *port, int n) {{ {STORES} return *port; }}
 USER(, no_definition,)
 HELPER(asm_label_callee, __asm__ volatile("1: here: nop"))
@@ -98,8 +104,8 @@ def examples(cli, tree):
 
 def test_explain_names_the_rule(cli, examples):
     calls = cli.json("explain", examples, "--file=a.c")["calls"]
-    free = {"ordinary", "numbered_label"}
-    assert len({call["caller"] for call in calls}) == 12
+    free = {"ordinary", "barrier"}
+    assert len({call["caller"] for call in calls}) == 18
     for call in calls:
         if call["caller"] in free:
             assert not call["rule"] and call["flip_bytes"] is not None
@@ -115,7 +121,7 @@ def test_training_flips_only_the_calls_that_no_rule_decides(compiler, examples):
         made = session.object_file.read_bytes()
         bench = flips.Bench(session, rollout, Shares())
         flipped = {session.labels[flip.callee] for flip in bench.candidates()}
-        assert flipped == {"ordinary_callee", "numbered_label_callee"}
+        assert flipped == {"ordinary_callee", "barrier_callee"}
 
         against = {pair: "10"[int(old[0])] for pair, old in flips.script_of(rollout.fixed).items()}
         session.compile(flips.NEVER, bench.script | against)

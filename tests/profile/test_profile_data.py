@@ -188,3 +188,18 @@ def test_the_speed_verdict(factor, noise, tail, verdicts):
     before, after = np.random.default_rng(1).normal(1, noise, (2, 40))
     after[::4] *= tail
     assert [row.verdict for row in speed.compare("w", before, factor * after, 3)] == verdicts
+
+
+def test_the_hottest_loop_stays_fast_though_its_count_is_the_threshold(cli, toolchain, tree):
+    text = "void hot(char *p, int n) { for (int i = 0; i < n; i++) p[i] = p[i] * 5 + 1; }\n"
+    tree.write({"hot.c": f"{text}int rare(int n) {{ return n + 1; }}"})
+    text = "void hot(char *, int); int rare(int); char p[7001];\n"
+    text += "int main(void) { for (int i = 0; i < 77; i++) hot(p, 7001); return rare(-1); }"
+    tree.write({"main.c": text})
+    clang = [toolchain.clang, "-O2"]
+    tree.run(*clang, "-fprofile-generate", "hot.c", "main.c")
+    tree.run("./a.out", env={"LLVM_PROFILE_FILE": "raw"})
+    flags = cli("flags", "--profile", tree.root / "raw").stdout.split()
+    made = tree.run(*clang, *flags, "-S", "-emit-llvm", "hot.c", "-o", "-")
+    small = re.findall(r"; Function Attrs: .*minsize.*\ndefine .*@(\w+)", made)
+    assert small == ["rare"]

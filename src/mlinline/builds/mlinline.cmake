@@ -1,7 +1,7 @@
 # mlinline_apply(<target>... [POLICY <file>] [LTO full|thin])
 #
 # Builds the targets under an inlining policy, by default a shipped one. When the policy file
-# changes, or mlinline's cache is cleared, the next build configures and compiles again.
+# changes, or a file that the flags name is deleted, the next build configures and compiles again.
 # MLINLINE_COMMAND is how to run mlinline, if it is not on PATH. Needs CMake 3.19.
 
 function(mlinline_apply)
@@ -53,5 +53,22 @@ function(mlinline_apply)
     elseif(line)
       set_property(TARGET ${arg_UNPARSED_ARGUMENTS} APPEND PROPERTY LINK_OPTIONS "SHELL:${line}")
     endif()
+  endforeach()
+
+  string(JSON count LENGTH "${answer}" other_driver)
+  if(count EQUAL 0 OR NOT CMAKE_EXECUTABLE_FORMAT STREQUAL "ELF")
+    return()
+  endif()
+  if(CMAKE_VERSION VERSION_LESS 3.21)
+    message(WARNING "mlinline: before CMake 3.21, a link with --ld-path follows no policy.")
+  endif()
+  string(JSON plugin GET "${answer}" other_driver 0)
+  string(JSON salt GET "${answer}" other_driver 1)
+  set(launcher sh "${CMAKE_CURRENT_FUNCTION_LIST_DIR}/mlinline-link.sh" "${plugin}" "${salt}")
+  foreach(target IN LISTS arg_UNPARSED_ARGUMENTS)
+    foreach(property C_LINKER_LAUNCHER CXX_LINKER_LAUNCHER)
+      get_property(own TARGET ${target} PROPERTY ${property})
+      set_property(TARGET ${target} PROPERTY ${property} ${own} ${launcher})
+    endforeach()
   endforeach()
 endfunction()

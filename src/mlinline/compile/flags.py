@@ -82,7 +82,7 @@ def following(
     """
     found, plan = loading.of(toolchain, policy, progress, awaits_switch), policy.plan
     return Flags(
-        compile=(found.word,) if plan.needs_compiles or awaits_switch else (),
+        compile=(found.word,) if plan.is_loaded_in_compiles or awaits_switch else (),
         link=(found.word,) if plan.needs_link else (),
         lld=found.for_lld if plan.needs_link else (),
     )
@@ -97,12 +97,13 @@ _FOLDER = r".*/plugins/[^/]+-[0-9a-f]{16}"
 # Runs of words, each word as a pattern. A command with none of these has nothing of ours.
 _LOADING = (
     (rf"@{_FOLDER}\.{loading.RESPONSE_FILE}",),
+    (rf"--config={_FOLDER}/{loading.CONFIGURATION}",),
     ("--config", rf"{_FOLDER}/{loading.CONFIGURATION}"),
     ("-Xlinker", rf".*/{plugin.LOADER}"),
     (rf".*/{plugin.LOADER}",),
 )
 _BESIDE = (
-    tuple(quietly([rf"{loading.SEED}\w+"])),
+    tuple(quietly([rf"({loading.IDENTITY}|-frandom-seed=mlinline-)\w+"])),
     (r"(-Wl,)?--?mllvm[=,]-rng-seed=\d+",),
     ("-mllvm", r"-rng-seed=\d+"),
     # A recording of version 1 can have a plan's passes on the command line.

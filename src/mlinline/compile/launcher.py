@@ -28,7 +28,7 @@ def _require_launchable(policy: Policy) -> None:
 def kept(policy: Policy) -> Path:
     """A copy that is named after the policy, so that a command which names it changes with it."""
     _require_launchable(policy)
-    copy = unquoted.cache_root() / "policies" / f"{policy.digest[:16]}.safetensors"
+    copy = unquoted.lasting_root() / "policies" / f"{policy.cache_key[:16]}.safetensors"
     files.restore(copy, policy.to_bytes())
     return copy
 

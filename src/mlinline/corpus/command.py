@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection, Sequence
+from itertools import pairwise
 
 from mlinline.corpus.skips import Skip
 
@@ -121,6 +122,11 @@ def lto_of(arguments: Sequence[str]) -> str:
     """What a command of `clang -cc1` prepares for: "thin", "full" or ""."""
     modes = [word.partition("=")[2] or "full" for word in arguments if re.match("-flto(=|$)", word)]
     return modes[-1] if modes else ""
+
+
+def architecture(arguments: Sequence[str]) -> str:
+    """The first part of a -cc1 command's target triple."""
+    return dict(pairwise(arguments)).get("-triple", "").partition("-")[0]
 
 
 def optimisation_level(arguments: Sequence[str]) -> str:

@@ -54,11 +54,13 @@ def faults(toolchain: Toolchain, binary: Path, policy: Policy, partly: bool = Fa
                 "from clean, or give the options that `mlinline flags` got."
             )
         elif is_needed and not ours:
-            found.append(f"no {step} followed the policy. {cure}.")
-        # A link has the flags for all of its files, or for none.
-        elif step == "compile" and not partly and ours & {n for n, m in rows if step not in m}:
+            seen = ", ".join(policy.architectures)
+            where = f" The policy steps aside on other architectures than {seen}." if seen else ""
+            found.append(f"no {step} followed the policy. {cure}.{where}")
+        # A link's mark is only on the code that it optimised, and a partial link's stays there.
+        elif is_needed and not partly and ours & {n for n, m in rows if step not in m}:
             found.append(
-                f"some of its files were compiled without the policy. {cure}. If those are "
+                f"some of its files did not meet the policy in a {step}. {cure}. If those are "
                 "prebuilt, or built for speed, add --partly."
             )
     return found

@@ -61,6 +61,11 @@ class Plan:
         return self.in_compiles is not Who.HEURISTIC
 
     @property
+    def is_loaded_in_compiles(self) -> bool:
+        """ThinLTO imports a function without its annotations, so its compile must read those."""
+        return self.needs_compiles or self.lto == "thin"
+
+    @property
     def own_link(self) -> str:
         """The kind of link that its own network is trained in, or "" for the compiles."""
         return "" if self.in_compiles is Who.OWN else self.lto

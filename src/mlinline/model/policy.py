@@ -108,6 +108,20 @@ class Policy:
         """SHA-256 of all that affects decisions. Provenance is not a part of it."""
         return _digest(self._tensors())
 
+    @property
+    def architectures(self) -> list[str]:
+        """The first parts of the target triples that it has seen. It steps aside on others.
+
+        With none listed, it decides on every target.
+        """
+        listed = self.provenance.get("architectures")
+        return list(map(str, listed)) if isinstance(listed, list) else []
+
+    @property
+    def cache_key(self) -> str:
+        """The same for two policies only if they give the same code on every target."""
+        return hashlib.sha256(" ".join([self.digest, *self.architectures]).encode()).hexdigest()
+
     def _tensors(self) -> dict[str, NDArray[Any]]:
         tensors = self._network_tensors()
         if self.plan != plans.COMPILE:
@@ -207,8 +221,10 @@ def planned(policy: Policy, plan: Plan) -> Policy:
     """The policy's network in another plan, which is given the second network that it lacks."""
     if plan == plans.THIN_LINK_AFTER_SHIPPED and not plan.carried:
         plan = policy.plan if policy.plan == plan else plan.carrying(Policy.shipped())
-    if plan.has_two_networks and not plan.carried:
-        plan = plan.carrying(policy.plan.carried or replace(policy, plan=plans.COMPILE))
+    if plan.has_two_networks:
+        # A file keeps no provenance for the second network, which follows the first's targets.
+        carried = plan.carried or policy.plan.carried or policy
+        plan = plan.carrying(replace(carried, plan=plans.COMPILE, provenance={}))
     return replace(policy, plan=plan)
 
 

@@ -100,7 +100,7 @@ def cutoff(percent: float) -> int:
 
 
 def cold_threshold(profile: Profile, percent: float) -> int:
-    """The least count among the hottest that make up `percent` of all. Up to it, code is cold."""
+    """The least count among the hottest that make up `percent` of all. Colder code is below."""
     blocks = Counter(
         count
         for record in profile.records
@@ -124,7 +124,7 @@ def flags(path: Path, percent: float, toolchain: Toolchain) -> list[str]:
         raise MlinlineError(f"{path} is an empty profile: all its counts are 0. Run a workload.")
     content = path.read_bytes()
     copy = (
-        unquoted.cache_root()
+        unquoted.lasting_root()
         / "profiles"
         / f"{hashlib.sha256(content).hexdigest()[:16]}-{toolchain.major}.profdata"
     )
@@ -136,6 +136,8 @@ def flags(path: Path, percent: float, toolchain: Toolchain) -> list[str]:
     options = [
         "-pgo-cold-func-opt=minsize",
         f"-profile-summary-cutoff-cold={cold}",
+        # LLVM would call the threshold itself cold. Its counts of blocks are also not exact.
+        f"-profile-summary-cold-count={cold_threshold(profile, percent) * 9 // 10}",
         f"-profile-summary-cutoff-hot={min(cold, _HOT_CUTOFF)}",  # Nothing may be both.
     ]
     # One word each, since CMake drops a repeated -mllvm.

@@ -1,36 +1,30 @@
-"""A folder in the cache that makes a Clang and its lld load the advisor with one policy.
+"""A folder that makes a Clang and its lld load the advisor with one policy.
 
 A build gets the one word `@FOLDER.flags`. Each indirection below that serves a build system:
 
 - libtool drops a link's flags that it does not know, but keeps a response file.
 - Clang never warns of an unused flag from a configuration file, so -Werror passes in each step.
-- ccache knows that file by its size and time, and not by its path, so two users share objects.
+- sccache takes the path in `--config PATH` for a second source, so the two are one word. That word
+  is also how sccache and ccache tell two policies apart.
 - Clang hands no plugin to the linker, and any other linker than lld would refuse the option. So
   the configuration puts a script first in the search for `ld.lld`, and only that adds it.
 """
 
 import hashlib
 import os
-import shlex
+import shutil
 from dataclasses import dataclass
 from pathlib import Path
 
 from mlinline.model import Policy
-from mlinline.support import SILENT, Progress, files
-from mlinline.toolchain import companions, plugin, unquoted
+from mlinline.support import SILENT, MlinlineError, Progress, files
+from mlinline.toolchain import plugin, unquoted
 from mlinline.toolchain.llvm import Toolchain
 
 RESPONSE_FILE, CONFIGURATION = "flags", "clang.cfg"
-SEED = "-frandom-seed=mlinline-"  # Clang ignores it, and ccache hashes it however it is set up.
-
-_LLD_SCRIPT = """\
-#!/bin/sh
-# For MinGW, ld.lld is another linker, which loads no plugin.
-case " $* " in *" -m i386pe"* | *" -m thumb2pe "* | *" -m arm64pe "* | *" -m arm64ecpe "*)
-  exec {lld} "$@"
-esac
-exec {lld} "$@" "--load-pass-plugin=${{0%/*}}/{loader}" {salt}
-"""
+# Clang ignores it. With it, ccache may be told to ignore the path of the configuration file.
+IDENTITY = "--param=mlinline-"
+_LLD_SCRIPT = Path(__file__).with_name("lld.sh")
 
 
 @dataclass(frozen=True)
@@ -58,11 +52,6 @@ def salt(digest: str) -> str:
     return f"--mllvm=-rng-seed={int(digest[:15], 16)}"
 
 
-def lld_names(major: int) -> tuple[str, str]:
-    """The names by which Clang can look for lld and find the script."""
-    return "ld.lld", f"ld.lld-{major}"
-
-
 def of(
     toolchain: Toolchain, policy: Policy, progress: Progress = SILENT, awaits_switch: bool = False
 ) -> Loading:
@@ -71,36 +60,35 @@ def of(
     It is named after the policy, so no build system reuses an object of another one.
     """
     native, plan = plugin.ensure(toolchain, progress), policy.plan
-    # Unlike the folder's name, it is the same for every user of this Clang and this mlinline.
-    kind = "-switched" * awaits_switch
-    key = hashlib.sha256(f"{plugin.sources_key()}{kind} {policy.digest}".encode()).hexdigest()
-    name = Path("plugins", f"{native.name}{kind}-{policy.digest[:16]}")
-    folder = unquoted.cache_root() / name
+    # Unlike the folder's path, it is the same for every user of this Clang and this mlinline.
+    kind, script = "-switched" * awaits_switch, _LLD_SCRIPT.read_text()
+    parts = f"{plugin.sources_key(start=script)}{kind} {policy.cache_key}"
+    key = hashlib.sha256(parts.encode()).hexdigest()
+    folder = unquoted.lasting_root() / "plugins" / f"{native.name}{kind}-{key[:16]}"
 
     def fill(draft: Path) -> None:
         plugin.pair(native, policy, draft)
         if awaits_switch:
             (draft / "awaits-switch").touch()  # native/plugin/Loader.cpp looks for it.
-        in_compiles = plan.needs_compiles or awaits_switch
+        in_compiles = plan.is_loaded_in_compiles or awaits_switch
         lines = [f"-fpass-plugin=<CFGDIR>/{plugin.LOADER}"] if in_compiles else []
         if plan.needs_link:
             lines.append("-B<CFGDIR>")
-            _write_lld(draft, toolchain, key, progress)
+            _write_lld(draft, toolchain, key, script)
         files.put(draft / CONFIGURATION, "".join(f"{line}\n" for line in lines).encode())
-        os.utime(draft / CONFIGURATION, (time_s := 1_000_000_000 + int(key[:7], 16), time_s))
 
-    files.cached_folder(files.cache_root() / name, fill)
-    # Apart from the folder, since it names that, and a cache can be moved.
-    seed = f"--start-no-unused-arguments {SEED}{key[:16]} --end-no-unused-arguments"
-    words = f"--config {folder / CONFIGURATION} {seed}\n"
+    files.cached_folder(folder, fill)
+    # Apart from the folder, since it names that, and the folder can be moved.
+    identity = f"--start-no-unused-arguments {IDENTITY}{key[:16]} --end-no-unused-arguments"
+    words = f"--config={folder / CONFIGURATION} {identity}\n"
     files.restore(folder.with_name(f"{folder.name}.{RESPONSE_FILE}"), os.fsencode(words))
     return Loading(folder, key)
 
 
-def _write_lld(draft: Path, toolchain: Toolchain, key: str, progress: Progress) -> None:
-    lld = companions.lld(toolchain, progress, same_release=True)
-    program = shlex.quote(str(lld.with_name(f"ld.{lld.name}")))
-    script = _LLD_SCRIPT.format(lld=program, loader=plugin.LOADER, salt=salt(key))
-    for name in lld_names(toolchain.major):
-        files.put(draft / name, os.fsencode(script))
+def _write_lld(draft: Path, toolchain: Toolchain, key: str, script: str) -> None:
+    if not (bash := shutil.which("bash", path=os.pathsep.join([os.defpath, *os.get_exec_path()]))):
+        raise MlinlineError("a policy for LTO needs bash, to get into the link. Install it.")
+    ours = f'ours=("--load-pass-plugin=${{0%/*}}/{plugin.LOADER}" {salt(key)})'
+    for name in ("ld.lld", f"ld.lld-{toolchain.major}"):
+        files.put(draft / name, os.fsencode(f"#!{bash} -p\n{ours}\n{script}"))
         (draft / name).chmod(0o755)

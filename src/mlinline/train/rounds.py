@@ -11,7 +11,7 @@ from typing import Any, Protocol, TypeVar
 
 from mlinline.compile import CompileError, Session, pool
 from mlinline.compile.pool import OutOfTime, Shard, WorkerPool
-from mlinline.corpus import Corpus, Module, panel
+from mlinline.corpus import Corpus, Module, command, panel
 from mlinline.linkmodel.atoms import Atom
 from mlinline.model.policy import Policy, former_digest, from_tensors, tensors_of
 from mlinline.support import MlinlineError, Progress, files
@@ -120,6 +120,8 @@ class Search:
         former: dict[str, object] = {"warmstart": former_digest(start)}
         self._checkpoint = checkpoint.Checkpoint(path, dict(self._provenance), former)
         self._provenance["plan"] = job.corpus.plan.name
+        seen = {command.architecture(each.arguments) for each in job.corpus.modules}
+        self._architectures = sorted(seen.union(start.architectures) - {""})
         self._best: tuple[Score, int, Policy] | None = None
         self._curve: list[Point] = []
         self._pass_s = self._round_pass_s = 0.0
@@ -317,8 +319,8 @@ class Search:
         curve = [
             [each.round, *astuple(each.estimate), *astuple(each.held_out)] for each in self._curve
         ]
-        provenance = self._provenance | {"round": number, "curve": curve}
-        replace(policy, provenance=provenance).save(self.job.out)
+        more = {"round": number, "curve": curve, "architectures": self._architectures}
+        replace(policy, provenance=self._provenance | more).save(self.job.out)
 
     @property
     def cpu_s(self) -> float:

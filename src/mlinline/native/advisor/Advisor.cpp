@@ -6,7 +6,9 @@
 //===----------------------------------------------------------------------===//
 
 #include "advisor/Advisor.h"
+#include "advisor/Library.h"
 #include "advisor/PluginFeatures.h"
+#include "advisor/Runtime.h"
 #include "advisor/Versions.h"
 
 #include "llvm/Analysis/MLInlineAdvisor.h"
@@ -56,15 +58,16 @@ class RulesAdvisor : public InlineAdvisor {
 public:
   explicit RulesAdvisor(const Start &S)
       : InlineAdvisor(S.M, S.FAM), Default(heuristicAdvisor(S)),
-        Safety(S.M, S.link() != Link::None, S.Unfit) {
-    Safety.noteDeparture();
-  }
+        Safety(S.M, S.FAM, S.link(), S.Unfit, S.Earlier, S.Settled) {}
 
 private:
   std::unique_ptr<InlineAdvice> getAdviceImpl(CallBase &CB) override {
-    if (withoutRules() || !Safety.ruleFor(CB))
+    if (withoutRules() || !Safety.ruleFor(CB)) {
+      Safety.noteAnswer(CB, /*Inline=*/false, /*Departs=*/true);
       return getAdvice(CB, /*MandatoryOnly=*/true);
+    }
     bool Inline = Safety.judge(CB, recommends(*Default, CB))->Inline;
+    Safety.noteAnswer(CB, Inline, /*Departs=*/false);
     return std::make_unique<InlineAdvice>(this, CB, getCallerORE(CB), Inline);
   }
 
@@ -79,9 +82,9 @@ public:
                         [this](CallBase &CB) { return askHeuristic(CB); }),
         Default(heuristicAdvisor(S)), D(std::move(D)),
         Features(featureNames().size()),
-        Safety(S.M, S.link() != Link::None, S.Unfit) {
-    if (S.Settled)
-      Safety.noteSettled();
+        Safety(S.M, S.FAM, S.link(), S.Unfit, S.Earlier, S.Settled),
+        MayLackLibrary(S.link() == Link::None && !WithoutRules &&
+                       !hasCLibrary(S.M, /*IsWholeProgram=*/false)) {
     if (S.OnlyMarked)
       Safety.keepToMarked();
     if (S.link() == Link::Full)
@@ -161,8 +164,11 @@ private:
     } else {
       Inline = D->decide(Q);
     }
-    if (Inline != Q.Heuristic)
-      Safety.noteDeparture();
+    bool Departs = Inline != Q.Heuristic;
+    // Other code than a plain compile's may hold the makings of a memset.
+    if (Departs && MayLackLibrary && !Safety.hasDeparted())
+      forbidNewLibraryCalls(M, FAM);
+    Safety.noteAnswer(CB, Inline, Departs);
     ++(Inline ? Past.Inlined : Past.Kept);
     return std::make_unique<MLInlineAdvice>(this, CB, ORE, Inline);
   }
@@ -175,6 +181,7 @@ private:
   Rules Safety;
   bool Asked = false;
   const bool WithoutRules = withoutRules();
+  const bool MayLackLibrary;
 };
 
 } // namespace

@@ -59,6 +59,7 @@ struct Start {
   llvm::FunctionAnalysisManager &FAM;
   llvm::InlineParams Params;
   llvm::InlineContext IC;
+  Precedents &Earlier;
   /// Why no policy belongs in this module, if none does.
   std::optional<Rule> Unfit = std::nullopt;
   /// Whether a rulesAdvisor has been through it.

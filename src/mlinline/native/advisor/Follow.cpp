@@ -104,10 +104,10 @@ AdvisorPtr advise(const Start &S, const Policy &P, const MLInlineModel &Model) {
   const Policy *Network = P.network(S.Decides);
   StringRef Digest = Model.Decide ? StringRef(Model.Digest) : P.digest();
   // A file of data alone has followed the policy as far as it can.
-  bool AsksForSize =
-      !AtLink && S.Unfit == Rule::Speed &&
-      S.Params.DefaultThreshold <= InlineConstants::OptSizeThreshold;
-  if ((!S.Unfit || AsksForSize) && !withoutRules()) {
+  bool IsForSize =
+      AtLink ? all_of(S.M, std::mem_fn(&Function::isDeclarationForLinker))
+             : S.Params.DefaultThreshold <= InlineConstants::OptSizeThreshold;
+  if ((!S.Unfit || (S.Unfit == Rule::Speed && IsForSize)) && !withoutRules()) {
     if (Network)
       mark(S.M, AtLink ? "link" : "compile", Digest);
     if (!AtLink && ltoOf(S) != Link::None)

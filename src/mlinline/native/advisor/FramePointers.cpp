@@ -8,6 +8,7 @@
 
 #include "advisor/FramePointers.h"
 #include "advisor/Estimates.h"
+#include "advisor/Harmless.h"
 #include "advisor/Hazards.h"
 
 #include "llvm/IR/InstIterator.h"
@@ -22,19 +23,17 @@ namespace {
 
 constexpr int LeastMoves = 3, MaxWeighedInstructions = 5000;
 
-/// Others may pass a value in the frame pointer's register.
-bool isOrdinary(CallingConv::ID Convention) {
-  return is_contained({CallingConv::C, CallingConv::Fast, CallingConv::Cold},
-                      Convention);
-}
-
-bool maySpareRegister(const Function &F) {
-  return isOrdinary(F.getCallingConv()) &&
-         none_of(instructions(F), [](const Instruction &I) {
-           const auto *Call = dyn_cast<CallBase>(&I);
-           return Call &&
-                  (Call->isInlineAsm() || !isOrdinary(Call->getCallingConv()));
-         });
+/// Code that is not known may use the register, as __builtin_longjmp does.
+bool maySpareRegister(const Function &F, const Precedents &Earlier) {
+  return !Earlier.AsTheyAre.contains(F.getName()) &&
+         !Earlier.WithTightFrames.contains(F.getName()) &&
+         none_of(instructions(F),
+                 [](const Instruction &I) {
+                   // A barrier may name the register among those that it
+                   // clobbers.
+                   return isa<CallBase>(I) && cast<CallBase>(I).isInlineAsm();
+                 }) &&
+         all_of(instructions(F), isKnownInstruction);
 }
 
 /// At -Oz, such a number gets into its register by a push and a pop.
@@ -56,14 +55,14 @@ int64_t movesOf(const Function &F) {
 
 } // namespace
 
-void mlinline::addFramePointers(Module &M) {
+void mlinline::addFramePointers(Module &M, const Precedents &Earlier) {
   const Triple Target(M.getTargetTriple());
   if (Target.getArch() != Triple::x86_64 || !Target.isOSBinFormatELF())
     return;
   for (Function &F : M) {
     StringRef Given = F.getFnAttribute("frame-pointer").getValueAsString();
     if (!F.isDeclaration() && F.hasMinSize() && F.needsUnwindTableEntry() &&
-        (Given.empty() || Given == "none") && maySpareRegister(F) &&
+        (Given.empty() || Given == "none") && maySpareRegister(F, Earlier) &&
         movesOf(F) >= LeastMoves)
       F.addFnAttr("frame-pointer", "all");
   }

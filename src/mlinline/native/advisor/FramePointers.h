@@ -3,15 +3,13 @@
 #ifndef MLINLINE_FRAMEPOINTERS_H
 #define MLINLINE_FRAMEPOINTERS_H
 
-namespace llvm {
-class Module;
-} // namespace llvm
+#include "advisor/Rules.h"
 
 namespace mlinline {
 
-/// Gives a frame pointer to each function that is likely to be smaller with
-/// one, counting its unwind table. It takes none away.
-void addFramePointers(llvm::Module &M);
+/// Gives a frame pointer to each harmless function that is likely to be smaller
+/// with one, counting its unwind table. It takes none away.
+void addFramePointers(llvm::Module &M, const Precedents &Earlier);
 
 } // namespace mlinline
 

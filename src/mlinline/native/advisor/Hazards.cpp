@@ -130,6 +130,15 @@ bool isRuntime(const Function &F, const TargetLibraryInfo &Library) {
 
 } // namespace
 
+bool mlinline::holds(const Function &F, bool (*Hazard)(const Instruction &)) {
+  return any_of(instructions(F), Hazard);
+}
+
+bool mlinline::isSmall(const Function &F) {
+  constexpr unsigned MaxInstructions = 100;
+  return hasNItemsOrLess(instructions(F), MaxInstructions);
+}
+
 bool mlinline::isPlaced(const Function &F) {
   // Clang itself puts the initialisers of C++ globals in these.
   StringRef Section = F.getSection();

@@ -14,6 +14,10 @@ class Module;
 
 namespace mlinline {
 
+bool holds(const llvm::Function &F, bool (*Hazard)(const llvm::Instruction &));
+/// Whether constant arguments could make it cheap enough for the heuristic.
+bool isSmall(const llvm::Function &F);
+
 /// Whether the source says where its code must lie.
 bool isPlaced(const llvm::Function &F);
 /// Whether it is entered with registers that a call would not preserve.

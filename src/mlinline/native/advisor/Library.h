@@ -11,7 +11,8 @@ namespace mlinline {
 /// comes after the linker has resolved its symbols: a C library or a wrapper
 /// that is bitcode has by then been dropped, or made local. From this call on,
 /// the passes know only the library functions that \p M calls already, and
-/// that are defined outside it.
+/// that are defined outside it. A compile needs the same if its program may
+/// have no C library.
 void forbidNewLibraryCalls(llvm::Module &M, llvm::FunctionAnalysisManager &FAM);
 
 } // namespace mlinline

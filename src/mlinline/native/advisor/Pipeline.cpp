@@ -8,7 +8,8 @@
 //   2. The one among the extra passes asks the policy.
 //
 // Between the two, passes over single functions are skipped, since the later
-// extra passes do the same work on the code that the policy leaves.
+// extra passes do the same work on the code that the policy leaves. A function
+// that is not known to be harmless gets lld's passes, and no extra one.
 //
 //===----------------------------------------------------------------------===//
 
@@ -19,6 +20,7 @@
 #include "advisor/Scope.h"
 #include "advisor/Versions.h"
 
+#include "llvm/Analysis/LoopInfo.h"
 #include "llvm/IR/Module.h"
 #include "llvm/Passes/PassBuilder.h"
 #include "llvm/TargetParser/Triple.h"
@@ -31,6 +33,14 @@ namespace {
 void report(Module &M, Error E) {
   if (E)
     M.getContext().emitError("mlinline: " + toString(std::move(E)));
+}
+
+/// The one function that a pass is about to change, if it is such a pass.
+const Function *functionOf(Any &IR) {
+  if (const auto *Whole = any_cast<const Function *>(&IR))
+    return *Whole;
+  const auto *Part = any_cast<const Loop *>(&IR);
+  return Part ? (*Part)->getHeader()->getParent() : nullptr;
 }
 
 /// One pipeline, from its building to its end.
@@ -47,11 +57,15 @@ struct Course {
     InExtraPasses
   } Now = InOwnPasses;
 
+  Precedents Earlier = {};
+
   bool runs(StringRef Pass, Any &IR) const {
-    if (Now == InExtraPasses)
-      return !is_contained(Steps.Skipped, Pass);
-    return Now == InOwnPasses ||
-           !(any_cast<const Function *>(&IR) || any_cast<const Loop *>(&IR));
+    if (Now == InOwnPasses)
+      return true;
+    const Function *F = functionOf(IR);
+    if (F && Earlier.AsTheyAre.contains(F->getName()))
+      return Now == AfterOwnInliner;
+    return Now == InExtraPasses ? !is_contained(Steps.Skipped, Pass) : !F;
   }
 
   std::optional<Rule> unfit(const Module &M) const {
@@ -59,6 +73,8 @@ struct Course {
       return std::nullopt;
     if (Instruments || isInstrumented(M))
       return Rule::Instrumentation;
+    if (!isForAnyOf(M, Steps.Architectures))
+      return Rule::Target;
     if (!isForSize(M))
       return Rule::Speed;
     return std::nullopt;
@@ -102,6 +118,8 @@ struct Course {
       return heuristicAdvisor(S);
     S.Decides = *Assigned;
     S.Unfit = unfit(S.M);
+    Earlier = {};
+    markExempt(S.M);
     report(S.M, raiseGrowthLimit());
     if (S.Unfit || S.link() == Link::None || S.Decides == Plan::Heuristic)
       return Factory(S);
@@ -109,10 +127,12 @@ struct Course {
       forbidNewLibraryCalls(S.M, S.FAM);
     if (!HasExtraPasses || !isAllForLeastSize(S.M, S.OnlyMarked))
       return Factory(S);
+    AdvisorPtr First = rulesAdvisor(S);
     bool ForX86 = Triple(S.M.getTargetTriple()).isX86();
-    report(S.M, setOptions(Steps.Options, ForX86));
+    if (!Earlier.ForbidsOptions)
+      report(S.M, setOptions(Steps.Options, ForX86));
     Now = AfterOwnInliner;
-    return rulesAdvisor(S);
+    return First;
   }
 };
 
@@ -122,7 +142,8 @@ thread_local Course *Current;
 
 InlineAdvisor *createAdvisor(Module &M, FunctionAnalysisManager &FAM,
                              InlineParams Params, InlineContext IC) {
-  return Current->advisor({M, *Current->MAM, FAM, Params, IC}).release();
+  Start S{M, *Current->MAM, FAM, Params, IC, Current->Earlier};
+  return Current->advisor(S).release();
 }
 
 struct ExtraPasses : MLINLINE_PASS<ExtraPasses> {
@@ -144,7 +165,7 @@ struct ExtraPasses : MLINLINE_PASS<ExtraPasses> {
       return PreservedAnalyses::all();
     }
     PreservedAnalyses Kept = MPM.run(M, MAM);
-    addFramePointers(M);
+    addFramePointers(M, C.Earlier);
     return Kept;
   }
 

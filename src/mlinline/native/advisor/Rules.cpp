@@ -1,20 +1,17 @@
 //===- Rules.cpp - The decisions that are not a policy's to take ----------===//
 //
-// To leave one call to the heuristic is not enough. Its answer depends on the
-// callee's body, on the arguments and on how many other calls the callee has,
-// and a policy's earlier answers change all three. So a rule also holds the
-// calls that shape those. No result depends on the order of uses.
+// Holds.cpp has the survey of a module, and this file judges each call by it.
 //
 //===----------------------------------------------------------------------===//
 
 #include "advisor/Rules.h"
+#include "advisor/Boundaries.h"
+#include "advisor/Harmless.h"
 #include "advisor/Hazards.h"
 #include "advisor/Scope.h"
 
 #include "llvm/IR/InstIterator.h"
-#include "llvm/IR/InstrTypes.h"
-#include "llvm/IR/Module.h"
-#include "llvm/TargetParser/Triple.h"
+#include "llvm/IR/Instructions.h"
 
 using namespace llvm;
 using namespace mlinline;
@@ -23,15 +20,6 @@ namespace {
 
 /// The size from which LLVM keeps a callee's frame out of a recursive caller.
 constexpr uint64_t LargeFrameBytes = 1024;
-
-bool holds(const Function &F, bool (*Hazard)(const Instruction &)) {
-  return any_of(instructions(F), Hazard);
-}
-
-bool mayBeInlined(const Function &F) {
-  return !F.isDeclaration() && !F.isInterposable() &&
-         !F.hasFnAttribute(Attribute::NoInline);
-}
 
 /// Whether inlining could take the caller's frame past what it may have.
 bool strainsStack(const Function &Caller, const Function &Callee) {
@@ -43,107 +31,58 @@ bool strainsStack(const Function &Caller, const Function &Callee) {
   return Limit && frameBytes(Caller) + Added > Limit / 2;
 }
 
+bool mayNeedTheCall(Rule R) { return Rule::Exempt <= R && R <= Rule::Stack; }
+
 } // namespace
 
 StringRef mlinline::ruleName(Rule R) {
   static constexpr StringLiteral Names[] = {
-      "section",   "interrupt",       "no-definition", "build-check",
-      "asm-label", "assembly",        "frame",         "setjmp",
-      "stack",     "instrumentation", "target",        "profile",
-      "speed",     "unasked",         "growth"};
+      "section",        "interrupt",       "no-definition",  "build-check",
+      "runtime-helper", "asm-label",       "assembly",       "frame",
+      "setjmp",         "instrumentation", "target",         "exempt",
+      "unknown",        "thread-local",    "floating-point", "constant-time",
+      "stack-wipe",     "recursion",       "stack",          "profile",
+      "speed",          "unasked",         "growth"};
   static_assert(std::size(Names) == size_t(Rule::Growth) + 1);
   return Names[size_t(R)];
 }
 
-Rules::Rules(const Module &M, bool AtLink, std::optional<Rule> ForAll)
-    : ForAll(Triple(M.getTargetTriple()).isBPF() ? Rule::Target : ForAll),
-      AtLink(AtLink), Profiled(M.getProfileSummary(/*IsCS=*/false)) {
-  for (const Function &F : M)
-    if (!F.isDeclaration())
-      survey(F);
-  // Last, since in a link this rule goes less far down than the others, and no
-  // function is gone through twice.
-  for (const Function &F : M)
-    if (holds(F, awaitsConstant))
-      holdCallers(F, Rule::BuildCheck);
-  for (const Function *F : withBuildChecks(M))
-    holdCallers(*F, Rule::BuildCheck);
+std::optional<Rule> mlinline::concernIn(const Function &F) {
+  std::optional<Rule> Least;
+  for (const Instruction &I : instructions(F)) {
+    if (touchesFloatState(I))
+      return Rule::FloatingPoint;
+    if (appliesMask(I) || erasesSecret(I))
+      return Rule::ConstantTime;
+    if (asksForThread(I))
+      Least = Rule::ThreadLocal;
+    else if (!isKnownInstruction(I))
+      return Rule::Unknown;
+  }
+  return Least;
 }
 
-void Rules::survey(const Function &F) {
-  if (isPlaced(F)) {
-    To[F.getName()] = Rule::Section;
-    holdBody(F, Rule::Section);
-  }
-  if (isHandler(F))
-    holdBody(F, Rule::Interrupt);
-  if (mayLackDefinition(F, AtLink))
-    holdCallers(F, Rule::NoDefinition);
-  if (F.callsFunctionThatReturnsTwice())
-    From.try_emplace(F.getName(), Rule::Setjmp);
-
-  HasLabels |= holds(F, definesName);
-  bool UsesFrame = holds(F, usesFrame);
-  HasFrameUses |= UsesFrame;
-  if (UsesFrame || holds(F, isAssembly)) {
-    Rule Why = UsesFrame ? Rule::Frame : Rule::Assembly;
-    To.try_emplace(F.getName(), Why);
-    // One instruction in a main loop must not hold the whole program.
-    if (F.hasFnAttribute(Attribute::InlineHint))
-      holdBody(F, Why);
-    else if (UsesFrame)
-      From.try_emplace(F.getName(), Why);
-  }
+bool Rules::growsRecursion(const CallBase &Call) const {
+  StringRef Caller = Call.getCaller()->getName();
+  const Function &Callee = *Call.getCalledFunction();
+  unsigned Cycle = Cycles.lookup(Caller);
+  if (!Cycle)
+    return false;
+  if (Cycle == Cycles.lookup(Callee.getName()) || frameBytes(Callee))
+    return true;
+  if (!isSmall(Callee))
+    return !isOnlyCall(Callee);
+  // LLVM makes no loop of a recursion while a call has a local's address.
+  return TailRecursive.contains(Caller) && any_of(Call.args(), [](Value *V) {
+           return isa<AllocaInst>(V->stripInBoundsOffsets());
+         });
 }
 
-/// Holds all that decides what \p Root's code will be.
-void Rules::holdBody(const Function &Root, Rule Why) {
-  SmallVector<const Function *> Pending{&Root};
-  while (!Pending.empty()) {
-    const Function &F = *Pending.pop_back_val();
-    if (!Bodies.insert(F.getName()).second)
-      continue;
-    From.try_emplace(F.getName(), Why);
-    // The heuristic favours the last call to a local function.
-    if (F.hasLocalLinkage())
-      To.try_emplace(F.getName(), Why);
-    for (const Instruction &I : instructions(F)) {
-      const auto *Call = dyn_cast<CallBase>(&I);
-      const Function *Callee = Call ? Call->getCalledFunction() : nullptr;
-      if (!Callee || !mayBeInlined(*Callee))
-        continue;
-      // In a link, the way down from a build check's callers would take in the
-      // whole program. The check was written for a compile, which sees only
-      // what headers define.
-      if (AtLink && Why == Rule::BuildCheck &&
-          !Callee->hasFnAttribute(Attribute::InlineHint))
-        continue;
-      // A function that is passed along may end in a direct call. Start-up
-      // code calls main in order to leave its section.
-      for (const Value *Operand : Call->operands())
-        if (const auto *Used = dyn_cast<Function>(Operand))
-          if (mayBeInlined(*Used) && Used->getName() != "main")
-            Pending.push_back(Used);
-    }
-  }
-}
-
-/// Holds \p Root and its callers, up to those that are emitted in any case.
-void Rules::holdCallers(const Function &Root, Rule Why) {
-  SmallVector<const Function *> Pending{&Root};
-  while (!Pending.empty()) {
-    const Function &F = *Pending.pop_back_val();
-    To.try_emplace(F.getName(), Why);
-    holdBody(F, Why);
-    // A link makes nearly all functions local, so the way up would end at main.
-    bool MayVanish =
-        F.isDiscardableIfUnused() && mayBeInlined(F) &&
-        (!AtLink || &F == &Root || F.hasFnAttribute(Attribute::InlineHint));
-    if (MayVanish && Climbed.insert(F.getName()).second)
-      for (const User *U : F.users())
-        if (const auto *Call = dyn_cast<CallBase>(U))
-          Pending.push_back(Call->getFunction());
-  }
+/// Whether the heuristic would inline it whatever its size, in a plain build
+/// too.
+bool Rules::isOnlyCall(const Function &Callee) const {
+  return Callee.hasLocalLinkage() && Callee.hasOneUse() &&
+         !Earlier.Declined.contains(Callee.getName());
 }
 
 std::optional<Rule> Rules::ruleFor(const CallBase &Call) const {
@@ -151,7 +90,7 @@ std::optional<Rule> Rules::ruleFor(const CallBase &Call) const {
   const Function &Callee = *Call.getCalledFunction();
   if (ForAll)
     return ForAll;
-  // These two are looked for anew, since inlining hands them on to callers.
+  // What a callee holds is looked for anew, since inlining hands it on.
   if (HasLabels && holds(Callee, definesName))
     return Rule::AsmLabel;
   if (HasFrameUses && holds(Callee, usesFrame))
@@ -160,9 +99,21 @@ std::optional<Rule> Rules::ruleFor(const CallBase &Call) const {
     return Held->second;
   if (auto Held = From.find(Caller.getName()); Held != From.end())
     return Held->second;
+  if (auto Held = Earlier.AsTheyAre.find(Caller.getName());
+      Held != Earlier.AsTheyAre.end())
+    return Held->second;
   if (differInInstrumentation(Caller, Callee))
     return Rule::Instrumentation;
-  if (strainsStack(Caller, Callee))
+  // A plain build inlines the only call, and a policy may safely keep it.
+  std::optional<Rule> Concern = concernIn(Callee);
+  if (Concern && !(Concern == Rule::ThreadLocal && isOnlyCall(Callee)))
+    return Concern;
+  if (HasFloatState && holds(Callee, computesWithFloats))
+    return Rule::FloatingPoint;
+  if (growsRecursion(Call))
+    return Rule::Recursion;
+  if (strainsStack(Caller, Callee) ||
+      (hasBuffer(Callee) && !isOnlyCall(Callee)))
     return Rule::Stack;
   if (!Caller.hasOptSize())
     return Profiled ? Rule::Profile : Rule::Speed;
@@ -171,28 +122,66 @@ std::optional<Rule> Rules::ruleFor(const CallBase &Call) const {
   return std::nullopt;
 }
 
+void Rules::noteAnswer(const CallBase &Call, bool Inline, bool Departs) {
+  StringRef Caller = Call.getCaller()->getName();
+  if (Departs ||
+      (Inline && Reshaped.contains(Call.getCalledFunction()->getName())))
+    Reshaped.insert(Caller);
+  if (Departs && Inline) {
+    Enriched.insert(Caller);
+    Earlier.Declined.insert(Call.getCalledFunction()->getName());
+  }
+}
+
+bool Rules::isReshaped(const Function &F) const {
+  return Settled || Reshaped.contains(F.getName());
+}
+
+/// A policy can make a callee look cheaper than a plain compile finds it. Where
+/// the harm would lie in inlining, a call is then the safe answer.
+bool Rules::isInDoubt(const CallBase &Call, Rule Why) const {
+  const Function &Caller = *Call.getCaller();
+  const Function &Callee = *Call.getCalledFunction();
+  if (!hasDeparted() ||
+      (Bodies.contains(Caller.getName()) && Bodies.contains(Callee.getName())))
+    return false;
+  bool WasDeclined = Earlier.Declined.contains(Callee.getName());
+  if (Why == Rule::AsmLabel &&
+      !(Callee.isDiscardableIfUnused() && Callee.hasOneUse()))
+    return true;
+  if (isPlaced(Callee))
+    return WasDeclined;
+  uint64_t AddedBytes =
+      Cycles.contains(Caller.getName()) ? frameBytes(Callee) : 0;
+  if (isReshaped(Callee) &&
+      AddedBytes > FrameBytesAtStart.lookup(Callee.getName()))
+    return true;
+  // A rule for the caller says nothing against this callee.
+  if (!mayNeedTheCall(Why) || (!AddedBytes && !To.contains(Callee.getName()) &&
+                               !concernIn(Callee) && !hasBuffer(Callee)))
+    return false;
+  if (isOnlyCall(Callee))
+    return false;
+  // The policy may have made it the last call, or an argument a constant.
+  bool MayKnowMore = Settled || Enriched.contains(Caller.getName());
+  return isReshaped(Callee) || (WasDeclined && Callee.hasOneUse()) ||
+         (MayKnowMore &&
+          any_of(Call.args(), [](Value *V) { return isa<Constant>(V); }));
+}
+
 std::optional<Ruling> Rules::judge(const CallBase &Call, bool Heuristic) {
   std::optional<Rule> Why = ruleFor(Call);
   if (!Why)
     return std::nullopt;
   if (ForAll)
     return Ruling{*Why, Heuristic};
-  if (Settled &&
-      is_contained({Rule::Section, Rule::Interrupt, Rule::NoDefinition,
-                    Rule::BuildCheck, Rule::AsmLabel, Rule::Frame},
-                   *Why))
+  if (Settled && (Earlier.AsTheyAre.contains(Call.getCaller()->getName()) ||
+                  is_contained({Rule::Section, Rule::Interrupt,
+                                Rule::NoDefinition, Rule::BuildCheck,
+                                Rule::AsmLabel, Rule::Frame, Rule::Exempt},
+                               *Why)))
     return Ruling{*Why, false};
-  const Function &Callee = *Call.getCalledFunction();
-  if (!Heuristic && isPlaced(Callee))
-    Declined.insert(Callee.getName());
-
-  // A policy can make a callee look cheaper than a plain compile finds it. In
-  // two cases the harm would lie in inlining, so a call is the safe answer.
-  bool CopiesLabel = Why == Rule::AsmLabel &&
-                     !(Callee.isDiscardableIfUnused() && Callee.hasOneUse());
-  bool LeavesSection = Declined.contains(Callee.getName());
-  bool Doubtful = Departed && (CopiesLabel || LeavesSection) &&
-                  !(Bodies.contains(Call.getCaller()->getName()) &&
-                    Bodies.contains(Callee.getName()));
-  return Ruling{*Why, Heuristic && !Doubtful};
+  if (!Heuristic)
+    Earlier.Declined.insert(Call.getCalledFunction()->getName());
+  return Ruling{*Why, Heuristic && !isInDoubt(Call, *Why)};
 }

@@ -2,13 +2,17 @@
 
 #include "advisor/Scope.h"
 
+#include "llvm/Analysis/ValueTracking.h"
+#include "llvm/IR/Constants.h"
 #include "llvm/IR/Module.h"
+#include "llvm/TargetParser/Triple.h"
 
 using namespace llvm;
 
 namespace {
 
 constexpr StringLiteral MarkForLink = "mlinline-policy";
+constexpr StringLiteral MarkOfExemption = "mlinline-exempt";
 
 bool isWatched(const Function &F) {
   for (Attribute A : F.getAttributes().getFnAttrs()) {
@@ -79,6 +83,37 @@ bool mlinline::hasMarkedCode(const Module &M) {
   return any_of(M, [](const Function &F) {
     return !F.isDeclarationForLinker() && isMarked(F);
   });
+}
+
+void mlinline::markExempt(Module &M) {
+  GlobalVariable *List = M.getNamedGlobal("llvm.global.annotations");
+  if (!List || !List->hasInitializer())
+    return;
+  for (Value *Row : List->getInitializer()->operands()) {
+    auto *Fields = dyn_cast<ConstantStruct>(Row);
+    StringRef Text;
+    if (Fields && getConstantStringInfo(Fields->getOperand(1), Text) &&
+        Text == MarkOfExemption)
+      if (auto *F =
+              dyn_cast<Function>(Fields->getOperand(0)->stripPointerCasts()))
+        F->addFnAttr(MarkOfExemption);
+  }
+}
+
+bool mlinline::isExempt(const Function &F) {
+  return F.hasFnAttribute(MarkOfExemption);
+}
+
+bool mlinline::isForAnyOf(const Module &M,
+                          ArrayRef<std::string> Architectures) {
+  Triple::ArchType Own = Triple(M.getTargetTriple()).getArch();
+  StringRef Family = Triple::getArchTypePrefix(Own);
+  return Architectures.empty() ||
+         any_of(Architectures, [&](const std::string &Name) {
+           Triple::ArchType Seen = Triple(Name).getArch();
+           return Seen == Own || (!Family.empty() &&
+                                  Family == Triple::getArchTypePrefix(Seen));
+         });
 }
 
 bool mlinline::isInstrumented(const Module &M) {

@@ -8,6 +8,7 @@
 #ifndef MLINLINE_SCOPE_H
 #define MLINLINE_SCOPE_H
 
+#include "llvm/ADT/ArrayRef.h"
 #include "llvm/ADT/StringRef.h"
 
 namespace llvm {
@@ -28,6 +29,16 @@ bool isAllForLeastSize(const llvm::Module &M, bool Marked);
 void markForLink(llvm::Module &M, llvm::StringRef Digest);
 bool isMarked(const llvm::Function &F);
 bool hasMarkedCode(const llvm::Module &M);
+
+/// Gives the attribute "mlinline-exempt" to each function with that annotation.
+/// Unlike an annotation, it goes along when ThinLTO imports the function.
+void markExempt(llvm::Module &M);
+bool isExempt(const llvm::Function &F);
+
+/// Whether it is for one of these \p Architectures, or for a relative of one,
+/// as Thumb is of Arm. An empty list has them all.
+bool isForAnyOf(const llvm::Module &M,
+                llvm::ArrayRef<std::string> Architectures);
 
 /// Whether a sanitizer, a profiler or a coverage tool watches it, or will.
 bool isInstrumented(const llvm::Module &M);

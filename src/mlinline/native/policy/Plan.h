@@ -21,6 +21,8 @@ struct Plan {
   Who InCompiles = Own, InLink = Heuristic;
   std::string Passes;
   std::vector<std::string> Skipped, Options;
+  /// Those that the policy has seen, from its provenance.
+  std::vector<std::string> Architectures = {};
 };
 
 } // namespace mlinline

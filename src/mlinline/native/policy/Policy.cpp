@@ -243,6 +243,10 @@ Expected<Policy> Policy::parse(StringRef Bytes) {
       return damaged("its plan is malformed");
     P.Steps = std::move(*Parsed);
   }
+  if (const json::Object *Provenance = Ours->getObject("provenance"))
+    if (const json::Array *Seen = Provenance->getArray("architectures"))
+      for (const json::Value &Name : *Seen)
+        P.Steps.Architectures.push_back(Name.getAsString().value_or("").str());
   if (is_contained({P.Steps.InCompiles, P.Steps.InLink}, Plan::Carried)) {
     P.Carried = std::make_shared<Policy>();
     if (Error E = P.Carried->read(All, "carried.", Features))

@@ -1,0 +1,33 @@
+# Clang runs this in the place of ld.lld, since our configuration file puts its folder first.
+# It runs the linker that Clang would have chosen, and adds the options in $ours.
+
+fail() {
+  echo "error: mlinline: $1. Give this link the words under \"other_driver\" in" \
+    "\`mlinline flags --json\`, in the place of the usual flag." >&2
+  exit 1
+}
+
+# That linker may be a toolchain's wrapper, and depends on all of Clang's arguments. So ask the
+# same Clang again with the same arguments, less our configuration file.
+mapfile -d '' clang <"/proc/$PPID/cmdline" || fail "cannot read the command of the Clang that links"
+for word in "${clang[@]}"; do
+  if [[ $word == @* && -p ${word#@} ]]; then
+    fail "cannot tell which linker Clang would choose, since its arguments came through a pipe"
+  fi
+done
+edit='s/^--config=.*plugins.+-[0-9a-f]{16}.clang[.]cfg$/-w/'
+lld=$(CCC_OVERRIDE_OPTIONS="#${CCC_OVERRIDE_OPTIONS#\#} $edit" \
+  "${clang[0]}" "-print-prog-name=${0##*/}" "${clang[@]:1}" 2>/dev/null)
+if [[ -z $lld || -e ${lld%/*}/mlinline.so ]]; then
+  fail "cannot tell which linker Clang would choose, since our flag is not on its command line"
+fi
+if ! command -v "$lld" >/dev/null; then
+  echo "error: mlinline: Clang finds no ${0##*/}. Install the lld of its release." >&2
+  exit 1
+fi
+
+# For MinGW, ld.lld is another linker, which loads no plugin.
+case " $* " in *" -m i386pe"* | *" -m thumb2pe "* | *" -m arm64pe "* | *" -m arm64ecpe "*)
+  exec "$lld" "$@"
+esac
+exec "$lld" "$@" "${ours[@]}"
