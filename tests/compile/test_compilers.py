@@ -40,7 +40,7 @@ def test_the_launcher_gives_the_plugins_object(cli, data, tree, toolchain):
         "-Werror",
         "-fno-ident",
         "-c",
-        data / "demo/graph.cpp",
+        data / "demo/route.cpp",
         "-o",
     ]
     tree.run(*launcher, *compile_, "launched.o", env=cli.env)

@@ -1,10 +1,11 @@
-"""Finds the files that the launcher must leave to the heuristic.
+"""Finds the callees that the launcher must keep, and the files that it must leave alone.
 
 LLVM's channel does not say which call it asks about, so the launcher cannot apply the advisor's
 rules (`native/advisor/Rules.h`) call by call. It compiles a file on trial instead, with and without
 the policy, and compares what Clang prints.
 """
 
+import contextlib
 import re
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -17,6 +18,10 @@ from mlinline.model import Policy
 Frontend = Callable[[Sequence[str], channel.Agent | None], None]
 """Runs the build's Clang with these -cc1 arguments. Raises Skip."""
 
+Clearance = list[str] | None
+"""The words with which a compile may follow the policy. With None, it must not."""
+
+_MAX_TRIALS = 4
 _INSTRUMENTS = (
     *("-fsanitize=", "-fsanitize-coverage", "-fprofile-instrument=", "-fprofile-arcs"),
     *("-coverage-data-file", "-coverage-notes-file", "-finstrument-function", "-pg"),
@@ -65,44 +70,52 @@ _MAX_GROWTH_BYTES = 1024
 _FAMILIES = {"x86": "x86|i.86|amd64", "aarch64": "aarch64|arm64", "arm": "arm|thumb"}
 
 
-def first(arguments: Sequence[str], policy: Policy, run: Frontend, scratch: Path) -> str:
-    """The name of a rule that the policy could break in this compile, or "".
-
-    `arguments` name no output, and end in `-x LANGUAGE FILE`.
-    """
-    if command.optimisation_level(arguments) not in ("-Oz", "-Os"):
-        return "speed"
-    if any(word.startswith(_INSTRUMENTS) for word in arguments):
-        return "instrumentation"
-
+def clearance(arguments: Sequence[str], policy: Policy, run: Frontend, scratch: Path) -> Clearance:
+    """Try the policy on one file. `arguments` name no output, and end in `-x LANGUAGE FILE`."""
     seen = set(map(_family, policy.architectures))
-    if seen and _family(command.architecture(arguments)) not in seen:
-        return "target"
-    source, plain, ours = (
-        scratch / "source.ll",
-        Listing(scratch / "plain"),
-        Listing(scratch / "ours"),
-    )
+    if (
+        command.optimisation_level(arguments) not in ("-Oz", "-Os")
+        or any(word.startswith(_INSTRUMENTS) for word in arguments)
+        or (seen and _family(command.architecture(arguments)) not in seen)
+    ):
+        return None
+    source = scratch / "source.ll"
     backend = command.without_outputs([*command.backend(arguments[:-1]), "-x", "ir"])
 
-    def compile_(listing: Listing, agent: channel.Agent | None) -> None:
+    def compiled(name: str, more: Sequence[str], agent: channel.Agent | None) -> Listing:
+        listing = Listing(scratch / name)
         ir, remarks, assembly, frames = map(str, map(listing.file, (".ll", ".yaml", ".s", ".su")))
         asking = ["-opt-record-file", remarks, "-opt-record-passes", "^inline(-ml)?$"]
         asking += ["-opt-record-format", "yaml"]
-        run([*backend, str(source), *asking, "-emit-llvm", "-o", ir], agent)
+        run([*backend, str(source), *asking, *more, "-emit-llvm", "-o", ir], agent)
         output = ["-stack-usage-file", frames, "-S", "-o", assembly]
         run([*backend, ir, "-disable-llvm-passes", *output], None)
+        return listing
 
-    try:
+    # If a fault is the file's own, the real compile reports it.
+    with contextlib.suppress(Skip):
         frontend = [*command.without_outputs(arguments), "-disable-llvm-passes"]
         run([*frontend, "-emit-llvm", "-o", str(source)], None)
-        if found := _in_source(text_of(source)):
-            return found
-        compile_(plain, None)
-        compile_(ours, channel.Follower(policy))
-    except Skip:
-        return "build-check"  # If the fault is the file's own, the real compile reports it.
-    return _in_difference(plain, ours)
+        if _is_fragile(text_of(source)):
+            return None
+        plain, kept = compiled("plain", (), None), set[str]()
+        # Under LTO, a callee that is kept here could not be inlined in the link either.
+        for trial in range(1 if command.lto_of(arguments) else _MAX_TRIALS):
+            more = [f"-force-attribute={name}:noinline" for name in sorted(kept)]
+            more = [word for option in more for word in ("-mllvm", option)]
+            ours = compiled(f"ours{trial}", more, channel.Follower(policy))
+            if wrongly := _wrongly_inlined(plain, ours):
+                kept |= wrongly
+            else:
+                return None if _wrongly_keeps(plain, ours) else more
+    return None
+
+
+def for_command(found: Sequence[Clearance]) -> Clearance:
+    """That of a command, from those of its files. What one file needs could harm another."""
+    if len(found) == 1:
+        return found[0]
+    return [] if found and all(each == [] for each in found) else None
 
 
 def _family(architecture: str) -> str:
@@ -110,26 +123,31 @@ def _family(architecture: str) -> str:
     return next(found, architecture)
 
 
-def _in_difference(plain: Listing, ours: Listing) -> str:
-    if _undefined(ours.ir) - _undefined(plain.ir):
-        return "no-definition"
-    if _may_lack_library(plain) and _needs_more_helpers(plain, ours):
-        return "runtime-helper"
+def _wrongly_inlined(plain: Listing, ours: Listing) -> set[str]:
+    """The callees that the policy inlines beyond the heuristic, and that must stay calls."""
+    found = set()
     for callee, caller in ours.inlined - plain.inlined:
-        if not _is_harmless(plain, callee):
-            return "unknown"
-        if " alloca " in plain.bodies.get(callee, "") and ours.is_recursive(caller):
-            return "recursion"
-    for name in ours.bodies.keys() & plain.bodies.keys():
-        growth = ours.frame_bytes[name] - plain.frame_bytes[name]
-        if growth >= _MAX_GROWTH_BYTES:
-            return "stack"
-        # The plain compile may also have made a loop of the recursion.
-        if ours.is_recursive(name) and (
-            growth > plain.frame_bytes[name] // 2 or not plain.is_recursive(name)
+        before = plain.frame_bytes[caller]
+        growth = ours.frame_bytes[caller] - before if caller in plain.bodies else 0
+        adds_to_frame = growth > before // 2 or " alloca " in plain.bodies.get(callee, "")
+        if (
+            not _is_harmless(plain, callee)
+            or growth >= _MAX_GROWTH_BYTES
+            or (adds_to_frame and ours.is_recursive(caller))
         ):
-            return "recursion"
-    return ""
+            found.add(callee)
+    return found
+
+
+def _wrongly_keeps(plain: Listing, ours: Listing) -> bool:
+    """Whether the policy keeps a call that the program may need to have inlined."""
+    if _undefined(ours.ir) - _undefined(plain.ir):
+        return True
+    if _may_lack_library(plain) and _needs_more_helpers(plain, ours):
+        return True
+    # The plain compile may have made a loop of a recursion.
+    shared = ours.bodies.keys() & plain.bodies.keys()
+    return any(ours.is_recursive(name) and not plain.is_recursive(name) for name in shared)
 
 
 def _may_lack_library(plain: Listing) -> bool:
@@ -157,18 +175,17 @@ def _is_harmless(plain: Listing, function: str) -> bool:
     )
 
 
-def _in_source(text: str) -> str:
-    for rule, pattern in _IN_SOURCE.items():
-        if re.search(pattern, text, re.MULTILINE):
-            return rule
+def _is_fragile(text: str) -> bool:
+    """Whether the unoptimised IR has something for which the whole file goes to the heuristic."""
+    if any(re.search(pattern, text, re.MULTILINE) for pattern in _IN_SOURCE.values()):
+        return True
     groups = dict(re.findall(r"(?m)^attributes (#\d+) = (.*)", text))
     used = {
         " ".join(groups[number] for number in re.findall(r"(?<= )#\d+", head))
         for name, head, _ in DEFINITION.findall(text)
         if not name.startswith("__clang_") and " section " not in head  # Clang makes those up.
     }
-    differ = any(len({tuple(re.findall(check, each)) for each in used}) > 1 for check in _CHECKS)
-    return "instrumentation" if differ else ""
+    return any(len({tuple(re.findall(check, each)) for each in used}) > 1 for check in _CHECKS)
 
 
 def _undefined(text: str) -> set[str]:

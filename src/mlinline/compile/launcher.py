@@ -38,14 +38,14 @@ def command(file: Path) -> list[str]:
     return [sys.executable, "-m", "mlinline", "launch", f"--policy={file}", "--"]
 
 
-def _may_decide(argv: Sequence[str], policy: Policy) -> bool:
-    """Whether the command compiles, and no file of it could depend on what is inlined."""
+def _clearance(argv: Sequence[str], policy: Policy) -> hazards.Clearance:
     if os.environ.get("MLINLINE_WITHOUT_RULES") == "1":
-        return True
+        return []
     # Last, since ccache or the like may stand in front of the compiler too.
     asking = [*(word for word in argv if not driver.SAVES_TEMPS.match(word)), "-###"]
     jobs = driver.printed_jobs(process.attempt(asking, timeout_s=60).stdout)
     compiles = [job for job in jobs if job[1] == "-cc1" and "-E" not in job]
+    found = []
     for clang, *words in compiles:
 
         def run(arguments: Sequence[str], agent: channel.Agent | None, clang: str = clang) -> None:
@@ -57,22 +57,25 @@ def _may_decide(argv: Sequence[str], policy: Policy) -> bool:
 
         # A pipe can be read only once, and that must be by the real compile.
         if not os.path.isfile(words[-1]) or words[-1].startswith("/dev/std"):
-            return False
+            return None
         with tempfile.TemporaryDirectory(prefix="mlinline-") as scratch:
-            if hazards.first(arguments_of.without_side_files(words), policy, run, Path(scratch)):
-                return False
-    return bool(compiles)
+            arguments = arguments_of.without_side_files(words)
+            found.append(hazards.clearance(arguments, policy, run, Path(scratch)))
+    return hazards.for_command(found)
 
 
 def launch(argv: Sequence[str], policy: Policy, file: Path | None) -> int:
     """Run a compiler's command under the policy, and return its exit code."""
     _require_launchable(policy)
-    decides, agent = _may_decide(argv, policy), channel.Follower(policy)
+    more, agent = _clearance(argv, policy), channel.Follower(policy)
     # A dependency file then names the policy, and an incremental build notices a change to it.
     depends = ["-Xclang", f"-fdepfile-entry={file.absolute()}"] if file else []
     # Links and preprocessing pass through here too.
     argv = [*argv, "--start-no-unused-arguments", *depends]
-    code = channel.run(argv, agent, {"CCACHE_DISABLE": "1"}) if decides else subprocess.call(argv)
+    if more is None:
+        code = subprocess.call(argv)
+    else:
+        code = channel.run([*argv, *more], agent, {"CCACHE_DISABLE": "1"})
     if audit := os.environ.get("MLINLINE_AUDIT"):
         with open(audit, "a") as log:
             log.write(f"{agent.audit}\n")
