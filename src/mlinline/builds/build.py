@@ -3,7 +3,7 @@
 import os
 import re
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple, Protocol
@@ -16,6 +16,7 @@ from mlinline.corpus.extract import Supply
 from mlinline.model import Plan, Policy
 from mlinline.support import MlinlineError
 from mlinline.toolchain import Context
+from mlinline.toolchain.calls import Graph
 
 
 @dataclass(frozen=True)
@@ -64,10 +65,11 @@ class Needs:
 
 
 class Commands(NamedTuple):
-    """The words of each, from its program on. A link's are followed by those of its driver."""
+    """The words of each, from its program on."""
 
     compiles: list[list[str]]
     links: list[list[str]]
+    drivers: list[list[str]]  # Of the links that Clang started.
 
 
 class Build(Protocol):
@@ -121,6 +123,10 @@ class Build(Protocol):
     def runnable(self, flags: Flags) -> dict[str, str]:
         """The environment in which the programs last made load the libraries made with them."""
 
+    @property
+    def counterparts(self) -> Mapping[str, Collection[Path]]:
+        """For each name of a program or an image in a side's folder, the user's own files of it."""
+
     def require_fit(self, flags: Flags) -> None:
         """Raises MlinlineError if its linker cannot take the policy in `flags`."""
 
@@ -128,7 +134,14 @@ class Build(Protocol):
     def commands(self) -> Commands: ...
 
     def outlines(self, flags: Flags) -> dict[str, Outline]:
-        """What others rely on in each of its programs, with `flags` added."""
+        """What others rely on in each output of a link, with `flags` added."""
+
+    def calls(self, name: str, flags: Flags) -> Graph:
+        """Which function of this program calls which, with `flags` added."""
+
+    @property
+    def original(self) -> "Build":
+        """The user's own build, without what is `added`."""
 
     def adding(self, flags: Flags) -> "Build":
         """The same build with these flags too. Its baseline stays the user's own."""

@@ -52,6 +52,8 @@ def bounds(number: int) -> tuple[str, str]:
 class Rule:
     text: str
     may_shrink: bool
+    keeps: bool
+    takes_whole_files: bool  # With whatever the compiler happens to put into them.
 
 
 class Marker:
@@ -60,6 +62,7 @@ class Marker:
     def __init__(self) -> None:
         self.rules: list[Rule] = []  # The position of each is the number of its `bounds`.
         self.words: set[str] = set()  # All outside the rules, such as the outputs' names.
+        self._left_over: set[str] = set()  # Sections of which EXCLUDE_FILE has left some behind.
 
     def marked(self, text: str) -> str:
         text, pieces, done = _without_comments(text), [], 0
@@ -74,15 +77,21 @@ class Marker:
             r"[^\s(),]+", re.sub(r"\b(KEEP|SORT\w*|REVERSE)\s*\(", "(", bare)
         )
         sections = [each for each in sections or ["*"] if not _TOOLS.fullmatch(each)]
-        watched, after = rule, ""
-        if file == "*" and not rule.startswith("KEEP"):
+        watched, after, keeps = rule, "", rule.startswith("KEEP")
+        stems = {each.rstrip(".*") for each in sections}
+        if "EXCLUDE_FILE" in rule:
+            self._left_over |= stems
+        takes_the_rest = "EXCLUDE_FILE" not in rule and bool(stems & self._left_over)
+        if file == "*" and not keeps and not takes_the_rest:
             own = [each for each in sections if not _BULK.fullmatch(each)]
             if own != sections:  # Ordinary code is in it too, and that may change freely.
                 watched, after, sections = f"*({' '.join(own)})", rule, own
         if not sections:
             return rule
         begin, end = bounds(len(self.rules))
-        self.rules.append(Rule(" ".join(watched.split()), all(map(may_shrink, sections))))
+        is_bulk = any(each == "*" or _BULK.fullmatch(each) for each in sections)
+        text = " ".join(watched.split())
+        self.rules.append(Rule(text, all(map(may_shrink, sections)), keeps, is_bulk))
         return f" {begin} = .; {watched} {end} = .; {after}"
 
     def _descriptions(self, text: str) -> Iterator[tuple[int, int]]:

@@ -1,22 +1,25 @@
-"""What others rely on in a linked program: its exports, and what was put in a place of its own."""
+"""What others rely on in a linked program: what it offers, and what has a place of its own."""
 
 import os
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from mlinline.builds import archives, linker_script, relink, variant
+from mlinline.builds import linker_script, offers, relink
+from mlinline.builds.linker_script import Rule
+from mlinline.builds.offers import Offers
 from mlinline.builds.recording import Command
 from mlinline.builds.replay import Replay
 from mlinline.builds.supply import STRIPS
 from mlinline.compile import Flags
-from mlinline.support import files, process
-from mlinline.toolchain import Toolchain, symbols
+from mlinline.support import files
+from mlinline.toolchain import Toolchain, calls, symbols
+from mlinline.toolchain.calls import Graph, Span
 
 _ALLOC = 2
-_OBJECTS = (b"\x7fELF", b"BC\xc0\xde", archives.REGULAR)
 
 
 class Member(NamedTuple):
@@ -28,48 +31,81 @@ class Member(NamedTuple):
 class Place:
     """What one rule of a script took, or a section that the sources name."""
 
-    bytes: int
-    members: Sequence[Member]  # By address.
+    span: Span  # Its region is the section of the program.
+    members: Sequence[Member] = ()  # By address.
     padding_bytes: int = 0  # The most of its bytes that may be for alignment.
     may_shrink: bool = False
     is_ordered: bool = True
+    kept: frozenset[str] = frozenset()  # The global symbols that a KEEP asks for.
+    # What came along with a whole file: its copies of inline functions, and its local variables.
+    incidental: frozenset[str] = frozenset()
+
+    @property
+    def bytes(self) -> int:
+        return self.span.end - self.span.begin
 
 
 @dataclass(frozen=True)
 class Outline:
-    exports: frozenset[str] = frozenset()
-    # Those that every user of a C++ header can make for itself, and an optimiser may so drop.
-    inline_exports: frozenset[str] = frozenset()
+    offers: Offers
     places: Mapping[str, Place] = field(default_factory=dict)
+    calls: Graph = field(default_factory=dict)  # Only if a place has code.
     strays: frozenset[str] = frozenset()  # Sections for which its script has no rule.
-    start: frozenset[str] = frozenset()  # The code at an image's first byte, if it runs from there.
+    start: frozenset[str] = frozenset()  # What is at an image's first byte, if it runs from there.
+    entry: frozenset[str] = frozenset()  # What is at its entry point.
+    has_code: bool = True
+
+
+def with_symbols(
+    replay: Replay, link: Command, flags: Flags, scripts: Mapping[str, Path] = {}
+) -> Path:
+    """The link's output, but not stripped, and with these files in place of its scripts."""
+    made = replay.make(flags)
+    if not scripts and set(STRIPS).isdisjoint(link.argv):
+        return made.files[link]
+    argv = [word for word in replay._linker_words(link, flags) if word not in STRIPS]
+    return replay.link(link, argv, made.copy(), flags, scripts).output
 
 
 def of(replay: Replay, link: Command, flags: Flags) -> Outline:
     """That of the link's output, when the build has `flags` added."""
-    toolchain, made, marker = replay.context.toolchain, replay.make(flags), linker_script.Marker()
-    if relink.is_wasm(replay.stored, link):
-        return Outline()
-    binary, scripts = made.files[link], _marked_scripts(replay, link, marker)
-    exports = _exports(replay, link, binary)
-    if marker.rules or not set(STRIPS).isdisjoint(link.argv):
-        argv = [word for word in variant.linker_words(replay, link, flags) if word not in STRIPS]
-        binary = replay.link(link, argv, made.copy(), flags, scripts).output
+    toolchain, binary = replay.context.toolchain, replay.make(flags).files[link]
+    if symbols.is_wasm(binary) or link.is_partial:  # Nothing has an address yet.
+        return Outline(offers.of(replay, link, binary))
+    marker = linker_script.Marker()
+    scripts, image = _marked_scripts(replay, link, marker), _Image(toolchain, binary)
+    names = [row["Name"]["Name"] for row in image.loaded]
+    # Most programs have no more to lose than their exports, and need no second link.
+    is_ordinary = not scripts and all(map(linker_script.is_ordinary, names))
+    is_hosted = ".interp" in names and "-nostartfiles" not in link.driver and image.entry_address
+    lends = offers.lends_symbols(replay.stored, link)
+    if is_ordinary and (is_hosted or relink.makes_library(link)) and not lends:
+        return Outline(offers.of(replay, link, binary, only_exports=True))
+    binary = with_symbols(replay, link, flags, scripts if marker.rules else {})
     image = _Image(toolchain, binary)
     unruled = [row for row in image.loaded if row["Name"]["Name"] not in marker.words]
     places = {
         f"the script's rule {rule.text}{_repeat(marker.rules, number)}": place
         for number, rule in enumerate(marker.rules)
-        if (place := image.between(*linker_script.bounds(number), rule.may_shrink))
+        if (place := image.between(*linker_script.bounds(number), rule))
     }
     for row in unruled:
         if not linker_script.is_ordinary(name := row["Name"]["Name"]):
-            places[f"the section {name}"] = image.section(row, linker_script.may_shrink(name))
-    if not scripts:
-        return Outline(*exports, places)
+            places[f"the section {name}"] = image.section(row)
+    places_code = any(not member.data_bytes for each in places.values() for member in each.members)
+    spans = [each.span for each in places.values()]
     # lld adds that to fill a page, and it holds nothing.
     strays = frozenset(row["Name"]["Name"] for row in unruled) - {".relro_padding"}
-    return Outline(*exports, places, strays, image.start)
+    is_program = not relink.makes_library(link)
+    return Outline(
+        offers.of(replay, link, binary),
+        places,
+        calls.graph(toolchain, binary, spans) if places_code else {},
+        strays if scripts else frozenset(),
+        image.start if scripts else frozenset(),
+        image.entry(bool(scripts)) if is_program else frozenset(),
+        any(map(symbols.is_code, image.loaded)) or not is_program,
+    )
 
 
 def _repeat(rules: Sequence[linker_script.Rule], number: int) -> str:
@@ -100,42 +136,26 @@ def _marked_scripts(replay: Replay, link: Command, marker: linker_script.Marker)
     return marked
 
 
-def _exports(replay: Replay, link: Command, binary: Path) -> tuple[frozenset[str], frozenset[str]]:
-    """Of the build's own symbols. Linkers differ in which of theirs and the system's they add."""
-    toolchain, stored = replay.context.toolchain, replay.stored
-    rows = symbols.rows_of(toolchain, binary, "DynamicSymbol")
-    if not (rows := [row for row in rows if row["Section"]["Value"]]):
-        return frozenset(), frozenset()
-    objects = [
-        stored.file(digest)
-        for digest in link.inputs.values()
-        if (magic := stored.magic(digest)).startswith(_OBJECTS) and not relink.is_shared(magic)
-    ]
-    files.put(listing := replay.folder() / "objects", process.response_file(objects))
-    options = ["--defined-only", "--extern-only", "--just-symbol-name", "--quiet", f"@{listing}"]
-    failure = f"cannot read the objects of {link.output}."
-    said = process.run([toolchain.tool("llvm-nm"), *options], failure, quiet=True)
-    own = {line.partition("@")[0] for line in said.splitlines()}
-    bindings = {
-        row["Name"]["Name"]: row["Binding"]["Name"]
-        for row in rows
-        if row["Name"]["Name"].partition("@")[0] in own
-    }
-    inline = {name for name, kind in bindings.items() if name.startswith("_Z") and kind != "Global"}
-    return frozenset(bindings.keys() - inline), frozenset(inline)
-
-
 class _Image:
     def __init__(self, toolchain: Toolchain, binary: Path) -> None:
-        self._binary = binary
+        self._toolchain, self._binary = toolchain, binary
         self._sections = {
             row["Index"]: row for row in symbols.rows_of(toolchain, binary, "Section")
         }
-        rows = symbols.rows_of(toolchain, binary, "Symbol")
-        self._named = {row["Name"]["Name"]: row for row in rows}
+
+    @cached_property
+    def _symbols(self) -> list[Any]:
+        return symbols.rows_of(self._toolchain, self._binary, "Symbol")
+
+    @cached_property
+    def _named(self) -> dict[str, Any]:
+        return {row["Name"]["Name"]: row for row in self._symbols}
+
+    @cached_property
+    def _sized(self) -> list[Any]:
         kinds = ("Function", "Object")
-        sized = (row for row in rows if row["Size"] and row["Type"]["Name"] in kinds)
-        self._sized = sorted(sized, key=lambda row: (row["Value"], row["Name"]["Name"]))
+        sized = (row for row in self._symbols if row["Size"] and row["Type"]["Name"] in kinds)
+        return sorted(sized, key=lambda row: (row["Value"], row["Name"]["Name"]))
 
     @property
     def loaded(self) -> list[Any]:
@@ -145,37 +165,67 @@ class _Image:
         rows = (row for row in self._sized if row["Section"]["Value"] == section["Index"])
         return [row for row in rows if begin <= row["Value"] < end]
 
-    def _place(self, section: Any, begin: int, end: int, padding: int, may_shrink: bool) -> Place:
-        members = list(map(_member, self._within(section, begin, end)))
-        is_table = section["Type"]["Name"] != "SHT_NOBITS"
-        return Place(end - begin, members, padding, may_shrink, is_table)
+    def _place(self, section: Any, begin: int, end: int, padding: int, rule: Rule) -> Place:
+        rows = self._within(section, begin, end)
+        incidental = _names([row for row in rows if rule.takes_whole_files and _is_spare(row)])
+        return Place(
+            Span(begin, end, section["Name"]["Name"]),
+            list(map(_member, rows)),
+            padding,
+            rule.may_shrink,
+            is_ordered=section["Type"]["Name"] != "SHT_NOBITS",
+            kept=_names([r for r in rows if rule.keeps and r["Binding"]["Name"] != "Local"]),
+            incidental=incidental,
+        )
 
-    def section(self, row: Any, may_shrink: bool) -> Place:
-        return self._place(row, row["Address"], row["Address"] + row["Size"], 0, may_shrink)
+    def section(self, row: Any) -> Place:
+        name = row["Name"]["Name"]
+        rule = Rule(name, linker_script.may_shrink(name), keeps=False, takes_whole_files=False)
+        return self._place(row, row["Address"], row["Address"] + row["Size"], 0, rule)
 
-    def between(self, first: str, second: str, may_shrink: bool) -> Place | None:
+    def between(self, first: str, second: str, rule: Rule) -> Place | None:
         begin, end = self._named.get(first), self._named.get(second)
         if not (begin and end and (section := self._sections.get(begin["Section"]["Value"]))):
             return None
         padding = max(0, section["AddressAlignment"] - 1)
-        return self._place(section, begin["Value"], end["Value"], padding, may_shrink)
+        return self._place(section, begin["Value"], end["Value"], padding, rule)
+
+    @property
+    def entry_address(self) -> int:
+        """Thumb's functions have odd addresses. 0 is an entry that the linker did not find."""
+        found = symbols.header(self._binary)
+        return found.entry & ~1 if found.is_arm else found.entry
+
+    def _at(self, address: int) -> frozenset[str]:
+        return _names([row for row in self._sized if address <= row["Value"] <= address | 1])
 
     @property
     def start(self) -> frozenset[str]:
-        stored = (row for row in self.loaded if row["Type"]["Name"] != "SHT_NOBITS")
-        if not (first := min(stored, key=lambda row: row["Address"], default=None)):
+        stored = (row["Address"] for row in self.loaded if row["Type"]["Name"] != "SHT_NOBITS")
+        first = min(stored, default=None)
+        if first is None or self.entry_address not in (0, first):
             return frozenset()
-        with self._binary.open("rb") as stream:
-            header = stream.read(32)
-        order: Any = "little" if header[5] == 1 else "big"
-        entry = int.from_bytes(header[24 : 24 + 4 * header[4]], order)
-        # Thumb's functions have odd addresses. An entry of 0 is one that the linker did not find.
-        if entry and entry & ~1 != first["Address"]:
-            return frozenset()
-        rows = self._within(first, first["Address"], first["Address"] + 2)
-        return frozenset(_member(row).name for row in rows)
+        return self._at(first)
+
+    def entry(self, has_script: bool) -> frozenset[str]:
+        """With no entry and no script to say what runs first, that is its first code."""
+        starts = [row["Address"] for row in self.loaded if symbols.is_code(row)]
+        if not has_script:
+            return self._at(self.entry_address or min(starts, default=0))
+        # GNU ld takes the start of the code for an entry that it cannot find.
+        return frozenset() if self.entry_address in (0, *starts) else self._at(self.entry_address)
+
+
+def _is_spare(row: Any) -> bool:
+    binding = row["Binding"]["Name"]
+    is_inline = row["Name"]["Name"].startswith("_Z") and (binding not in ("Global", "Local"))
+    return bool(is_inline or (binding == "Local" and row["Type"]["Name"] == "Object"))
+
+
+def _names(rows: Sequence[Any]) -> frozenset[str]:
+    return frozenset(_member(row).name for row in rows)
 
 
 def _member(row: Any) -> Member:
-    name = re.sub(r"(\.(llvm\.)?\d+)+$", "", row["Name"]["Name"])  # LTO numbers local symbols.
+    name = symbols.plain_name(row["Name"]["Name"])
     return Member(name, row["Size"] if row["Type"]["Name"] == "Object" else 0)

@@ -4,9 +4,21 @@ import copy
 import os
 from collections import Counter
 from collections.abc import Sequence
+from functools import cached_property
 from pathlib import Path
 
-from mlinline.builds import elf, outline, proof, recorder, recording, relink, supply, variant
+from mlinline.builds import (
+    counterparts,
+    elf,
+    offers,
+    outline,
+    proof,
+    recorder,
+    recording,
+    relink,
+    supply,
+    variant,
+)
 from mlinline.builds.build import Commands, Remade
 from mlinline.builds.host import Host
 from mlinline.builds.recording import Command, Recording
@@ -18,7 +30,8 @@ from mlinline.corpus import command
 from mlinline.corpus.extract import Supply
 from mlinline.model import Plan, Policy, plans
 from mlinline.support import MlinlineError
-from mlinline.toolchain import Context, llvm, loading, symbols
+from mlinline.toolchain import Context, calls, llvm, loading, symbols
+from mlinline.toolchain.calls import Graph
 
 
 def _is_assembly(compile_: Command) -> bool:
@@ -61,6 +74,8 @@ class RecordedBuild:
                 "this linker can take no policy, and one in the compiles gains little under LTO"
             )
         self._baselines: dict[tuple[str, ...], Remade] = {}
+        self._outlines: dict[tuple[Command, Flags], outline.Outline] = {}
+        self._graphs: dict[tuple[Command, Flags], Graph] = {}
 
     @property
     def _finals(self) -> dict[str, Command]:
@@ -161,6 +176,10 @@ class RecordedBuild:
         inherited = os.environ.get("LD_LIBRARY_PATH")
         return {"LD_LIBRARY_PATH": os.pathsep.join([*folders, *([inherited] if inherited else [])])}
 
+    @cached_property
+    def counterparts(self) -> dict[str, set[Path]]:
+        return counterparts.of(self._as_recorded.stored)
+
     def _not_by_our_lld(self, names: Sequence[str]) -> list[Command]:
         links = [self._links[name] for name in names]
         fit = {
@@ -230,15 +249,44 @@ class RecordedBuild:
     def commands(self) -> Commands:
         stored = self._replay.stored
         compiles = [each.argv for each in stored.compiles if not _is_assembly(each)]
-        return Commands(compiles, [[*link.argv, *link.driver] for link in self._links.values()])
+        links = self._links.values()
+        drivers = [list(link.driver) for link in links if link.driver]
+        return Commands(compiles, [link.argv for link in links], drivers)
+
+    @property
+    def _watched_links(self) -> dict[str, Command]:
+        """Those of the programs, and those whose outputs are for other links."""
+        stored = self._replay.stored
+        others = {
+            link.name or link.output: link
+            for link in stored.links
+            if (link.is_partial and link.name) or offers.lends_symbols(stored, link)
+        }
+        return {
+            n: each for n, each in others.items() if each not in self._links.values()
+        } | self._links
 
     def outlines(self, flags: Flags) -> dict[str, outline.Outline]:
-        return {name: outline.of(self._replay, link, flags) for name, link in self._links.items()}
+        links = self._watched_links
+        for link in links.values():
+            if (link, flags) not in self._outlines:
+                self._outlines[link, flags] = outline.of(self._replay, link, flags)
+        return {name: self._outlines[link, flags] for name, link in links.items()}
+
+    def calls(self, name: str, flags: Flags) -> Graph:
+        if (key := (self._links[name], flags)) not in self._graphs:
+            binary = outline.with_symbols(self._replay, *key)
+            self._graphs[key] = calls.graph(self.context.toolchain, binary)
+        return self._graphs[key]
+
+    @property
+    def original(self) -> "RecordedBuild":
+        return self._original or self
 
     def adding(self, flags: Flags) -> "RecordedBuild":
         if flags == Flags():
             return self
         other = copy.copy(self)
         other._replay = Replay(variant.of(self._replay, flags), self._replay.folder(), self.context)
-        other._original, other.added = self._original or self, self.added + flags
+        other._original, other.added = self.original, self.added + flags
         return other

@@ -114,6 +114,8 @@ def advised(found: Advice) -> Result:
     lines.append(f"Stock flags save {stock:.2f}%.{more}")
     unchecked = "none. Give --check to have each rung tested"
     lines.append(f"Check: {unchecked if found.check == 'none' else found.check}")
+    if found.flags:
+        lines.append("Put these after your build's common flags, in its compiles and its links.")
     lines.append(f"Flags: {found.flags or 'none'}")
     lines += [f"Launcher: {found.launcher}"] if found.launcher else []
     return Result(found, "\n".join(lines), not found.failures)

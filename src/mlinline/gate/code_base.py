@@ -1,23 +1,31 @@
 """One build's part in a verdict: its programs, as each policy makes them."""
 
 import shlex
-from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property
+from typing import Protocol
 
 from mlinline.builds.build import Build, Remade
 from mlinline.compile import Flags, launcher
-from mlinline.gate import comparison
+from mlinline.gate import comparison, losses
 from mlinline.gate.candidate import NO_MODEL, Candidate, Facts, Sites
-from mlinline.gate.trial import Gate, Trial, chosen
+from mlinline.gate.trial import Gate, Trial, cause, chosen
 from mlinline.model import Plan, Policy
 from mlinline.model.policy import heuristic, without_model
+from mlinline.support import MlinlineError
 from mlinline.toolchain import unquoted
 
-_FRAMES = 20
+_FRAMES, _LOSSES = 20, 5  # The most that a verdict lists.
 
-Examiner = Callable[[Trial, Candidate, Policy], Candidate]
-"""Adds costly measurements of its own to a candidate that builds."""
+
+class Examiner(Protocol):
+    """Takes costly measurements of its own."""
+
+    def __call__(self, trial: Trial, candidate: Candidate, policy: Policy) -> Candidate:
+        """Add them to a candidate that builds."""
+
+    def rehearse(self, trial: Trial) -> None:
+        """Raises MlinlineError if it could measure no candidate."""
 
 
 class CodeBase:
@@ -87,12 +95,9 @@ class CodeBase:
         audit = [line.split() for line in after.audit]
         matched = {int(key) for kind, key in audit if kind == "site"} & policy.sites.keys()
         rows = [comparison.compare(toolchain, name, trial.before, after) for name in trial.names]
-        frames = [frame for row in rows for frame in row.grown_frames]
-        frames.sort(key=lambda frame: frame.baseline_bytes - frame.policy_bytes)
         return replace(
             found,
             decisions=sum(int(count) for digest, count in audit if digest == policy.digest),
-            grown_frames=frames[:_FRAMES],
             facts=replace(
                 found.facts,
                 sites=Sites(len(policy.sites), len(matched)) if policy.sites else None,
@@ -110,8 +115,7 @@ class CodeBase:
                 w: self._packaged(candidate, policy, w, ways[w]) for w in wanted if w in ways
             }
             candidate = replace(candidate, as_package=packaged)
-        self.build.remake(flags)
-        candidate, self._in_place = self.trial.checked(candidate, flags), candidate.name
+        candidate, self._in_place = self._inspected(candidate, flags), candidate.name
         if self.examiner and candidate.check != "failed":
             candidate = self.examiner(self.trial, candidate, policy)
         return candidate
@@ -124,7 +128,34 @@ class CodeBase:
         if not after:
             return found
         found = replace(self._detailed(found, policy, after), needs_lto=candidate.needs_lto)
-        return self.trial.checked(found, flags)
+        return self._inspected(found, flags)
+
+    def _inspected(self, candidate: Candidate, flags: Flags) -> Candidate:
+        """With its stack frames, what it has lost, and its check."""
+        build, trial, after = self.build, self.trial, self.build.remake(flags)
+        try:
+            lost = losses.between(
+                build.original.outlines(Flags()), build.outlines(flags), by_inlining=True
+            )
+            frames = [
+                frame
+                for name in trial.names
+                for frame in comparison.grown_frames(build, flags, name, trial.before, after)
+            ]
+        except MlinlineError as error:
+            lost, frames = [f"its sections cannot be told: {cause(error)}"], []
+        frames.sort(key=lambda frame: frame.baseline_bytes - frame.policy_bytes)
+        faults = [*candidate.faults, *lost[:_LOSSES]]
+        return trial.checked(
+            replace(candidate, grown_frames=frames[:_FRAMES], faults=faults), flags
+        )
+
+    def rehearse(self) -> None:
+        """Raises MlinlineError now for what would keep a trained policy from getting a verdict."""
+        self._in_place = ""
+        self.trial.sound_baseline()
+        if self.examiner:
+            self.examiner.rehearse(self.trial)
 
     def leave(self, name: str, policy: Policy) -> None:
         """Put this candidate's programs into the output folder."""

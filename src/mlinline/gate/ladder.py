@@ -4,7 +4,6 @@ import math
 import shlex
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cache
 
 from mlinline.builds.build import Build
 from mlinline.compile import Flags, launcher
@@ -60,15 +59,8 @@ def _without(way: Way, *names: str) -> Way:
 class Ladder:
     def __init__(self, build: Build, gate: Gate) -> None:
         self._build, self._trial = build, Trial(build, gate)
-        self._choices, self._outlines = steps.Choices(build), cache(build.outlines)
-        self._outlines(Flags())  # A fault in this is the build's, and no rung's.
-        self._best = self._trial.checked(self._trial.baseline, Flags())
-        if self._best.check == "failed":
-            raise MlinlineError(
-                "the check fails on your build as it is, so it cannot judge a change. It runs in "
-                f"a folder with the programs made again: name data by its full path.\n"
-                f"{self._best.check_said}"
-            )
+        self._choices, self._outlines = steps.Choices(build), build.outlines
+        self._best = self._trial.sound_baseline()
         self._way: Way = {}
         self._rungs = [Rung(_AS_IT_IS, self._best.bytes, True, "", "")]
         self._apart: list[Step] = []
@@ -83,7 +75,7 @@ class Ladder:
             self._offer(step)
         if self._plans(self._way)[0].needs_link:
             options = for_size_in_link(self._build.context.toolchain)
-            self._offer(Step("LLVM's options for size", options, "slower loops"))
+            self._offer(replace(steps.FOR_SIZE_IN_LINK, flags=options))
         stock = self._best, self._way
         self._offer_policy()
         return self._advice(*stock, apart=self._measure_apart())

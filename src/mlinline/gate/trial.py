@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 
 from mlinline.builds.build import Build, Needs, Remade
 from mlinline.compile import Flags
+from mlinline.gate import witness
 from mlinline.gate.candidate import BASELINE, Candidate, Cell
 from mlinline.support import MlinlineError, limits, process
 from mlinline.toolchain import symbols
@@ -44,6 +45,7 @@ class Trial:
         self.names = chosen(build, gate.binaries)
         self.before = build.baseline(self.names)
         self.baseline = Candidate(BASELINE, self._cells(self.before), competes=False)
+        build.original.outlines(Flags())  # A fault in this is the build's, and no candidate's.
 
     def _cells(self, side: Remade) -> dict[str, Cell]:
         toolchain = self.build.context.toolchain
@@ -68,8 +70,25 @@ class Trial:
         env = self.build.runnable(flags)
         argv = [word.replace("{build}", str(folder)) for word in self.gate.check]
         self.build.context.progress.note(f"Checking: {shlex.join(argv)}")
-        done = process.attempt(argv, cwd=folder, env=env, timeout_s=CHECK_TIMEOUT_S)
-        if not done.returncode:
-            return replace(candidate, check="passed")
-        said = f"the check exited with {done.returncode}\n{process.tail(done.stdout)}".rstrip()
-        return replace(candidate, check="failed", check_said=said)
+        done, doubt = witness.watching(
+            self.build,
+            folder,
+            lambda: process.attempt(argv, cwd=folder, env=env, timeout_s=CHECK_TIMEOUT_S),
+        )
+        if done.returncode:
+            said = f"the check exited with {done.returncode}\n{process.tail(done.stdout)}".rstrip()
+            return replace(candidate, check="failed", check_said=said)
+        if doubt:
+            return replace(candidate, check="failed", check_said=f"the check {doubt}")
+        return replace(candidate, check="passed")
+
+    def sound_baseline(self) -> Candidate:
+        """The baseline with its check. Raises MlinlineError if that could judge no change."""
+        found = self.checked(self.baseline, Flags())
+        if found.check == "failed":
+            raise MlinlineError(
+                "the check fails on your build as it is, so it cannot judge a change. It runs in "
+                f"a folder with the programs made again: name data by its full path.\n"
+                f"{found.check_said}"
+            )
+        return found

@@ -10,6 +10,7 @@ import numpy as np
 
 from mlinline.builds.build import Build
 from mlinline.compile import Flags
+from mlinline.gate import witness
 from mlinline.gate.candidate import Candidate, Slowdown, Variant
 from mlinline.gate.trial import Trial
 from mlinline.model import Policy
@@ -77,14 +78,27 @@ class Race:
         rows = [row for _, found in timed for row in found]
         return replace(candidate, speed=rows, facts=replace(facts, variants=variants))
 
+    def rehearse(self, trial: Trial) -> None:
+        site = Site.of(trial.build, Flags())
+        for workload in self.workloads:
+            if doubt := self._doubt(site, workload):
+                raise MlinlineError(f"{doubt}.")
+
+    def _doubt(self, site: Site, workload: Workload) -> str:
+        """Run it, and say why its time would not be that of the site's programs, if so."""
+        _, doubt = witness.watching(self.for_speed, site.folder, site.command(workload).run)
+        return doubt and f"the workload {shlex.join(workload)} {doubt}"
+
     def _crash(self, fast: Site, ours: Site) -> str:
         """A workload that fails only with the policy is the policy's fault, and no bad input."""
         for workload in self.workloads:
             try:
-                ours.command(workload).run()
+                doubt = self._doubt(ours, workload)
             except MlinlineError as error:
                 fast.command(workload).run()
                 return f"with the policy, {error}"
+            if doubt:
+                raise MlinlineError(f"{doubt}.")
         return ""
 
     def _time(

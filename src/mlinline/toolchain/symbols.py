@@ -14,6 +14,7 @@ from mlinline.toolchain.llvm import Toolchain
 _OPTIONS = {"Section": "--sections", "Symbol": "--symbols", "DynamicSymbol": "--dyn-symbols"}
 WASM = b"\0asm"  # How a WebAssembly file begins.
 _WRITE, _ALLOC, _EXECUTE = 1, 2, 4
+_ARM = 40
 
 
 class Memory(NamedTuple):
@@ -57,6 +58,33 @@ def demangled(toolchain: Toolchain, symbols: Iterable[str]) -> dict[str, str]:
 def _begins(binary: Path, magic: bytes) -> bool:
     with binary.open("rb") as stream:
         return stream.read(len(magic)) == magic
+
+
+def is_wasm(binary: Path) -> bool:
+    return _begins(binary, WASM)
+
+
+class Header(NamedTuple):
+    is_arm: bool  # With 32 bits.
+    entry: int  # 0 if the linker found none.
+
+
+def header(binary: Path) -> Header:
+    """Of an ELF file."""
+    with binary.open("rb") as stream:
+        start = stream.read(32)
+    order: Any = "little" if start[5] == 1 else "big"
+    machine, entry = start[18:20], start[24 : 24 + 4 * start[4]]
+    return Header(int.from_bytes(machine, order) == _ARM, int.from_bytes(entry, order))
+
+
+def is_code(section: Any) -> bool:
+    return bool(section["Flags"]["Value"] & _EXECUTE)
+
+
+def plain_name(symbol: str) -> str:
+    """Without the number that LTO gives a local symbol, which differs between builds."""
+    return re.sub(r"(\.(llvm\.)?\d+)+$", "", symbol)
 
 
 def _wasm_functions(toolchain: Toolchain, binary: Path) -> Counter[str]:
