@@ -73,6 +73,25 @@ def test_a_builds_own_choice_stands(record, open_build, tree, words, step, own):
     assert steps.Choices(open_build(record(f"cc {words} a.c"))).against(step) == own
 
 
+@pytest.mark.parametrize(
+    ("first", "second", "link", "own"),
+    [
+        ("-Os", "-Os -O3", "", {"-Oz": "-O3", "ThinLTO": "-O3", "full LTO": "-O3"}),
+        ("-O2", "-O0", "-Wl,-O1", {"-Oz": "-O0", "merged string tails": "-Wl,-O1"}),
+        ("-Os", "-Os -Oz", "", {}),
+        ("-Os -flto", "-Os -flto", "-flto -O3", {"-Oz": "-O3"}),
+        ("-O2", "-O2 -flto=thin", "-flto=thin", {"full LTO": "-flto=thin"}),
+        ("-Oz", "-Oz -fno-vectorize", "", dict.fromkeys(["ThinLTO", "full LTO"], "-fno-vectorize")),
+    ],
+)
+def test_one_commands_own_choice_stands(record, open_build, tree, first, second, link, own):
+    tree.write({"b.c": "int main(void) { return 0; }"})
+    lines = f"cc {first} -c a.c", f"cc {second} -c b.c", f"cc -fuse-ld=lld {link} a.o b.o"
+    choices = steps.Choices(open_build(record(*lines)))
+    rungs = (*steps.BEFORE_LTO, *steps.LTO.values(), *steps.AFTER_LTO)
+    assert {step.name: word for step in rungs if (word := choices.against(step))} == own
+
+
 def test_full_lto_that_loses_alone_is_tried_with_the_policy(record, open_build, data, monkeypatch):
     build = open_build(record(f"cxx {TIGHT} '{data}'/demo/*.cpp -o demo"))
     monkeypatch.setattr(steps, "BEFORE_LTO", ())

@@ -116,7 +116,9 @@ def test_the_gate_names_the_calls_at_risk(cli, tree, toolchain, tmp_path):
 
 @pytest.mark.parametrize("lto", [[], ["-flto=thin", "-fuse-ld=lld"]])
 def test_a_stack_frame_that_grows_is_named_and_can_fail(cli, tree, toolchain, tmp_path, lto):
-    tree.write({"a.c": DEEP})
+    deep = "__attribute__((noinline)) void deep(int n) { wide(n - 1); }\n__attribute__"
+    source = DEEP.replace("__attribute__", deep).replace("wide(n + 1)", "deep(n); wide(n + 1)")
+    tree.write({"a.c": source})
     cli("record", "--out", tmp_path / "r", toolchain.clang, "-Oz", *lto, "a.c", cwd=tree.root)
     ALWAYS.save(tmp_path / "always")
     arguments = [

@@ -118,6 +118,7 @@ def _one(entry: Entry, out: Path | None, context: Context, to_train: bool) -> It
             yield base
         return
     with folder.opened(path, out, context, Needs(gate.binaries, to_train)) as build:
+        build.host.require_route()
         yield CodeBase(build, gate, name=entry.name, held_out=entry.held_out)
 
 
@@ -134,6 +135,7 @@ def raced(
     gate = replace(entry.gate, as_package=[way for way in entry.gate.as_package if way != IN_SLOT])
     source = profiled.build_for_speed(context)
     with kinds.opened(source, out, context, Needs(gate.binaries)) as build:
+        build.host.require_route()
         race = Race(build, profiled, timed or profiled.record()[0], entry.limits)
         yield CodeBase(profiled.with_profile(build), gate, race, entry.name, entry.held_out)
 

@@ -28,6 +28,7 @@ def _opened(
 ) -> Iterator[Build]:
     """The folder's build for speed."""
     with kinds.opened(folder.build_for_speed(context), out, context, Needs(binaries)) as build:
+        build.host.require_route()
         yield build
 
 

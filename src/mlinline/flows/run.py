@@ -13,7 +13,7 @@ from mlinline.flows.code_bases import Entry
 from mlinline.flows.reporting import Outcome, report
 from mlinline.gate import choice
 from mlinline.gate.candidate import BASELINE, IN_USE, NEW, NO_MODEL, START, Candidate, Cell, Facts
-from mlinline.gate.evaluate import CodeBase, Hearing, each_of
+from mlinline.gate.evaluate import CodeBase, Hearing
 from mlinline.gate.ladder import Ladder
 from mlinline.gate.verdict import Marks, Verdict
 from mlinline.model import POLICY_FILE, Policy, plans
@@ -116,13 +116,14 @@ def run_on(
         )
     if used and not is_embeddable(replace(used, sites={})):
         settings = replace(settings, plugin_features=True)
-    each_of(bases, CodeBase.rehearse)
+    start_for = choice.starting_from(used, settings.plugin_features)
     if choose and two_steps.applies(bases, settings):
+        hearing.rehearse(planned(start_for(plans.THIN_BOTH), plans.THIN_BOTH))
         plan, settings = two_steps.train_compiles(bases, settings, out / "compiles", used)
         used = used if used and used.plan == plans.THIN_LINK_AFTER_TRAINED else None
     else:
-        best = choice.best_for(choice.starting_from(used, settings.plugin_features))
-        plan = (best if choose else choice.default_plan)(bases)
+        plan = (choice.best_for(start_for) if choose else choice.default_plan)(bases)
+        hearing.rehearse(planned(start_for(plan), plan))
 
     def linked(policy: Policy, start: Policy, _: Summary) -> tuple[Verdict, dict[str, Policy]]:
         """Training goes by an estimate, with which the real link may disagree."""

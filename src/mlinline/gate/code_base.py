@@ -151,7 +151,7 @@ class CodeBase:
         )
 
     def rehearse(self) -> None:
-        """Raises MlinlineError now for what would keep a trained policy from getting a verdict."""
+        """Raises MlinlineError if its check or its examiner could judge no policy."""
         self._in_place = ""
         self.trial.sound_baseline()
         if self.examiner:

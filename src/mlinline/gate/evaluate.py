@@ -11,12 +11,13 @@ from mlinline.gate.joining import joined
 from mlinline.gate.trial import Gate, cause, chosen
 from mlinline.gate.verdict import Group, Marks, Verdict
 from mlinline.model import Plan, Policy
-from mlinline.model.policy import without_model
+from mlinline.model.policy import heuristic, planned, without_model
 from mlinline.support import MlinlineError, process
 
 __all__ = ["CodeBase", "Examiner", "Gate", "Hearing", "by_name", "chosen", "each_of", "evaluate"]
 
 _T = TypeVar("_T")
+_REHEARSAL = "rehearsal"
 
 
 def evaluate(build: Build, policy: Policy, gate: Gate, examiner: Examiner | None = None) -> Verdict:
@@ -83,6 +84,27 @@ class Hearing:
             self._table = self._table.including(replace(column, competes=competing))
         self._table = self._table.settled(self._examine)
         return self
+
+    def rehearse(self, start: Policy) -> None:
+        """Raise MlinlineError now for what would keep any policy in this plan from passing.
+
+        The start's programs are needed later in any case, so they cost nothing here.
+        """
+        each_of(self._bases, CodeBase.rehearse)
+        self._progress.note("Replaying the build with a policy, before training one")
+
+        def built(policy: Policy) -> Candidate:
+            return joined(each_of(self._bases, lambda base: base.measured(_REHEARSAL, policy)))
+
+        if built(start).decisions:
+            return
+        # The start may be to blame. One that repeats the heuristic cannot be.
+        if not (found := built(planned(heuristic(), start.plan))).decisions:
+            why = self._table.failures_of(replace(found, programs={}))[0]
+            raise MlinlineError(
+                f"no policy could pass, so none is trained. With one that repeats Clang's own "
+                f"decisions, {why}"
+            )
 
     def refuse(self, name: str, error: MlinlineError) -> None:
         """Enter a policy that cannot even be read."""

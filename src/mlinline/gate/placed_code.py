@@ -6,7 +6,7 @@ A *region* is all that is placed in one section of the program. Within one, anyt
 from collections import Counter
 from collections.abc import Collection, Iterator
 
-from mlinline.toolchain.calls import POINTER, Graph, Node, reached
+from mlinline.toolchain.calls import Graph, Node, reached
 
 
 def is_internal(graph: Graph, function: Node) -> bool:
@@ -35,7 +35,7 @@ def _new_calls_out(old: Graph, new: Graph, caller: Node, calls: Counter[Node]) -
     earlier = reached(old, caller, lambda callee: calls[callee] < max(1, sites[callee]))
     for callee in calls:
         names = new[callee].aliases if callee in new else {callee}
-        if callee.region != caller.region and callee != POINTER and names.isdisjoint(earlier):
+        if callee.region != caller.region and names.isdisjoint(earlier):
             yield callee
 
 

@@ -5,6 +5,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import groupby
 from pathlib import Path
 from typing import NamedTuple
 
@@ -17,7 +18,6 @@ _CALL = re.compile(r"call.*|r?[ei]*call|bl[rx]?(eq|ne|[hl][sieot]|g[et]|mi|pl)?|
 _NOT_CALLS = ("bls", "blo", "blt", "ble")  # Arm's conditional jumps.
 _JUMP = re.compile(r"[bj].*|[ct]bn?z|tail|rjmp")
 _TARGET = re.compile(r"(?<![#@/] )0x([0-9a-f]+) <([^>]+)>")  # One in a comment is data.
-_HALF = re.compile(r"(\w+), #(0x[0-9a-f]+|\d+)")
 # What lld and GNU ld put between a call and a function that is out of its reach.
 _THUNK = re.compile(r"__\w*?Thunk_(.+)|__(.+)_(?:veneer|from_thumb|from_arm)")
 _OUTLINED = "OUTLINED_FUNCTION_"
@@ -73,6 +73,43 @@ def reached(graph: Graph, start: Node, passes: Callable[[Node], bool]) -> Counte
 class _Call(NamedTuple):
     target: int | str  # The address of a function, or the name of one that is not in the program.
     returns: bool
+
+
+class _Instruction(NamedTuple):
+    address: int
+    mnemonic: str
+    operands: str
+
+
+class _Registers:
+    """Arm calls through a register under -mlong-calls, and at -Oz for a frequent callee."""
+
+    def __init__(self, instructions: Sequence[_Instruction]) -> None:
+        words = (each for each in instructions if each.mnemonic == ".word")
+        self._pool = {each.address: int(each.operands.split()[0], 16) for each in words}
+        self.values: dict[str, int] = {}
+
+    def follow(self, instruction: _Instruction) -> None:
+        _, mnemonic, operands = instruction
+        register, _, source = operands.partition(", ")
+        if mnemonic.startswith(("str", "cmp", "tst")):  # These only read it.
+            return
+        old, value = self.values.pop(register, 0), None
+        if mnemonic == "ldr" and (place := re.search(r"\[pc.* @ (0x[0-9a-f]+)", source)):
+            value = self._pool.get(int(place[1], 16))
+        elif mnemonic in ("movw", "movt") and (half := re.match(r"#(\w+)", source)):
+            value = int(half[1], 0) if mnemonic == "movw" else int(half[1], 0) << 16 | old & 0xFFFF
+        elif mnemonic == "mov":
+            value = self.values.get(source.strip())
+        if value is not None:
+            self.values[register] = value
+
+
+def _far_target(upper: _Instruction, jump: _Instruction) -> int:
+    """RISC-V adds 20 bits to its own address in one instruction, and 12 in the next."""
+    pages = (int(upper.operands.split()[-1], 0) ^ 0x80000) - 0x80000
+    offset = re.search(r"(-?\w+)\(", jump.operands)
+    return upper.address + (pages << 12) + (int(offset[1], 0) if offset else 0)
 
 
 def graph(toolchain: Toolchain, binary: Path, spans: Sequence[Span] = ()) -> Graph:
@@ -141,37 +178,43 @@ class _Code:
         region = self._region(address)
         return {Node(symbols.plain_name(name), region) for name in self._names[address]}
 
-    def _calls(self, listing: str) -> Iterator[tuple[int, _Call]]:
-        """Each call, with the address of its instruction."""
-        low_halves: dict[str, int] = {}
-        for found in _INSTRUCTION.finditer(listing):
-            address, mnemonic, operands = int(found[1], 16), found[2], found[3]
-            mnemonic = mnemonic.removesuffix(".w")
+    def _owner(self, address: int) -> int | None:
+        """None for the padding after a function."""
+        start = self._start_of(address)
+        size = self._sizes[start] if start is not None else 0
+        return None if start is not None and size and address >= start + size else start
+
+    def _calls(self, start: int, instructions: Sequence[_Instruction]) -> Iterator[_Call]:
+        registers = _Registers(instructions if self._is_arm else ())
+        for before, instruction in zip([None, *instructions], instructions, strict=False):
+            _, mnemonic, operands = instruction
             is_call = bool(_CALL.fullmatch(mnemonic)) and mnemonic not in _NOT_CALLS
-            target = _TARGET.search(operands) if is_call or _JUMP.fullmatch(mnemonic) else None
-            loaded = None  # With -mlong-calls, Arm loads a callee's address in one of two ways.
-            if target and target[2].endswith("@plt"):
-                yield address, _Call(target[2], is_call)
-            elif target:
-                callee = self._start_of(int(target[1], 16))
-                is_itself = is_call and callee == int(target[1], 16)
-                if callee is not None and (is_itself or callee != self._start_of(address)):
-                    yield address, _Call(callee, is_call)
+            if not is_call and not _JUMP.fullmatch(mnemonic):
+                if self._is_arm:
+                    registers.follow(instruction)
+                continue
+            named = _TARGET.search(operands)
+            target = int(named[1], 16) if named else registers.values.get(operands.strip())
+            if not named and before and before.mnemonic == "auipc":
+                target = _far_target(before, instruction)
+            if named and named[2].endswith("@plt"):
+                yield _Call(named[2], is_call)
+            elif target is not None and (callee := self._owner(self._even(target))) is not None:
+                is_start = callee == self._even(target)
+                if (is_call and is_start) if callee == start else is_start or self._sizes[callee]:
+                    yield _Call(callee, is_call)
             elif is_call:
-                yield address, _Call(POINTER.name, True)
-            elif self._is_arm and mnemonic == ".word":
-                loaded = int(operands.split()[0], 16)
-            elif self._is_arm and mnemonic == "movw" and (half := _HALF.match(operands)):
-                low_halves[half[1]] = int(half[2], 0)
-            elif self._is_arm and mnemonic == "movt" and (half := _HALF.match(operands)):
-                loaded = int(half[2], 0) << 16 | low_halves.get(half[1], 0)
-            if loaded and self._sizes[self._even(loaded)]:
-                yield address, _Call(self._even(loaded), True)
+                yield _Call(POINTER.name, True)
 
     def graph(self, listing: str) -> Graph:
         direct: dict[int | None, list[_Call]] = defaultdict(list)
-        for address, call in self._calls(listing):
-            direct[self._start_of(address)].append(call)
+        rows = (
+            _Instruction(int(row[1], 16), row[2].removesuffix(".w"), row[3])
+            for row in _INSTRUCTION.finditer(listing)
+        )
+        for owner, instructions in groupby(rows, lambda each: self._owner(each.address)):
+            if owner is not None:
+                direct[owner] += self._calls(owner, list(instructions))
         by_name = {name: address for address, names in self._names.items() for name in names}
         helpers = set()
         for name, address in by_name.items():
