@@ -18,7 +18,7 @@ import numpy as np
 
 from mlinline.model import Policy
 from mlinline.model.features import FEATURES, GROWTH_LIMIT
-from mlinline.support import Boundary, MlinlineError, process
+from mlinline.support import Boundary, MlinlineError, process, undertaker
 
 Decide = Callable[[bytes], bool]
 Agent = Callable[[Sequence[str]], Decide]
@@ -74,7 +74,9 @@ def run(argv: Sequence[str], agent: Agent, env: Mapping[str, str]) -> int:
 def _run(
     argv: Sequence[str], agent: Agent, timeout_s: float, within: Boundary | None, **how: Any
 ) -> int:
-    with tempfile.TemporaryDirectory(prefix="mlinline-") as scratch:
+    # If we are killed, Clang asks the closed channel for its answer for ever.
+    with undertaker.on_call(scratch := tempfile.mkdtemp(prefix="mlinline-")) as mark:
+        how["env"] |= mark
         base = Path(scratch, "channel")
         for end in ("in", "out"):
             os.mkfifo(f"{base}.{end}")

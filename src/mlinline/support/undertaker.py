@@ -12,31 +12,46 @@ import subprocess
 import sys
 import tempfile
 import uuid
+from collections.abc import Iterator
+
+_MARK = "MLINLINE_RUN_"
+_AFTER_TERM_S = 2
 
 
-def hire() -> None:
-    """Call it before any other process is started, or any temporary file made."""
-    mark, scratch = f"MLINLINE_RUN_{uuid.uuid4().hex}", ""
-    with contextlib.suppress(OSError):  # Not every command needs one.
-        scratch = tempfile.tempdir = tempfile.mkdtemp(prefix="mlinline-")
+@contextlib.contextmanager
+def on_call(scratch: str) -> Iterator[dict[str, str]]:
+    """For the block's length. Yields the variable that each process to be ended must be given."""
+    mark = f"{_MARK}{uuid.uuid4().hex}"
     # A shell does the waiting, since it starts in no time and is nearly always dismissed.
     script = 'read -r dismissed || exec "$@"'
     argv = ["/bin/sh", "-c", script, "sh", sys.executable, "-P", __file__, mark, scratch]
+    # Without the marks of others, who would end it before it has done its work.
+    env = {name: value for name, value in os.environ.items() if not name.startswith(_MARK)}
     silent, pipe = subprocess.DEVNULL, subprocess.PIPE
     waiting = subprocess.Popen(
-        argv, stdin=pipe, stdout=silent, stderr=silent, start_new_session=True
+        argv, stdin=pipe, stdout=silent, stderr=silent, env=env, start_new_session=True
     )
-    os.environ[mark] = "1"
-
-    @atexit.register
-    def dismiss() -> None:
+    try:
+        yield {mark: "1"}
+    finally:
         shutil.rmtree(scratch, ignore_errors=True)
         waiting.communicate(b"\n")
+
+
+def hire() -> None:
+    """For our whole life. Call it before any other process is started, or temporary file made."""
+    scratch = ""
+    with contextlib.suppress(OSError):  # Not every command needs one.
+        scratch = tempfile.tempdir = tempfile.mkdtemp(prefix="mlinline-")
+    until_exit = contextlib.ExitStack()
+    os.environ.update(until_exit.enter_context(on_call(scratch)))
+    atexit.register(until_exit.close)
 
 
 def _bury(mark: str, scratch: str) -> None:
     import psutil
 
+    end = psutil.Process.terminate  # At first, so that a compiler removes its half-written output.
     while True:  # One of them may just have been starting another.
         found = [
             each
@@ -47,7 +62,9 @@ def _bury(mark: str, scratch: str) -> None:
             break
         for each in found:
             with contextlib.suppress(psutil.Error):
-                each.kill()
+                end(each)
+        psutil.wait_procs(found, _AFTER_TERM_S)
+        end = psutil.Process.kill
     shutil.rmtree(scratch, ignore_errors=True)
 
 
