@@ -277,7 +277,7 @@ def test_advice_gives_the_sizes_of_builds_by_hand(user, make, cli):
 
 def test_an_interruption_at_any_event_ends_the_trace(monkeypatch):
     class Quiet:
-        executes = uses = exits = lambda *arguments: None
+        executes = uses = hides = exits = lambda *arguments: None
 
     def interrupting(pid, options):
         found = waitpid(pid, options)

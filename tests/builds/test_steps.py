@@ -126,7 +126,8 @@ def test_a_second_link_gets_a_table_from_the_new_first_one(script, user, step):
 
 def test_steps_outlive_the_tree_and_can_be_trained_on(script, user, cli):
     user.tree.write(TWO_PASSES)
-    script.record(f"{FIRST}nm first | awk -f table.awk > table.c{FINAL}\n$STRIP final")
+    awk = f"awk {shlex.quote(TWO_PASSES['table.awk'])}"
+    script.record(f"{FIRST}nm first | {awk} > table.c{FINAL}\n$STRIP final")
     shutil.rmtree(user.tree.root)
     options = ["--out", user.out, "--rounds=0", "--check=./final"]
     assert cli.json("run", user.recording, *options, code=None)["check"] == "passed"

@@ -1,5 +1,6 @@
 """Whatever a build's options name, mlinline changes no file of the user's."""
 
+import hashlib
 import json
 import os
 import shutil
@@ -144,16 +145,32 @@ def test_a_confined_build_cannot_reach_the_tree_that_it_was_copied_from(user, cl
     assert state(root) == before
 
 
-def test_a_recording_holds_no_secret(user):
-    user.tree.write({"key.pem": "-----BEGIN PRIVATE KEY-----\nhush-hush\n"})
-    build = f"{user.toolchain.clang} -Oz -Iinclude one.c count.c -o one"
+def test_a_recording_copies_only_what_compilers_and_linkers_read(user, cli, tmp_path):
+    user.tree.write({".env": "hush-hush 1"})
+    (key := tmp_path / "key").write_text("hush-hush 2")
+    build = f"""set -e; umask 077
+{user.toolchain.clang} -Oz -Iinclude one.c count.c -o one
+sha256sum one .env {key} > sum && cat sum >> one
+tar cf all.tar one .env && gzip < all.tar > all.tgz"""
     secrets = {"COLLECT_TOKEN": "hush-hush", "DEPLOY_KEY": "hush-hush", "CPATH": "/nowhere"}
-    user.record(
-        "sh", "-c", f"{build} && sha256sum one key.pem > sum && cat sum >> one", env=secrets
-    )
+    user.record("sh", "-c", build, env=secrets)
     kept = b"".join(path.read_bytes() for path in user.recording.rglob("*") if path.is_file())
     assert b"hush-hush" not in kept and b"/nowhere" in kept
-    assert user.cli.json("evaluate", user.recording, "--out", user.out, code=None)["decisions"]
+    assert (user.tree.root / "all.tgz").read_bytes() not in kept
+    index = (user.recording / recording.INDEX).read_text()
+    assert str(key) in index and hashlib.sha256(b"hush-hush 2").hexdigest()[:8] not in index
+
+    evaluate = ["evaluate", user.recording, "--out", user.out, "--check=tar tf all.tgz .env"]
+    assert cli.json(*evaluate, code=None)["check"] == "passed"
+    cli("corpus", user.recording, "--out", corpus := tmp_path / "corpus")
+    copies = [user.recording, *user.recording.rglob("*"), corpus, *corpus.glob("*.bc")]
+    copies += [user.out / name for name in ("before/one", "policy/one", "policy/all.tgz")]
+    assert [path for path in copies if path.stat().st_mode & 0o077] == []
+
+    key.write_text("another")
+    assert f"{key}, which has changed" in cli.refusal(*evaluate)
+    key.unlink()
+    assert f"{key}, which is gone" in cli.refusal(*evaluate)
 
 
 def test_out_keeps_what_the_user_put_there(user, cli):

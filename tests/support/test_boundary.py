@@ -41,6 +41,7 @@ deeds = {
     "append": lambda a, b: write(os.path.abspath(a), "a"),
     "create": lambda a, b: write(a, "x"),
     "truncate": lambda a, b: os.truncate(a, 1),
+    "empty": lambda a, b: os.open(a, os.O_RDONLY | os.O_TRUNC),
     "chmod": lambda a, b: os.path.isdir(a) or os.chmod(a, 0o751),
     "touch": lambda a, b: os.utime(a, (5, 5)),
     "handle": lambda a, b: through_handle(a),
@@ -63,7 +64,8 @@ for parent, folders, names in sorted(os.walk(".")):
         is_link = os.path.islink(path)
         print(path, os.readlink(path) if is_link else (open(path).read(), os.stat(path).st_mode))
 """
-KINDS = "write append create truncate chmod touch handle unlink mkdir rmtree symlink move link"
+KINDS = """write append create truncate empty chmod touch handle
+unlink mkdir rmtree symlink move link"""
 PATHS = st.sampled_from(["f", "g", "d", "d/f", "d/g", "e", "e/f", "alias", "way/f", "d/../f"])
 
 
@@ -99,10 +101,9 @@ def test_a_layer_acts_as_the_disk_does_and_leaves_it_alone(tmp_path_factory, mon
     assert state(users) == before
 
 
-@pytest.mark.parametrize("has_landlock", [True, False])
-def test_no_deed_changes_a_file_of_the_users(tmp_path, monkeypatch, has_landlock):
-    if not has_landlock:
-        monkeypatch.setattr(landlock, "is_available", lambda: False)
+@pytest.mark.parametrize("landlock_version", [landlock.version(), min(landlock.version(), 2), 0])
+def test_no_deed_changes_a_file_of_the_users(tmp_path, monkeypatch, landlock_version):
+    monkeypatch.setattr(landlock, "version", lambda: landlock_version)
     before = state(users := furnished(tmp_path / "users"))
     deeds = [(kind, name, "e") for kind in KINDS.split() for name in ("f", "g", "alias", "d")]
     own = furnished(tmp_path / "own")
@@ -117,6 +118,13 @@ def test_a_command_that_needs_its_write_gets_it_in_a_layer(tmp_path):
     script = f"cd {tmp_path} && mkdir x && cd x && cp /bin/echo . && ./echo hi >f && cat f && ls .."
     assert process.run(["sh", "-ec", script], "", within=Boundary(own)) == "hi\nown\nx\n"
     assert os.listdir(tmp_path) == ["own"]
+
+
+def test_a_new_folder_in_a_layer_has_its_own_path(tmp_path):
+    (own := tmp_path / "own").mkdir()
+    script = f"mkdir {tmp_path}/x && cd {tmp_path}/x && /bin/pwd -P && readlink /proc/self/cwd"
+    said = process.run(["sh", "-c", script], "", within=Boundary(own, needs_layer=True))
+    assert said.split() == [f"{tmp_path}/x"] * 2
 
 
 def test_the_channel_to_clang_reaches_into_a_layer(toolchain, tree, tmp_path):

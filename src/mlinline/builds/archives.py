@@ -13,6 +13,10 @@ class Member(NamedTuple):
     content: bytes  # Empty in a thin archive.
 
 
+def is_archive(content: bytes) -> bool:
+    return content.startswith((REGULAR, THIN))
+
+
 def members(data: bytes) -> list[Member]:
     """Raises ValueError if the archive is cut short or malformed."""
     found, names, at = [], b"", len(REGULAR)

@@ -164,10 +164,14 @@ def _record(project: Project, toolchain: Toolchain) -> dict[str, object]:
     }
 
 
-def boundary(out: Path) -> Boundary:
-    """For CMake in a folder of ours. What the project writes elsewhere goes to a layer in it."""
+def boundary(out: Path, is_repeat: bool) -> Boundary:
+    """For CMake in a folder of ours. What the project writes elsewhere goes to a layer in it.
+
+    A build that the user has asked for may use the network. One that we repeat may not.
+    """
     (scratch := out / _PRIVATE / "tmp").mkdir(parents=True, exist_ok=True)
-    within = Boundary(scratch, (out,), out / _PRIVATE / "layer", needs_layer=True)
+    layer = out / _PRIVATE / "layer"
+    within = Boundary(scratch, (out,), layer, needs_layer=True, may_reach_out=not is_repeat)
     for ours in list(within.root.rglob("*")):  # It must not hide what the user has changed since.
         with contextlib.suppress(OSError):
             theirs = Path("/", ours.relative_to(within.root))
@@ -224,16 +228,16 @@ def configured(project: Project, out: Path, context: Context) -> list[str | Path
     # These give way to a compiler that an option or a toolchain file names.
     ours = {"CC": str(toolchain.clang), "CXX": str(toolchain.clangxx)}
     failure = f"CMake cannot configure {project.source}. Check its options."
-    process.run(configure, failure, env=ours, within=boundary(out))
+    process.run(configure, failure, env=ours, within=boundary(out, is_repeat=False))
     clang_of(out)
     targets = ["--target", *project.targets] if project.targets else []
     return [cmake, "--build", out, "--parallel", str(context.jobs), *targets]
 
 
-def run_build(argv: Sequence[str | Path], out: Path, source: Path) -> None:
+def run_build(argv: Sequence[str | Path], out: Path, failure: str, is_repeat: bool) -> None:
     # A cache would be filled in the layer, where nobody finds it.
     env = {"CCACHE_DISABLE": "1"}
-    process.run(argv, f"{source} does not build. Mend it.", env=env, within=boundary(out.resolve()))
+    process.run(argv, failure, env=env, within=boundary(out.resolve(), is_repeat))
 
 
 def build(project: Project, out: Path, context: Context) -> list[str]:
@@ -245,7 +249,7 @@ def build(project: Project, out: Path, context: Context) -> list[str]:
             f"the project writes {outside[0]} outside its build folder, where mlinline changes "
             "nothing. Build it yourself, and give mlinline that build folder."
         )
-    run_build(argv, out, project.source)
+    run_build(argv, out, f"{project.source} does not build. Mend it.", is_repeat=False)
     _correct_database(out / database.FILE_NAME, project.flags)
     return sorted(name for name in names if (out / name).is_file())
 

@@ -5,14 +5,15 @@ cache. What that writes elsewhere, as into the sources, goes to a layer. The rec
 to the user's path, which a program may hold, and must give the binaries that the user's folder has.
 """
 
+import contextlib
 import os
 import re
 import shutil
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from mlinline.builds import cmake, recorder
+from mlinline.builds import cmake, in_place, recorder
 from mlinline.builds.build import Needs, Remade
 from mlinline.builds.host import Host
 from mlinline.builds.recorded import RecordedBuild
@@ -20,7 +21,7 @@ from mlinline.builds.recording import Command
 from mlinline.builds.replay import Products
 from mlinline.builds.sides import Side, Sides
 from mlinline.compile import Flags
-from mlinline.support import MlinlineError, files, process, require_outside
+from mlinline.support import MlinlineError, files, process, require_outside, seal
 from mlinline.toolchain import Context, build_tools
 
 _PREFERRED = ("MinSizeRel", "Release", "RelWithDebInfo")
@@ -44,7 +45,9 @@ class CMakeFolder(RecordedBuild):
         context.progress.note(f"Recording a copy of {folder} in {self._copy}")
         require_outside(self._copy, cache.source)
         cmake.ask_for_model(sides.after.cleared().folder)
-        within = cmake.boundary(self._copy)
+        if not files.is_public(str(folder / "CMakeCache.txt")):
+            self._copy.chmod(files.PRIVATE_FOLDER)
+        within = cmake.boundary(self._copy, is_repeat=True)
         configure = [
             program,
             f"-S{cache.source}",
@@ -53,7 +56,9 @@ class CMakeFolder(RecordedBuild):
             cache["CMAKE_GENERATOR"],
         ]
         failure = f"CMake cannot configure a copy of {folder}. Use `mlinline record` on the build."
-        process.run([*configure, *cache.options(self._copy).values()], failure, within=within)
+        with self._blaming_refusals():
+            options = cache.options(self._copy).values()
+            self._deeds = seal.deeds_in(process.run([*configure, *options], failure, within=within))
         found = cmake.configurations(self._copy)
         chosen = self._configuration(cache, {name: each.programs for name, each in found.items()})
         self._outside = {name[1:] for name in found[chosen].programs if os.path.isabs(name)}
@@ -61,18 +66,49 @@ class CMakeFolder(RecordedBuild):
             needs.require(
                 [name.lstrip("/") for name in found[chosen].programs], found[chosen].compiles
             )
+        failure = f"{cache.source} does not build. Mend it."
         if cmake.is_ours(folder):  # Not the user's tree, so it may be brought up to date.
-            cmake.run_build([program, "--build", folder, *build], folder, cache.source)
+            with self._blaming_refusals():
+                cmake.run_build(
+                    [program, "--build", folder, *build], folder, failure, is_repeat=True
+                )
         build = [program, "--build", str(self._copy), *build, "--config", chosen]
-        with tempfile.TemporaryFile(dir=within.folder) as log:
+        with tempfile.TemporaryFile(dir=within.folder) as log, self._blaming_refusals():
             try:
                 stored = recorder.record(build, scratch / "recording", self._copy, log, within)
             except recorder.BuildFailed as error:
                 log.seek(0)
                 said = process.tail(os.fsdecode(log.read()))
-                raise MlinlineError(f"{cache.source} does not build. Mend it.\n{said}") from error
+                raise MlinlineError(f"{failure}\n{said}") from error
+            log.seek(0)
+            self._deeds += seal.deeds_in(os.fsdecode(log.read()))
+        self._require_own_outputs(stored.steps)
         moved = stored.relocated(str(self._copy), cache["CMAKE_CACHEFILE_DIR"])
         super().__init__(moved, sides, scratch, context)
+
+    def _needs_outside(self, deed: str) -> str:
+        return (
+            f"the build in {self._folder} needs to {deed}, and a repeated build may not reach "
+            "outside, so there is no verdict. Run a build that leaves out any upload under "
+            "`mlinline record`, where it may download, and give that recording."
+        )
+
+    @contextlib.contextmanager
+    def _blaming_refusals(self) -> Iterator[None]:
+        try:
+            yield
+        except MlinlineError as error:
+            if deeds := seal.deeds_in(str(error)):
+                said = str(error).partition("\n")[2]
+                raise MlinlineError(f"{self._needs_outside(deeds[0])}\n{said}") from error
+            raise
+
+    def _require_own_outputs(self, steps: Sequence[Command]) -> None:
+        """A step may have swallowed a refusal, and have written something else."""
+        for step in steps if self._deeds else ():
+            own = step.name and in_place.digest_at(str(self._own_place(step.name)))
+            if own and own != step.digest:
+                raise MlinlineError(self._needs_outside(self._deeds[0]))
 
     def _configuration(self, cache: cmake.Cache, artifacts: dict[str, list[str]]) -> str:
         """Of several, an optimised one that the user has built."""
@@ -93,6 +129,8 @@ class CMakeFolder(RecordedBuild):
         return path if (path := self._own_place(final.name)).is_file() else None
 
     def _why_different(self, made: Products) -> str:
+        if self._deeds:
+            return f"It may be that {self._needs_outside(self._deeds[0])}"
         return (
             f"If the sources or the options have changed, run `cmake --build {self._folder}` "
             "first. If its programs hold the time, use `mlinline record`."

@@ -1,15 +1,23 @@
 """A build's processes and files, as the recorder sees them while they stand still."""
 
 import os
+import re
 import shutil
 import stat
 import time
 from dataclasses import dataclass
 from pathlib import Path
 
-from mlinline.builds import recording
+from mlinline.builds import in_place, recording
 from mlinline.builds.recording import Recording
+from mlinline.support import files
 from mlinline.support.layer import Layer
+
+# Where CMake, Meson and Autoconf leave the programs with which they try a compiler.
+PROBES = re.compile(
+    r"/(CMakeFiles/[\d.]+/CompilerId\w+|CMakeTmp|CMakeScratch|meson-private)/|/conftest(\.\w+)?$"
+)
+_PACKAGES = re.compile(r"/((site|dist)-packages|node_modules)/")
 
 
 @dataclass(frozen=True)
@@ -33,8 +41,9 @@ class Started:
 class Files:
     """Finds the files that processes name, and keeps them in a recording."""
 
-    def __init__(self, store: Recording, top: Path, layer: Layer | None) -> None:
-        self.store, self.top, self._layer = store, top, layer
+    def __init__(self, store: Recording, top: Path, layer: Layer | None, is_copy: bool) -> None:
+        """With `is_copy`, the build is one of ours, in folders that will not last."""
+        self.store, self.top, self._layer, self._is_copy = store, top, layer, is_copy
         self.written: set[str] = set()
         self._digests: dict[tuple[int, ...], str] = {}
 
@@ -72,8 +81,26 @@ class Files:
             return False
         return not (recording.is_installed(str(self.top), program) and self.is_below_top(path))
 
-    def keep(self, real: str) -> str:
-        """The digest of the file, which is now in the recording, or "" if there is none."""
+    def belongs_to_tool(self, path: str, program: str) -> bool:
+        """Whether a file that a step read is a part of an installed tool, and not of the build."""
+        if self.is_installed(path, "/") or _PACKAGES.search(path):
+            return True
+        is_cached = Path(path).is_relative_to(files.cache_root())
+        return not self.is_below_top(path) and (is_cached or recording.is_installed(path, program))
+
+    def is_transient(self, path: str) -> bool:
+        """Whether it is a file of our own copy of a build, which a replay will not find."""
+        layer = self._layer
+        return bool(self._is_copy and layer and (layer.is_own(path) or self.real(path) != path))
+
+    def is_public(self, path: str) -> bool:
+        try:
+            return files.is_public(self.real(path))
+        except OSError:
+            return False
+
+    def digest(self, real: str) -> str:
+        """Of the file, or "" if there is none."""
         try:
             facts = os.stat(real)
         except (OSError, ValueError):
@@ -84,7 +111,13 @@ class Files:
         if key in self._digests:
             return self._digests[key]
         is_settled = time.time() - facts.st_ctime > 0.05  # Else it can change and keep its times.
-        digest = self.store.keep(Path(real).read_bytes())
+        digest = in_place.digest_at(real)
         if is_settled:
             self._digests[key] = digest
         return digest
+
+    def keep(self, real: str) -> str:
+        """The same, and the file is now in the recording."""
+        if not (digest := self.digest(real)) or self.store.file(digest).exists():
+            return digest
+        return self.store.keep(Path(real).read_bytes())

@@ -1,5 +1,6 @@
-"""A recording on disk: a build's commands, and each file that they read, by digest."""
+"""A recording on disk: a build's commands, and by digest what its compilers and linkers read."""
 
+import contextlib
 import functools
 import hashlib
 import itertools
@@ -16,8 +17,10 @@ from mlinline.support import Format, MlinlineError, files, limits
 from mlinline.toolchain import symbols
 
 INDEX = "mlinline-recording.json"
-FORMAT = Format("recording", "Record the build again with `mlinline record`.", version=2)
+FORMAT = Format("recording", "Record the build again with `mlinline record`.", version=3)
 FILES = (INDEX, "files/" + "?" * 64)
+
+PRINTED = ".mlinline-printed-"
 
 _KINDS = ("compiles", "links", "steps")
 _SYSTEM = re.compile(
@@ -45,7 +48,7 @@ def digest_of(content: bytes) -> str:
 
 @dataclass(frozen=True, eq=False)
 class Command:
-    """A run of Clang's driver, of a linker, or of a step that reads what a link made."""
+    """A run of Clang's driver, of a linker, or of a step that reads what those made."""
 
     argv: list[str]  # From the program's absolute path on, with response files read.
     directory: str
@@ -62,12 +65,21 @@ class Command:
     copies: tuple[str, ...] = ()  # The names of other files with its output's content.
     is_image: bool = False  # Its named output is a program in a form that cannot be measured.
     fault: str = ""  # Why its named output cannot be made again with other code.
+    # Of a step: a fingerprint of each other file that it reads, by its path. See `in_place`.
+    in_place: dict[str, str] = field(default_factory=dict)
+    is_pinned: bool = False  # Something that cannot be repeated uses its output, which must stay.
+    is_private: bool = False  # Not every user could read its named output.
 
     @property
     def lto(self) -> str:
         """Of a compile: "thin", "full" or ""."""
         modes = [word for word in self.argv if re.match("-f(no-)?lto(=|$)", word)] or ["-fno-lto"]
         return {"-fno-lto": "", "-flto=thin": "thin"}.get(modes[-1], "full")
+
+    @property
+    def is_piped(self) -> bool:
+        """Of a compile: it printed its output, which nobody kept. Its digest is made up."""
+        return os.path.basename(self.output).startswith(PRINTED)
 
     @property
     def is_partial(self) -> bool:
@@ -94,6 +106,8 @@ class Recording:
         default_factory=list
     )  # In version 1, programs that wasm-opt changed.
     steps: list[Command] = field(default_factory=list)  # One for each output that is needed.
+    # Not stored: the jobs that the build left running, and that had to be ended.
+    ended: list[str] = field(default_factory=list)
 
     @property
     def commands(self) -> list[Command]:
@@ -113,7 +127,27 @@ class Recording:
         for command in sorted(self.commands, key=lambda each: each.order):
             for digest in (command.digest, *command.sides.values()):
                 found.setdefault(digest, []).append(command)
+        for step in self.steps:  # One that edits an archive is the maker of the new members.
+            for _, digest, _ in self._members(step.digest):
+                found.setdefault(digest, [step])
         return found
+
+    def _members(self, digest: str) -> list[tuple[str, str, bool]]:
+        with contextlib.suppress(ValueError):  # A step's file may only begin like an archive.
+            if self.magic(digest).startswith(archives.REGULAR):
+                return _contents(self.file(digest))
+        return []
+
+    def makers_of_inputs(self, command: Command) -> list[Command]:
+        """With those of the members of each archive."""
+        read = list(command.inputs.items())
+        if command in self._after_compiles:
+            read += [row[:2] for digest in command.inputs.values() for row in self._members(digest)]
+        return [found for each in read if (found := self.maker(*each, command))]
+
+    @functools.cached_property
+    def _after_compiles(self) -> frozenset[Command]:
+        return frozenset(self.after_compiles)
 
     def maker(self, name: str, digest: str, reader: Command | None = None) -> Command | None:
         """The last command that gave this file, before `reader` ran.
@@ -129,7 +163,7 @@ class Recording:
         if command in self.linked:
             return command
         makers = (self.maker(name, digest, command) for name, digest in command.inputs.items())
-        links = (self.link_of(each) for each in makers if each and each not in self.compiles)
+        links = (self.link_of(each) for each in makers if each in self._after_compiles and each)
         return next(filter(None, links), None)
 
     def file(self, digest: str) -> Path:
@@ -137,13 +171,15 @@ class Recording:
 
     def keep(self, content: bytes) -> str:
         if not (file := self.file(digest := digest_of(content))).exists():
-            file.parent.mkdir(exist_ok=True)
-            files.put(file, content)
+            file.parent.mkdir(files.PRIVATE_FOLDER, exist_ok=True)
+            files.put(file, content, files.PRIVATE)
         return digest
 
     def magic(self, digest: str) -> bytes:
-        with self.file(digest).open("rb") as stream:
+        """Empty if it does not hold the file."""
+        with contextlib.suppress(FileNotFoundError), self.file(digest).open("rb") as stream:
             return stream.read(18)
+        return b""
 
     def parts(self, link: Command) -> Iterator[Part]:
         """What a link read, in order, with each archive's members in its place."""
@@ -216,9 +252,18 @@ class Recording:
 
     @property
     def digests(self) -> set[str]:
-        """Of all the files that it must hold."""
-        read = {each for one in self.commands for each in one.inputs.values()}
-        return read | {each.digest for each in self.after_compiles}
+        """Of all the files that it must hold.
+
+        A step's output may hold anything that the step read, so it is among them only if it is a
+        program, or if a compiler or a linker reads it.
+        """
+        held = {each for one in (*self.compiles, *self.links) for each in one.inputs.values()}
+        held |= {each.digest for each in (*self.links, *self.finals.values())}
+        held |= {each for link in self.links for each in link.sides.values()}
+        held |= {each.digest for each in self.compiles if each.is_pinned}
+        by_steps = {each.digest for each in self.steps}
+        held |= {each for step in self.steps for each in step.inputs.values()} - by_steps
+        return held - {each.digest for each in self.compiles if each.is_piped}
 
     def save(self) -> None:
         """Write the index, and drop the files that it does not name."""
@@ -230,7 +275,7 @@ class Recording:
 
         commands = {kind: list(map(row, getattr(self, kind))) for kind in _KINDS}
         facts = {"compiler": self.compiler, "unseen": self.unseen}
-        files.write_json(self.root / INDEX, {**FORMAT.stamp, **facts, **commands})
+        files.write_json(self.root / INDEX, {**FORMAT.stamp, **facts, **commands}, files.PRIVATE)
 
 
 def thin_members(name: str, content: bytes) -> list[str]:
@@ -262,17 +307,27 @@ def load(root: Path) -> Recording:
         FORMAT.check(index := limits.read_json(limits.member(root, INDEX)), root)
         if index[FORMAT.key] == 1:
             index = _from_version_1(index)
+        if index[FORMAT.key] < 3:  # Its steps have all their inputs as copies.
+            added = {"in_place": {}, "is_pinned": False, "is_private": False}
+            index |= {kind: [row | added for row in index[kind]] for kind in _KINDS}
         compiles, links, steps = (list(map(_command, index[kind])) for kind in _KINDS)
         gaps = _texts(index["unseen"]), _texts(index.get("rewritten", []))
         found = Recording(root, _text(index["compiler"]), compiles, links, *gaps, steps)
         if not compiles:
             raise ValueError("it has no compile")
-        if found.finals.keys() != found.program_links.keys():
-            raise ValueError("a program has no link")
+        if not all(re.fullmatch("[0-9a-f]{64}", each) for each in _named_digests(found)):
+            raise ValueError("a digest is not a SHA-256")
         for digest in sorted(found.digests):
             if digest_of(limits.member(root, f"files/{digest}").read_bytes()) != digest:
                 raise ValueError(f"the checksum of files/{digest} does not match")
+        if found.finals.keys() != found.program_links.keys():
+            raise ValueError("a program has no link")
     return found
+
+
+def _named_digests(stored: Recording) -> Iterator[str]:
+    for command in stored.commands:
+        yield from (command.digest, *command.inputs.values(), *command.sides.values())
 
 
 def _from_version_1(index: dict[str, Any]) -> dict[str, Any]:
@@ -312,6 +367,9 @@ def _command(row: Mapping[str, Any]) -> Command:
         sides=_pairs(row["sides"]),
         is_image=bool(row["is_image"]),
         fault=_text(row["fault"]),
+        in_place=_pairs(row["in_place"]),
+        is_pinned=bool(row["is_pinned"]),
+        is_private=bool(row["is_private"]),
         source=words["source"],
         name=words["name"],
         directory=words["directory"],

@@ -5,10 +5,10 @@ import shutil
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 
-from mlinline.builds import relink, restep
+from mlinline.builds import archives, derived, relink, restep
 from mlinline.builds.recompile import Job
 from mlinline.builds.recording import Command, Recording, digest_of
 from mlinline.compile import Flags, channel, flags, hazards
@@ -39,14 +39,13 @@ class Replay:
         self._scratch, self._numbers = scratch, itertools.count()
         self._linked: dict[Flags, Products] = {}
         self._compiled: dict[Flags, Products] = {}
+        self._steps = restep.Steps(stored, self.folder)
+        self._derived = derived.Checks(stored, context, self.folder)
+        self._makers = cache(stored.makers_of_inputs)
 
     def folder(self) -> Path:
         (folder := self._scratch / str(next(self._numbers))).mkdir()
         return folder
-
-    def _makers(self, command: Command) -> list[Command]:
-        found = (self.stored.maker(*each, command) for each in command.inputs.items())
-        return [each for each in found if each]
 
     def compiles_behind(self, maker: Command) -> list[Command]:
         """The compiles whose code is in the object that `maker` gave."""
@@ -57,7 +56,11 @@ class Replay:
         else:
             # A step may edit an object, and an assembler take what `clang -S` wrote.
             is_step = maker in stored.steps
-            earlier = [each for each in self._makers(maker) if is_step or "-S" in each.argv]
+            earlier = [
+                each
+                for each in self._makers(maker)
+                if is_step or ("-S" in each.argv and each not in stored.steps)
+            ]
             if not earlier and not is_step:
                 return [maker]
         return [found for each in earlier if each for found in self.compiles_behind(each)]
@@ -99,6 +102,7 @@ class Replay:
         """All else that a program needs, in the build's order."""
         stored = self.stored
         needed = {*stored.compiles, *stored.links, *stored.finals.values()}
+        needed |= {each for each in stored.steps if each.is_pinned}
         for command in sorted(stored.commands, key=lambda each: -each.order):
             if command in needed:
                 needed.update(self._makers(command))
@@ -158,6 +162,7 @@ class Replay:
                 made.files[command] = out
                 if agent:
                     made.audit.append(agent.audit)
+                self._derived.require_pinned_stays(command, out)
             except Skip as skip:
                 if skip.cause != "not C or C++":
                     how = f"with {process.command_line(more)}" if more else "as it was recorded"
@@ -189,8 +194,37 @@ class Replay:
         for earlier in self._makers(step):
             if earlier not in made.files and earlier in self.stored.steps:
                 self.step(earlier, made)
-        made.files[step] = restep.run(step, self._contents(step, made), self.folder())
-        return made.files[step]
+        contents = {
+            name: self._renewed(file, step, made)
+            for name, file in self._contents(step, made).items()
+        }
+        try:
+            output = self._steps.run(step, contents)
+        except restep.StepFailed:
+            self._derived.require_same_kinds(step, contents, None)
+            raise
+        if digest_of(output.read_bytes()) != step.digest:
+            self._derived.require_same_kinds(step, contents, output)
+        self._derived.require_pinned_stays(step, output)
+        made.files[step] = output
+        return output
+
+    def _renewed(self, file: Path, reader: Command, made: Products) -> Path:
+        """The same file, unless it is an archive of which a member was made anew."""
+        if not (content := file.read_bytes()).startswith(archives.REGULAR):
+            return file
+        find, old = self._made(made, reader), archives.members(content)
+        remade = (find(each.name, digest_of(each.content)) for each in old)
+        new = [
+            each._replace(content=path.read_bytes()) if path else each
+            for each, path in zip(old, remade, strict=True)
+        ]
+        if new == old:
+            return file
+        files.put(file := self.folder() / "renewed.a", archives.unindexed(new))
+        tool = self.context.toolchain.tool("llvm-ar")
+        process.run([tool, "s", file], f"cannot make an archive for {reader.output} again.")
+        return file
 
     def link(
         self,

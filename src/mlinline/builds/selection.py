@@ -1,26 +1,27 @@
 """Chooses, from all that a build ran, its programs and the commands that they need."""
 
+import functools
 import os
 import re
-from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from mlinline.builds import elf, recording
-from mlinline.builds.observed import Files
+from mlinline.builds import elf, in_place, recording
+from mlinline.builds.observed import PROBES, Files
 from mlinline.builds.products import Product
 from mlinline.builds.recording import Command, Recording
 from mlinline.builds.watcher import Watcher
 
-# Where CMake, Meson and Autoconf leave the programs with which they try a compiler.
-_PROBES = re.compile(
-    r"/(CMakeFiles/[\d.]+/CompilerId\w+|CMakeTmp|CMakeScratch|meson-private)/|/conftest(\.\w+)?$"
-)
 _HEX_IMAGE = re.compile(rb"(:|S\d)[\dA-F]{8}")  # Intel's and Motorola's.
 
 
 def _place(command: Command) -> str:
     return os.path.normpath(os.path.join(command.directory, command.output))
+
+
+def _program(product: Product) -> Command:
+    assert product.program  # Only what comes from a link is followed to the build's end.
+    return product.program
 
 
 class _Selection:
@@ -33,20 +34,14 @@ class _Selection:
         self.faults: dict[Command, str] = {}
         self._locate()
 
-    def _read(self, command: Command) -> Iterator[tuple[str, str]]:
-        yield from command.inputs.items()
-        if command in self._whole.linked:
-            yield from ((part.name, part.digest) for part in self._whole.parts(command))
-
     def _makers(self, command: Command) -> set[Command]:
-        found = (self._whole.maker(name, digest, command) for name, digest in self._read(command))
-        return {each for each in found if each}
+        return set(self._whole.makers_of_inputs(command))
 
     def _with_clangs_code(self) -> set[Command]:
         """The commands whose outputs a policy can change."""
         ours = set(self._whole.compiles)
         for command in self._whole.after_compiles:
-            if self._makers(command) & ours and not _PROBES.search(_place(command)):
+            if self._makers(command) & ours and not PROBES.search(_place(command)):
                 ours.add(command)
         return ours
 
@@ -59,26 +54,26 @@ class _Selection:
 
     def _locate(self) -> None:
         found = sorted(self._watcher.products.surviving(), key=lambda row: row[1].is_copy)
-        found = [
-            row for row in found if row[1].program in self._ours and not _PROBES.search(row[0])
-        ]
+        found = [row for row in found if row[1].program in self._ours and not PROBES.search(row[0])]
         for place, product in found:
-            maker = product.maker
+            maker, program = product.maker, _program(product)
             if maker in self.places and maker.digest == product.digest:
                 self.copies.setdefault(maker, []).append(place)
-            elif maker is product.program and maker.digest == product.digest:
+            elif maker is program and maker.digest == product.digest:
                 self.places[maker] = place
             elif maker in self._ours and self._is_image(product):
                 self.places[maker] = place
                 self.images.add(maker)
             elif not maker and self._was_the_program(product):
-                self.places.setdefault(product.program, place)
-                self.faults[product.program] = "something that cannot be repeated edits it"
+                self.places.setdefault(program, place)
+                self.faults[program] = "something that cannot be repeated edits it"
         self._measure_in_place_of_images([product for _, product in found])
         self._find_lost([product for _, product in found])
 
     def _was_the_program(self, product: Product) -> bool:
-        magics = (self._whole.magic(each)[:4] for each in (product.digest, product.program.digest))
+        magics = (
+            self._whole.magic(each)[:4] for each in (product.digest, _program(product).digest)
+        )
         return len(set(magics)) == 1
 
     def _measure_in_place_of_images(self, products: list[Product]) -> None:
@@ -89,8 +84,8 @@ class _Selection:
         for product in products:
             is_image = product.maker in self.images if product.maker else self._is_image(product)
             is_final = is_image and product.digest not in embedded
-            if is_final and self._whole.link_of(product.program) not in links:
-                self.places[product.program] = _place(product.program)
+            if is_final and self._whole.link_of(program := _program(product)) not in links:
+                self.places[program] = _place(program)
         for image in list(self.images):  # It was made in its program's own place.
             if list(self.places.values()).count(self.places[image]) > 1:
                 self.images.remove(image)
@@ -140,19 +135,41 @@ class _Selection:
     def fault(self, program: Command) -> str:
         """Why the program cannot be made again with other code, if it cannot."""
         hidden, unexplained = self._watcher.hidden, self._watcher.products.unexplained
-        if program in self.faults or not (hidden or unexplained):
+        if program in self.faults or not (hidden or unexplained or self._watcher.unfollowed):
             return self.faults.get(program, "")
         needed = self.needed_by(program)
         for command in sorted(needed, key=lambda each: each.order):
+            if tool := self._watcher.unfollowed.get(command):
+                return (
+                    f"{command.output} may depend on {tool}, whose system calls cannot be followed"
+                )
             edited = [unexplained.get(digest, ()) for digest in command.inputs.values()]
             # A number from a program that shares no code with this one may well be a test's.
             told = [each for each in hidden.get(command, ()) if self._makers(each) & needed]
-            for origin in self._ours.intersection(told).union(self._ours & set().union(*edited)):
+            for origin in self._ours & self._whole.linked & set(told).union(*edited):
                 return (
                     f"{command.output} depends on the link of {origin.output}, by way of the "
                     "script or the tool that also runs the compiler, which cannot be repeated"
                 )
         return ""
+
+    def pinned(self, needed: set[Command]) -> set[Command]:
+        """The compiles and steps whose outputs reach these commands in an unrepeatable way.
+
+        Unlike a link's output, such a file often stays the same under other flags.
+        """
+        watcher, found = self._watcher, set[Command]()
+        # A tool such as SCons reads every object, and only to learn whether it has changed.
+        linked = {each for link in needed & self._whole.linked for each in self._makers(link)}
+        objects = linked.intersection(self._whole.compiles)
+        hashed = watcher.read_by_builders if objects <= watcher.read_by_builders else set()
+        for command in needed:
+            found |= watcher.hidden.get(command, frozenset()) - hashed
+            for digest in command.inputs.values():
+                found |= watcher.products.unexplained.get(digest, frozenset())
+                if digest in watcher.side_files and command in self._whole.steps:
+                    found.add(watcher.side_files[digest])
+        return {each for each in found & self._ours if not self._whole.link_of(each)}
 
     def unseen(self) -> list[str]:
         """Objects by Clang in programs that outlived the build, of which no compile was seen."""
@@ -161,7 +178,7 @@ class _Selection:
         found = {
             f"{part.archive}({part.name})" if part.archive else part.name: None
             for link in whole.links
-            if link in left and not _PROBES.search(_place(link))
+            if link in left and not PROBES.search(_place(link))
             for part in whole.parts(link)
             if whole.maker(part.name, part.digest) not in self._ours
             and whole.is_by_clang(link, part)
@@ -195,21 +212,35 @@ def selected(empty: Recording, watcher: Watcher, files: Files, may_move_top: boo
 
     loose = [each for each in whole.compiles if os.path.isfile(files.real(_place(each)))]
     needed = chosen.needed_by(*(places or loose))
+    pinned = chosen.pinned(needed)
+    needed |= chosen.needed_by(*pinned)
     read = {digest for each in needed for digest in each.inputs.values()}
+    by_tools = {digest for each in needed - {*whole.steps} for digest in each.inputs.values()}
+    fingerprint = functools.cache(in_place.fingerprint)
 
     def named(command: Command) -> Command:
-        sides = {name: digest for name, digest in command.sides.items() if digest in read}
+        # What a compiler or a linker has also read is in the recording in any case.
+        copied = {path: each for path, each in command.in_place.items() if each in by_tools}
+        stored = replace(
+            command,
+            inputs=command.inputs | copied,
+            in_place={
+                p: fingerprint(each) for p, each in command.in_place.items() if p not in copied
+            },
+            sides={name: digest for name, digest in command.sides.items() if digest in read},
+            is_pinned=command in pinned,
+        )
         if not (place := places.get(command)):
-            return replace(command, sides=sides)
+            return stored
         copies = map(Path, chosen.copies.get(command, ()))
         return replace(
-            command,
+            stored,
             name=name_of(place),
             aliases=_aliases(place, files),
             copies=tuple(name_of(each) for each in copies if each.is_relative_to(top)),
             is_image=command in chosen.images,
             fault=chosen.fault(command),
-            sides=sides,
+            is_private=not files.is_public(str(place)),
         )
 
     compiles, links, steps = (

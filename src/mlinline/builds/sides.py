@@ -60,8 +60,7 @@ class Side:
     def put(self, maker: Command, content: bytes) -> None:
         """Write a command's output under each name that it has in the build."""
         for path in map(self._place, (maker.name, *maker.copies)):
-            files.write_bytes(path, content)
-            path.chmod(0o755)
+            files.write_bytes(path, content, 0o700 if maker.is_private else 0o755)
         for alias in map(self._place(maker.name).with_name, maker.aliases):
             if not alias.is_symlink():
                 alias.symlink_to(os.path.basename(maker.name))

@@ -1,4 +1,4 @@
-"""Finds a build's *steps*: the commands that read a linked program and write a file.
+"""Finds a build's *steps*: the commands that read an object or a linked program and write a file.
 
 Such a command strips the program, or makes a table from its addresses. No tool is known by name.
 A step is the smallest process, or pipeline, that holds the whole way from the program to the file.
@@ -16,10 +16,10 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import NamedTuple
 
-from mlinline.builds import archives, elf
+from mlinline.builds import archives, elf, in_place
 from mlinline.builds.observed import Files, Started
 from mlinline.builds.products import Origins, Product, Products
-from mlinline.builds.recording import Command
+from mlinline.builds.recording import Command, digest_of
 
 _SHELLS = ("sh", "dash", "bash", "ash", "zsh", "ksh", "mksh")
 # Those that say which tools and modules a script finds, and how they sort and print.
@@ -68,6 +68,8 @@ class StepWatcher:
         self._numbers: set[str] = set()  # All that command lines have had.
         self.suspect: dict[str, Origins] = {}  # Files written by one that knew of a program.
         self.steps: list[Command] = []
+        self.read_by_builders: set[Command] = set()  # Origins that such a process read itself.
+        self._printed: dict[str, tuple[str, Product]] = {}  # By pipe: see `compiled_to_pipe`.
 
     def _stream(self, pid: int, number: int) -> _Stream:
         try:
@@ -103,6 +105,16 @@ class StepWatcher:
             self.writes(process, stdout.name, process.appends)
         return process
 
+    def compiled_to_pipe(self, process: Process, compile_: Command) -> None:
+        """What reads the pipe is a step, which a replay gives the compile's output as a file."""
+        product, pipe = (
+            Product(compile_.digest, frozenset([compile_]), compile_, None),
+            process.stdout.name,
+        )
+        self._printed[pipe] = compile_.output, product
+        if process.parent:
+            process.parent.has_heard[pipe] = product.origins
+
     def _heard(self, process: Process) -> Origins:
         """What children printed, and it did not pass to another child."""
         return _NONE.union(*(o for pipe, o in process.has_heard.items() if pipe not in self._piped))
@@ -129,8 +141,6 @@ class StepWatcher:
             process.has_read |= _NONE if process.is_shell else product.origins
 
     def writes(self, process: Process, path: str, keeps_content: bool) -> None:
-        if not self._products:
-            return
         if keeps_content:
             self._read(process, path)
         process.writes.add(path := self._files.resolved(path))
@@ -152,10 +162,15 @@ class StepWatcher:
     def exits(self, process: Process, succeeded: bool) -> None:
         parent = process.parent
         if process.runs_tools:
+            self.read_by_builders |= process.has_read
             if parent:
                 parent.runs_tools = True
             return
         pipeline = self._pipeline(process)
+        if printed := self._printed.get(pipeline[0].stdin.name):
+            first, (name, text) = pipeline[0], printed
+            first.stdin, first.reads[name] = _Stream(name, True), text
+            first.origins |= text.origins
         process.origins = _NONE.union(*(each.origins for each in pipeline))
         if process.origins and succeeded:
             self._keep(pipeline)
@@ -166,7 +181,8 @@ class StepWatcher:
                 if path not in parent.writes and not parent.reads.get(path):
                     parent.reads[path] = product
             parent.writes |= process.writes
-        if not process.prints_to_log or (process.stdin.is_pipe and process.stdin != parent.stdin):
+        is_fed = (process.stdin.is_pipe or printed) and process.stdin != parent.stdin
+        if not process.prints_to_log or is_fed:
             parent.origins |= process.origins
         if process.origins and process.stdout.is_pipe and not process.prints_to_log:
             parent.has_heard[process.stdout.name] = process.origins
@@ -184,39 +200,83 @@ class StepWatcher:
         written = sorted({path for each in pipeline for path in each.writes})
         reads = {path: product for each in pipeline for path, product in each.reads.items()}
         sources = {path: product for path, product in reads.items() if product}
-        step = None
-        for path in written if sources else ():
+        if not (sources and written):
+            return
+        step, known = None, self._with_members(sources.values())
+        linked = next((each.program for each in sources.values() if each.program), None)
+        for path in written:
             if not (digest := files.keep(real := files.real(path))):
                 continue
-            content = files.store.file(digest).read_bytes()
-            if not content or content.startswith((archives.REGULAR, archives.THIN)):
-                continue  # A link's replay puts the new members into an archive.
-            self.suspect.pop(path, None)
-            if same := next((each for each in sources.values() if each.digest == digest), None):
-                if path not in sources:
-                    self._products.add(real, replace(same, is_copy=True))
+            if not (content := files.store.file(digest).read_bytes()):
                 continue
-            step = step or self._command(pipeline, sources, [*reads.keys() - {*written}])
-            self.steps.append(maker := replace(step, output=path, digest=digest))
-            self._products.unexplained.pop(digest, None)
-            program = maker if elf.is_program(content) else next(iter(sources.values())).program
-            self._products.add(real, Product(digest, last.origins, maker, program))
+            self.suspect.pop(path, None)
+            if archives.is_archive(content) and self._only_packs(content, known, reads):
+                # A replay puts the new members into it.
+                self._products.add_object(real, Product(digest, last.origins, None, None))
+            elif same := known.get(digest):
+                add = self._products.add if same.program else self._products.add_object
+                if path not in sources:
+                    add(real, replace(same, is_copy=True))
+            else:
+                step = step or self._command(pipeline, sources, [*reads.keys() - {*written}])
+                self.steps.append(maker := replace(step, output=path, digest=digest))
+                self._products.unexplained.pop(digest, None)
+                self._add(real, content, maker, linked, last.origins)
+
+    def _add(
+        self, real: str, content: bytes, step: Command, linked: Command | None, origins: Origins
+    ) -> None:
+        if linked and not archives.is_archive(content):
+            program = step if elf.is_program(content) else linked
+            self._products.add(real, Product(step.digest, origins, step, program))
+        else:
+            is_object = archives.is_archive(content) or content.startswith(b"\x7fELF")
+            add = self._products.add_object if is_object else self._products.add
+            add(real, Product(step.digest, frozenset([step]), step, None))
+
+    def _members(self, content: bytes) -> list[str]:
+        with contextlib.suppress(ValueError):
+            if content.startswith(archives.REGULAR):
+                return [digest_of(each.content) for each in archives.members(content)]
+        return []
+
+    def _with_members(self, products: Iterable[Product]) -> dict[str, Product]:
+        """By digest: the products, and what those that are archives hold."""
+        found, store = {each.digest: each for each in products}, self._files.store
+        for product in list(found.values()):
+            if store.magic(product.digest).startswith(archives.REGULAR):
+                for digest in self._members(store.file(product.digest).read_bytes()):
+                    found.setdefault(digest, replace(product, digest=digest))
+        return found
+
+    def _only_packs(self, archive: bytes, known: Iterable[str], reads: Iterable[str]) -> bool:
+        """Whether each member is a file that the command read, or a member of one."""
+        new = {*self._members(archive)}.difference(known)
+        for real in map(self._files.real, reads) if new else ():
+            if new and (digest := self._files.digest(real)):
+                with open(real, "rb") as stream:
+                    is_archive = stream.read(len(archives.REGULAR)) == archives.REGULAR
+                new -= {digest, *(self._members(Path(real).read_bytes()) if is_archive else ())}
+        return not new
 
     def _command(
         self, pipeline: list[Process], sources: dict[str, Product], others: list[str]
     ) -> Command:
         files, started = self._files, pipeline[-1].started
-        inputs = {path: product.digest for path, product in sources.items()}
-        words = {os.path.join(e.started.directory, w) for e in pipeline for w in e.started.argv[1:]}
-        for path in sorted(others):
-            # All else stays where it is, as the system's tools and their libraries do.
-            if not (files.is_below_top(path) or path in words) or _is_secret(files.real(path)):
+        inputs, left = {path: product.digest for path, product in sources.items()}, {}
+        for path in sorted(map(in_place.lasting, others)):
+            if any(files.belongs_to_tool(path, each.started.program) for each in pipeline):
                 continue
-            if not files.is_installed(path, "/") and (digest := files.keep(files.real(path))):
-                inputs.setdefault(files.resolved(path), digest)
+            real = files.real(path := files.resolved(path))
+            # Such as a tool that the build has linked.
+            if self._products.at(real) or files.is_transient(path):
+                if digest := files.keep(real):
+                    inputs.setdefault(path, digest)
+            elif path not in inputs and (digest := files.digest(real)):
+                left[path] = digest
         env = {name: started.env[name] for name in _VARIABLES if name in started.env}
-        argv = _command_line(pipeline)
-        return Command(argv, started.directory, env, inputs, "", "", order=self._next_order())
+        argv, order = _command_line(pipeline), self._next_order()
+        return Command(argv, started.directory, env, inputs, "", "", order=order, in_place=left)
 
 
 def _command_line(pipeline: list[Process]) -> list[str]:
@@ -238,13 +298,4 @@ def _is_in_loader(pid: int, address: int) -> bool:
             start, end = (int(each, 16) for each in line.partition(" ")[0].split("-"))
             if start <= address < end:
                 return bool(re.search(r"/ld-(linux|[\d.]+so)[^/]*$", line))
-    return False
-
-
-def _is_secret(real: str) -> bool:
-    """A key that signs a program must not travel with a recording."""
-    with contextlib.suppress(OSError, ValueError):
-        if os.path.isfile(real):
-            with open(real, "rb") as stream:
-                return b"PRIVATE KEY-----" in stream.read(4096)
     return False

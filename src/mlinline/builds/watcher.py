@@ -2,14 +2,16 @@
 
 import contextlib
 import itertools
+import math
 import os
 import re
+import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from mlinline.builds import archives, recording
-from mlinline.builds.observed import Files, Started
+from mlinline.builds.observed import PROBES, Files, Started
 from mlinline.builds.products import Origins, Product, Products
 from mlinline.builds.recording import Command
 from mlinline.builds.step_watcher import Process, StepWatcher
@@ -26,7 +28,9 @@ _VARIABLES = (
     *("COLLECT_GCC", "COLLECT_GCC_OPTIONS", "COLLECT_LTO_WRAPPER", "COLLECT_NO_DEMANGLE"),
     *("CCC_OVERRIDE_OPTIONS", "CLANG_NO_DEFAULT_CONFIG"),
 )
+_CLOCK_TICK_S = 0.01  # A file's time can lag by this.
 _STOPS_EARLY = {"-c", "-S", "--precompile"}
+_SOURCE = re.compile(r"[^-].*\.(c|cc|cpp|cxx|c\+\+|C|m|mm)")
 _WRITES_CODE = {"-emit-obj", "-emit-llvm-bc"}
 
 
@@ -66,6 +70,13 @@ def _in_working_directory(argv: list[str], directory: str) -> tuple[list[str], s
     return kept, os.path.realpath(os.path.join(directory, chosen)) if chosen else directory
 
 
+def _if_compiler(started: Started) -> str:
+    """The program, if its command looks like a compile."""
+    given = (word for before, word in itertools.pairwise(started.argv) if before != "-o")
+    compiles = not {"-c", "-o"}.isdisjoint(started.argv) and any(map(_SOURCE.fullmatch, given))
+    return started.program if compiles else ""
+
+
 def _as_called(started: Started) -> str:
     """The name beside the real program outlasts a link to it that the build made."""
     beside = os.path.join(os.path.dirname(started.program), os.path.basename(started.argv[0]))
@@ -84,7 +95,14 @@ class Watcher:
         self.links: list[Command] = []
         self.steps, self.suspect = self._steps.steps, self._steps.suspect
         self.hidden: dict[Command, Origins] = {}  # Dependences that cannot be repeated.
+        self.read_by_builders = self._steps.read_by_builders
         self.programs: set[str] = set()
+        self.other_compiler = ""  # The first program that seems to compile, and is not Clang.
+        self.side_files: dict[str, Command] = {}  # What compiles wrote beside, by digest.
+        self._hiding: dict[
+            Process, list[float]
+        ] = {}  # From when to when each could not be followed.
+        self.unfollowed: dict[Command, str] = {}  # The program that may have made an input.
 
     def executes(self, pid: int, parent: int | None) -> None:
         above = self._processes.get(parent or 0)
@@ -129,12 +147,13 @@ class Watcher:
                 tool.names[name] = None
                 if tool.is_linker or not is_step:
                     return
-            folder = (
-                "" if name[0] == "/" else thread.folder(call.folder if is_open else call.to_folder)
-            )
+            path = thread.path() if is_open else os.path.join(thread.folder(call.to_folder), name)
+        except PermissionError:
+            self.hides(pid)
+            return
         except OSError:
             return
-        path = self._files.shown(os.path.join(folder, name))
+        path = self._files.shown(path)
         if only_reads:
             self._steps.reads(process, path, thread.address)
             return
@@ -146,12 +165,20 @@ class Watcher:
         if is_step and not (tool and tool.is_linker):
             self._steps.writes(process, path, is_open and not flags & os.O_TRUNC)
 
-    def exits(self, pid: int, succeeded: bool) -> None:
-        process = self._processes.pop(pid, None)
+    def hides(self, pid: int) -> None:
+        if (process := self._processes.get(pid)) and self.products:
+            self._hiding.setdefault(process, [time.time() - _CLOCK_TICK_S, math.inf])
+
+    def exits(self, pid: int, succeeded: bool, leaves_forks: bool) -> None:
+        process = self._processes.get(pid) if leaves_forks else self._processes.pop(pid, None)
         while process and process.pid == pid:  # With each program that it ran before.
             tool = self._tools.pop(process, None)
             if tool and tool.process is process and succeeded:
                 self._linked(pid, tool) if tool.is_linker else self._compiled(pid, tool)
+            elif succeeded and not (tool or process.runs_tools or process.is_shell):
+                self.other_compiler = self.other_compiler or _if_compiler(process.started)
+            if process in self._hiding:
+                self._hiding[process][1] = time.time()
             self._steps.exits(process, succeeded)
             process = process.parent
 
@@ -180,11 +207,21 @@ class Watcher:
             self._keep_compile(pid, driver, output, source)
 
     def _keep_compile(self, pid: int, tool: _Tool, output: str, source: str) -> None:
-        if not (file := Path(self._real(pid, tool, output))).is_file() or "-" in tool.argv:
-            return
+        if any(word == "-" and before != "-o" for before, word in itertools.pairwise(tool.argv)):
+            return  # Its source came through a pipe.
+        stdout, given = tool.process.stdout, output
+        is_piped = output == "-" and stdout.is_pipe and not tool.process.prints_to_log
+        if is_piped:  # We never see what it printed, so that gets a name and a digest of its own.
+            output = os.path.join(tool.directory, f"{recording.PRINTED}{next(self._orders)}")
+            digest = recording.digest_of(os.fsencode(output))
+        else:
+            output = stdout.name if output == "-" and stdout.is_file else output
+            if not (digest := self._files.digest(self._real(pid, tool, output))):
+                return
         # The driver only checks that its other inputs exist.
-        names, digest = [*tool.names, *tool.argv[1:]], recording.digest_of(file.read_bytes())
-        made = self._command(pid, tool, names, output, digest)
+        made = self._command(pid, tool, [*tool.names, *tool.argv[1:]], output, digest)
+        if is_piped and (made.lto or "-emit-llvm" in tool.argv):
+            return  # A replay takes all that was printed for assembly.
         # A C++ module names its sources, which a compile that imports it may then look for.
         inputs = made.inputs
         for each in made.inputs.values():
@@ -193,9 +230,24 @@ class Watcher:
             if name.endswith(".pcm") and (kept := self._files.keep(self._real(pid, tool, name))):
                 paths = (os.path.join(tool.directory, each) for each in inputs)
                 self._behind_modules[kept] = dict(zip(paths, inputs.values(), strict=True))
-        tool.results[output] = made = replace(made, source=source, inputs=inputs)
+        tool.results[given] = made = replace(made, source=source, inputs=inputs)
         self.compiles.append(made)
         self._note_hidden(tool, made)
+        if is_piped:
+            self._steps.compiled_to_pipe(tool.process, made)
+        elif not PROBES.search(os.path.join(tool.directory, output)):
+            self._add_outputs(pid, tool, made)
+
+    def _add_outputs(self, pid: int, tool: _Tool, compile_: Command) -> None:
+        product = Product(compile_.digest, frozenset([compile_]), compile_, None)
+        self.products.add_object(self._real(pid, tool, compile_.output), product)
+        # Such as its stack usage. A list of dependencies is only for the build system.
+        beside = tool.written - {_option(tool.argv, "-MF")}
+        for name in (each for each in beside if not each.endswith((".d", ".pcm"))):
+            digest = self._files.digest(real := self._real(pid, tool, name))
+            if digest and not self.products.at(real):
+                self.side_files[digest] = compile_
+                self.products.add_object(real, replace(product, digest=digest, maker=None))
 
     def _unnamed_output(self, pid: int, tool: _Tool) -> str:
         ending = ".s" if "-S" in tool.argv else ".pcm" if "--precompile" in tool.argv else ".o"
@@ -257,3 +309,8 @@ class Watcher:
             self.products.at(self._files.real(path))  # Notices one that was edited unseen.
         if found := self._steps.hidden_in(tool.process, paths):
             self.hidden[command] = found
+        for process, (start, end) in self._hiding.items():
+            for path in {*map(os.path.normpath, paths)} - self._files.written:
+                with contextlib.suppress(OSError):
+                    if start <= os.stat(self._files.real(path)).st_ctime <= end:
+                        self.unfollowed[command] = process.started.program

@@ -173,8 +173,9 @@ def is_corpus(path: Path) -> bool:
 def add_module(root: Path, name: str, bitcode: bytes, arguments: Sequence[str]) -> Module:
     path = root / f"{name}.bc"
     path.parent.mkdir(parents=True, exist_ok=True)
-    files.put(path, bitcode)
-    files.put(root / f"{name}.cmd", os.fsencode("\0".join(arguments)))
+    root.chmod(files.PRIVATE_FOLDER)  # Bitcode holds all that its sources did.
+    files.put(path, bitcode, files.PRIVATE)
+    files.put(root / f"{name}.cmd", os.fsencode("\0".join(arguments)), files.PRIVATE)
     return Module(name, path, tuple(arguments), root)
 
 
@@ -193,7 +194,7 @@ def add_profiles(root: Path, arguments: Sequence[str], directory: Path) -> list[
                 return command.without_profile(arguments)
             stored = f"profiles/{_file_digest(source, source.stat().st_mtime_ns)}"
             if not (root / stored).exists():
-                files.write_bytes(root / stored, source.read_bytes())
+                files.write_bytes(root / stored, source.read_bytes(), files.PRIVATE)
             word = f"{flag}={stored}"
         result.append(word)
     return result

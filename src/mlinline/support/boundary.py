@@ -1,8 +1,11 @@
-"""Keeps a command that we run on the user's behalf from changing any file but ours.
+"""Keeps a command that we run on the user's behalf from having any effect outside our folders.
 
 There are two ways. The kernel's Landlock refuses other writes, and costs nothing. A Layer takes
 them in the user's files' place, so that the command does not notice, and costs a tracer. A command
 gets the first unless it needs the second, or the kernel has no Landlock.
+
+Both ways also seal the command off from the network, from devices and from other processes. Only
+a tracer can say what was refused: see `seal.deeds_in`.
 """
 
 import os
@@ -26,6 +29,8 @@ class Boundary:
     also: tuple[Path, ...] = ()  # More folders and files that it may change.
     layer: Path | None = None  # The layer's root, if that is not to be a new folder in `folder`.
     needs_layer: bool = False
+    # A build that the user asks for, unlike one that we repeat, may use the network and the like.
+    may_reach_out: bool = False
 
     @property
     def root(self) -> Path:
@@ -41,7 +46,8 @@ class Boundary:
 
     @property
     def is_layered(self) -> bool:
-        return syscalls.IS_KNOWN and (self.needs_layer or not landlock.is_available())
+        needs_tracer = self.needs_layer or self.may_reach_out
+        return syscalls.IS_KNOWN and (needs_tracer or not landlock.is_available())
 
     def with_layer(self) -> "Boundary":
         return replace(self, needs_layer=True)
@@ -57,14 +63,23 @@ class Boundary:
         """As subprocess.Popen."""
         how["env"] = {**(how.get("env") or os.environ), **self.env}
         if self.is_layered:
-            lead = [sys.executable, "-I", "-S", _LAYERED, self.root.absolute(), *self.own, "--"]
+            kind = "open" if self.may_reach_out else "sealed"
+            lead = [
+                sys.executable,
+                "-I",
+                "-S",
+                _LAYERED,
+                kind,
+                self.root.absolute(),
+                *self.own,
+                "--",
+            ]
             return subprocess.Popen([*map(str, lead), *argv], **how)
         if not landlock.is_available():  # Not Linux on a machine that we know.
             return subprocess.Popen(argv, **how)
 
         def restricted() -> "subprocess.Popen[Any]":
-            landlock.restrict(self.own)
-            landlock.refuse_other_changes()
+            landlock.hold_in(self.own)
             return subprocess.Popen(argv, **how)
 
         # Restrictions last as long as the thread that took them, and its children inherit them.

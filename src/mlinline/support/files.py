@@ -6,14 +6,18 @@ import json
 import os
 import re
 import shutil
+import stat
 import uuid
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 from mlinline.support import claims
 from mlinline.support.errors import MlinlineError
 from mlinline.support.formats import plain
+
+# The modes for copies of the user's files, whose originals may have been closed to others.
+PRIVATE, PRIVATE_FOLDER = 0o600, 0o700
 
 
 def cache_root() -> Path:
@@ -43,17 +47,30 @@ def writing(path: Path) -> Iterator[None]:
         raise OSError(error.errno, error.strerror, str(path)) from error
 
 
-def put(path: Path, data: bytes) -> None:
+def _created(path: Path, mode: int) -> BinaryIO:
+    """It has its mode, less the umask, before it has any content."""
+    return open(path, "wb", opener=lambda name, flags: os.open(name, flags, mode))
+
+
+def put(path: Path, data: bytes, mode: int = 0o666) -> None:
     """Write a file of a scratch folder or a draft, which nobody reads yet."""
-    with writing(path):
-        path.write_bytes(data)
+    with writing(path), _created(path, mode) as stream:
+        stream.write(data)
 
 
-def write_bytes(path: Path, data: bytes) -> None:
+def is_public(path: str) -> bool:
+    """Whether every user may read the file, and pass through each folder on the way to it."""
+    real = Path(os.path.realpath(path))
+    return bool(real.stat().st_mode & stat.S_IROTH) and all(
+        each.stat().st_mode & stat.S_IXOTH for each in real.parents
+    )
+
+
+def write_bytes(path: Path, data: bytes, mode: int = 0o666) -> None:
     """Replace `path` so that a reader sees the old content or the new, never a part."""
     draft = _sibling(path)
     try:
-        with writing(path), draft.open("wb") as stream:
+        with writing(path), _created(draft, mode) as stream:
             stream.write(data)
             stream.flush()
             os.fsync(stream.fileno())
@@ -69,8 +86,9 @@ def restore(path: Path, data: bytes) -> None:
             write_bytes(path, data)
 
 
-def write_json(path: Path, value: Any) -> None:
-    write_bytes(path, (json.dumps(value, indent=2, sort_keys=True, default=plain) + "\n").encode())
+def write_json(path: Path, value: Any, mode: int = 0o666) -> None:
+    text = json.dumps(value, indent=2, sort_keys=True, default=plain) + "\n"
+    write_bytes(path, text.encode(), mode)
 
 
 @contextlib.contextmanager

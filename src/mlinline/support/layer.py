@@ -42,6 +42,7 @@ class Layer:
     def __init__(self, root: str, own: Iterable[str]) -> None:
         """The folders and files that are our `own` are changed in place."""
         os.makedirs(root, exist_ok=True)
+        os.chmod(root, 0o700)  # It holds copies of files, without the folders that guarded them.
         self.root, self.own = os.path.realpath(root), [os.path.realpath(each) for each in own]
         # The last part of each path that the layer changes, to let most other paths pass quickly.
         self._names: set[str] = set()

@@ -33,12 +33,13 @@ class Redirector:
     def _handle(self, thread: Tracee) -> int | None:
         """Returns the call's result, or None if the kernel is to run it."""
         layer, call, flags = self._layer, thread.call, thread.flags
+        if call.use is Use.TELL_FOLDER:
+            return self._tell(thread, thread.folder(None), 0, b"\0")
         only_reads = call.use is Use.READ or (call.use is Use.OPEN and not flags & _WRITES)
         if only_reads and layer.is_empty and not self._listings:
             return None
-        if call.path is None or not (name := thread.text(call.path)):
+        if call.path is None or not (given := thread.path()):
             return None if call.use in (Use.READ, Use.OPEN) else self._by_descriptor(thread)
-        given = name if name[0] == "/" else f"{thread.folder(call.folder)}/{name}"
         lists = call.use is Use.OPEN and flags & os.O_DIRECTORY
         if lists and self._listings:
             self._listings.pop((thread.tid, layer.resolve(given, True, thread.tid)), None)
@@ -50,6 +51,8 @@ class Redirector:
         path = layer.resolve(given if follows else given.rstrip("/"), follows, thread.tid)
         if call.to_path is not None:
             return self._move(thread, call.path, path, call.to_path)
+        if thread.name.startswith("readlink") and path.startswith("/proc/"):
+            return self._tell(thread, os.readlink(path), call.path + 1, b"")
         if only_reads or layer.is_own(path):
             place = layer.find(path)
         elif call.use is Use.OPEN:
@@ -65,8 +68,26 @@ class Redirector:
             layer.remove(path, call.use is Use.REMOVE_FOLDER or bool(flags & syscalls.AT_REMOVEDIR))
             return 0
         if place != given:
-            thread.replace(call.path, f"{place}/" if name.endswith("/") else place)
+            thread.replace(call.path, f"{place}/" if given.endswith("/") else place)
+            if (
+                thread.name == "openat2"
+            ):  # Its limits on the way to the file suit only the old path.
+                how = thread.read(thread.arguments[2], 16)
+                thread.replace(2, how.ljust(min(thread.arguments[3], 4096), b"\0"))
         return None
+
+    def _tell(self, thread: Tracee, real: str, argument: int, ending: bytes) -> int | None:
+        """Answer a call that asks where something is with the path by which the program knows it.
+
+        The arguments from `argument` on are the buffer and its size.
+        """
+        if (shown := self._layer.shown(real)) == real:
+            return None
+        text, room = os.fsencode(shown) + ending, thread.arguments[argument + 1]
+        if ending and len(text) > room:
+            raise error(errno.ERANGE)
+        thread.write(thread.arguments[argument], text[:room])
+        return len(text[:room])
 
     def _to_write(self, path: str, flags: int) -> str:
         layer = self._layer

@@ -1,17 +1,19 @@
-"""Linux's system calls that name a file, and seccomp filters that pick them out."""
+"""Linux's system calls, what each does with a file, and seccomp filters that pick them out."""
 
 import ctypes
 import enum
+import errno
 import os
 import struct
 import sys
-from collections.abc import Mapping
-from typing import NamedTuple
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
 
 MACHINE = os.uname().machine
 IS_KNOWN = sys.platform == "linux" and MACHINE in ("x86_64", "aarch64")
 IS_X86 = MACHINE == "x86_64"
 ALLOW, TRACE, FAIL = 0x7FFF0000, 0x7FF00000, 0x00050000  # A filter's answers. FAIL takes an errno.
+ABSENT = FAIL | errno.ENOSYS
 AT_FDCWD, AT_SYMLINK_NOFOLLOW, AT_REMOVEDIR, AT_SYMLINK_FOLLOW = -100, 0x100, 0x200, 0x400
 
 libc = ctypes.CDLL(None, use_errno=True)
@@ -30,6 +32,7 @@ class Use(enum.Enum):
     RENAME = enum.auto()
     LINK = enum.auto()
     LIST = enum.auto()
+    TELL_FOLDER = enum.auto()  # The current one.
 
 
 class Call(NamedTuple):
@@ -44,80 +47,138 @@ class Call(NamedTuple):
     to_folder: int | None = None
 
 
-# Each has its number on x86-64, and on AArch64 if it exists there.
-_TABLE = {
-    "open": (2, None, Call(Use.OPEN, 0, flags=1)),
-    "creat": (85, None, Call(Use.OPEN, 0)),
-    "openat": (257, 56, Call(Use.OPEN, 1, 0, 2)),
-    "stat": (4, None, Call(Use.READ, 0)),
-    "lstat": (6, None, Call(Use.READ, 0, follows=False)),
-    "fstatat": (262, 79, Call(Use.READ, 1, 0, 3)),
-    "statx": (332, 291, Call(Use.READ, 1, 0, 2)),
-    "statfs": (137, 43, Call(Use.READ, 0)),
-    "access": (21, None, Call(Use.READ, 0)),
-    "faccessat": (269, 48, Call(Use.READ, 1, 0)),
-    "faccessat2": (439, 439, Call(Use.READ, 1, 0, 3)),
-    "readlink": (89, None, Call(Use.READ, 0, follows=False)),
-    "readlinkat": (267, 78, Call(Use.READ, 1, 0, follows=False)),
-    "chdir": (80, 49, Call(Use.READ, 0)),
-    "execve": (59, 221, Call(Use.READ, 0)),
-    "execveat": (322, 281, Call(Use.READ, 1, 0, 4)),
-    "getxattr": (191, 8, Call(Use.READ, 0)),
-    "lgetxattr": (192, 9, Call(Use.READ, 0, follows=False)),
-    "listxattr": (194, 11, Call(Use.READ, 0)),
-    "llistxattr": (195, 12, Call(Use.READ, 0, follows=False)),
-    "truncate": (76, 45, Call(Use.CHANGE, 0)),
-    "chmod": (90, None, Call(Use.CHANGE, 0)),
-    "fchmod": (91, 52, Call(Use.CHANGE, None, 0)),
-    "fchmodat": (268, 53, Call(Use.CHANGE, 1, 0)),
-    "fchmodat2": (452, 452, Call(Use.CHANGE, 1, 0, 3)),
-    "chown": (92, None, Call(Use.CHANGE, 0)),
-    "fchown": (93, 55, Call(Use.CHANGE, None, 0)),
-    "lchown": (94, None, Call(Use.CHANGE, 0, follows=False)),
-    "fchownat": (260, 54, Call(Use.CHANGE, 1, 0, 4)),
-    "utime": (132, None, Call(Use.CHANGE, 0)),
-    "utimes": (235, None, Call(Use.CHANGE, 0)),
-    "futimesat": (261, None, Call(Use.CHANGE, 1, 0)),
-    "utimensat": (280, 88, Call(Use.CHANGE, 1, 0, 3)),
-    "setxattr": (188, 5, Call(Use.CHANGE, 0)),
-    "lsetxattr": (189, 6, Call(Use.CHANGE, 0, follows=False)),
-    "fsetxattr": (190, 7, Call(Use.CHANGE, None, 0)),
-    "removexattr": (197, 14, Call(Use.CHANGE, 0)),
-    "lremovexattr": (198, 15, Call(Use.CHANGE, 0, follows=False)),
-    "fremovexattr": (199, 16, Call(Use.CHANGE, None, 0)),
-    "mkdir": (83, None, Call(Use.MAKE_FOLDER, 0, follows=False)),
-    "mkdirat": (258, 34, Call(Use.MAKE_FOLDER, 1, 0, follows=False)),
-    "mknod": (133, None, Call(Use.MAKE, 0, follows=False)),
-    "mknodat": (259, 33, Call(Use.MAKE, 1, 0, follows=False)),
-    "symlink": (88, None, Call(Use.MAKE, 1, follows=False)),
-    "symlinkat": (266, 36, Call(Use.MAKE, 2, 1, follows=False)),
-    "unlink": (87, None, Call(Use.REMOVE, 0, follows=False)),
-    "unlinkat": (263, 35, Call(Use.REMOVE, 1, 0, 2, False)),
-    "rmdir": (84, None, Call(Use.REMOVE_FOLDER, 0, follows=False)),
-    "rename": (82, None, Call(Use.RENAME, 0, None, None, False, 1)),
-    "renameat": (264, 38, Call(Use.RENAME, 1, 0, None, False, 3, 2)),
-    "renameat2": (316, 276, Call(Use.RENAME, 1, 0, 4, False, 3, 2)),
-    "link": (86, None, Call(Use.LINK, 0, None, None, False, 1)),
-    "linkat": (265, 37, Call(Use.LINK, 1, 0, 4, False, 3, 2)),
-    "getdents64": (217, 61, Call(Use.LIST, None, 0)),
+CALLS = {
+    "open": Call(Use.OPEN, 0, flags=1),
+    "creat": Call(Use.OPEN, 0),
+    "openat": Call(Use.OPEN, 1, 0, 2),
+    "openat2": Call(Use.OPEN, 1, 0, 2),  # Its flags begin the structure that is given there.
+    "stat": Call(Use.READ, 0),
+    "lstat": Call(Use.READ, 0, follows=False),
+    "newfstatat": Call(Use.READ, 1, 0, 3),
+    "statx": Call(Use.READ, 1, 0, 2),
+    "statfs": Call(Use.READ, 0),
+    "access": Call(Use.READ, 0),
+    "faccessat": Call(Use.READ, 1, 0),
+    "faccessat2": Call(Use.READ, 1, 0, 3),
+    "readlink": Call(Use.READ, 0, follows=False),
+    "readlinkat": Call(Use.READ, 1, 0, follows=False),
+    "chdir": Call(Use.READ, 0),
+    "getcwd": Call(Use.TELL_FOLDER, None),
+    "execve": Call(Use.READ, 0),
+    "execveat": Call(Use.READ, 1, 0, 4),
+    "getxattr": Call(Use.READ, 0),
+    "lgetxattr": Call(Use.READ, 0, follows=False),
+    "listxattr": Call(Use.READ, 0),
+    "llistxattr": Call(Use.READ, 0, follows=False),
+    "truncate": Call(Use.CHANGE, 0),
+    "chmod": Call(Use.CHANGE, 0),
+    "fchmod": Call(Use.CHANGE, None, 0),
+    "fchmodat": Call(Use.CHANGE, 1, 0),
+    "fchmodat2": Call(Use.CHANGE, 1, 0, 3),
+    "chown": Call(Use.CHANGE, 0),
+    "fchown": Call(Use.CHANGE, None, 0),
+    "lchown": Call(Use.CHANGE, 0, follows=False),
+    "fchownat": Call(Use.CHANGE, 1, 0, 4),
+    "utime": Call(Use.CHANGE, 0),
+    "utimes": Call(Use.CHANGE, 0),
+    "futimesat": Call(Use.CHANGE, 1, 0),
+    "utimensat": Call(Use.CHANGE, 1, 0, 3),
+    "setxattr": Call(Use.CHANGE, 0),
+    "lsetxattr": Call(Use.CHANGE, 0, follows=False),
+    "fsetxattr": Call(Use.CHANGE, None, 0),
+    "removexattr": Call(Use.CHANGE, 0),
+    "lremovexattr": Call(Use.CHANGE, 0, follows=False),
+    "fremovexattr": Call(Use.CHANGE, None, 0),
+    "mkdir": Call(Use.MAKE_FOLDER, 0, follows=False),
+    "mkdirat": Call(Use.MAKE_FOLDER, 1, 0, follows=False),
+    "mknod": Call(Use.MAKE, 0, follows=False),
+    "mknodat": Call(Use.MAKE, 1, 0, follows=False),
+    "symlink": Call(Use.MAKE, 1, follows=False),
+    "symlinkat": Call(Use.MAKE, 2, 1, follows=False),
+    "unlink": Call(Use.REMOVE, 0, follows=False),
+    "unlinkat": Call(Use.REMOVE, 1, 0, 2, False),
+    "rmdir": Call(Use.REMOVE_FOLDER, 0, follows=False),
+    "rename": Call(Use.RENAME, 0, None, None, False, 1),
+    "renameat": Call(Use.RENAME, 1, 0, None, False, 3, 2),
+    "renameat2": Call(Use.RENAME, 1, 0, 4, False, 3, 2),
+    "link": Call(Use.LINK, 0, None, None, False, 1),
+    "linkat": Call(Use.LINK, 1, 0, 4, False, 3, 2),
+    "getdents64": Call(Use.LIST, None, 0),
 }
-CALLS: dict[int, Call] = {
-    number: call for x86, arm, call in _TABLE.values() if (number := x86 if IS_X86 else arm)
-}
-# io_uring_setup and openat2 hide their paths in structures, and later calls we do not know.
-# Programs do without them, as they must on an older kernel.
-OPAQUE = (425, 437, *range(463, 512))
+# The forms that a 32-bit program uses.
+CALLS |= {f"{name}64": CALLS[name] for name in ("stat", "lstat", "statfs", "truncate")}
+CALLS |= {f"{name}32": CALLS[name] for name in ("chown", "fchown", "lchown")}
+CALLS |= {"fstatat64": CALLS["newfstatat"], "utimensat_time64": CALLS["utimensat"]}
+
+X86_64, I386, AARCH64 = 0xC000003E, 0x40000003, 0xC00000B7  # As the kernel names them.
+_FIRST_NEW, _LAST_NEW = 463, 511  # Calls that are newer than our table. Those of x32 come after.
 
 
-def seccomp_filter(answers: Mapping[int, int], foreign: int = ALLOW) -> bytes:
-    """Allows every call but those in `answers`. A 32-bit program's calls all get `foreign`."""
-    load, equal, at_least, answer = 0x20, 0x15, 0x35, 0x06
-    machine, first_of_x32 = 0xC000003E if IS_X86 else 0xC00000B7, 0x40000000
-    program = [(load, 0, 0, 4), (equal, 1, 0, machine), (answer, 0, 0, foreign)]
-    program += [(load, 0, 0, 0), (at_least, 0, 1, first_of_x32), (answer, 0, 0, foreign)]
-    for number, value in answers.items():
-        program += [(equal, 0, 1, number), (answer, 0, 0, value)]
-    return b"".join(struct.pack("HBBI", *row) for row in [*program, (answer, 0, 0, ALLOW)])
+def _read_table() -> tuple[dict[int, dict[int, str]], list[str]]:
+    names: dict[int, dict[int, str]] = {X86_64: {}, I386: {}, AARCH64: {}}
+    harmless, section = [], ""
+    with open(os.path.join(os.path.dirname(__file__), "syscalls.txt")) as table:
+        rows = [line.split() for line in table if line.strip() and not line.startswith("#")]
+    for name, *numbers in rows:
+        if not numbers:
+            section = name
+            continue
+        if section == "[harmless]":
+            harmless.append(name)
+        for machine, number in zip(names, numbers, strict=True):
+            if number != "-":
+                names[machine][int(number)] = name
+    return {each: names[each] for each in ((X86_64, I386) if IS_X86 else (AARCH64,))}, harmless
+
+
+# Each call's name by its number, for each kind of program that we can follow on this machine.
+NAMES, HARMLESS = _read_table()
+
+
+class Only(NamedTuple):
+    """A filter's answer that allows a call only if an argument, under a mask, has a given value."""
+
+    argument: int
+    values: Sequence[int]
+    otherwise: int
+    mask: int = 0xFFFFFFFF
+
+
+_LOAD, _AND, _EQUAL, _ABOVE, _JUMP, _ANSWER = 0x20, 0x54, 0x15, 0x25, 0x05, 0x06
+_Instruction = tuple[
+    int, int, int, int
+]  # Its code, how far it jumps if true and if false, a value.
+
+
+def _answering(answer: int | Only) -> list[_Instruction]:
+    if not isinstance(answer, Only):
+        return [(_ANSWER, 0, 0, answer)]
+    code = [(_LOAD, 0, 0, 16 + 8 * answer.argument), (_AND, 0, 0, answer.mask)]
+    code += [(_EQUAL, len(answer.values) - at, 0, each) for at, each in enumerate(answer.values)]
+    return [*code, (_ANSWER, 0, 0, answer.otherwise), (_ANSWER, 0, 0, ALLOW)]
+
+
+def seccomp_filter(
+    answers: Mapping[Any, int | Only],
+    otherwise: int = ALLOW,
+    foreign: int = ALLOW,
+) -> bytes:
+    """`answers` is by a call's name, or by its number. A call that it lacks gets `otherwise`.
+
+    Calls that are newer than our table seem absent, as on an older kernel, so programs do without
+    them. Every call of a kind of program that we cannot follow gets `foreign`.
+    """
+    program: list[_Instruction] = [(_LOAD, 0, 0, 4)]
+    for machine, names in NAMES.items():
+        row = [answers.get(n, answers.get(names.get(n, ""), otherwise)) for n in range(_FIRST_NEW)]
+        ends = [n for n, answer in enumerate(row) if row[n + 1 : n + 2] != [answer]]
+        code: list[_Instruction] = [(_LOAD, 0, 0, 0)]
+        for last, answer in [*((n, row[n]) for n in ends), (_LAST_NEW, ABSENT)]:
+            body = _answering(answer)
+            code += [(_ABOVE, len(body), 0, last), *body]
+        code += _answering(foreign)
+        program += [(_EQUAL, 1, 0, machine), (_JUMP, 0, 0, len(code)), *code]
+    return b"".join(struct.pack("HBBI", *each) for each in [*program, *_answering(foreign)])
 
 
 def invoke(number: int, *arguments: int | bytes | None) -> int:

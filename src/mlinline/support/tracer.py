@@ -6,16 +6,17 @@ and the environment. A seccomp filter stops them only where they name a file.
 
 import contextlib
 import ctypes
-import errno
 import os
 import signal
 from collections.abc import Mapping, Sequence
 from typing import NoReturn, Protocol
 
-from mlinline.support import landlock, syscalls
+from mlinline.support import landlock, seal, syscalls
 from mlinline.support.errors import MlinlineError
 from mlinline.support.layer import Layer
+from mlinline.support.leftovers import Leftovers
 from mlinline.support.redirect import Redirector
+from mlinline.support.seal import Seal
 from mlinline.support.syscalls import Use
 from mlinline.support.tracee import Tracee, ptrace
 
@@ -25,7 +26,9 @@ _MARK_RETURNS, _KILL_WITH_US = 1, 1 << 20
 _EVENTS = sum(1 << each for each in (_FORK, _VFORK, _CLONE, _EXEC, _EXIT, _SECCOMP))
 _RETURNED = signal.SIGTRAP | 0x80
 _ALL_OF_THIS_THREAD = 0x40000000 | 0x20000000  # __WALL and __WNOTHREAD.
-_WATCHED = (Use.OPEN, Use.RENAME, Use.LINK)
+_WATCHED = {
+    name for name, call in syscalls.CALLS.items() if call.use in (Use.OPEN, Use.RENAME, Use.LINK)
+}
 _REFUSAL = (
     "this needs Linux 5.3 or later on x86-64 or AArch64, and the right to use ptrace. "
     "Leave any debugger, or start the container with --cap-add=SYS_PTRACE."
@@ -44,21 +47,31 @@ class Watcher(Protocol):
     def uses(self, pid: int, thread: Tracee) -> None:
         """It is about to open, rename or link a file, which may not exist."""
 
-    def exits(self, pid: int, succeeded: bool) -> None: ...
+    def hides(self, pid: int) -> None:
+        """It makes a call that we cannot read, and which may open any file."""
+
+    def exits(self, pid: int, succeeded: bool, leaves_forks: bool) -> None:
+        """With `leaves_forks`, children that count as this process go on without it."""
 
 
-def _filter(layer: Layer | None) -> bytes:
-    if not layer:
-        watched = [number for number, call in syscalls.CALLS.items() if call.use in _WATCHED]
-        return syscalls.seccomp_filter(dict.fromkeys(watched, syscalls.TRACE))
-    absent = syscalls.FAIL | errno.ENOSYS
-    answers = dict.fromkeys(syscalls.CALLS, syscalls.TRACE) | dict.fromkeys(syscalls.OPAQUE, absent)
-    # We do not read a 32-bit program's calls, so it runs only where the kernel holds it in.
-    return syscalls.seccomp_filter(answers, syscalls.ALLOW if landlock.is_available() else absent)
+def _filter(layer: Layer | None, is_sealed: bool) -> bytes:
+    traced = dict.fromkeys(syscalls.CALLS if layer else _WATCHED, syscalls.TRACE)
+    if is_sealed:
+        answers = seal.answers(syscalls.TRACE) | traced
+        return syscalls.seccomp_filter(answers, syscalls.TRACE, syscalls.ABSENT)
+    # A program that we cannot follow runs in a layer only where the kernel holds it in.
+    foreign = syscalls.ABSENT if layer and not landlock.is_available() else syscalls.TRACE
+    # A ring opens files unseen. Programs do without one, as they must in most containers.
+    return syscalls.seccomp_filter(traced | {"io_uring_setup": syscalls.ABSENT}, foreign=foreign)
 
 
 def _become(
-    argv: Sequence[str], env: Mapping[str, str], output: int | None, layer: Layer | None, told: int
+    argv: Sequence[str],
+    env: Mapping[str, str],
+    output: int | None,
+    layer: Layer | None,
+    is_sealed: bool,
+    told: int,
 ) -> NoReturn:
     """In the new process: run the command, or write to the descriptor `told` why not."""
     fault = _REFUSAL
@@ -69,11 +82,13 @@ def _become(
         if output is not None:
             os.dup2(output, 1)
             os.dup2(output, 2)
+            if is_sealed:
+                _drop_inherited()
         if not ptrace(_TRACEME, 0, 0, 0):
             os.kill(os.getpid(), signal.SIGSTOP)  # Until the tracer has asked for its events.
             if layer and landlock.is_available():
-                landlock.restrict([layer.root, *layer.own])
-            syscalls.install(_filter(layer))
+                landlock.back_up_tracer([layer.root, *layer.own], is_sealed)
+            syscalls.install(_filter(layer, is_sealed))
             try:
                 os.execvpe(argv[0], list(argv), env)
             except OSError as error:
@@ -83,11 +98,20 @@ def _become(
         os._exit(127)
 
 
+def _drop_inherited() -> None:
+    """A descriptor that our own caller left open may lead anywhere."""
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    for number in map(int, os.listdir("/proc/self/fd")):
+        with contextlib.suppress(OSError):
+            os.set_inheritable(number, number <= 2)
+
+
 class _Family:
     """The processes and threads under trace."""
 
-    def __init__(self, watcher: Watcher | None, layer: Layer | None) -> None:
-        self._watcher, self._redirector = watcher, layer and Redirector(layer)
+    def __init__(self, watcher: Watcher | None, layer: Layer | None, sealed: Seal | None) -> None:
+        self._watcher, self._redirector, self._seal = watcher, layer and Redirector(layer), sealed
+        self._former: set[int] = set()  # Those that have ended.
         self.owners: dict[int, int | None] = {}  # For each, the process whose program it runs.
         self._early: set[int] = set()  # Seen before their parents reported them.
         self._started: set[int] = set()
@@ -96,6 +120,7 @@ class _Family:
 
     def ended(self, pid: int) -> None:
         self.owners.pop(pid, None)
+        self._former.add(pid)
         self._started.discard(pid)
         self._forget_memory(pid)
 
@@ -125,8 +150,20 @@ class _Family:
             if self._watcher:
                 self._watcher.executes(pid, owner)
         elif event == _EXIT and owner == pid and self._watcher:
-            self._watcher.exits(pid, not self._message(pid))
+            others = (each for each, its in self.owners.items() if its == pid)
+            leaves_forks = any(not os.path.exists(f"/proc/{pid}/task/{each}") for each in others)
+            self._watcher.exits(pid, not self._message(pid), leaves_forks)
         ptrace(_CONT, pid, 0, 0 if event else number)
+
+    def _is_inside(self, pid: int) -> bool:
+        """One that has ended may still be a zombie, or give its number to a group."""
+        if pid in self.owners or pid in self._early:
+            return True
+        try:
+            with open(f"/proc/{pid}/stat", "rb") as stream:
+                return pid in self._former and stream.read().rpartition(b") ")[2].startswith(b"Z")
+        except OSError:
+            return pid in self._former
 
     def _message(self, pid: int) -> int:
         ptrace(_GETEVENTMSG, pid, 0, ctypes.byref(self._number))
@@ -138,13 +175,26 @@ class _Family:
             if not (thread := self._threads.get(pid)):
                 thread = self._threads[pid] = Tracee(pid)
             thread.enter()
-        except (OSError, KeyError):  # It has been killed, hides its memory, or has its own filter.
+            is_allowed = not self._seal or self._seal.allows(thread, self._is_inside)
+        except OSError as fault:  # It has been killed, or hides its memory.
+            if self._seal and isinstance(fault, PermissionError):
+                self._seal.note("hide its system calls")
             self._go_on_unseen(pid)
             return
-        if self._watcher and (owner := self.owners.get(pid)) and thread.call.use in _WATCHED:
+        if not thread.name and not self._seal:  # It is of another kind, or has its own filter.
+            self._go_on_unseen(pid)
+            return
+        if self._seal and not is_allowed and self._seal.is_stuck:
+            self._kill_all()
+        if (
+            self._watcher
+            and is_allowed
+            and thread.name in _WATCHED
+            and (owner := self.owners.get(pid))
+        ):
             self._watcher.uses(owner, thread)
         try:
-            if self._redirector:
+            if self._redirector and is_allowed and thread.name in syscalls.CALLS:
                 self._redirector.handle(thread)
         except OSError:
             self._go_on_unseen(pid)
@@ -152,10 +202,17 @@ class _Family:
         ptrace(_UNTIL_RETURN if thread.must_leave else _CONT, pid, 0, 0)
 
     def _go_on_unseen(self, pid: int) -> None:
-        if self._redirector and not landlock.is_available():  # Nothing else would hold it in.
-            with contextlib.suppress(ProcessLookupError):
+        if self._watcher and (owner := self.owners.get(pid)):
+            self._watcher.hides(owner)
+        if self._seal or (self._redirector and not landlock.is_available()):
+            with contextlib.suppress(ProcessLookupError):  # Nothing else would hold it in.
                 os.kill(pid, signal.SIGKILL)
         ptrace(_CONT, pid, 0, 0)
+
+    def _kill_all(self) -> None:
+        for pid in self.owners:
+            with contextlib.suppress(ProcessLookupError):
+                os.kill(pid, signal.SIGKILL)
 
     def _forget_memory(self, pid: int) -> None:
         if pid in self._threads:
@@ -168,26 +225,30 @@ def run(
     output: int | None,
     watcher: Watcher | None,
     layer: Layer | None = None,
+    sealed: Seal | None = None,
+    leftovers: Leftovers | None = None,
 ) -> int:
-    """Return the command's exit code. What it leaves running is killed: it cannot work untraced.
+    """Return the command's exit code.
 
-    Both its output streams go to the descriptor `output`, if there is one.
+    Both its output streams go to the descriptor `output`, if there is one. What it leaves running
+    cannot work untraced, so `leftovers` waits for that, and without it that is killed at once.
     """
     if not syscalls.IS_KNOWN:
         raise MlinlineError(_REFUSAL)
-    family, (hear, tell) = _Family(watcher, layer), os.pipe()
+    family, (hear, tell) = _Family(watcher, layer, sealed), os.pipe()
     with open(hear, "rb") as faults:
         if not (root := os.fork()):
-            _become([os.fspath(word) for word in argv], env, output, layer, tell)
+            _become([os.fspath(word) for word in argv], env, output, layer, bool(sealed), tell)
         family.owners[root] = None
         os.close(tell)
-        code = _follow(root, family)
+        code = _follow(root, family, leftovers)
         if fault := faults.read():
             raise MlinlineError(os.fsdecode(fault))
     return code
 
 
-def _follow(root: int, family: _Family) -> int:
+def _follow(root: int, family: _Family, leftovers: Leftovers | None) -> int:
+    code = None
     try:
         while True:
             pid, status = os.waitpid(-1, _ALL_OF_THIS_THREAD)
@@ -197,9 +258,15 @@ def _follow(root: int, family: _Family) -> int:
                 family.stopped(pid, status >> 16, os.WSTOPSIG(status))
             else:
                 family.ended(pid)
-                if pid == root:
-                    return os.waitstatus_to_exitcode(status)
+                if pid == root and code is None:
+                    code = os.waitstatus_to_exitcode(status)
+                    if leftovers and family.owners:
+                        leftovers.start(lambda: list(family.owners))
+                if code is not None and not (leftovers and family.owners):
+                    return code
     finally:
+        if leftovers:
+            leftovers.stop()
         # A signal may have come between a wait and its handling, and no wait tells a thing twice.
         for pid in list(family.owners):
             try:
