@@ -33,10 +33,10 @@ void no_longer_shares_it(int x) { WIDE(x) part(x); use(0, 6); }
 @pytest.mark.parametrize(
     "target",
     [
-        "-fPIC -shared -Wl,-Bsymbolic",
+        "-fPIC -shared",
         "--target=thumbv7m-none-eabi -s",
         "--target=riscv32-unknown-elf -mno-relax",
-        "--target=wasm32 -Wl,--no-entry,--export-all",
+        "--target=wasm32 -Wl,--no-entry,--export-all,--strip-debug",
     ],
     ids=["host", "stripped_thumb", "far_riscv", "wasm"],
 )

@@ -44,7 +44,8 @@ CASES = {
     ),
     "just_symbols": (
         API + "void _start(void) {}",
-        f"{BARE} -u used b.c -o rom && {BARE} -Wl,--just-symbols=rom -D_start=boot -e boot a.c && rm rom",
+        f"{BARE} -u used b.c -o rom\n"
+        f"{BARE} -Wl,--just-symbols=rom -D_start=boot -e boot a.c && rm rom",
         GC,
         "rom no longer offers other links spare",
     ),

@@ -66,7 +66,7 @@ class Host:
                 f"no policy can get into the build's compiler, {self.banner}: it can have no "
                 "plugin, and lacks LLVM's channel for inlining decisions. Build with Clang "
                 f"{llvm.MAJORS[-1]} or later, or with an SDK that has one. `mlinline advise` can "
-                f"still measure stock flags.\n{process.tail(done.stdout, 3)}".rstrip()
+                f"still measure stock flags.\n{process.tail(done.stdout, 2)}".rstrip()
             )
 
     @property

@@ -60,10 +60,12 @@ def with_symbols(
     replay: Replay, link: Command, flags: Flags, scripts: Mapping[str, Path] = {}
 ) -> Path:
     """The link's output, but not stripped, and with these files in place of its scripts."""
-    made = replay.make(flags)
-    if not scripts and set(STRIPS).isdisjoint(link.argv):
+    made, strips, more = replay.make(flags), {*STRIPS}, []
+    if relink.is_wasm(replay.stored, link):  # Its names are debug information, and demangled.
+        strips, more = {*STRIPS, "-S", "--strip-debug"}, ["--no-demangle"]
+    if not scripts and not more and strips.isdisjoint(link.argv):
         return made.files[link]
-    argv = [word for word in replay._linker_words(link, flags) if word not in STRIPS]
+    argv = [*(word for word in replay._linker_words(link, flags) if word not in strips), *more]
     return replay.link(link, argv, made.copy(), flags, scripts).output
 
 

@@ -109,7 +109,8 @@ def through_driver(
 ) -> list[str]:
     """The linker's command that the link's own Clang gives, with `more` flags."""
     if not link.driver:
-        raise MlinlineError(f"{link.name} is not linked through Clang, which these flags need.")
+        name = link.name or link.output
+        raise MlinlineError(f"{name} is not linked through Clang, which these flags need.")
     mirror = Mirror(scratch, link, {name: stored.file(each) for name, each in link.inputs.items()})
     # The command may also have compiled.
     objects = {each.source: each.output for each in stored.compiles if each.argv == [*link.driver]}

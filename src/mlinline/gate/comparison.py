@@ -7,6 +7,7 @@ from mlinline.builds.build import Build, Remade
 from mlinline.compile import Flags
 from mlinline.gate import frames
 from mlinline.gate.candidate import Size
+from mlinline.support import MlinlineError
 from mlinline.toolchain import Toolchain, symbols
 
 
@@ -32,8 +33,13 @@ def grown_frames(
     """`after` was made with `flags`."""
     if not any(after.frames[name].values()):
         return []
-    old = frames.Stacks(build.original.calls(name, Flags()), before.frames[name])
-    found = frames.grown(old, frames.Stacks(build.calls(name, flags), after.frames[name]))
+    try:
+        old, new = build.original.calls(name, Flags()), build.calls(name, flags)
+    except MlinlineError:  # Each frame is then compared with its own old one, which is stricter.
+        old = new = {}
+    found = frames.grown(
+        frames.Stacks(old, before.frames[name]), frames.Stacks(new, after.frames[name])
+    )
     readable = symbols.demangled(build.context.toolchain, sorted(found))
     return [Size(readable[symbol], *found[symbol], name) for symbol in readable]
 

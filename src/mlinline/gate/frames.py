@@ -13,7 +13,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 from mlinline.toolchain import symbols
-from mlinline.toolchain.calls import POINTER, Graph, Node, reached
+from mlinline.toolchain.calls import POINTER, Function, Graph, Node, reached
 
 _LONGEST_CHAIN = 100
 
@@ -40,7 +40,10 @@ class Stacks:
     """One form of a program."""
 
     def __init__(self, graph: Graph, frames: Mapping[str, int]) -> None:
-        self.graph = graph
+        """If the graph is not known and so empty, each function stands alone."""
+        self.graph = graph = graph or {
+            Node(symbols.plain_name(each)): Function() for each in frames
+        }
         self.frames: dict[Node, int] = defaultdict(int)
         for symbol, size in frames.items():
             node = Node(symbols.plain_name(symbol))

@@ -64,6 +64,7 @@ class Ladder:
         self._way: Way = {}
         self._rungs = [Rung(_AS_IT_IS, self._best.bytes, True, "", "")]
         self._apart: list[Step] = []
+        self._warnings = list(build.warnings)
 
     @property
     def stock_flags(self) -> Flags:
@@ -121,6 +122,12 @@ class Ladder:
     def _offer_policy(self) -> None:
         """Full LTO can lose by itself and still win with a policy, so it gets another chance."""
         route, bases = self._build.host.route, [self._way]
+        try:
+            self._build.host.require_route()
+        except MlinlineError as error:
+            self._rungs.append(Rung(_POLICY, None, False, "", str(error).splitlines()[0]))
+            self._warnings = [each for each in self._warnings if each not in route.warnings]
+            return
         full = replace(LTO["full"], needs_lld=True)
         lacks_it = self._plans(self._way)[0].lto != "full" and route.reaches(plans.FULL_LINK)
         is_broken = any(rung.name == full.name and not rung.bytes for rung in self._rungs)
@@ -128,7 +135,7 @@ class Ladder:
             bases += self._ways(full)
         shipped: list[tuple[Way, Policy]] = []
         for base in bases:
-            allowed = self._plans(base)
+            allowed = [plan for plan in self._plans(base) if self._choices.allows(plan)]
             shipped += [(base, planned(route.shipped(plan.own_link), plan)) for plan in allowed]
         # The extra passes give a frame pointer only where it pays.
         shipped += [
@@ -212,6 +219,6 @@ class Ladder:
             shlex.join(launcher.command(flags.launched)) if flags.launched else "",
             list(apart),
             self._best.check,
-            [*self._build.warnings, *(f"with these flags, {each}" for each in grown)],
+            [*self._warnings, *(f"with these flags, {each}" for each in grown)],
             failures,
         )

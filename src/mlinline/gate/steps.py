@@ -119,6 +119,7 @@ class Choices:
         self.has_lld = all(relink.is_lld(argv[0]) for argv in links)
         self._lines = {" ".join(argv) for argv in (*compiles, *links, *drivers)}
         self._link_levels = {word for argv in links for word in _words("-O[01]", argv)}
+        self._frame_pointers = _singled_out("-f(no-)?omit-frame-pointer", compiles)
         self._kinds_of_lto = _singled_out(_KIND_OF_LTO, compiles)
         self._levels = _singled_out(_LEVEL, compiles) - {"-Oz"}
         common = {word for argv in compiles for word in _words(_LEVEL, argv)[-1:]}
@@ -131,6 +132,10 @@ class Choices:
         options = [{m[0] for m in _whole(_FOR_ONE_OBJECT).finditer(" ".join(a))} for a in compiles]
         if options:
             self._lost_in_link |= set.union(*options) - set.intersection(*options)
+
+    def allows(self, plan: plans.Plan) -> bool:
+        """The extra passes give functions frame pointers, and know nothing of a file's flags."""
+        return not (plan.passes and "-fomit-frame-pointer" in self._frame_pointers)
 
     def _asks(self, pattern: str) -> str:
         whole = _whole(pattern)

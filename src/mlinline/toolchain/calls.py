@@ -115,7 +115,9 @@ def _far_target(upper: _Instruction, jump: _Instruction) -> int:
 def graph(toolchain: Toolchain, binary: Path, spans: Sequence[Span] = ()) -> Graph:
     """Thunks and outlined code count as parts of their callers. Raises MlinlineError."""
     argv = [str(toolchain.tool("llvm-objdump")), "-d", "--no-show-raw-insn", str(binary)]
-    listing = process.run(argv, f"cannot disassemble {binary}.", quiet=True)
+    listing = process.run(
+        argv, f"cannot disassemble {binary}. Choose an LLVM for its target with --llvm.", quiet=True
+    )
     if symbols.is_wasm(binary):
         return _of_wasm(toolchain, binary, listing)
     return _Code(toolchain, binary, spans).graph(listing)
@@ -162,6 +164,7 @@ class _Code:
             if is_label and (start is None or address >= start + max(1, self._sizes[start])):
                 self._names[address].add(name)
         self._starts = sorted(self._names)
+        self._addresses = {name: at for at, names in self._names.items() for name in names}
 
     def _even(self, address: int) -> int:
         """Thumb's functions have odd addresses."""
@@ -198,7 +201,7 @@ class _Code:
             if not named and before and before.mnemonic == "auipc":
                 target = _far_target(before, instruction)
             if named and named[2].endswith("@plt"):
-                yield _Call(named[2], is_call)
+                yield _Call(self._addresses.get(named[2].removesuffix("@plt"), named[2]), is_call)
             elif target is not None and (callee := self._owner(self._even(target))) is not None:
                 is_start = callee == self._even(target)
                 if (is_call and is_start) if callee == start else is_start or self._sizes[callee]:
@@ -215,8 +218,7 @@ class _Code:
         for owner, instructions in groupby(rows, lambda each: self._owner(each.address)):
             if owner is not None:
                 direct[owner] += self._calls(owner, list(instructions))
-        by_name = {name: address for address, names in self._names.items() for name in names}
-        helpers = set()
+        by_name, helpers = self._addresses, set()
         for name, address in by_name.items():
             if (thunk := _THUNK.fullmatch(name)) and (thunk[1] or thunk[2]) in by_name:
                 direct[address] = [_Call(by_name[thunk[1] or thunk[2]], False)]
