@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-from mlinline import MlinlineError
+from mlinline import MlinlineError, Policy
 from mlinline.builds import kinds
 from mlinline.compile import Flags
 
@@ -31,6 +31,7 @@ WAYS = {
 }
 HIDDEN_WAYS = {
     "a variable": f'{OBJECT} && N=$($NM -S layout.o | {SIZE}) && echo "$N" > offset.h',
+    "a side file": f"{OBJECT} -fstack-usage && awk 'END {{ print 5 }}' layout.su > offset.h",
     "an edit": f"{OBJECT} && $NM -S layout.o | {SIZE} > offset.h && echo >> offset.h",
 }
 OTHER_LAYOUT, LTO = Flags(("-UN", "-DN=7")), Flags(("-flto",), ("-fuse-ld=lld",))
@@ -65,16 +66,16 @@ def test_a_header_is_derived_again_and_never_from_bitcode(recorded, way):
         if way == "section":
             with pytest.raises(MlinlineError, match=r"move all of its \.rodata"):
                 build.remake(Flags(("-fdata-sections",)))
+        elif way == "object":  # A symbol's size does not depend on its section.
+            assert exit_code(build.remake(OTHER_LAYOUT + Flags(("-fdata-sections",)))) == 7
 
 
 @pytest.mark.parametrize("way", HIDDEN_WAYS)
-def test_what_cannot_be_derived_again_must_stay_the_same(recorded, user, cli, way):
+def test_what_cannot_be_derived_again_must_stay_the_same(recorded, way):
     with recorded(f"{HIDDEN_WAYS[way]}\n$CC main.c -o app") as build:
-        for flags in (OTHER_LAYOUT, LTO):
-            with pytest.raises(MlinlineError, match=r"cannot be repeated|bitcode"):
-                build.remake(flags)
-    report = cli.json("evaluate", user.recording, "--out", user.out, code=None)
-    assert report["policy_bytes"] == report["baseline_bytes"] > 0
+        with pytest.raises(MlinlineError, match="cannot be repeated"):
+            build.remake(OTHER_LAYOUT)
+        assert exit_code(build.remake(build.host.route.following(Policy.shipped()))) == 5
 
 
 @pytest.mark.parametrize(

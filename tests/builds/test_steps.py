@@ -293,6 +293,15 @@ def test_ram_leaves_out_the_linkers_padding(script, user, toolchain):
     assert symbols.memory(toolchain, user.tree.root / "one").bss == int(sizes[".bss"])
 
 
+def test_format_3_opens(data):
+    stored = recording.load(data / "formats/recording-3")
+    header, strip, image = stored.steps
+    assert stored.finals == {"board": strip} and stored.link_of(strip) is stored.links[0]
+    assert [each.output for each in stored.makers_of_inputs(header)] == ["count.o"]
+    assert list(header.in_place) == ["/opt/tally/size.awk"]
+    assert image.is_image and not stored.file(image.digest).exists()
+
+
 def test_format_2_opens(data):
     stored = recording.load(data / "formats/recording-2")
     assert stored.programs == ["board"] and stored.finals["board"] in stored.steps

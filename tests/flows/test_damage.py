@@ -53,6 +53,7 @@ READERS = [
     ("policy-3-two-steps.safetensors", "policy", Policy.load, ""),
     ("recording-1", "recording", recording.load, "**/*"),
     ("recording-2", "recording", recording.load, "*.json"),
+    ("recording-3", "recording", recording.load, "*.json"),
     ("baseline-1", "baseline", whole_baseline, "*"),
     ("package-1", "package", package.read_provenance, "[Ip]*.[hoj]*"),
 ]

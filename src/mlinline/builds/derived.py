@@ -16,8 +16,12 @@ from mlinline.toolchain import Context, symbols
 
 _ELF = b"\x7fELF"
 _IR = (b"BC\xc0\xde", b"\xde\xc0\x17\x0b", b"; ModuleID")
-# -ffunction-sections and -fdata-sections empty these.
-_COMMON_SECTIONS = (".text", ".rodata", ".data", ".bss")
+# The sections that -ffunction-sections and -fdata-sections empty.
+_SPLIT_BY = {".text": "function", ".rodata": "data", ".data": "data", ".bss": "data"}
+
+
+Again = Callable[[tuple[str, ...]], Path]
+"""Gives a step's output, had the compiles that it reads got these flags too."""
 
 
 def _has_ir(content: bytes) -> bool:
@@ -33,7 +37,7 @@ class Checks:
         self._stored, self._context, self._new_folder = stored, context, new_folder
 
     def require_same_kinds(
-        self, step: Command, contents: Mapping[str, Path], output: Path | None
+        self, step: Command, contents: Mapping[str, Path], output: Path | None, again: Again
     ) -> None:
         """For a step that has failed, or has given another `output` than in the build."""
         for name, new in contents.items():
@@ -42,32 +46,37 @@ class Checks:
             is_piped = maker is not None and maker.is_piped
             if old == new or not (old.exists() or is_piped):  # The step before has been checked.
                 continue
-            if fault := self._misread(step, old, new, output):
+            if fault := self._misread(step, old, new, output, again):
                 source = "what `clang -S` prints" if is_piped else os.path.basename(name)
                 raise MlinlineError(
                     f"the build makes {os.path.basename(step.output)} from {source}, and {fault}. "
                     "Do without these flags, or derive it in a build of its own."
                 )
 
-    def _misread(self, step: Command, old: Path, new: Path, output: Path | None) -> str:
+    def _misread(
+        self, step: Command, old: Path, new: Path, output: Path | None, again: Again
+    ) -> str:
         before, after = old.read_bytes() if old.exists() else b"", new.read_bytes()
         if _has_ir(after) and not _has_ir(before):
             return "LTO turns that into LLVM's bitcode, which has no sizes, addresses or code"
         is_object = before.startswith(_ELF) and before[16:18] in (b"\1\0", b"\0\1")
         if not is_object or not after.startswith(_ELF):
             return ""
-        # A step that edits an object minds only the sections that it names.
-        edits = output and output.read_bytes().startswith(_ELF)
-        for name in self._emptied(old, new):
-            if not edits or re.search(rf"{re.escape(name)}(?![\w.*])", " ".join(step.argv)):
-                return f"these flags move all of its {name} to other sections"
-        return ""
+        emptied = self._emptied(old, new)
+        if emptied and output and (content := output.read_bytes()).startswith(_ELF):
+            # A step that edits an object minds only the sections that it names.
+            line = " ".join(step.argv)
+            emptied = [name for name in emptied if re.search(rf"\{name}(?![\w.*])", line)]
+        elif emptied and output:
+            undoing = tuple(sorted({f"-fno-{_SPLIT_BY[name]}-sections" for name in emptied}))
+            emptied = emptied if again(undoing).read_bytes() != content else []
+        return f"these flags move all of its {emptied[0]} to other sections" if emptied else ""
 
     def _emptied(self, old: Path, new: Path) -> list[str]:
         """The common sections whose content has moved to sections of its own."""
         before, after = (symbols.loaded_sections(self._context.toolchain, f) for f in (old, new))
         split = {name[: name.find(".", 1)] for name in after.keys() - before.keys()}
-        return [n for n in _COMMON_SECTIONS if before.get(n) and not after.get(n) and n in split]
+        return [n for n in _SPLIT_BY if before.get(n) and not after.get(n) and n in split]
 
     def require_pinned_stays(self, command: Command, new: Path) -> None:
         if not command.is_pinned:

@@ -22,8 +22,8 @@ from mlinline.toolchain import llvm
 
 
 def _nothing_seen(watcher: Watcher) -> str:
-    programs = watcher.programs
-    if programs & {"cc1", "cc1plus"}:
+    programs, other = watcher.programs, watcher.other_compiler
+    if os.path.basename(other) in ("cc1", "cc1plus"):
         cure = "It compiles with GCC: choose Clang, as with CC=clang CXX=clang++, and clean it."
     elif programs & {"sccache", "distcc", "icecc", "bazel", "bazel-real", "docker", "podman"}:
         cure = (
@@ -32,7 +32,7 @@ def _nothing_seen(watcher: Watcher) -> str:
         )
     elif watcher.compiles:
         cure = "Clang ran, but the build left no object or program. Record one that keeps them."
-    elif os.path.basename(other := watcher.other_compiler) == "ccache":
+    elif os.path.basename(other) == "ccache":
         cure = "ccache answered in Clang's place: turn it off, and clean the build."
     elif other:
         cure = (

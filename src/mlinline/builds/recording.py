@@ -61,7 +61,7 @@ class Command:
     aliases: tuple[str, ...] = ()  # The names of symbolic links to it, in its folder.
     driver: tuple[str, ...] = ()  # Of a link: the command of the Clang that started it, if any.
     order: int = 0  # Rises with the time at which it ended.
-    sides: dict[str, str] = field(default_factory=dict)  # A link's other outputs, such as its map.
+    sides: dict[str, str] = field(default_factory=dict)  # Other outputs, such as a link's map.
     copies: tuple[str, ...] = ()  # The names of other files with its output's content.
     is_image: bool = False  # Its named output is a program in a form that cannot be measured.
     fault: str = ""  # Why its named output cannot be made again with other code.

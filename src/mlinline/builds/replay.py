@@ -28,9 +28,11 @@ class Products:
     frames: dict[Command, Counter[str]] = field(default_factory=dict)
     audit: list[str] = field(default_factory=list)
     sides: dict[str, Path] = field(default_factory=dict)  # By their recorded digests.
+    flags: Flags = _NONE  # That the compiles got.
 
     def copy(self) -> "Products":
-        return Products(dict(self.files), dict(self.frames), list(self.audit), dict(self.sides))
+        parts = dict(self.files), dict(self.frames), list(self.audit), dict(self.sides)
+        return Products(*parts, self.flags)
 
 
 class Replay:
@@ -183,7 +185,7 @@ class Replay:
         """Run every compile that depends on no link with these flags too, once."""
         key = replace(given, link=(), lld=()) if given.compile or given.launched else _NONE
         if key not in self._compiled:
-            made = Products()
+            made = Products(flags=key)
             for wave in self._waves:
                 self._compile(wave, key, made)
             self._compiled[key] = made
@@ -194,20 +196,29 @@ class Replay:
         for earlier in self._makers(step):
             if earlier not in made.files and earlier in self.stored.steps:
                 self.step(earlier, made)
-        contents = {
-            name: self._renewed(file, step, made)
-            for name, file in self._contents(step, made).items()
-        }
+
+        def again(more: tuple[str, ...]) -> Path:
+            other, given = made.copy(), replace(made.flags, compile=(*made.flags.compile, *more))
+            self._compile(
+                [c for c in self._makers(step) if c in self.stored.compiles], given, other
+            )
+            return self._steps.run(step, self._step_inputs(step, other))
+
+        contents = self._step_inputs(step, made)
         try:
             output = self._steps.run(step, contents)
         except restep.StepFailed:
-            self._derived.require_same_kinds(step, contents, None)
+            self._derived.require_same_kinds(step, contents, None, again)
             raise
         if digest_of(output.read_bytes()) != step.digest:
-            self._derived.require_same_kinds(step, contents, output)
+            self._derived.require_same_kinds(step, contents, output, again)
         self._derived.require_pinned_stays(step, output)
         made.files[step] = output
         return output
+
+    def _step_inputs(self, step: Command, made: Products) -> dict[str, Path]:
+        contents = self._contents(step, made)
+        return {name: self._renewed(file, step, made) for name, file in contents.items()}
 
     def _renewed(self, file: Path, reader: Command, made: Products) -> Path:
         """The same file, unless it is an archive of which a member was made anew."""

@@ -167,8 +167,9 @@ class _Selection:
             found |= watcher.hidden.get(command, frozenset()) - hashed
             for digest in command.inputs.values():
                 found |= watcher.products.unexplained.get(digest, frozenset())
-                if digest in watcher.side_files and command in self._whole.steps:
-                    found.add(watcher.side_files[digest])
+        # A replay does not write the other outputs of a compile.
+        by_steps = {each for step in needed & {*self._whole.steps} for each in step.inputs.values()}
+        found |= {each for each in self._whole.compiles if by_steps & {*each.sides.values()}}
         return {each for each in found & self._ours if not self._whole.link_of(each)}
 
     def unseen(self) -> list[str]:

@@ -98,7 +98,6 @@ class Watcher:
         self.read_by_builders = self._steps.read_by_builders
         self.programs: set[str] = set()
         self.other_compiler = ""  # The first program that seems to compile, and is not Clang.
-        self.side_files: dict[str, Command] = {}  # What compiles wrote beside, by digest.
         self._hiding: dict[
             Process, list[float]
         ] = {}  # From when to when each could not be followed.
@@ -216,7 +215,7 @@ class Watcher:
             digest = recording.digest_of(os.fsencode(output))
         else:
             output = stdout.name if output == "-" and stdout.is_file else output
-            if not (digest := self._files.digest(self._real(pid, tool, output))):
+            if not (digest := self._files.keep(self._real(pid, tool, output))):
                 return
         # The driver only checks that its other inputs exist.
         made = self._command(pid, tool, [*tool.names, *tool.argv[1:]], output, digest)
@@ -230,24 +229,26 @@ class Watcher:
             if name.endswith(".pcm") and (kept := self._files.keep(self._real(pid, tool, name))):
                 paths = (os.path.join(tool.directory, each) for each in inputs)
                 self._behind_modules[kept] = dict(zip(paths, inputs.values(), strict=True))
-        tool.results[given] = made = replace(made, source=source, inputs=inputs)
+        sides = self._side_files(pid, tool, digest)
+        tool.results[given] = made = replace(made, source=source, inputs=inputs, sides=sides)
         self.compiles.append(made)
         self._note_hidden(tool, made)
         if is_piped:
             self._steps.compiled_to_pipe(tool.process, made)
         elif not PROBES.search(os.path.join(tool.directory, output)):
-            self._add_outputs(pid, tool, made)
+            for name, each in {output: digest, **sides}.items():
+                product = Product(each, frozenset([made]), made, None)
+                self.products.add_object(self._real(pid, tool, name), product)
 
-    def _add_outputs(self, pid: int, tool: _Tool, compile_: Command) -> None:
-        product = Product(compile_.digest, frozenset([compile_]), compile_, None)
-        self.products.add_object(self._real(pid, tool, compile_.output), product)
-        # Such as its stack usage. A list of dependencies is only for the build system.
-        beside = tool.written - {_option(tool.argv, "-MF")}
-        for name in (each for each in beside if not each.endswith((".d", ".pcm"))):
+    def _side_files(self, pid: int, tool: _Tool, output: str) -> dict[str, str]:
+        """Such as its stack usage. A list of dependencies is only for the build system."""
+        found = {}
+        for name in sorted(tool.written - {_option(tool.argv, "-MF")}):
             digest = self._files.digest(real := self._real(pid, tool, name))
-            if digest and not self.products.at(real):
-                self.side_files[digest] = compile_
-                self.products.add_object(real, replace(product, digest=digest, maker=None))
+            is_other = digest not in ("", output) and not self.products.at(real)
+            if is_other and os.path.getsize(real) and not name.endswith((".d", ".pcm")):
+                found[name] = digest
+        return found
 
     def _unnamed_output(self, pid: int, tool: _Tool) -> str:
         ending = ".s" if "-S" in tool.argv else ".pcm" if "--precompile" in tool.argv else ".o"
