@@ -53,3 +53,17 @@ def test_lto_may_not_copy_a_function_that_stays_in_ram(record, open_build, tree,
     assert losses.between(build.outlines(Flags()), build.outlines(flags)) == [
         "fw has a copy of erase outside .ram, in _start"
     ]
+
+
+def test_a_placed_file_may_lose_its_copy_of_an_inline_function(record, open_build, tree):
+    shared = '__attribute__((visibility("hidden"))) ' + LONG.replace("static", "inline")
+    start = (
+        'extern "C" { ' + START.replace("erase(x)", "erase(ready(x) + ready(x * x))") + NEXT + "}"
+    )
+    sources = {"a.cpp": shared + start, "b.cpp": f'{shared} extern "C" {ERASE}'}
+    tree.write(sources | {"link.ld": SCRIPT.format("*b.o(.text*)")})
+    line = f"{BARE} -fno-exceptions"
+    build = open_build(record(f"{line} -w -c a.cpp b.cpp", f"{line} b.o a.o -o fw"))
+    found = evaluate(build, ALWAYS, Gate()).subject
+    ready = next(row for row in found.facts.functions if row.name == "ready(int)")
+    assert ready.baseline_bytes and not ready.policy_bytes and not found.faults

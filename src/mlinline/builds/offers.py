@@ -86,6 +86,12 @@ def _gateways(table: Collection[Any]) -> frozenset[str]:
     )
 
 
+def inline_functions(replay: Replay, link: Command) -> frozenset[str]:
+    """Those of the link's objects. Each file that needs one has a copy, and the link takes any."""
+    weak = _own_symbols(replay, link)[1]
+    return frozenset(name for name in weak if name.startswith(("_Z", "__clang_")))
+
+
 def _own_symbols(replay: Replay, link: Command) -> tuple[frozenset[str], frozenset[str]]:
     stored = replay.stored
     objects = [

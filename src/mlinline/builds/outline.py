@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -84,7 +84,9 @@ def of(replay: Replay, link: Command, flags: Flags) -> Outline:
     if is_ordinary and (is_hosted or relink.makes_library(link)) and not lends:
         return Outline(offers.of(replay, link, binary, only_exports=True))
     binary = with_symbols(replay, link, flags, scripts if marker.rules else {})
-    image = _Image(toolchain, binary)
+    takes_files = any(rule.takes_whole_files for rule in marker.rules)
+    inline = offers.inline_functions(replay, link) if takes_files else frozenset()
+    image = _Image(toolchain, binary, inline)
     unruled = [row for row in image.loaded if row["Name"]["Name"] not in marker.words]
     places = {
         f"the script's rule {rule.text}{_repeat(marker.rules, number)}": place
@@ -139,8 +141,8 @@ def _marked_scripts(replay: Replay, link: Command, marker: linker_script.Marker)
 
 
 class _Image:
-    def __init__(self, toolchain: Toolchain, binary: Path) -> None:
-        self._toolchain, self._binary = toolchain, binary
+    def __init__(self, toolchain: Toolchain, binary: Path, inline: Collection[str] = ()) -> None:
+        self._toolchain, self._binary, self._inline = toolchain, binary, inline
         self._sections = {
             row["Index"]: row for row in symbols.rows_of(toolchain, binary, "Section")
         }
@@ -169,7 +171,7 @@ class _Image:
 
     def _place(self, section: Any, begin: int, end: int, padding: int, rule: Rule) -> Place:
         rows = self._within(section, begin, end)
-        incidental = _names([row for row in rows if rule.takes_whole_files and _is_spare(row)])
+        incidental = _names([row for row in rows if rule.takes_whole_files and self._is_spare(row)])
         return Place(
             Span(begin, end, section["Name"]["Name"]),
             list(map(_member, rows)),
@@ -179,6 +181,10 @@ class _Image:
             kept=_names([r for r in rows if rule.keeps and r["Binding"]["Name"] != "Local"]),
             incidental=incidental,
         )
+
+    def _is_spare(self, row: Any) -> bool:
+        is_local_variable = (row["Binding"]["Name"], row["Type"]["Name"]) == ("Local", "Object")
+        return is_local_variable or row["Name"]["Name"] in self._inline
 
     def section(self, row: Any) -> Place:
         name = row["Name"]["Name"]
@@ -216,12 +222,6 @@ class _Image:
             return self._at(self.entry_address or min(starts, default=0))
         # GNU ld takes the start of the code for an entry that it cannot find.
         return frozenset() if self.entry_address in (0, *starts) else self._at(self.entry_address)
-
-
-def _is_spare(row: Any) -> bool:
-    binding = row["Binding"]["Name"]
-    is_inline = row["Name"]["Name"].startswith("_Z") and (binding not in ("Global", "Local"))
-    return bool(is_inline or (binding == "Local" and row["Type"]["Name"] == "Object"))
 
 
 def _names(rows: Sequence[Any]) -> frozenset[str]:
