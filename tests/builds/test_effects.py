@@ -127,6 +127,21 @@ def test_a_step_is_followed_by_whatever_call_it_opens_files(user, cli, tmp_path,
     assert new != (user.tree.root / "one").read_bytes() and user.tree.snapshot() == before
 
 
+HIDING = """import ctypes
+ctypes.CDLL(None).prctl(4, 0)  # PR_SET_DUMPABLE, as tools that handle keys do.
+open("size.h", "w").write(f"#define SIZE {len(open('one', 'rb').read())}")"""
+
+
+def test_a_step_that_hides_from_the_tracer_gives_no_verdict(user, cli, program):
+    user.tree.write({"hiding.py": HIDING})
+    build = f"{link(user)} && {sys.executable} -I -S hiding.py && {link(user)}2 -include size.h"
+    # Root sees into every process.
+    lead = [program("setpriv"), "--bounding-set=-sys_ptrace"] if not os.getuid() else []
+    argv = [*lead, *cli.argv, "record", "--out", user.recording, "sh", "-c", build]
+    said = user.tree.run(*argv, env=cli.env)
+    assert "one2 can get no verdict" in said and "cannot be followed" in said
+
+
 def test_record_waits_for_a_job_and_names_a_server(user, monkeypatch):
     monkeypatch.setattr(leftovers, "IDLE_S", 1.5)
     monkeypatch.chdir(user.tree.root)

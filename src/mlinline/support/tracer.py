@@ -176,13 +176,14 @@ class _Family:
                 thread = self._threads[pid] = Tracee(pid)
             thread.enter()
             is_allowed = not self._seal or self._seal.allows(thread, self._is_inside)
-        except OSError as fault:  # It has been killed, or hides its memory.
-            if self._seal and isinstance(fault, PermissionError):
-                self._seal.note("hide its system calls")
+        except PermissionError:  # It hides its memory.
+            self._hides(pid)
+            return
+        except OSError:  # It has been killed.
             self._go_on_unseen(pid)
             return
         if not thread.name and not self._seal:  # It is of another kind, or has its own filter.
-            self._go_on_unseen(pid)
+            self._hides(pid)
             return
         if self._seal and not is_allowed and self._seal.is_stuck:
             self._kill_all()
@@ -201,9 +202,14 @@ class _Family:
             return
         ptrace(_UNTIL_RETURN if thread.must_leave else _CONT, pid, 0, 0)
 
-    def _go_on_unseen(self, pid: int) -> None:
+    def _hides(self, pid: int) -> None:
         if self._watcher and (owner := self.owners.get(pid)):
             self._watcher.hides(owner)
+        if self._seal:
+            self._seal.note("hide its system calls")
+        self._go_on_unseen(pid)
+
+    def _go_on_unseen(self, pid: int) -> None:
         if self._seal or (self._redirector and not landlock.is_available()):
             with contextlib.suppress(ProcessLookupError):  # Nothing else would hold it in.
                 os.kill(pid, signal.SIGKILL)
