@@ -191,7 +191,7 @@ def measure(name: str, project: Project, out: Path, repeats: int) -> str:
     stamps = {path: path.lstat().st_mtime_ns for path in source.rglob("*")}
     policy.heuristic().save(out / "heuristic")
     same = judge("--policy", out / "heuristic")
-    rows = judge(*([f"--check=test -s {project.image}"] if project.image else []))
+    rows = judge(*([f"--check=cksum {project.image}"] if project.image else []))
     untouched = stamps == {path: path.lstat().st_mtime_ns for path in source.rglob("*")}
     build([])
     before = sizes(rows)

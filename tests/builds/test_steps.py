@@ -102,7 +102,7 @@ def test_an_edit_after_the_link_is_repeated(script, user, after, programs):
 def test_a_program_of_which_only_an_image_is_left_is_measured(script, user):
     made = script.record(f"{OBJECTS} && {LINK} -o one && $OBJCOPY -O binary one one.bin && rm one")
     assert made["binaries"] == ["one"]
-    script.by_hand(shlex.split(script.judge("--check=test -s one.bin")["flags"]))
+    script.by_hand(shlex.split(script.judge("--check=cksum one.bin")["flags"]))
     assert (user.out / "policy/one.bin").read_bytes() == (user.tree.root / "one.bin").read_bytes()
 
 

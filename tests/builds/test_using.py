@@ -185,6 +185,14 @@ def test_the_gate_prints_those_words_where_the_build_needs_them(cli, toolchain, 
     words = " ".join(cli.json("flags", "--policy", policy)["lld"])
     assert words in printed(f"{toolchain.tool('ld.lld')} -emain")
     assert words not in printed(f"{toolchain.clang} -fuse-ld=lld")
+    # No word of the command shows that this one names its linker.
+    sources.write({"own.cfg": f"--ld-path={toolchain.tool('ld.lld')}"})
+    link = f"{toolchain.clang} -fuse-ld=lld --config=./own.cfg"
+    flags = re.search("Flags: +(.*)", printed(link))[1]
+    sources.run("sh", "-c", f"{link} {flags} app.o library.o -o app")
+    gated = symbols.text_bytes(toolchain, tmp_path / "out/policy/app")
+    assert symbols.text_bytes(toolchain, sources.root / "app") == gated
+    cli("verify", sources.root / "app", "--policy", policy)
 
 
 def test_pipeline_own_also_applies_to_a_policy_file(cli, toolchain, tmp_path):

@@ -100,7 +100,8 @@ def cache(toolchain, compiler, tmp_path):
         (tmp_path / "cache/native").mkdir(parents=True, exist_ok=True)
         copy(path, tmp_path / "cache/native" / path.name)
     # An LLVM that was installed into the usual cache would be installed again.
-    return {"MLINLINE_CACHE": str(tmp_path / "cache"), "MLINLINE_LLVM": str(toolchain.prefix)}
+    own = {"MLINLINE_CACHE": str(tmp_path / "cache"), "MLINLINE_LLVM": str(toolchain.prefix)}
+    return own | {"XDG_DATA_HOME": "/dev/null"}  # As for a user who has no home.
 
 
 def test_what_flags_names_is_made_again(cli, cache, tmp_path):

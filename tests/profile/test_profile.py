@@ -79,7 +79,7 @@ def test_the_corpus_carries_the_profile_and_hot_callers_keep_the_heuristic(
 
 
 def test_the_gate_fails_on_a_slowdown(cli, data, built, tmp_path):
-    slow_with_policy = "sh -c 'case $PWD in */policy) sleep 0.3;; esac'"
+    slow_with_policy = "sh -c './hot usual; case $PWD in */policy) sleep 0.3;; esac'"
     options = ["--profile", built[1]["profile"], "--workload", slow_with_policy, "--repeats=5"]
     done = cli("profile", "run", data / "hot", *options, "--rounds=0", "--out", tmp_path, code=1)
     report = json.loads((tmp_path / "report.json").read_text())

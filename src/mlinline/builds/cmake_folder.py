@@ -37,7 +37,9 @@ class CMakeFolder(RecordedBuild):
         if (clang := cmake.clang_of(folder)) and re.fullmatch(
             r"clang(-\d+)?", clang.resolve().name
         ):
-            context = Host.of(clang, context).context
+            context = (host := Host.of(clang, context)).context
+            if needs and needs.to_train:
+                host.require_route()
         program = shutil.which(cache["CMAKE_COMMAND"]) or str(build_tools.ensure("cmake"))
         build = ["--parallel", str(context.jobs)]
         build += ["--target", *project.targets] if project.targets else []

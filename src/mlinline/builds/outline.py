@@ -65,7 +65,7 @@ def with_symbols(
         strips, more = {*STRIPS, "-S", "--strip-debug"}, ["--no-demangle"]
     if not scripts and not more and strips.isdisjoint(link.argv):
         return made.files[link]
-    argv = [*(word for word in replay._linker_words(link, flags) if word not in strips), *more]
+    argv = [*(word for word in replay.linker_words(link, flags) if word not in strips), *more]
     return replay.link(link, argv, made.copy(), flags, scripts).output
 
 

@@ -4,6 +4,7 @@ import copy
 import os
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
@@ -26,11 +27,12 @@ from mlinline.builds.replay import Products, Replay
 from mlinline.builds.sides import Side, Sides
 from mlinline.compile import Flags
 from mlinline.compile.flags import policy_files
+from mlinline.compile.routes import Plugin
 from mlinline.corpus import command
 from mlinline.corpus.extract import Supply
 from mlinline.model import Plan, Policy, plans
 from mlinline.support import MlinlineError
-from mlinline.toolchain import Context, calls, llvm, loading, symbols
+from mlinline.toolchain import Context, calls, llvm, symbols
 from mlinline.toolchain.calls import Graph
 
 
@@ -64,6 +66,10 @@ class RecordedBuild:
         self.context = self.host.context
         self._as_recorded = Replay(stored, scratch, self.context)
         self._replay = self._as_recorded.without_ours() or self._as_recorded
+        route = self.host.route
+        self._names_lld = route.reaches(plans.FULL_LINK) and self._has_link_that_names_lld()
+        if self._names_lld:
+            self.host = replace(self.host, route=Plugin(self.context, names_lld=True))
         self.programs, self.warnings = stored.programs, recorder.gaps(stored)
         if self._replay is not self._as_recorded:
             self.warnings.append("the build already uses a policy, which the baseline leaves out")
@@ -200,12 +206,15 @@ class RecordedBuild:
 
     @property
     def links_past_clang(self) -> bool:
-        names = loading.lld_names(llvm.major_in(self.host.banner))
-        return any(
-            not link.driver
-            or os.path.basename(link.argv[0]) not in names
-            or any(word.startswith(("--ld-path=", "-fuse-ld=/")) for word in link.driver)
+        return self._names_lld or not all(link.driver for link in self._links.values())
+
+    def _has_link_that_names_lld(self) -> bool:
+        """Whether Clang runs an lld that it does not search for, as with --ld-path."""
+        replay, major = self._replay, llvm.major_in(self.host.banner)
+        return not all(
+            relink.searches_for_lld(replay.stored, link, major, replay.folder())
             for link in self._links.values()
+            if link.driver and relink.is_lld(link.argv[0])
         )
 
     def plans(self, names: Sequence[str]) -> list[Plan]:

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 
 from mlinline.builds import archives
 from mlinline.support import Format, MlinlineError, files, limits
-from mlinline.toolchain import symbols
+from mlinline.toolchain import loading, symbols
 
 INDEX = "mlinline-recording.json"
 FORMAT = Format("recording", "Record the build again with `mlinline record`.", version=3)
@@ -33,8 +33,8 @@ _SYSTEM = re.compile(
 def is_installed(path: str, program: str) -> bool:
     """Whether an absolute path is the system's or the tool's own, which a recording leaves out."""
     normal, prefix = os.path.normpath(path), _prefix(program)
-    own = (f"{prefix}/lib/", f"{prefix}/include/", f"{files.cache_root()}/plugins/")
-    return bool(_SYSTEM.match(normal)) or f"{normal}/".startswith(own)
+    own = f"{normal}/".startswith((f"{prefix}/lib/", f"{prefix}/include/"))
+    return own or bool(_SYSTEM.match(normal) or loading.IN_FOLDER.match(normal))
 
 
 @functools.cache

@@ -14,7 +14,7 @@ from mlinline.builds.mirror import Mirror
 from mlinline.builds.recording import Command, Recording
 from mlinline.corpus import Skip, driver
 from mlinline.support import MlinlineError, files, process
-from mlinline.toolchain import Toolchain, symbols
+from mlinline.toolchain import Toolchain, loading, symbols
 
 Made = Callable[[str, str], Path | None]
 """Gives the new form of a file, from its name and its recorded digest, if there is one."""
@@ -121,6 +121,15 @@ def through_driver(
     except Skip as skip:
         raise MlinlineError(f"Clang cannot link {link.name} so: {skip.detail}") from skip
     return list(map(mirror.original, jobs[-1]))
+
+
+def searches_for_lld(stored: Recording, link: Command, major: int, scratch: Path) -> bool:
+    """Whether its Clang would find the `ld.lld` with which the usual flag reaches a link."""
+    for name in loading.lld_names(major):
+        (scratch / name).touch(0o700)
+    files.put(configuration := scratch / "probe.cfg", b"-B<CFGDIR>")
+    found = through_driver(stored, link, [f"--config={configuration}"], scratch)
+    return Path(found[0]).parent == scratch
 
 
 def named_by_path(stored: Recording, link: Command) -> list[str]:

@@ -2,7 +2,7 @@
 
 import itertools
 import shutil
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
@@ -128,36 +128,39 @@ class Replay:
 
     def _launched(
         self, compiles: Sequence[Command], policy: Policy, given: Flags, made: Products
-    ) -> set[Command]:
-        """The compiles that the launcher would not leave to the heuristic."""
+    ) -> dict[Command, hazards.Clearance]:
+        """What the launcher would do with each compile."""
         if given.without_rules:
-            return set(compiles)
+            return {each: [] for each in compiles}
 
-        def is_fragile(command: Command) -> bool:
+        def tried(command: Command) -> hazards.Clearance:
             try:
                 job = self.job(command, given.compile, made, scratch := self.folder())
             except Skip:
-                return False
-            found = hazards.first(job.arguments, policy, job.run, scratch)
+                return []
+            found = hazards.clearance(job.arguments, policy, job.run, scratch)
             shutil.rmtree(scratch)
-            return bool(found)
+            return found
 
-        found = process.in_parallel(is_fragile, compiles, self.context.jobs)
         # It decides for a whole command, which can compile several files.
-        held = {(*c.argv, c.directory) for c, is_ in zip(compiles, found, strict=True) if is_}
-        return {each for each in compiles if (*each.argv, each.directory) not in held}
+        by_command = defaultdict(list)
+        results = process.in_parallel(tried, compiles, self.context.jobs)
+        for each, found in zip(compiles, results, strict=True):
+            by_command[*each.argv, each.directory].append(found)
+        return {c: hazards.for_command(by_command[*c.argv, c.directory]) for c in compiles}
 
     def _compile(self, compiles: Sequence[Command], given: Flags, made: Products) -> None:
         """Run compiles that do not depend on each other, and add what they give to `made`."""
         policy, more = given.launched and Policy.load(given.launched), given.compile
-        followers = self._launched(compiles, policy, given, made) if policy else set()
+        cleared = self._launched(compiles, policy, given, made) if policy else {}
         (audit := self.folder() / "audit").touch()
 
         def one(command: Command) -> None:
             scratch = self.folder()
-            agent = channel.Follower(policy) if policy and command in followers else None
+            keeping = cleared.get(command)
+            agent = channel.Follower(policy) if policy and keeping is not None else None
             try:
-                job = self.job(command, more, made, scratch)
+                job = self.job(command, [*more, *(keeping or ())], made, scratch)
                 out = scratch / "out.o"
                 env = {"MLINLINE_AUDIT": str(audit), **given.env}
                 made.frames[command] = job.make(out, env, agent)
@@ -306,15 +309,18 @@ class Replay:
         for done, command in enumerate(commands):
             self.context.progress.status(f"Linking again: {done} of {len(commands)}")
             if command in self.stored.linked:
-                self.link(command, self._linker_words(command, more), made, more)
+                self.link(command, self.linker_words(command, more), made, more)
             elif command in self.stored.steps:
                 self.step(command, made)
             else:
                 self._compile([command], more, made)
         return made
 
-    def _linker_words(self, link: Command, more: Flags) -> list[str]:
+    def linker_words(self, link: Command, more: Flags) -> list[str]:
         other_linker = "-fuse-ld=lld" in more.link and not relink.is_lld(link.argv[0])
-        if other_linker or any(word.startswith("-flto") for word in more.compile):
+        # The driver hands its level on to LTO.
+        is_lto = bool(link.driver) and any(each.lto for each in self.stored.compiles)
+        other_level = is_lto and any(word.startswith("-O") for word in more.compile)
+        if other_linker or other_level or any(word.startswith("-flto") for word in more.compile):
             return relink.through_driver(self.stored, link, more.line, self.folder())
         return [*link.argv, *more.for_linker]

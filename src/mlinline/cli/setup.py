@@ -28,7 +28,7 @@ from mlinline.compile import launcher as launchers
 from mlinline.compile.routes import Launcher, Plugin
 from mlinline.gate import marks
 from mlinline.profile import data as profiles
-from mlinline.support import MlinlineError, files
+from mlinline.support import MlinlineError, files, undertaker
 from mlinline.toolchain import Context, build_tools, companions, llvm, plugin, unquoted
 
 BuildsLto = Annotated[
@@ -114,6 +114,7 @@ def launch(
     policy: PolicyOrShipped = None,
 ) -> None:
     """Run a Clang that cannot load plugins under a policy."""
+    undertaker.hire()
     try:
         code = launchers.launch(words, policy_or_shipped(policy, plugin_features=False), policy)
     except (MlinlineError, OSError) as error:

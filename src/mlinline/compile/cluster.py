@@ -56,7 +56,7 @@ def _perform_remotely(
         if not (root / name).is_file() or (root / name).stat().st_size != size:
             if not contents:
                 return None
-            files.write_bytes(root / name, contents[name])
+            files.write_bytes(root / name, contents[name], files.PRIVATE)
     return perform(task, compiler, replace(module, bitcode=root / f"{digest}.bc", root=root), order)
 
 

@@ -52,7 +52,7 @@ class Flags:
                 words += word.split(",")[1:]
             elif word != "-fuse-ld=lld" and not word.startswith("@"):
                 words.append(word)
-        return [*words, *self.lld]
+        return [*words, *(word for word in self.lld if word not in words)]
 
     @property
     def for_other_driver(self) -> list[str]:
@@ -93,12 +93,11 @@ def for_size_in_link(toolchain: Toolchain) -> Flags:
     return Flags(link=tuple(_TO_LLVM + option for option in options))
 
 
-_FOLDER = r".*/plugins/[^/]+-[0-9a-f]{16}"
 # Runs of words, each word as a pattern. A command with none of these has nothing of ours.
 _LOADING = (
-    (rf"@{_FOLDER}\.{loading.RESPONSE_FILE}",),
-    (rf"--config={_FOLDER}/{loading.CONFIGURATION}",),
-    ("--config", rf"{_FOLDER}/{loading.CONFIGURATION}"),
+    (rf"@{loading.FOLDER}\.{loading.RESPONSE_FILE}",),
+    (rf"--config={loading.FOLDER}/{loading.CONFIGURATION}",),
+    ("--config", rf"{loading.FOLDER}/{loading.CONFIGURATION}"),
     ("-Xlinker", rf".*/{plugin.LOADER}"),
     (rf".*/{plugin.LOADER}",),
 )

@@ -51,6 +51,7 @@ class Plugin(Route):
 
     context: Context
     is_wasm: bool = False  # wasm-ld loads no plugin.
+    names_lld: bool = False  # The build gives Clang the linker's path, so the word misses a link.
     name = "plugin"
     has_advisor = True
 
@@ -63,7 +64,8 @@ class Plugin(Route):
                 "this policy decides in the link, and wasm-ld loads no plugin. "
                 "Train one on this build, or give one for the compile."
             )
-        return following(self.context.toolchain, policy, self.context.progress)
+        found = following(self.context.toolchain, policy, self.context.progress)
+        return replace(found, link=tuple(found.for_other_driver)) if self.names_lld else found
 
     def as_packaged(self, policy: Policy) -> dict[str, Flags]:
         toolchain, progress = self.context.toolchain, self.context.progress

@@ -12,6 +12,7 @@ A build gets the one word `@FOLDER.flags`. Each indirection below that serves a 
 
 import hashlib
 import os
+import re
 import shutil
 from dataclasses import dataclass
 from pathlib import Path
@@ -24,6 +25,8 @@ from mlinline.toolchain.llvm import Toolchain
 RESPONSE_FILE, CONFIGURATION = "flags", "clang.cfg"
 # Clang ignores it. With it, ccache may be told to ignore the path of the configuration file.
 IDENTITY = "--param=mlinline-"
+FOLDER = r".*/plugins/[^/]+-[0-9a-f]{16}"  # A pattern for its path.
+IN_FOLDER = re.compile(rf"{FOLDER}(/|\.{RESPONSE_FILE}$|$)")
 _LLD_SCRIPT = Path(__file__).with_name("lld.sh")
 
 
@@ -50,6 +53,11 @@ class Loading:
 def salt(digest: str) -> str:
     """The key of lld's ThinLTO cache ignores plugins, but holds LLVM's options."""
     return f"--mllvm=-rng-seed={int(digest[:15], 16)}"
+
+
+def lld_names(major: int) -> tuple[str, str]:
+    """The names by which Clang can look for lld and find the script."""
+    return "ld.lld", f"ld.lld-{major}"
 
 
 def of(
@@ -89,6 +97,6 @@ def _write_lld(draft: Path, toolchain: Toolchain, key: str, script: str) -> None
     if not (bash := shutil.which("bash", path=os.pathsep.join([os.defpath, *os.get_exec_path()]))):
         raise MlinlineError("a policy for LTO needs bash, to get into the link. Install it.")
     ours = f'ours=("--load-pass-plugin=${{0%/*}}/{plugin.LOADER}" {salt(key)})'
-    for name in ("ld.lld", f"ld.lld-{toolchain.major}"):
+    for name in lld_names(toolchain.major):
         files.put(draft / name, os.fsencode(f"#!{bash} -p\n{ours}\n{script}"))
         (draft / name).chmod(0o755)
