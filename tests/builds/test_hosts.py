@@ -94,4 +94,6 @@ def test_webassemblys_baseline_is_proved_by_what_is_loaded(cli, tree, toolchain,
     """Asking for stack frames adds to the section that names a module's producers."""
     argv = [toolchain.clang, "--target=wasm32", "-Oz", "-nostdlib", "a.c"]
     cli("record", "--out", tmp_path / "r", *argv, "-Wl,--no-entry,--export=f", cwd=tree.root)
-    assert cli.json("evaluate", tmp_path / "r", "--out", tmp_path / "out", code=None)["decisions"]
+    report = cli.json("evaluate", tmp_path / "r", "--out", tmp_path / "out", code=1)
+    assert report["baseline_bytes"] == report["policy_bytes"] > 0
+    assert "other architectures than aarch64, arm, x86_64" in str(report["warnings"])

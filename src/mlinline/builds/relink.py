@@ -128,7 +128,10 @@ def searches_for_lld(stored: Recording, link: Command, major: int, scratch: Path
     for name in loading.lld_names(major):
         (scratch / name).touch(0o700)
     files.put(configuration := scratch / "probe.cfg", b"-B<CFGDIR>")
-    found = through_driver(stored, link, [f"--config={configuration}"], scratch)
+    try:
+        found = through_driver(stored, link, [f"--config={configuration}"], scratch)
+    except MlinlineError:
+        return False  # The words for lld itself are right in either case.
     return Path(found[0]).parent == scratch
 
 

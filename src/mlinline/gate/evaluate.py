@@ -96,7 +96,8 @@ class Hearing:
         def built(policy: Policy) -> Candidate:
             return joined(each_of(self._bases, lambda base: base.measured(_REHEARSAL, policy)))
 
-        if built(start).decisions:
+        # Training also takes a start to targets on which it now steps aside.
+        if any(built(each).decisions for each in (start, replace(start, provenance={}))):
             return
         # The start may be to blame. One that repeats the heuristic cannot be.
         if not (found := built(planned(heuristic(), start.plan))).decisions:
@@ -122,6 +123,11 @@ class Hearing:
         policy = self.policies[name := table.subject.name]
         if table.subject.programs:
             each_of(self._bases, lambda base: base.leave(name, policy))
+        if table.subject.decisions == 0 and (seen := ", ".join(policy.architectures)):
+            table = table.noting(
+                f"this policy steps aside on other architectures than {seen}. "
+                "For any other, train one with `mlinline run`"
+            )
         return table.noting(
             *(w for base in self._bases for w in base.warnings(policy)), *policy.notes
         )
