@@ -9,6 +9,8 @@ import argparse
 import sys
 import tempfile
 from collections import Counter
+from functools import partial
+from itertools import chain, product
 from pathlib import Path
 
 from safety import fragile, policies
@@ -17,7 +19,8 @@ from mlinline.compile import Flags
 from mlinline.compile.routes import Launcher, Plugin
 from mlinline.model import Plan, plans
 from mlinline.model.policy import is_embeddable, planned
-from mlinline.toolchain import Context
+from mlinline.support import process
+from mlinline.toolchain import Context, Toolchain
 
 LAUNCHER = "launcher"
 
@@ -33,31 +36,33 @@ def on_trial(context: Context, way: str) -> tuple[Plan, dict[str, Flags]]:
     }
 
 
-def tally(context: Context, way: str, seeds: int, file: Path) -> Counter[str]:
-    (plan, flags), toolchain, counts = on_trial(context, way), context.toolchain, Counter[str]()
-    for kind, shape in fragile.KINDS.items():
-        for seed in range(seeds):
-            file.write_text(fragile.source(kind, seed))
-            target = shape.targets[seed % len(shape.targets)]
-            if isinstance(plain := fragile.build(toolchain, file, target, plan.lto), str):
-                continue
-            counts["built"] += 1
-            counts["bare"] += any(
-                fragile.faults(plain, fragile.build(toolchain, file, target, plan.lto, bare))
-                for bare in (
-                    flags[name] + Flags(without_rules=True) for name in ("never", "always")
-                )
-            )
-            found = [
-                f"{way}: {kind}, seed {seed}, {target}, {name}: {fault}"
-                for name, ours in flags.items()
-                for fault in fragile.faults(
-                    plain, fragile.build(toolchain, file, target, plan.lto, ours)
-                )
-            ]
-            counts["ruled"] += bool(found)
-            sys.stderr.writelines(f"{line}\n" for line in found)
-    return counts
+def outcome(
+    toolchain: Toolchain, plan: Plan, flags: dict[str, Flags], case: tuple[str, int]
+) -> list[str]:
+    """The columns in which one program counts."""
+    kind, seed = case
+    targets = fragile.KINDS[kind].targets
+    target = targets[seed % len(targets)]
+    with tempfile.TemporaryDirectory() as scratch:
+        (file := Path(scratch, "program.c")).write_text(fragile.source(kind, seed))
+        build = partial(fragile.build, toolchain, file, target, plan.lto)
+        if isinstance(plain := build(), str):
+            return []
+        bare = (flags[name] + Flags(without_rules=True) for name in ("never", "always"))
+        is_fragile = any(fragile.faults(plain, build(each)) for each in bare)
+        found = [
+            f"{plan.name}: {kind}, seed {seed}, {target}, {name}: {fault}\n"
+            for name, ours in flags.items()
+            for fault in fragile.faults(plain, build(ours))
+        ]
+    sys.stderr.writelines(found)
+    return ["built", *(["bare"] if is_fragile else []), *(["ruled"] if found else [])]
+
+
+def tally(context: Context, way: str, seeds: int) -> Counter[str]:
+    work = partial(outcome, context.toolchain, *on_trial(context, way))
+    found = process.in_parallel(work, product(fragile.KINDS, range(seeds)), process.default_jobs())
+    return Counter(chain.from_iterable(found))
 
 
 def main() -> None:
@@ -67,13 +72,10 @@ def main() -> None:
     parser.add_argument("--only", nargs="+", choices=ways, default=ways, metavar="PLAN")
     options, context, totals = parser.parse_args(), Context(), Counter[str]()
     print("| Plan | Build at `-Oz` | Broken without the rules | With them |\n|---|--:|--:|--:|")
-    with tempfile.TemporaryDirectory() as scratch:
-        for way in options.only:
-            counts = tally(context, way, options.seeds, Path(scratch, "program.c"))
-            print(
-                f"| {way} | {counts['built']} | {counts['bare']} | {counts['ruled']} |", flush=True
-            )
-            totals += counts
+    for way in options.only:
+        counts = tally(context, way, options.seeds)
+        print(f"| {way} | {counts['built']} | {counts['bare']} | {counts['ruled']} |", flush=True)
+        totals += counts
     sys.exit(1 if totals["ruled"] or not totals["built"] else 0)
 
 

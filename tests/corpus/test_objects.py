@@ -145,7 +145,8 @@ def test_thinlto_is_trained_at_link_time(cli, data, tree, toolchain, tmp_path):
     for name in ("first", "second", "first"):
         flags = shlex.split(cli.json("flags", "--policy", tmp_path / name)["link_flags"])
         audit = tmp_path / f"audit{len(asked)}"
-        link = [toolchain.clangxx, "-flto=thin", "-Wl,--thinlto-cache-dir=cache", *flags]
+        link = [toolchain.clangxx, "-flto=thin", "-fuse-ld=lld", *flags]
+        link.append("-Wl,--thinlto-cache-dir=cache")
         tree.run(*link, *build.rglob("*.cpp.o"), env=cli.env | {"MLINLINE_AUDIT": str(audit)})
         asked.append(audit.exists())
     assert asked == [True, True, False]
