@@ -141,7 +141,7 @@ class Bench:
     def _webassembly(self, lto: str) -> Claim:
         size = partial(builds.webassembly, self.whole, self.out, f"-flto={lto}")
         before, after = size(), size(*IN_COMPILES)
-        return f"wasm-ld, {lto} LTO: {change(before, after)}", after != before
+        return f"wasm-ld, {lto} LTO: a policy for x86-64 steps aside", after == before
 
     def _fragile(self, lto: str) -> Claim:
         file, built, broken = self.out / "fragile.c", 0, 0

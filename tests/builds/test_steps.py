@@ -277,10 +277,14 @@ def test_a_limit_on_frames_steers_the_policy_as_in_the_real_build(script, user, 
 
 @pytest.mark.parametrize("lto", ["-flto", "-flto=thin"])
 def test_frames_are_measured_under_lto_with_gnu_ld(user, cli, llvm19, tmp_path, lto):
-    user.tree.write({"frames.c": FRAMES})
+    # The rules would keep an array out of its caller.
+    small = FRAMES.replace(
+        "char b[600]; b[0] = n; use(b);", "struct { char b[56]; } s; *s.b = n; use(s.b);"
+    )
+    user.tree.write({"frames.c": small.replace("fill(n); return 1;", "fill(n); use(0); return 1;")})
     clang = [llvm19 / "bin/clang", "-Oz", lto, "-Iinclude", "-Wl,-E"]
     user.record(*clang, "frames.c", "one.c", "count.c", "-o", "one")
-    options = ["--policy", inlining_all(tmp_path), "--max-stack-growth=100"]
+    options = ["--policy", inlining_all(tmp_path), "--max-stack-growth=30"]
     report = cli.json("evaluate", user.recording, "--out", user.out, *options, code=1)
     assert any("stack frame of other" in each for each in report["failures"])
 

@@ -8,16 +8,15 @@ from mlinline.compile.rollout import Session
 from mlinline.corpus import store
 from mlinline.flows import generators
 
+WITHOUT_RULES = {"MLINLINE_WITHOUT_RULES": "1"}  # A package's bare model knows none.
 ONE, TWO = {"one.c": "int one(int x) { return x + 1; }"}, {"two.c": "int two(void) { return 2; }"}
 
 
 @pytest.fixture(scope="module")
 def recorded(cli, demo_corpus, demo_policy, tmp_path_factory):
     out = tmp_path_factory.mktemp("diff") / "baseline"
-    assert (
-        cli.json("diff", "baseline", demo_corpus, "--out", out, "--policy", demo_policy)["modules"]
-        == 6
-    )
+    options = ["--out", out, "--policy", demo_policy]
+    assert cli.json("diff", "baseline", demo_corpus, *options, env=WITHOUT_RULES)["modules"] == 6
     return out
 
 
@@ -34,8 +33,9 @@ def test_the_compiled_model_generates_the_trained_code(cli, demo_corpus, recorde
 
 
 def test_clangs_own_channel_gives_the_plugins_objects(
-    demo_corpus, demo_policy, compiled, toolchain, compiler, tmp_path, unmarked
+    demo_corpus, demo_policy, compiled, toolchain, compiler, tmp_path, unmarked, monkeypatch
 ):
+    monkeypatch.setenv("MLINLINE_WITHOUT_RULES", "1")
     ways = {
         "plugin.o": generators.choose(toolchain, demo_policy),
         "python.o": generators.choose(toolchain, demo_policy, clang=str(toolchain.clang)),

@@ -13,8 +13,8 @@ from mlinline.model.policy import Layer
 
 ALWAYS = replace(flips.NEVER, layers=(Layer(np.zeros((1, 1), np.int16), np.ones(1, np.int32), 0),))
 DEEP = """
-void sink(volatile int *p) { asm volatile("" :: "r"(p) : "memory"); }
-void wide(int n) { volatile int a[200]; for (int i = 0; i < 200; ++i) a[i] = n * i; sink(a); }
+struct ints { volatile int at[14]; };
+int wide(int n) { struct ints a; for (int i = 0; i < 14; ++i) a.at[i] = n * i; return a.at[n]; }
 __attribute__((noinline)) void thin(int n) { wide(n); wide(n + 1); }
 int main(int n, char **v) { thin(n); wide(n); return 0; }
 """
@@ -78,9 +78,9 @@ def test_a_stored_table_names_its_winner_and_a_damaged_one_is_refused(cli, data,
 
 
 def test_a_function_that_is_no_longer_inlined_has_not_grown(cli, record, tree, tmp_path):
-    tree.write({"a.c": DEEP.replace("void wide", "static void wide").replace("wide(n);", "")})
+    tree.write({"a.c": DEEP.replace("int wide", "static int wide").replace("wide(n);", "")})
     flips.NEVER.save(tmp_path / "never")
-    options = ["--policy", tmp_path / "never", "--out", tmp_path / "out", "--max-stack-growth=300"]
+    options = ["--policy", tmp_path / "never", "--out", tmp_path / "out", "--max-stack-growth=30"]
     report = cli.json("evaluate", record("cc -Oz a.c"), *options, code=None)
     functions = json.loads((tmp_path / "out/report.json").read_text())["functions"]
     assert any(row["name"] == "wide" and not row["baseline_bytes"] for row in functions)
@@ -129,9 +129,9 @@ def test_a_stack_frame_that_grows_is_named_and_can_fail(cli, tree, toolchain, tm
         "--policy",
         tmp_path / "always",
     ]
-    said = cli(*arguments, "--max-stack-growth=500", code=1).stdout
+    said = cli(*arguments, "--max-stack-growth=30", code=1).stdout
     frames = json.loads((tmp_path / "out/report.json").read_text())["stack_frames"]
     thin = next(row for row in frames if row["name"] == "thin")
-    assert thin["baseline_bytes"] < 100 and 600 < thin["policy_bytes"] < 900
+    assert thin["baseline_bytes"] < 32 and 56 <= thin["policy_bytes"] < 100
     assert "FAILED: the stack frame of thin in a.out" in said
-    assert "stack frame of" not in cli(*arguments, "--max-stack-growth=5000", code=None).stdout
+    assert "stack frame of" not in cli(*arguments, "--max-stack-growth=500", code=None).stdout

@@ -46,9 +46,16 @@ def _named_elsewhere(stored: Recording) -> set[str]:
 
 def _installed(stored: Recording, maker: Command, paths: set[str]) -> Iterator[Path]:
     """Copies that were made after the build, as by `make install`."""
-    size, names = stored.file(maker.digest).stat().st_size, (maker.name, *maker.aliases)
+    names, kept = (maker.name, *maker.aliases), stored.file(maker.digest)
     below = {os.path.join(path, os.path.basename(name)) for path in paths for name in names}
+
+    def is_alike(file: Path) -> bool:
+        """A recording holds no image, so only a name can suggest a copy of one."""
+        if not kept.exists():
+            return file.name in map(os.path.basename, names)
+        return file.stat().st_size == kept.stat().st_size
+
     for file in map(Path, paths | below):
-        is_alike = os.path.isfile(file) and file.stat().st_size == size and os.access(file, os.R_OK)
-        if is_alike and recording.digest_of(file.read_bytes()) == maker.digest:
+        is_suspect = os.path.isfile(file) and os.access(file, os.R_OK) and is_alike(file)
+        if is_suspect and recording.digest_of(file.read_bytes()) == maker.digest:
             yield file

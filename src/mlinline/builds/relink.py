@@ -12,6 +12,7 @@ from pathlib import Path
 from mlinline.builds import archives, recording
 from mlinline.builds.mirror import Mirror
 from mlinline.builds.recording import Command, Recording
+from mlinline.compile import Flags
 from mlinline.corpus import Skip, driver
 from mlinline.support import MlinlineError, files, process
 from mlinline.toolchain import Toolchain, loading, symbols
@@ -104,10 +105,20 @@ def _asking_for_frames(argv: Sequence[str], file: Path) -> list[str]:
     return [f"-plugin-opt={option}" for option in options] if has_plugin else []
 
 
-def through_driver(
+def through_driver(stored: Recording, link: Command, more: Flags, scratch: Path) -> list[str]:
+    """The linker's command that the link's own Clang gives, with `more` flags.
+
+    The word that loads a policy would have Clang name our script, which only Clang can start.
+    That script runs the linker that Clang chooses without the word, and adds `more.lld`.
+    """
+    words = [word for word in more.line if not word.startswith("@")]
+    argv = _job_of_driver(stored, link, words, scratch)
+    return [*argv, *(word for word in more.lld if word not in argv)]
+
+
+def _job_of_driver(
     stored: Recording, link: Command, more: Sequence[str], scratch: Path
 ) -> list[str]:
-    """The linker's command that the link's own Clang gives, with `more` flags."""
     if not link.driver:
         name = link.name or link.output
         raise MlinlineError(f"{name} is not linked through Clang, which these flags need.")
@@ -129,7 +140,7 @@ def searches_for_lld(stored: Recording, link: Command, major: int, scratch: Path
         (scratch / name).touch(0o700)
     files.put(configuration := scratch / "probe.cfg", b"-B<CFGDIR>")
     try:
-        found = through_driver(stored, link, [f"--config={configuration}"], scratch)
+        found = _job_of_driver(stored, link, [f"--config={configuration}"], scratch)
     except MlinlineError:
         return False  # The words for lld itself are right in either case.
     return Path(found[0]).parent == scratch

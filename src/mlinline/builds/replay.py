@@ -322,5 +322,5 @@ class Replay:
         is_lto = bool(link.driver) and any(each.lto for each in self.stored.compiles)
         other_level = is_lto and any(word.startswith("-O") for word in more.compile)
         if other_linker or other_level or any(word.startswith("-flto") for word in more.compile):
-            return relink.through_driver(self.stored, link, more.line, self.folder())
+            return relink.through_driver(self.stored, link, more, self.folder())
         return [*link.argv, *more.for_linker]

@@ -20,7 +20,7 @@ def linker_words(replay: Replay, link: Command, flags: Flags) -> list[str]:
     is_lto = any(word.startswith("-flto") for word in flags.compile)
     if flags == Flags() or not link.driver or (link.is_partial and not is_lto):
         return [*link.argv, *flags.for_linker]
-    return relink.through_driver(replay.stored, link, flags.line, replay.folder())
+    return relink.through_driver(replay.stored, link, flags, replay.folder())
 
 
 def of(replay: Replay, flags: Flags) -> Recording:

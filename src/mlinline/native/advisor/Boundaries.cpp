@@ -30,10 +30,14 @@ uint64_t bytesOfLocal(const AllocaInst &Local) {
   return Size ? Size->getKnownMinValue() : 0;
 }
 
-enum class Mask { None, Passed, Spread };
+/// From the least sure sign of a mask to the surest.
+enum class Mask {
+  None,
+  Passed,      // An argument, or a call's result.
+  Spread,      // One bit over all bits, as by `-bit` or `x >> 31`.
+  PassedSpread // The same, of a value that was passed.
+};
 
-/// Whether \p V is an argument or a call's result, and whether one bit of that
-/// has been spread over all bits, as by `-bit` or `x >> 31`.
 Mask maskIn(const Value *V, unsigned Depth = 5) {
   using namespace PatternMatch;
   if (isa<Argument>(V) || (isa<CallBase>(V) && !isa<IntrinsicInst>(V)))
@@ -45,11 +49,11 @@ Mask maskIn(const Value *V, unsigned Depth = 5) {
   unsigned SignBit = I->getType()->getScalarSizeInBits() - 1;
   if (match(I, m_Neg(m_Value(X))) ||
       match(I, m_AShr(m_Value(X), m_SpecificInt(SignBit))))
-    return maskIn(X, Depth - 1) == Mask::None ? Mask::None : Mask::Spread;
+    return maskIn(X, Depth - 1) == Mask::None ? Mask::Spread
+                                              : Mask::PassedSpread;
   if (isa<ZExtInst, SExtInst, TruncInst, FreezeInst, ShuffleVectorInst>(I))
     return maskIn(I->getOperand(0), Depth - 1);
-  if (match(I, m_Not(m_Value(X))) || match(I, m_Add(m_Value(X), m_AllOnes())) ||
-      match(I, m_And(m_Value(X), m_One())) ||
+  if (match(I, m_c_BinOp(m_Value(X), m_Constant())) ||
       match(I, m_InsertElt(m_Value(), m_Value(X), m_Value())))
     return maskIn(X, Depth - 1);
   return Mask::None;
@@ -118,7 +122,8 @@ bool mlinline::touchesFloatState(const Instruction &I) {
              Name == "fesetmode"));
   if (const auto *Asm = dyn_cast<InlineAsm>(Call->getCalledOperand()))
     Name = Asm->getAsmString();
-  else if (Call->doesNotAccessMemory() || Call->onlyAccessesArgMemory())
+  else if (Call->doesNotAccessMemory() || isa<MemIntrinsic>(Call) ||
+           Call->isLifetimeStartOrEnd())
     return false;
   for (StringRef Part : {"mxcsr", "fldcw", "fpscr", "fpcr", "fpsr", "fsrm",
                          "fcsr", ".rounding", ".fpenv", ".fpmode"})
@@ -142,15 +147,16 @@ bool mlinline::appliesMask(const Instruction &I) {
     return false;
   for (unsigned Side : {0, 1}) {
     Mask Kind = maskIn(I.getOperand(Side));
-    if (Kind == Mask::Spread && IsAnd)
+    if (Kind == Mask::PassedSpread && IsAnd)
       return true;
     // Without these conditions, each test of a flag and each index would count.
-    if (Kind == Mask::None || isa<Constant>(I.getOperand(1 - Side)))
+    if (Kind == Mask::None ||
+        (Kind == Mask::Passed && isa<Constant>(I.getOperand(1 - Side))))
       continue;
+    bool Chooses = Kind == Mask::Spread || isInverted(I.getOperand(Side));
     if (feeds(I, {Instruction::Xor}) ||
         (IsAnd && feeds(I, {Instruction::Add, Instruction::Sub})) ||
-        (IsAnd && feeds(I, {Instruction::Or}) &&
-         isInverted(I.getOperand(Side))))
+        (IsAnd && Chooses && feeds(I, {Instruction::Or})))
       return true;
   }
   return false;

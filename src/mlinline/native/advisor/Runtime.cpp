@@ -186,6 +186,16 @@ private:
   unsigned WordBits;
 };
 
+/// LLVM works out a call to strlen, sin and the like for constant arguments.
+bool mayBeWorkedOut(const Instruction &I, const TargetLibraryInfo &Library) {
+  const auto *Call = dyn_cast<CallBase>(&I);
+  LibFunc Known;
+  return Call && Library.getLibFunc(*Call, Known) && Library.has(Known) &&
+         Call->getCalledFunction()->isDeclaration() &&
+         (Call->onlyReadsMemory() || Call->onlyAccessesArgMemory() ||
+          Call->getType()->isFloatingPointTy());
+}
+
 /// Whether no inlining could make \p V a constant. Each step takes one from
 /// \p Steps, which also ends cycles.
 bool isUnknowable(const Value &V, int &Steps) {
@@ -258,12 +268,7 @@ mlinline::needingHelpers(Module &M, FunctionAnalysisManager &FAM,
     const Processor Machine(F, FAM.getResult<TargetIRAnalysis>(F));
     const TargetLibraryInfo &Library = FAM.getResult<TargetLibraryAnalysis>(F);
     for (const Instruction &I : instructions(F)) {
-      // LLVM also works out strlen and the like for constant arguments.
-      const auto *Call = dyn_cast<CallBase>(&I);
-      LibFunc Known;
-      if (!Machine.does(I) ||
-          (Call && Library.getLibFunc(*Call, Known) && Library.has(Known) &&
-           Call->getCalledFunction()->isDeclaration()))
+      if (!Machine.does(I) || mayBeWorkedOut(I, Library))
         ByHelper[helperOf(I)].push_back(&I);
     }
   }
