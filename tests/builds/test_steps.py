@@ -281,7 +281,9 @@ def test_frames_are_measured_under_lto_with_gnu_ld(user, cli, llvm19, tmp_path, 
     small = FRAMES.replace(
         "char b[600]; b[0] = n; use(b);", "struct { char b[56]; } s; *s.b = n; use(s.b);"
     )
-    user.tree.write({"frames.c": small.replace("fill(n); return 1;", "fill(n); use(0); return 1;")})
+    user.tree.write(
+        {"frames.c": small.replace("fill(n); return 1;", "fill(n); return outer(n) + outer(1);")}
+    )
     clang = [llvm19 / "bin/clang", "-Oz", lto, "-Iinclude", "-Wl,-E"]
     user.record(*clang, "frames.c", "one.c", "count.c", "-o", "one")
     options = ["--policy", inlining_all(tmp_path), "--max-stack-growth=30"]
