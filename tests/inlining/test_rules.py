@@ -60,6 +60,16 @@ def test_the_launcher_breaks_none_of_them(cli, toolchain, tmp_path, kind, target
         assert not fragile.faults(plain, fragile.reliances(toolchain, made))
 
 
+def test_a_last_call_that_the_policy_has_caused_frees_no_exempt_callee(toolchain, tmp_path):
+    """This program's second entry gets its wrapper by the heuristic, and with it a constant."""
+    (file := tmp_path / "a.c").write_text(fragile.source("exempt", 5))
+    plain, ours = (
+        fragile.build(toolchain, file, "thumbv7em-none-eabi", "", each)
+        for each in (Flags(), following(toolchain, policies.ALWAYS))
+    )
+    assert "code of the core in another function" not in plain | ours
+
+
 STORES = "port[1] = n; port[5] = n + 2; port[3] = n + 7; port[9] = n ^ 3;"
 EXAMPLES = f"""
 #define HELPER(name, code) \\

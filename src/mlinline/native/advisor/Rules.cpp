@@ -123,14 +123,18 @@ std::optional<Rule> Rules::ruleFor(const CallBase &Call) const {
 }
 
 void Rules::noteAnswer(const CallBase &Call, bool Inline, bool Departs) {
-  StringRef Caller = Call.getCaller()->getName();
-  if (Departs ||
-      (Inline && Reshaped.contains(Call.getCalledFunction()->getName())))
-    Reshaped.insert(Caller);
-  if (Departs && Inline) {
-    Enriched.insert(Caller);
-    Earlier.Declined.insert(Call.getCalledFunction()->getName());
-  }
+  StringRef Callee = Call.getCalledFunction()->getName();
+  // The heuristic's own yes may be due to what the policy did to the callee, or
+  // to its other calls.
+  bool IsDueToPolicy = Reshaped.contains(Callee) ||
+                       (hasDeparted() && Earlier.Declined.contains(Callee));
+  if (!Departs && !(Inline && IsDueToPolicy))
+    return;
+  Reshaped.insert(Call.getCaller()->getName());
+  if (Inline)
+    Enriched.insert(Call.getCaller()->getName());
+  if (Inline && Departs)
+    Earlier.Declined.insert(Callee);
 }
 
 bool Rules::isReshaped(const Function &F) const {

@@ -132,7 +132,7 @@ private:
   llvm::StringMap<uint64_t> FrameBytesAtStart;
   /// The functions whose code is no longer that of a plain compile.
   llvm::StringSet<> Reshaped;
-  /// Those of them that hold a callee which the heuristic would have kept.
+  /// Those of them that hold a callee which a plain compile may have kept.
   llvm::StringSet<> Enriched;
   Precedents &Earlier;
   std::optional<Rule> ForAll;
