@@ -1,6 +1,7 @@
 """Training at the link, against the real link."""
 
 import os
+import re
 import shlex
 import subprocess
 from contextlib import closing
@@ -69,13 +70,7 @@ def test_run_chooses_a_pipeline_and_its_flags_serve_by_hand(cli, demo, toolchain
     options = ["--rounds=1", "--plugin-features", "--check=./demo"]
     report = cli.json("run", demo[1], "--out", tmp_path / "out", *options)
     assert report["stage"].startswith("full-link") and report["gain_percent"] > 1
-    saved = report["baseline_bytes"] - report["policy_bytes"]
     split = report["split"]
-    assert (
-        split["by_policy"] + split["by_other_flags"]
-        == split["in_code"] + split["in_tables"]
-        == saved
-    )
     assert split["by_policy"] > 0
     assert cli("flags", "--policy", report["policy"], "--lto=full").stdout == report["flags"] + "\n"
     assert "made for -flto=full" in cli.refusal("flags", "--policy", report["policy"], "--lto=thin")
@@ -84,6 +79,20 @@ def test_run_chooses_a_pipeline_and_its_flags_serve_by_hand(cli, demo, toolchain
     )
     assert (done.returncode, done.stderr) == (0, b"")
     assert symbols.text_bytes(toolchain, tmp_path / "demo") == report["policy_bytes"]
+
+    # The split of the gain is that of a link by hand, with the same plan and no model.
+    unaided = following(toolchain, without_model(plans.named(report["stage"])))
+    subprocess.run([*demo[0], *unaided.line, "-o", "unaided"], cwd=tmp_path, check=True)
+    between = symbols.text_bytes(toolchain, tmp_path / "unaided")
+    assert split["by_other_flags"] == report["baseline_bytes"] - between
+    assert split["by_policy"] == between - report["policy_bytes"]
+
+    def code_bytes(binary):
+        table = subprocess.check_output([toolchain.tool("llvm-size"), "-A", binary], text=True)
+        return sum(map(int, re.findall(r"(?m)^\.(?:text|init|fini|plt) +(\d+)", table)))
+
+    before = code_bytes(tmp_path / "out/before/demo")
+    assert split["in_code"] == before - code_bytes(tmp_path / "demo")
     explained = cli.json(
         "explain", tmp_path / "out/corpus", "--policy", report["policy"], "--function=main"
     )

@@ -1,4 +1,4 @@
-"""What the release could be asked, and what it wrote. `tests/data/formats` never changes."""
+"""What each release could be asked, and what it wrote. `tests/data/formats` never changes."""
 
 import importlib
 import json
@@ -19,11 +19,17 @@ from mlinline.model.policy import former_digest
 from mlinline.profile import supplement
 
 ROOT = Path(__file__).parents[2]
-RELEASED = json.loads((ROOT / "tests/data/formats/interface-1.json").read_text())
+INTERFACES = {
+    file.stem: json.loads(file.read_text())
+    for file in sorted(ROOT.glob("tests/data/formats/interface-*.json"))
+}
+RELEASED = INTERFACES["interface-1"]
+each_release = pytest.mark.parametrize("interface", INTERFACES.values(), ids=INTERFACES)
 
 
-def test_every_released_command_and_option_is_there():
-    for name, released in RELEASED["commands"].items():
+@each_release
+def test_every_released_command_and_option_is_there(interface):
+    for name, released in interface["commands"].items():
         command = typer.main.get_command(loaded())
         for word in name.split():
             command = command.commands[word]
@@ -32,19 +38,33 @@ def test_every_released_command_and_option_is_there():
         assert set(required) <= set(released["required"]), name
 
 
-def test_every_released_property_keeps_its_type_and_number():
+@each_release
+def test_every_released_property_keeps_its_type_and_number(interface):
     text = (ROOT / "recipes/clang_ml_training.proto").read_text()
-    assert set(RELEASED["properties"]) <= set(
+    assert set(interface["properties"]) <= set(
         re.findall(r"(?m)^  (?:optional )?(\w.* = \d+);", text)
     )
 
 
-def test_every_released_name_is_there():
-    for path, names in RELEASED["names"].items():
+@each_release
+def test_every_released_name_is_there(interface):
+    for path, names in interface["names"].items():
         module, _, owner = path.partition(":")
         found = importlib.import_module(module)
         found = getattr(found, owner) if owner else found
         assert set(names) <= {*dir(found), *getattr(found, "__annotations__", ())}, path
+
+
+def test_the_help_lists_each_command_once_and_the_everyday_ones_first(cli):
+    said = cli("--help").stdout
+    listed = re.findall(r"(?m)^  ([a-z]+)  +[A-Z]", said)
+    assert sorted(listed) == sorted(typer.main.get_command(loaded()).commands)
+    assert listed[:5] == ["flags", "verify", "record", "advise", "run"] and "..." not in said[60:]
+
+
+def test_the_changelog_starts_with_this_version(cli):
+    newest = re.search(r"(?m)^## (\S+)", (ROOT / "CHANGELOG.md").read_text())[1]
+    assert cli("--version").stdout == f"mlinline {newest}\n"
 
 
 def test_a_thinlto_policy_of_version_1_keeps_the_network_that_it_followed(data):

@@ -87,11 +87,11 @@ def test_the_budget_option_reaches_the_search(cli, data, tmp_path):
 
 
 @pytest.mark.long
-def test_ppo_moves_the_policy(cli, demo_corpus, demo_warmstart, tmp_path):
+def test_ppo_makes_the_program_smaller(cli, demo_corpus, demo_warmstart, tmp_path):
     options = ["--warmstart", demo_warmstart, "--algorithm=ppo", "--rounds=2"]
     summary = cli.json("train", demo_corpus, *options, "--out", tmp_path)
     assert summary["stage"] == "ppo"
-    assert len(set(sizes(summary))) > 1
+    assert sizes(summary)[-1] < sizes(summary)[0]
 
 
 def test_a_broken_module_is_set_aside(cli, demo_corpus, tmp_path):

@@ -16,6 +16,7 @@ from typing import TYPE_CHECKING, Annotated, Any, TypeVar, get_args
 import typer
 
 from mlinline.cli import outs
+from mlinline.cli.overview import Overview
 from mlinline.compile.routes import Route
 from mlinline.model import Policy
 from mlinline.model.policy import planned, shipped_for
@@ -26,6 +27,7 @@ if TYPE_CHECKING:
     from rich.live import Live
 
 app = typer.Typer(
+    cls=Overview,
     help="Train an inlining-for-size model for a stock Clang, and prove it on the linked program.",
     no_args_is_help=True,
     add_completion=False,
