@@ -70,6 +70,17 @@ def test_a_last_call_that_the_policy_has_caused_frees_no_exempt_callee(toolchain
     assert "code of the core in another function" not in plain | ours
 
 
+@pytest.mark.parametrize("kind", ["recursive-frame", "exempt"])
+def test_a_link_knows_what_the_policy_did_in_the_compile(toolchain, tmp_path, kind):
+    (file := tmp_path / "a.c").write_text(fragile.source(kind, 5))
+    flags = following(toolchain, planned(policies.ALWAYS, plans.THIN_BOTH))
+    plain, bare, ours = (
+        fragile.build(toolchain, file, "thumbv7em-none-eabi", "thin", each)
+        for each in (Flags(), flags + Flags(without_rules=True), flags)
+    )
+    assert fragile.faults(plain, bare) and not fragile.faults(plain, ours)
+
+
 STORES = "port[1] = n; port[5] = n + 2; port[3] = n + 7; port[9] = n ^ 3;"
 EXAMPLES = f"""
 #define HELPER(name, code) \\

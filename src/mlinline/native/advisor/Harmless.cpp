@@ -32,7 +32,7 @@ const StringSet<> &knownAttributes() {
       // How it is to be optimised.
       "alwaysinline inlinehint minsize noinline nomerge nooutline optnone "
       "optsize disable-tail-calls no-builtins no-jump-tables "
-      "use-sample-profile mlinline-policy "
+      "use-sample-profile mlinline-policy mlinline-reshaped mlinline-copied "
       // The machine, and its arithmetic.
       "target-cpu target-features tune-cpu min-legal-vector-width "
       "prefer-vector-width vscale_range use-soft-float noimplicitfloat "

@@ -138,7 +138,7 @@ void Rules::survey(const Function &F) {
   if (F.callsFunctionThatReturnsTwice())
     From.try_emplace(F.getName(), Rule::Setjmp);
 
-  FrameBytesAtStart[F.getName()] = frameBytes(F);
+  recall(F);
   HasFloatState |= holds(F, touchesFloatState);
   HasLabels |= holds(F, definesName);
   bool UsesFrame = holds(F, usesFrame);

@@ -10,6 +10,7 @@
 #include "advisor/Hazards.h"
 #include "advisor/Scope.h"
 
+#include "llvm/ADT/StringExtras.h"
 #include "llvm/IR/InstIterator.h"
 #include "llvm/IR/Instructions.h"
 
@@ -20,6 +21,11 @@ namespace {
 
 /// The size from which LLVM keeps a callee's frame out of a recursive caller.
 constexpr uint64_t LargeFrameBytes = 1024;
+
+/// A compile leaves these attributes for the link. The first has the size that
+/// the function's frame had.
+constexpr StringLiteral MarkOfReshaping = "mlinline-reshaped",
+                        MarkOfCopying = "mlinline-copied";
 
 /// Whether inlining could take the caller's frame past what it may have.
 bool strainsStack(const Function &Caller, const Function &Callee) {
@@ -122,19 +128,38 @@ std::optional<Rule> Rules::ruleFor(const CallBase &Call) const {
   return std::nullopt;
 }
 
-void Rules::noteAnswer(const CallBase &Call, bool Inline, bool Departs) {
-  StringRef Callee = Call.getCalledFunction()->getName();
+void Rules::noteAnswer(CallBase &Call, bool Inline, bool Departs) {
+  Function &Caller = *Call.getCaller(), &Callee = *Call.getCalledFunction();
   // The heuristic's own yes may be due to what the policy did to the callee, or
   // to its other calls.
-  bool IsDueToPolicy = Reshaped.contains(Callee) ||
-                       (hasDeparted() && Earlier.Declined.contains(Callee));
+  bool IsDueToPolicy =
+      Reshaped.contains(Callee.getName()) ||
+      (hasDeparted() && Earlier.Declined.contains(Callee.getName()));
   if (!Departs && !(Inline && IsDueToPolicy))
     return;
-  Reshaped.insert(Call.getCaller()->getName());
+  Reshaped.insert(Caller.getName());
+  if (!AtLink)
+    Caller.addFnAttr(MarkOfReshaping,
+                     utostr(FrameBytesAtStart.lookup(Caller.getName())));
   if (Inline)
-    Enriched.insert(Call.getCaller()->getName());
-  if (Inline && Departs)
-    Earlier.Declined.insert(Callee);
+    Enriched.insert(Caller.getName());
+  if (Inline && Departs) {
+    Earlier.Declined.insert(Callee.getName());
+    if (!AtLink)
+      Callee.addFnAttr(MarkOfCopying);
+  }
+}
+
+/// Takes up what the policy did to \p F in its compile.
+void Rules::recall(const Function &F) {
+  FrameBytesAtStart[F.getName()] =
+      F.getFnAttributeAsParsedInteger(MarkOfReshaping, frameBytes(F));
+  if (F.hasFnAttribute(MarkOfReshaping)) {
+    Reshaped.insert(F.getName());
+    Enriched.insert(F.getName());
+  }
+  if (F.hasFnAttribute(MarkOfCopying))
+    Earlier.Declined.insert(F.getName());
 }
 
 bool Rules::isReshaped(const Function &F) const {

@@ -98,7 +98,7 @@ public:
 
   /// \p Departs says that the answer is not the heuristic's. From then on the
   /// heuristic may be shown code that a plain compile never has.
-  void noteAnswer(const llvm::CallBase &Call, bool Inline, bool Departs);
+  void noteAnswer(llvm::CallBase &Call, bool Inline, bool Departs);
   bool hasDeparted() const { return Settled || !Reshaped.empty(); }
 
   /// Leaves to the heuristic the callers whose compile did not ask for a
@@ -106,6 +106,7 @@ public:
   void keepToMarked() { OnlyMarked = true; }
 
 private:
+  void recall(const llvm::Function &F);
   void survey(const llvm::Function &F);
   void surveyRecursion(llvm::Module &M);
   void holdBody(const llvm::Function &Root, Rule Why, bool OnlySmall = false);
