@@ -39,6 +39,7 @@ def compare(toolchain: llvm.Toolchain, turns: list[Turn], seed: int) -> str:
 
         def run(flags: list[str], cpu_s: int) -> tuple[int, str, bytes]:
             argv = [str(toolchain.clang), "-Oz", "-w", "-I/usr/include/csmith", "-fuse-ld=lld"]
+            argv.append("-fno-ident")  # Or the advisor's mark would make every program differ.
             process.run([*argv, *flags, "a.c"], f"seed {seed} does not build.", cwd=scratch)
             done = process.attempt(["prlimit", f"--cpu={cpu_s}", scratch / "a.out"])
             return done.returncode, done.stdout, (scratch / "a.out").read_bytes()
