@@ -33,7 +33,6 @@ def follow(cli, toolchain, tmp_path):
     return run
 
 
-@pytest.mark.long
 def test_the_tutorial_ends_at_the_printed_size(follow, data, toolchain, tmp_path):
     report = follow("tutorial.md", folder := shutil.copytree(data / "demo", tmp_path / "demo"))
     assert symbols.text_bytes(toolchain, folder / "demo") == report["policy_bytes"]

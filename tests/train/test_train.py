@@ -3,14 +3,17 @@ import shutil
 import time
 from contextlib import closing
 from dataclasses import replace
+from types import SimpleNamespace
 
+import numpy as np
 import pytest
 
 from mlinline import Policy
 from mlinline.compile.local import LocalPool
 from mlinline.corpus import store
+from mlinline.inlining.labels import LABEL
 from mlinline.support.progress import SILENT
-from mlinline.train import counterfactual
+from mlinline.train import counterfactual, ppo
 from mlinline.train.method import Method
 from mlinline.train.network import Network
 from mlinline.train.rounds import Job
@@ -87,11 +90,23 @@ def test_the_budget_option_reaches_the_search(cli, data, tmp_path):
 
 
 @pytest.mark.long
-def test_ppo_makes_the_program_smaller(cli, demo_corpus, demo_warmstart, tmp_path):
+def test_ppo_keeps_its_best_round(cli, demo_corpus, demo_warmstart, tmp_path):
+    """Its first rounds can make the program larger."""
     options = ["--warmstart", demo_warmstart, "--algorithm=ppo", "--rounds=2"]
     summary = cli.json("train", demo_corpus, *options, "--out", tmp_path)
-    assert summary["stage"] == "ppo"
-    assert sizes(summary)[-1] < sizes(summary)[0]
+    assert summary["stage"] == "ppo" and len(set(sizes(summary))) > 1
+    assert summary["estimate"]["policy_bytes"] <= sizes(summary)[0]
+
+
+@pytest.mark.parametrize("better", [False, True])
+def test_ppo_learns_the_answer_of_the_smaller_episode(better):
+    logs = [np.zeros(1, LABEL) for _ in range(2)]
+    logs[0]["action"], logs[1]["action"] = better, not better
+    learner = ppo._Learner(Policy.shipped())
+    (before,) = learner.network.policy().scores(logs[0]["features"])
+    learner.fit([ppo._Episodes([], 1, logs, [100, 200])], 1, SimpleNamespace(seed=0))
+    (after,) = learner.network.policy().scores(logs[0]["features"])
+    assert after > before if better else after < before
 
 
 def test_a_broken_module_is_set_aside(cli, demo_corpus, tmp_path):
