@@ -51,7 +51,10 @@ def test_labels_that_the_optimiser_adds_are_numbered_as_from_source(
 
 
 def test_slices_predict_whole_compiles(compiler, demo_corpus):
-    """Measured many at a time on slices, each flip gives what a whole compile of it alone does."""
+    """Measured many at a time on slices, each flip gives what a whole compile of it alone does.
+
+    A slice repeats the rules' old answers, so it cannot predict a flip that changes one.
+    """
 
     def size(compiled):
         return sum(atom.size for atom in compiled.atoms if atom.flags & FUNCTION)
@@ -62,13 +65,17 @@ def test_slices_predict_whole_compiles(compiler, demo_corpus):
         script = bench.script
         batches = list(bench.sweep(bench.candidates()[::-1], 3 * bench.work()))
         outcomes = [outcome for batch in batches for outcome in batch][:20]
-        errors = []
+        ruled, pairs = flips.script_of(base.fixed), []
         for outcome in outcomes:
             flipped = {(caller, outcome.flip.callee): new for caller, new in outcome.flip.answers}
-            real = size(session.compile(flips.NEVER, script | flipped)) - size(base)
-            errors.append(abs(real - outcome.added_bytes))
-    assert len(outcomes) >= 10 and len(batches[0]) > 1
-    assert sum(errors) <= 0.1 * sum(abs(outcome.added_bytes) for outcome in outcomes) != 0
+            whole = session.compile(flips.NEVER, script | flipped)
+            if all(
+                ruled.get(call, new) == new for call, new in flips.script_of(whole.fixed).items()
+            ):
+                pairs.append((size(whole) - size(base), outcome.added_bytes))
+    assert len(pairs) >= max(10, 0.75 * len(outcomes)) and len(batches[0]) > 1
+    errors = sum(abs(real - predicted) for real, predicted in pairs)
+    assert errors <= 0.1 * sum(abs(predicted) for _, predicted in pairs) != 0
 
 
 def test_a_module_that_clang_cannot_read_is_reported_with_its_command(
