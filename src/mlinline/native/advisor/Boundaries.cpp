@@ -187,9 +187,12 @@ bool mlinline::hasBuffer(const Function &F) {
     const auto *Local = dyn_cast<AllocaInst>(&I);
     if (!Local)
       break;
-    if (Local->getAllocatedType()->isArrayTy() &&
-        bytesOfLocal(*Local) >= LeastArrayBytes)
+    bool IsArray = Local->getAllocatedType()->isArrayTy();
+    if (bytesOfLocal(*Local) >= (IsArray ? LeastArrayBytes : LeastFrameBytes))
       return true;
   }
-  return frameBytes(F) >= LeastFrameBytes;
+  // The temporaries of a C++ inline function add up, and its only call gives
+  // them to one caller, as the heuristic does with those of a static function.
+  return frameBytes(F) >= LeastFrameBytes &&
+         !(F.hasLinkOnceODRLinkage() && F.hasOneUse());
 }
