@@ -66,7 +66,8 @@ private:
       Safety.noteAnswer(CB, /*Inline=*/false, /*Departs=*/true);
       return getAdvice(CB, /*MandatoryOnly=*/true);
     }
-    bool Inline = Safety.judge(CB, recommends(*Default, CB))->Inline;
+    std::optional<Ruling> R = Safety.judge(CB, recommends(*Default, CB));
+    bool Inline = R && R->Inline;
     Safety.noteAnswer(CB, Inline, /*Departs=*/false);
     return std::make_unique<InlineAdvice>(this, CB, getCallerORE(CB), Inline);
   }

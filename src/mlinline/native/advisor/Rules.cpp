@@ -84,6 +84,18 @@ bool Rules::growsRecursion(const CallBase &Call) const {
          });
 }
 
+/// C++ recurses through chains of inline functions, as in nested destructors.
+/// To inline a link without local variables takes a frame out of each level.
+bool Rules::shortensRecursion(const CallBase &Call) const {
+  const Function &Caller = *Call.getCaller();
+  const Function &Callee = *Call.getCalledFunction();
+  return &Caller != &Callee && Callee.hasLinkOnceODRLinkage() &&
+         Cycles.lookup(Caller.getName()) == Cycles.lookup(Callee.getName()) &&
+         Caller.hasOptSize() && !OnlyMarked && !frameBytes(Callee) &&
+         !concernIn(Callee) && !differInInstrumentation(Caller, Callee) &&
+         !(HasFloatState && holds(Callee, computesWithFloats));
+}
+
 /// Whether the heuristic would inline it whatever its size, in a plain build
 /// too.
 bool Rules::isOnlyCall(const Function &Callee) const {
@@ -210,6 +222,8 @@ std::optional<Ruling> Rules::judge(const CallBase &Call, bool Heuristic) {
                                 Rule::AsmLabel, Rule::Frame, Rule::Exempt},
                                *Why)))
     return Ruling{*Why, false};
+  if (Why == Rule::Recursion && !Heuristic && shortensRecursion(Call))
+    return std::nullopt;
   if (!Heuristic)
     Earlier.Declined.insert(Call.getCalledFunction()->getName());
   return Ruling{*Why, Heuristic && !isInDoubt(Call, *Why)};

@@ -117,6 +117,7 @@ private:
   void holdOutcome(const llvm::Instruction &Root, Rule Why);
 
   bool growsRecursion(const llvm::CallBase &Call) const;
+  bool shortensRecursion(const llvm::CallBase &Call) const;
   bool isOnlyCall(const llvm::Function &Callee) const;
   bool isReshaped(const llvm::Function &F) const;
   bool isInDoubt(const llvm::CallBase &Call, Rule Why) const;

@@ -250,6 +250,9 @@ bool mlinline::hasCLibrary(const Module &M, bool IsWholeProgram) {
                   none_of(M, [](const Function &F) {
                     return F.hasFnAttribute("no-builtins");
                   });
+  auto IsCxx = [](const Function &F) { return F.getName().starts_with("_Z"); };
+  if (IsHosted && any_of(M, IsCxx))
+    return true;
   return (IsHosted || IsWholeProgram) && any_of(M, [](const Function &F) {
            return F.isDeclaration() && !F.use_empty() &&
                   isOnlyInLibraries(F.getName());
