@@ -2,7 +2,7 @@
 
 from PB.recipes.mlinline.clang_ml_training import InputProperties
 from recipe_engine import post_process as expect
-from RECIPE_MODULES.mlinline.codebase.base import IN_USE, START, Model
+from RECIPE_MODULES.mlinline.codebase.base import IN_USE, POLICY_FILE, SHIPPED, START, Model
 from RECIPE_MODULES.mlinline.pins.api import PinsApi
 
 DEPS = [
@@ -44,14 +44,18 @@ def RunSteps(api, props):
 
         with api.step.nest("evaluate") as stage:
             trainer.evaluate_on_corpus(corpus, policy)
-            rivals = {START: trainer.start, IN_USE: latest and latest.model}
+            rivals = {
+                START: trainer.start,
+                SHIPPED: trainer.shipped,
+                IN_USE: latest and latest.model,
+            }
             rivals = {name: model for name, model in rivals.items() if model}
             verdict = codebase.measure(
                 trainer.clang, Model(policy.dir, packages), rivals, corpus.dir
             )
             stage.status = api.step.SUCCESS if verdict.passed else api.step.FAILURE
 
-        if verdict.winner == START:
+        if verdict.passed and verdict.policy not in ("", str(policy.dir / POLICY_FILE)):
             policy, packages = trainer.exchange(policy, verdict.policy), {}
         if verdict.passed and wanted and not packages:
             packages = trainer.generate(corpus, policy)
@@ -106,7 +110,7 @@ def GenTests(api):
         "sample",
         ran(*STAGES, "publish"),
         says("200,000 -> 190,000 bytes.*Model: .*Flags: .*package.*slot.*Published 7 packages"),
-        lacks("train.train", "--plugin-features"),
+        lacks("train.train", "--build"),
         lacks("train.train", "--budget"),
     )
     yield api.test(
@@ -114,22 +118,17 @@ def GenTests(api):
         api.properties(lto="full", plugin_features=False, pipeline="own"),
         plan_is("full-link", "full"),
         api.post_check(expect.StepCommandContains, "corpus.extract ir", ["--pipeline=own"]),
-        lacks("train.train", "--plugin-features"),
         api.post_check(expect.MustRun, "generate.compare compiled model"),
         drop,
     )
     yield api.test(
         "thin_lto_in_two_steps",
-        api.properties(lto="thin", plugin_features=True, budget_s=100),
+        api.properties(lto="thin", budget_s=100),
         plan_is("thin-both", "thin"),
-        api.post_check(expect.StepCommandContains, "train.train the compiles", ["--budget=50"]),
         api.post_check(
             expect.StepCommandContains,
-            "train.extract the link's ir",
-            ["--after=[START_DIR]/clang_ml_training/compiles/policy.safetensors"],
-        ),
-        api.post_check(
-            expect.StepCommandContains, "train.train", ["[START_DIR]/clang_ml_training/link_corpus"]
+            "train.train",
+            ["--build=[START_DIR]/clang_ml_training/build"],
         ),
         drop,
     )
@@ -155,7 +154,6 @@ def GenTests(api):
         ran(*FUCHSIA_STAGES, "publish"),
         api.post_check(expect.DoesNotRunRE, ".*(docker|tensorflow).*"),
         api.post_check(expect.StepCommandContains, "train.train", ["--rounds=20"]),
-        api.post_check(expect.StepCommandContains, "train.train", ["--plugin-features"]),
         api.post_check(expect.StepCommandContains, "corpus.x64.fint build", ["record"]),
         api.post_check(
             expect.StepCommandContains,
@@ -182,7 +180,7 @@ def GenTests(api):
         "the_start_wins",
         api.step_data(gate, start_wins),
         api.post_check(
-            expect.StepCommandContains, "take the start.copy policy", ["/start.safetensors"]
+            expect.StepCommandContains, "take the winner.copy policy", ["/start.safetensors"]
         ),
         ran(*STAGES, "publish"),
         says("lost to the one that it started from"),

@@ -8,7 +8,8 @@ from PB.mlinline.training import Verdict
 from recipe_engine.config_types import Path
 
 POLICY_FILE = "policy.safetensors"
-START, IN_USE = "start", "in use"  # The rivals of a new model, as the toolkit names them.
+# The rivals of a new model, as the toolkit names them.
+START, SHIPPED, IN_USE = "start", "shipped", "in use"
 
 
 class Model(NamedTuple):
@@ -84,7 +85,7 @@ class Codebase(abc.ABC):
     ) -> Verdict:
         """Links the code with no model and with each one, judges the table, and reports it.
 
-        START may win in the model's place. IN_USE is only compared with the winner.
+        START and SHIPPED may win in the model's place. IN_USE is only compared with the winner.
         """
 
     @abc.abstractmethod

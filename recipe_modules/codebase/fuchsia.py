@@ -7,7 +7,7 @@ from google.protobuf import json_format
 from PB.mlinline.training import Verdict
 from recipe_engine.config_types import Path
 
-from .base import IN_USE, POLICY_FILE, START, Codebase, ExtractIr, Model, NeedsOf, archive_report
+from .base import IN_USE, POLICY_FILE, Codebase, ExtractIr, Model, NeedsOf, archive_report
 
 _DEFAULT_BRANCH = "refs/heads/releases/canary"
 _CLANG_PACKAGE = "fuchsia/third_party/clang/${platform}"
@@ -102,9 +102,7 @@ class Fuchsia(Codebase):
         columns = {"new": self._column(clang)} | {n: self._rival(n, m) for n, m in rivals.items()}
         verdict = self._judge(columns, out=(folder := self._m.infra.work_dir / "evaluation"))
         verdict.report = archive_report(self._m, folder)
-        verdict.policy = str(
-            (rivals[START] if verdict.winner == START else model).policy_dir / POLICY_FILE
-        )
+        verdict.policy = str(rivals.get(verdict.winner, model).policy_dir / POLICY_FILE)
         return verdict
 
     def measure_again(self, model: Model, in_use: Model) -> Verdict:

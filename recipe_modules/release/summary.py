@@ -7,6 +7,7 @@ from typing import Any
 from PB.mlinline.training import Verdict
 from RECIPE_MODULES.mlinline.infra.api import SUMMARY_BYTES, shorten
 
+_OTHER_WINNERS = {"start": "the one that it started from", "shipped": "the shipped one"}
 _MOST_ROWS, _MOST_PROGRAMS = 5, 60
 _MOST_ROW_BYTES, _MOST_NAME_BYTES = 200, 60
 
@@ -74,8 +75,8 @@ def _render(verdict: Verdict, model: Any, last_lines: list[str], most_rows: int)
     lines = [f"Linked size: {_change(verdict)}.", ""]
     if verdict.candidates[2:] or (verdict.candidates and verdict.binaries[1:]):
         lines += _table(verdict, most_rows)
-    if verdict.winner == "start":
-        lines.append("- The new model lost to the one that it started from, which takes its place.")
+    if winner := _OTHER_WINNERS.get(verdict.winner):
+        lines.append(f"- The new model lost to {winner}, which takes its place.")
     lines += [f"- {row}" for row in _breakdown(verdict)]
     most_rows = min(most_rows, _MOST_ROWS)
     for rows in (

@@ -40,8 +40,10 @@ class Trainer(abc.ABC):
         self._work_dir = m.infra.work_dir
         self._model_dir = self._work_dir / "model"
         self._trace_file = None
-        # The policy that training started from. It is a part of the model.
+        # The policy that training started from, and the shipped one if that is another. Both are
+        # parts of the model.
         self.start: Model | None = None
+        self.shipped: Model | None = None
         if props.toolchain_cas:
             self.clang = self._restore("toolchain", self._work_dir / "clang")
         else:
@@ -120,11 +122,13 @@ class Trainer(abc.ABC):
                 )
         if self._m.path.exists(self._model_dir / "start"):
             self.start = Model(self._model_dir / "start")
+        if self._m.path.exists(self._model_dir / "shipped"):
+            self.shipped = Model(self._model_dir / "shipped")
         return Policy(self._model_dir / self._policy_folder, self._props.policy_cas, provenance)
 
     def exchange(self, policy: Policy, file: str) -> Policy:
         """Puts the winner of the gate in the place of a policy that lost."""
-        with self._m.step.nest("take the start"):
+        with self._m.step.nest("take the winner"):
             self._m.file.copy("copy policy", file, policy.dir / POLICY_FILE)
             digest = self._m.cas_util.upload(
                 self._model_dir, "archive model", output_property="policy_cas"

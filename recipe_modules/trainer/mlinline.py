@@ -53,16 +53,14 @@ class Mlinline(Trainer):
         return _STOCK_CLANG
 
     def _extract_corpus(self, folder: Path) -> None:
-        self._extract("extract ir", folder, plugin_features=self._may_take_two_steps)
-
-    @property
-    def _may_take_two_steps(self) -> bool:
-        return self._props.plugin_features and self._props.pipeline != "own"
-
-    def _extract(self, name: str, folder: Path, **options: Any) -> None:
-        builds, programs = self._codebase.build(self.clang), self._codebase.programs
-        options["pipeline"] = self._props.pipeline or "best"
-        made = self._run(name, "corpus", *builds, out=folder, binary=programs, **options)
+        made = self._run(
+            "extract ir",
+            "corpus",
+            *self._codebase.build(self.clang),
+            out=folder,
+            binary=self._codebase.programs,
+            pipeline=self._props.pipeline or "best",
+        )
         self._say(f"{made['modules']} modules, for the plan {made['stage']}")
 
     def _trace(self, corpus: Corpus, folder: Path) -> Path:
@@ -72,11 +70,6 @@ class Mlinline(Trainer):
         # A restored corpus has no build that could tell.
         self._plan, self._lto = trace["stage"], trace["lto"]
         return file
-
-    @property
-    def _plugin_features(self) -> bool:
-        props = self._props
-        return props.plugin_features if props.HasField("plugin_features") else self._lto == "full"
 
     def _warmstart(self, trace: Path, folder: Path, latest: Model | None) -> Path:
         wanted, clone = self._props.warmstart, self._props.clone_heuristic
@@ -90,55 +83,50 @@ class Mlinline(Trainer):
             out=folder / POLICY_FILE,
             clone=clone,
             lto=self._lto,
-            plugin_features=self._plugin_features,
             in_use=used,
         )
         if is_named and made["origin"] != "in use":
             raise self._m.step.StepFailure(
-                f"`{used}` is no policy for this kind of LTO, or it needs `plugin_features`. "
+                f"`{used}` is no policy for this kind of LTO. "
                 "Set `warmstart` to another, or remove it."
             )
         is_latest = made["origin"] == "in use" and not is_named
         self._say("latest" if is_latest else wanted or made["origin"])
+        if made["origin"] != "shipped":
+            self.shipped = Model(self._model_dir / "shipped")
+            self._run(
+                "keep the shipped policy",
+                "warmstart",
+                trace,
+                out=self.shipped.policy_dir / POLICY_FILE,
+            )
         return folder / POLICY_FILE
 
     def _train(self, corpus: Corpus, warmstart: Path) -> dict[str, str]:
         self.start = Model(self._model_dir / "start")
         self._m.file.copytree("keep the start", warmstart.parent, self.start.policy_dir)
-        modules, budget_s = corpus.dir, self._props.budget_s
-        if self._may_take_two_steps and self._plan == "thin-both":
-            # ThinLTO inlines twice, and each step gets a network and half of the time.
-            first, modules = self._work_dir / "compiles", self._work_dir / "link_corpus"
-            budget_s = budget_s and max(budget_s // 2, 1)
-            self._search("train the compiles", corpus.dir, warmstart, first, budget_s, "compiles_")
-            self._extract(
-                "extract the link's ir", modules, after=(warmstart := first / POLICY_FILE)
-            )
-        result = self._search("train", modules, warmstart, self._model_dir, budget_s)
-        published = self._model_dir / self._policy_folder
-        self._m.file.ensure_directory("make policy folder", published)
-        self._m.file.copy("copy policy", self._model_dir / POLICY_FILE, published / POLICY_FILE)
-        return {"compiler": result["compiler"], "seed": str(result["seed"])}
-
-    def _search(
-        self, name: str, modules: Path, start: Path, out: Path, budget_s: int, prefix: str = ""
-    ) -> dict[str, Any]:
+        # Under ThinLTO the toolkit goes on to the link, for which it needs the builds.
+        builds = self._codebase.build(self.clang) if self._plan == "thin-both" else []
         result = self._run(
-            name,
             "train",
-            modules,
-            warmstart=start,
-            out=out,
+            "train",
+            corpus.dir,
+            warmstart=warmstart,
+            out=self._model_dir,
+            build=builds,
+            binary=builds and self._codebase.programs,
             # Outside the work folder, so that the same command resumes a run that was cut off.
-            checkpoint=self._m.infra.store_dir / f"{prefix}checkpoint.npz",
-            plugin_features=self._plugin_features,
-            budget=budget_s,
+            checkpoint=self._m.infra.store_dir / "checkpoint.npz",
+            budget=self._props.budget_s,
             # As text, since an option that is zero is left out.
             rounds=str(self._props.rounds) if self._props.HasField("rounds") else "",
             cluster=self._props.cluster,
         )
         self._say(f"kept round {result['best_round']} of {result['rounds']}")
-        return result
+        published = self._model_dir / self._policy_folder
+        self._m.file.ensure_directory("make policy folder", published)
+        self._m.file.copy("copy policy", self._model_dir / POLICY_FILE, published / POLICY_FILE)
+        return {"compiler": result["compiler"], "seed": str(result["seed"])}
 
     def _generate(self, corpus: Corpus, policy: Policy, packages: dict[str, Path]) -> None:
         file, host_package = policy.dir / POLICY_FILE, packages[self._m.cipd.platform]
@@ -166,18 +154,9 @@ class Mlinline(Trainer):
 
     def _compare_slot_model(self, corpus: Corpus, file: Path, host_package: Path) -> None:
         baseline = self._work_dir / "trained_code"
-        # Only the plugin keeps a policy out of hot code, so then both sides do without it.
-        clang = self._codebase.has_profile and f"{self.clang}/bin/clang"
-        # The slot holds the model alone, so the plugin must not overrule it with a safety rule.
-        with self._m.context(env={"MLINLINE_WITHOUT_RULES": "1"}):
-            self._run(
-                "record trained code",
-                "diff baseline",
-                corpus.dir,
-                out=baseline,
-                policy=file,
-                clang=clang,
-            )
+        # Through Clang's own channel, the policy's bare network decides as it does in the slot.
+        options = {"out": baseline, "policy": file, "clang": f"{self.clang}/bin/clang"}
+        self._run("record trained code", "diff baseline", corpus.dir, **options)
         comparison = self._run(
             "compare compiled model",
             "diff check",

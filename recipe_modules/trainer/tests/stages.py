@@ -45,9 +45,8 @@ def GenTests(api):
         api.properties(budget_s=60, rounds=2, seed=5),
         runs("train.train", "--budget=60", "--rounds=2", "--llvm=/llvm", "--seed=5"),
         runs("generate.compare compiled model", f"--package={work_dir}/inliner_model/linux-amd64"),
-        api.post_check(
-            expect.StepEnvContains, "generate.record trained code", {"MLINLINE_WITHOUT_RULES": "1"}
-        ),
+        runs("generate.record trained code", "--clang=/llvm/bin/clang"),
+        api.post_check(expect.DoesNotRun, "warmstart.keep the shipped policy"),
         runs("made", "6", "clang version 22.1.8"),
     )
     yield case(
@@ -61,7 +60,18 @@ def GenTests(api):
         "an_archived_model_has_its_start",
         api.trainer.earlier_policy("mlinline"),
         api.path.exists(api.path.start_dir / "clang_ml_training/model/start"),
-        api.post_check(expect.MustRun, "take the start"),
+        api.path.exists(api.path.start_dir / "clang_ml_training/model/shipped"),
+        api.post_check(expect.MustRun, "take the winner"),
+    )
+    yield case(
+        "the_shipped_policy_competes_with_another_start",
+        api.step_data(
+            "warmstart.choose the start", api.toolkit.answer("warmstart", origin="in use")
+        ),
+        runs(
+            "warmstart.keep the shipped policy",
+            f"--out={work_dir}/model/shipped/policy.safetensors",
+        ),
     )
     yield case("no_rounds", api.properties(rounds=0), runs("train.train", "--rounds=0"))
     yield case(
@@ -74,12 +84,10 @@ def GenTests(api):
     )
     yield case(
         "two_steps",
-        api.properties(plugin_features=True),
         api.step_data(
             "trace.generate default trace", api.toolkit.answer("trace", stage="thin-both")
         ),
-        runs("corpus.extract ir", "--plugin-features"),
-        runs("train.train", f"--warmstart={work_dir}/compiles/policy.safetensors"),
+        runs("train.train", f"--build={work_dir}/build", "--binary=app"),
     )
     broken = [{"platform": "mac-arm64", "verified": "failed"}]
     yield case(

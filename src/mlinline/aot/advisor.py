@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 
 from mlinline.aot import assets
-from mlinline.model import Plan, Policy
-from mlinline.model.policy import never, planned
+from mlinline.model import Objective, Policy, shipped
+from mlinline.model.network import NEVER
 from mlinline.toolchain import plugin
 
 FOLDER = "advisor"
@@ -15,20 +15,23 @@ _FLOORS = ("policy", "advisor")
 
 @dataclass(frozen=True)
 class Followed:
-    """A policy, or else the plan in which a package's compiled model decides."""
+    """What an advisor that is built into LLVM follows."""
 
-    plan: Plan
+    policy: Policy
     digest: str  # For the marks in programs.
-    policy: Policy | None = None
+    is_compiled: bool = False  # A package's object then answers for the policy's bare network.
 
     @staticmethod
     def of(policy: Policy) -> "Followed":
-        return Followed(policy.plan, policy.digest, policy)
+        return Followed(policy, policy.digest)
+
+    @staticmethod
+    def compiled(objective: Objective, digest: str) -> "Followed":
+        return Followed(Policy.of(NEVER, objective.after(shipped().networks)), digest, True)
 
     @property
-    def carrier(self) -> Policy:
-        """What the advisor reads. A compiled model answers for this one's own network."""
-        return self.policy or planned(never(), self.plan)
+    def stage(self) -> str:
+        return self.policy.objective_in().name
 
 
 def sources(followed: Followed) -> dict[str, bytes]:
@@ -41,8 +44,8 @@ def sources(followed: Followed) -> dict[str, bytes]:
     code = assets.render("MLInline.cpp.jinja", parts=[n for n in native if n.endswith(".cpp")])
     model = assets.render(
         "Model.cpp.jinja",
-        compiled=not followed.policy,
-        policy=followed.carrier.to_bytes(),
+        compiled=followed.is_compiled,
+        policy=followed.policy.to_bytes(),
         digest=followed.digest,
     )
     inside = {f"{INCLUDE}/{name}": data for name, data in native.items()}

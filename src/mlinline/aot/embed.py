@@ -7,8 +7,8 @@ from pathlib import Path
 from mlinline.aot import advisor, hosts, package
 from mlinline.aot.advisor import Followed
 from mlinline.compile.flags import quietly
-from mlinline.compile.routes import SWITCH, TRAINED_GROWTH_LIMIT, BuiltIn
-from mlinline.model import Plan, Policy
+from mlinline.compile.routes import SWITCH, SWITCHED_ON, TRAINED_GROWTH_LIMIT
+from mlinline.model import Policy, shipped
 from mlinline.support import MlinlineError, files, process, require_outside, require_replaceable
 from mlinline.toolchain import Context, loading
 
@@ -21,7 +21,7 @@ _CALLER = "int callee(volatile int *);\nint caller(volatile int *p) { return cal
 
 @dataclass(frozen=True)
 class Content:
-    origin: Path  # A policy file, or a package.
+    origin: Path | None  # A policy file, or a package.
     followed: Followed
 
 
@@ -35,13 +35,18 @@ class Made:
 
 
 def load(policy: Path | None, root: Path | None) -> Content:
-    """Read the policy or the package, whichever is given. Raises MlinlineError."""
+    """Read the policy or the package, whichever is given, or else take the shipped one.
+
+    Raises MlinlineError.
+    """
     if policy and not root and not policy.is_dir():
         return Content(policy, Followed.of(Policy.load(policy)))
-    if (policy and root) or not (root := root or policy):
+    if not (given := root or policy):
+        return Content(None, Followed.of(shipped()))
+    if policy and root:
         raise MlinlineError("`embed` takes one model. Give either --policy FILE or --package DIR.")
-    package.runnable_here(root)
-    return Content(root, package.followed(root))
+    package.runnable_here(given)
+    return Content(given, package.followed(given))
 
 
 def embed(content: Content, source: Path, out: Path, context: Context) -> Made:
@@ -61,17 +66,17 @@ def embed(content: Content, source: Path, out: Path, context: Context) -> Made:
         scratch = Path(name)
         model = _write_model(content, scratch)
         hosts.build(source, model, _driver_flags(followed), scratch, draft, context)
-        _require_decision(draft / "bin/clang", followed.plan, scratch)
+        _require_decision(draft / "bin/clang", followed.policy.objective_in().lto, scratch)
         record = {"model_digest": followed.digest, "llvm": toolchain.banner}
-        record |= {"stage": followed.plan.name, "growth_limit": f"{TRAINED_GROWTH_LIMIT:g}"}
+        record |= {"stage": followed.stage, "growth_limit": f"{TRAINED_GROWTH_LIMIT:g}"}
         files.write_json(draft / RECORD, {"format_version": 1, **record})
-    programs, flags = out.absolute() / "bin", BuiltIn().following(followed.carrier).text
-    return Made(programs / "clang", programs / "ld.lld", flags, followed.plan.name, followed.digest)
+    programs, flags = out.absolute() / "bin", SWITCHED_ON.text
+    return Made(programs / "clang", programs / "ld.lld", flags, followed.stage, followed.digest)
 
 
 def _driver_flags(followed: Followed) -> list[str]:
     words = ["-mllvm", SWITCH]
-    if followed.plan.needs_link:
+    if followed.policy.ltos:
         words += ["-fuse-ld=lld", f"-Wl,-mllvm,{SWITCH}", f"-Wl,{loading.salt(followed.digest)}"]
     return quietly(words)
 
@@ -79,7 +84,7 @@ def _driver_flags(followed: Followed) -> list[str]:
 def _write_model(content: Content, scratch: Path) -> list[Path]:
     """Lay the advisor out as a package has it. Return what is to be compiled and linked."""
     contents, linked = advisor.sources(content.followed), [advisor.CODE, advisor.MODEL]
-    if not content.followed.policy:
+    if content.origin and content.followed.is_compiled:
         compiled = (package.HEADER, package.OBJECT)
         contents |= {name: (content.origin / name).read_bytes() for name in compiled}
         linked.append(package.OBJECT)
@@ -88,15 +93,15 @@ def _write_model(content: Content, scratch: Path) -> list[Path]:
     return [scratch / name for name in linked]
 
 
-def _require_decision(clang: Path, plan: Plan, scratch: Path) -> None:
+def _require_decision(clang: Path, lto: str, scratch: Path) -> None:
     """An LLVM that builds its pipelines in another way would pass the model by, in silence."""
-    at_link = plan.needs_link
+    at_link = bool(lto)
     (scratch / "a.c").write_text(_CALLER if at_link else _CALLEE + _CALLER)
     (scratch / "b.c").write_text(_CALLEE)
     step = ["b.c", "-nostdlib", "-static", "-Wl,-ecaller"] if at_link else ["-c"]
     remarks = ["-Rpass=inline-ml", "-Rpass-missed=inline-ml"]
-    lto = f"-flto={plan.lto}" if at_link else "-fno-lto"
-    argv = [str(clang), "-Oz", lto, "-mllvm", SWITCH, *remarks, "a.c"]
+    kind = f"-flto={lto}" if at_link else "-fno-lto"
+    argv = [str(clang), "-Oz", kind, "-mllvm", SWITCH, *remarks, "a.c"]
     cure = "Use `mlinline generate` and LLVM's own build, or another release with --llvm."
     said = process.run([*argv, *step], f"the new Clang does not work. {cure}", cwd=scratch)
     if "callee" not in said:

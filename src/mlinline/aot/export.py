@@ -10,8 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mlinline.aot import foreign, header, reference, tosa
+from mlinline.model import Network, Policy
 from mlinline.model.features import FEATURES
-from mlinline.model.policy import MAX_ACTIVATION, Policy, require_embeddable
+from mlinline.model.network import MAX_ACTIVATION
 from mlinline.support import files
 from mlinline.support.outputs import publish, require_replaceable
 from mlinline.toolchain import Context
@@ -34,39 +35,39 @@ class Exported:
     mismatches: dict[str, int]
 
 
-Writer = Callable[[Policy, NDArray[np.int64], Path], dict[str, NDArray[np.bool_]]]
+Writer = Callable[[Network, NDArray[np.int64], Path], dict[str, NDArray[np.bool_]]]
 """Fills the folder "model" in a scratch one. Returns what each form of it decides for the rows."""
 
 
 def as_tosa(
-    context: Context, policy: Policy, features: NDArray[np.int64], scratch: Path
+    context: Context, network: Network, features: NDArray[np.int64], scratch: Path
 ) -> dict[str, NDArray[np.bool_]]:
-    text = tosa.module(policy).encode()
+    text = tosa.module(network).encode()
     for folder in (scratch, scratch / "model"):
         files.write_bytes(folder / tosa.FILE, text)
     return {"tosa": tosa.decisions(scratch / tosa.FILE, features, context)}
 
 
 def as_header(
-    context: Context, policy: Policy, features: NDArray[np.int64], scratch: Path
+    context: Context, network: Network, features: NDArray[np.int64], scratch: Path
 ) -> dict[str, NDArray[np.bool_]]:
-    files.write_bytes(scratch / "model" / header.FILE, text := header.text(policy))
+    files.write_bytes(scratch / "model" / header.FILE, text := header.text(network))
     return {"cpp": header.decisions(text, features, scratch, context.toolchain)}
 
 
 def as_tensorflow(
-    python: str | None, policy: Policy, features: NDArray[np.int64], scratch: Path
+    python: str | None, network: Network, features: NDArray[np.int64], scratch: Path
 ) -> dict[str, NDArray[np.bool_]]:
     """A SavedModel, and TFLite beside it."""
     arrays: dict[str, Any] = {
         "names": FEATURES,
         "features": features,
-        "input_feature": policy.input_feature,
-        "input_threshold": policy.input_threshold,
+        "input_feature": network.input_feature,
+        "input_threshold": network.input_threshold,
         "activation_bits": MAX_ACTIVATION.bit_length(),
-        "shifts": [layer.shift for layer in policy.layers],
+        "shifts": [layer.shift for layer in network.layers],
     }
-    for index, layer in enumerate(policy.layers):
+    for index, layer in enumerate(network.layers):
         arrays |= {f"weight{index}": layer.weight, f"bias{index}": layer.bias}
     np.savez(scratch / "policy.npz", **arrays)
     foreign.TENSORFLOW.run(python, [scratch], "TensorFlow cannot export the policy.")
@@ -78,12 +79,15 @@ def export(
     policy: Policy, out: Path, write: Writer, trace: Path | None, rows: int, seed: int
 ) -> Exported:
     """Write `out`, unless a model read back from its files decides otherwise than the policy."""
-    require_embeddable(policy)
+    network = policy.bare
     require_replaceable(out, lambda old: (old / PROVENANCE).is_file(), "an earlier export", _FILES)
     traced = Trace.load(trace).features if trace else None
-    features = reference.inputs(rows, seed, traced, policy)
+    features = reference.inputs(rows, seed, traced, network)
     with tempfile.TemporaryDirectory(prefix="mlinline-") as name:
-        decided, expected = write(policy, features, scratch := Path(name)), policy.decide(features)
+        decided, expected = (
+            write(network, features, scratch := Path(name)),
+            network.decide(features),
+        )
         mismatches = {kind: int((found != expected).sum()) for kind, found in decided.items()}
         if passed := not any(mismatches.values()):
             origin = {"digest": policy.digest, "training": dict(policy.provenance)}

@@ -81,10 +81,10 @@ def _build(
         lowered = _lowered(function, work, toolchain, progress)
         shared |= package.for_slot(lowered.outputs, function.reference.to_bytes())
         tools["mlir"], lld = lowered.mlir_version, companions.lld(toolchain, progress)
-    if function and followed.policy:
-        text, rows = header.text(followed.policy), function.reference.features
+    if function and not followed.is_compiled:
+        text, rows = header.text(followed.policy.bare), function.reference.features
         decided = header.decisions(text, rows, scratch, toolchain)
-        if wrong := int((decided != followed.policy.decide(rows)).sum()):
+        if wrong := int((decided != followed.policy.bare.decide(rows)).sum()):
             return [verify.Verdict("failed", f"{header.FILE} is wrong in {wrong} rows")] * len(
                 targets
             )
@@ -98,7 +98,7 @@ def _build(
             contents[package.OBJECT] = (root / package.OBJECT).read_bytes()
         origin = {"model": model.provenance, "tools": tools}
         package.write(root, platform, contents, followed, origin)
-        found = verify.carries(root, platform, toolchain, followed.carrier)
+        found = verify.carries(root, platform, toolchain, followed.policy)
         if found.verified == "failed" or not lld:
             return found
         return verify.verify(root, platform, toolchain, lld)

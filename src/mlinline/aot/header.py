@@ -1,4 +1,4 @@
-"""Writes a policy as the ready C++ header that LLVM_MLGO_MODELS takes, for every platform."""
+"""Writes a network as the ready C++ header that LLVM_MLGO_MODELS takes, for every platform."""
 
 from pathlib import Path
 
@@ -6,16 +6,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mlinline.aot import assets
-from mlinline.model import FEATURES, Policy
-from mlinline.model.policy import MAX_ACTIVATION
+from mlinline.model import FEATURES, Network
+from mlinline.model.network import MAX_ACTIVATION
 from mlinline.support import files, process
 from mlinline.toolchain import Toolchain
 
 FILE = "model.inc"
 
 
-def text(policy: Policy) -> bytes:
-    values = {"policy": policy, "features": FEATURES, "limit": MAX_ACTIVATION}
+def text(network: Network) -> bytes:
+    values = {"network": network, "features": FEATURES, "limit": MAX_ACTIVATION}
     return assets.render(f"{FILE}.jinja", **values).encode()
 
 

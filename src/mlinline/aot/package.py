@@ -9,8 +9,9 @@ from typing import Any
 from mlinline.aot import advisor, assets, header, lowering
 from mlinline.aot.advisor import Followed
 from mlinline.aot.platforms import Platform, host_name
-from mlinline.compile.routes import SWITCH, TRAINED_GROWTH_LIMIT, BareModel
-from mlinline.model import FEATURES, POLICY_FILE, Plan, Policy, migration
+from mlinline.compile import routes
+from mlinline.compile.routes import SWITCH, TRAINED_GROWTH_LIMIT
+from mlinline.model import FEATURES, POLICY_FILE, Objective, Policy, migration
 from mlinline.support import files, limits
 from mlinline.support.errors import MlinlineError
 from mlinline.support.formats import Format
@@ -34,9 +35,11 @@ def _fixed(name: str) -> dict[str, bytes]:
 def for_advisor(followed: Followed) -> dict[str, bytes]:
     """The files that build the advisor into LLVM. They are the same for every platform."""
     contents = _fixed("package") | advisor.sources(followed)
-    how = f"compile at -Oz or -Os, {_BUILDS[followed.plan.lto]}, and add -mllvm {SWITCH}"
+    policy = followed.policy
+    builds = [_BUILDS[lto] for lto in ("", *policy.ltos) if policy.places_in(lto)]
+    how = f"compile at -Oz or -Os, {' or '.join(builds)}, and add -mllvm {SWITCH}"
     contents[CMAKE] += f'\nmessage(STATUS "To use the inlining model, {how}")\n'.encode()
-    return contents | ({POLICY_FILE: followed.policy.to_bytes()} if followed.policy else {})
+    return contents | ({} if followed.is_compiled else {POLICY_FILE: policy.to_bytes()})
 
 
 def for_slot(outputs: int, reference: bytes) -> dict[str, bytes]:
@@ -56,9 +59,7 @@ def write(
     for name, data in contents.items():
         (root / name).parent.mkdir(parents=True, exist_ok=True)
         files.put(root / name, data)
-    slot = BareModel()
-    is_asked = OBJECT in contents and slot.reaches(followed.plan)
-    flags = slot.following(followed.carrier) if is_asked else None
+    flags = routes.for_slot(followed.policy) if OBJECT in contents else None
     files.write_json(
         root / PROVENANCE,
         {
@@ -66,7 +67,7 @@ def write(
             "platform": platform.name,
             "triple": platform.triple,
             "sha256": {name: hashlib.sha256(data).hexdigest() for name, data in contents.items()},
-            "stage": followed.plan.name,
+            "stage": followed.stage,
             "growth_limit": TRAINED_GROWTH_LIMIT,
             "llvm_flags": flags and {"compile": flags.compile, "link": flags.link},
             **origin,
@@ -103,7 +104,7 @@ def read_provenance(root: Path) -> dict[str, Any]:
     return provenance
 
 
-def _plan(provenance: Mapping[str, Any]) -> Plan:
+def _objective(provenance: Mapping[str, Any]) -> Objective:
     if "stage" in provenance:
         return migration.nearest(provenance["stage"])
     # The first packages have only the training's record.
@@ -118,7 +119,7 @@ def followed(root: Path) -> Followed:
     with _FORMAT.reading(root):
         if not re.fullmatch("[0-9a-f]+", digest := provenance["model"]["digest"]):
             raise ValueError("its model's digest is not hexadecimal")
-        return Followed(_plan(provenance), digest)
+        return Followed.compiled(_objective(provenance), digest)
 
 
 def runnable_here(root: Path) -> dict[str, Any]:

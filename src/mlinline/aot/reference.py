@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mlinline.model.features import FEATURES
-from mlinline.model.policy import Policy
+from mlinline.model.network import Network
 from mlinline.support.formats import Format
 
 _FORMAT = Format(
@@ -69,11 +69,11 @@ class Reference:
 
 
 def inputs(
-    rows: int, seed: int, traced: NDArray[np.int64] | None = None, policy: Policy | None = None
+    rows: int, seed: int, traced: NDArray[np.int64] | None = None, network: Network | None = None
 ) -> NDArray[np.int64]:
     """Rows to test on: real call sites for up to half, then extremes, then random mixtures.
 
-    A policy sees only which side of each threshold a feature is on, so its mixtures are made of
+    A network sees only which side of each threshold a feature is on, so its mixtures are made of
     the thresholds and their neighbours.
     """
     rng = np.random.default_rng(seed)
@@ -82,10 +82,10 @@ def inputs(
     real = rng.permutation(real)[: rows // 2]
 
     def values(number: int) -> NDArray[np.int64]:
-        if policy is None:
+        if network is None:
             found = np.append(real[:, number], 2 ** np.arange(12))
         else:
-            found = policy.input_threshold[policy.input_feature == number]
+            found = network.input_threshold[network.input_feature == number]
         return np.concatenate([[0], found, found + (found < _INT64.max)])
 
     mixed = np.stack([rng.choice(values(number), rows) for number in range(width)], axis=1)

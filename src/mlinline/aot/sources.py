@@ -12,8 +12,7 @@ from numpy.typing import NDArray
 from mlinline.aot import foreign, network, reference
 from mlinline.aot.advisor import Followed
 from mlinline.aot.reference import Reference
-from mlinline.model import plans
-from mlinline.model.policy import Policy, fits_slot
+from mlinline.model import Network, Place, Policy, objectives, shipped
 from mlinline.support import files
 from mlinline.support.errors import MlinlineError
 from mlinline.train.trace import Trace
@@ -58,40 +57,44 @@ _ALSO_TAKES = {
 def load(request: Request, seed: int) -> Model:
     """Raises MlinlineError if the request is incomplete, conflicting or names a bad file."""
     given = {name for name, value in vars(request).items() if value is not None}
-    kinds = [kind for kind in _ALSO_TAKES if kind in given]
-    if len(kinds) != 1:
-        fault = f"--{' and --'.join(kinds)} each name a model" if kinds else "no model is named"
-        raise MlinlineError(f"{fault}. Give one of --policy, --mlir and --torch.")
+    kinds = [kind for kind in _ALSO_TAKES if kind in given] or ["policy"]
+    if len(kinds) > 1:
+        raise MlinlineError(
+            f"--{' and --'.join(kinds)} each name a model. "
+            "Give one of --policy, --mlir and --torch."
+        )
     if unused := sorted(given - _ALSO_TAKES[kinds[0]] - {kinds[0]}):
         owners = " or --".join(kind for kind, takes in _ALSO_TAKES.items() if unused[0] in takes)
         raise MlinlineError(
             f"--{unused[0]} goes with --{owners}, not with --{kinds[0]}. Leave it out."
         )
-    if request.policy:
-        return from_policy(Policy.load(request.policy), request, seed)
     if request.mlir:
         return _from_mlir(request.mlir, request.reference)
-    return _from_torch(request, seed)
+    if request.torch is not None:
+        return _from_torch(request, seed)
+    return from_policy(Policy.load(request.policy) if request.policy else shipped(), request, seed)
 
 
-def _inputs(request: Request, seed: int, policy: Policy | None = None) -> NDArray[np.int64]:
+def _inputs(request: Request, seed: int, bare: Network | None = None) -> NDArray[np.int64]:
     traced = Trace.load(request.trace).features if request.trace else None
-    return reference.inputs(request.rows or reference.DEFAULT_ROWS, seed, traced, policy)
+    return reference.inputs(request.rows or reference.DEFAULT_ROWS, seed, traced, bare)
 
 
 def from_policy(policy: Policy, request: Request, seed: int) -> Model:
     function = None
-    if fits_slot(policy):
-        features = _inputs(request, seed, policy)
-        expected = Reference(features, network.outputs(policy, features))
-        function = Function("the policy", network.to_mlir(policy).encode(), expected)
+    if bare := policy.networks.get(Place.SLOT):
+        features = _inputs(request, seed, bare)
+        expected = Reference(features, network.outputs(bare, features))
+        function = Function("the policy", network.to_mlir(bare).encode(), expected)
     provenance = {"kind": "policy", "digest": policy.digest, "training": dict(policy.provenance)}
     return Model(Followed.of(policy), function, provenance)
 
 
 def _own(kind: str, function: Function) -> Model:
     digest = hashlib.sha256(function.mlir).hexdigest()
-    return Model(Followed(plans.COMPILE, digest), function, {"kind": kind, "digest": digest})
+    return Model(
+        Followed.compiled(objectives.COMPILE, digest), function, {"kind": kind, "digest": digest}
+    )
 
 
 def _from_mlir(path: Path, expected: Path | None) -> Model:

@@ -1,4 +1,4 @@
-"""Writes a policy as the TOSA module that LLVM's build lowers to C++ through EmitC.
+"""Writes a network as the TOSA module that LLVM's build lowers to C++ through EmitC.
 
 That route has no support for most changes of shape. So every tensor has two dimensions, and layers
 take turns in the one that they sum over. tosa.matmul would overflow, or need integers of 48 bits.
@@ -12,8 +12,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mlinline.aot import assets
-from mlinline.model import FEATURES, Policy
-from mlinline.model.policy import MAX_ACTIVATION
+from mlinline.model import FEATURES, Network
+from mlinline.model.network import MAX_ACTIVATION
 from mlinline.support import files, process
 from mlinline.toolchain import Context, companions
 
@@ -82,20 +82,20 @@ class _Body:
         return self.emit("reduce_sum", [value], f" <{{axis = {axis} : i32}}>", shape, "i64")
 
 
-def module(policy: Policy) -> str:
-    body, first = _Body(), policy.layers[0]
+def module(network: Network) -> str:
+    body, first = _Body(), network.layers[0]
     arguments = [_Value(f"%{name}", (1, 1)) for name in FEATURES]
     zero, top, one = (body.constant([[each]]) for each in (0, MAX_ACTIVATION, 1))
     no_shift = body.constant([0], "i8")
 
     sums = body.constant(first.bias[None])
     for number, argument in enumerate(arguments):
-        if (own := policy.input_feature == number).any():
-            over = body.each("greater", argument, body.constant(policy.input_threshold[own, None]))
+        if (own := network.input_feature == number).any():
+            over = body.each("greater", argument, body.constant(network.input_threshold[own, None]))
             weights = body.each("select", over, body.constant(first.weight[own]), zero)
             sums = body.each("add", sums, body.total(weights, 0))
     values = zero
-    for index, layer in enumerate(policy.layers):
+    for index, layer in enumerate(network.layers):
         if index:
             weight, bias = layer.weight, layer.bias[None]
             weight, bias = (weight.T, bias.T) if index % 2 else (weight, bias)
@@ -107,7 +107,11 @@ def module(policy: Policy) -> str:
         values = body.each("select", body.each("greater", values, top), top, values)
     decision = body.each("select", body.each("greater", values, zero), one, zero)
     return assets.render(
-        "tosa.mlir.jinja", policy=policy, features=FEATURES, lines=body.lines, result=decision.name
+        "tosa.mlir.jinja",
+        network=network,
+        features=FEATURES,
+        lines=body.lines,
+        result=decision.name,
     )
 
 

@@ -13,7 +13,7 @@ from mlinline.builds.outline import Outline
 from mlinline.compile import Flags
 from mlinline.corpus import command
 from mlinline.corpus.extract import Supply
-from mlinline.model import Plan, Policy
+from mlinline.model import Objective, Policy
 from mlinline.support import MlinlineError
 from mlinline.toolchain import Context
 from mlinline.toolchain.calls import Graph
@@ -98,14 +98,17 @@ class Build(Protocol):
     def links_past_clang(self) -> bool:
         """Whether a link finds lld in a way that the flags for Clang do not reach."""
 
-    def plans(self, names: Sequence[str]) -> list[Plan]:
-        """Those for which a policy can be trained on these programs, the default first."""
+    def lto(self, names: Sequence[str]) -> str:
+        """The value of -flto= that most objects of these programs have, or ""."""
 
-    def supply(self, names: Sequence[str], plan: Plan, as_built: bool = False) -> Supply:
+    def objectives(self, names: Sequence[str]) -> list[Objective]:
+        """Those for which a network can be trained on these programs, the default first."""
+
+    def supply(self, names: Sequence[str], objective: Objective, as_built: bool = False) -> Supply:
         """The modules and links of these programs, for a corpus.
 
-        A plan for two networks must carry the one for the compiles. With `as_built`, objects that
-        the build has left are not made again. They give the same code, but another digest.
+        With `as_built`, objects that the build has left are not made again. They give the same
+        code, but another digest.
         """
 
     def baseline(self, names: Sequence[str]) -> Remade:
@@ -126,9 +129,6 @@ class Build(Protocol):
     @property
     def counterparts(self) -> Mapping[str, Collection[Path]]:
         """For each name of a program or an image in a side's folder, the user's own files of it."""
-
-    def require_fit(self, flags: Flags) -> None:
-        """Raises MlinlineError if its linker cannot take the policy in `flags`."""
 
     @property
     def commands(self) -> Commands: ...

@@ -8,7 +8,8 @@ from pathlib import Path
 
 from mlinline.compile import channel
 from mlinline.compile.routes import Launcher, Plugin, Route
-from mlinline.model.policy import never
+from mlinline.model import Policy
+from mlinline.model.network import NEVER
 from mlinline.support import MlinlineError, files, process
 from mlinline.toolchain import Context, llvm, plugin
 
@@ -30,7 +31,7 @@ class Host:
         prefix, banner = clang.resolve().parents[1], llvm.banner_of(clang)
         is_chosen = bool(context.llvm or os.environ.get("MLINLINE_LLVM"))
         if is_chosen and context.toolchain.banner == banner:
-            return Host(clang, context, banner, Plugin(context, is_wasm), True, is_wasm)
+            return Host(clang, context, banner, Plugin(context), True, is_wasm)
         try:
             plugin.ensure(llvm.inspect(prefix), context.progress)
         except plugin.NoPluginError as error:
@@ -45,13 +46,13 @@ class Host:
                 f"{context.toolchain.banner}. Give --llvm {prefix}, or build with that one."
             )
         context = replace(context, llvm=prefix)
-        return Host(clang, context, banner, Plugin(context, is_wasm), True, is_wasm)
+        return Host(clang, context, banner, Plugin(context), True, is_wasm)
 
     def require_route(self) -> None:
         """Raises MlinlineError if no policy can get into this Clang. A plugin has had its test."""
         if self.route.has_advisor:
             return
-        asked, follower = [], channel.Follower(never())
+        asked, follower = [], channel.Follower(Policy.of(NEVER))
 
         def agent(features: Sequence[str]) -> channel.Decide:
             asked.append(features)

@@ -30,7 +30,7 @@ from mlinline.compile.flags import policy_files
 from mlinline.compile.routes import Plugin
 from mlinline.corpus import command
 from mlinline.corpus.extract import Supply
-from mlinline.model import Plan, Policy, plans
+from mlinline.model import Objective, Policy, objectives
 from mlinline.support import MlinlineError
 from mlinline.toolchain import Context, calls, llvm, symbols
 from mlinline.toolchain.calls import Graph
@@ -66,22 +66,28 @@ class RecordedBuild:
         self.context = self.host.context
         self._as_recorded = Replay(stored, scratch, self.context)
         self._replay = self._as_recorded.without_ours() or self._as_recorded
-        route = self.host.route
-        self._names_lld = route.reaches(plans.FULL_LINK) and self._has_link_that_names_lld()
-        if self._names_lld:
-            self.host = replace(self.host, route=Plugin(self.context, names_lld=True))
+        self._choose_route()
         self.programs, self.warnings = stored.programs, recorder.gaps(stored)
         if self._replay is not self._as_recorded:
             self.warnings.append("the build already uses a policy, which the baseline leaves out")
         self.warnings += self.host.route.warnings
         is_full = any(each.lto == "full" for each in stored.compiles)
-        if is_full and not self.host.route.reaches(plans.FULL_LINK):
+        if is_full and not self.host.route.reaches_links:
             self.warnings.append(
                 "this linker can take no policy, and one in the compiles gains little under LTO"
             )
         self._baselines: dict[tuple[str, ...], Remade] = {}
         self._outlines: dict[tuple[Command, Flags], outline.Outline] = {}
         self._graphs: dict[tuple[Command, Flags], Graph] = {}
+
+    def _choose_route(self) -> None:
+        """Tell the plugin's route what this build's links are like."""
+        if not self.host.route.has_advisor:
+            return
+        ltos = frozenset(each.lto for each in self._replay.stored.compiles if each.lto)
+        obstacle = self._why_links_take_no_plugin() if ltos else ""
+        names_lld = bool(ltos) and not obstacle and self._has_link_that_names_lld()
+        self.host = replace(self.host, route=Plugin(self.context, ltos, obstacle, names_lld))
 
     @property
     def _finals(self) -> dict[str, Command]:
@@ -151,17 +157,7 @@ class RecordedBuild:
         frames = {name: made.frames[link] for name, link in self._links.items()}
         return Remade(side.folder, frames, made.audit)
 
-    def require_fit(self, flags: Flags) -> None:
-        needs_lld = flags.lld and "-fuse-ld=lld" not in flags.link
-        if needs_lld and (others := self._not_by_our_lld(self.programs)):
-            raise MlinlineError(
-                f"this policy decides in the link, so needs lld {llvm.major_in(self.host.banner)}, "
-                f"but {others[0].name} is linked by {others[0].argv[0]}. Switch the build to "
-                "-fuse-ld=lld, or train a policy for it as it is."
-            )
-
     def remake(self, flags: Flags) -> Remade:
-        self.require_fit(flags)
         return self._place(self._replay.make(flags), self._after())
 
     def runnable(self, flags: Flags) -> dict[str, str]:
@@ -186,13 +182,20 @@ class RecordedBuild:
     def counterparts(self) -> dict[str, set[Path]]:
         return counterparts.of(self._as_recorded.stored)
 
-    def _not_by_our_lld(self, names: Sequence[str]) -> list[Command]:
-        links = [self._links[name] for name in names]
-        fit = {
-            program: f"LLD {llvm.version_in(self.host.banner)}" in llvm.version_text(Path(program))
-            for program in {link.argv[0] for link in links if relink.is_lld(link.argv[0])}
-        }
-        return [link for link in links if not fit.get(link.argv[0])]
+    def _why_links_take_no_plugin(self) -> str:
+        if self.host.is_wasm:
+            return "wasm-ld loads no plugin. Train a policy on this build."
+        version = llvm.version_in(self.host.banner)
+        for program, link in {each.argv[0]: each for each in self._links.values()}.items():
+            if not relink.is_lld(program) or f"LLD {version}" not in llvm.version_text(
+                Path(program)
+            ):
+                return (
+                    f"that needs lld {llvm.major_in(self.host.banner)}, and {link.name} is linked "
+                    f"by {program}. Switch the build to -fuse-ld=lld, or train a policy for it as "
+                    "it is."
+                )
+        return ""
 
     @property
     def _policy_files(self) -> list[Path]:
@@ -206,7 +209,8 @@ class RecordedBuild:
 
     @property
     def links_past_clang(self) -> bool:
-        return self._names_lld or not all(link.driver for link in self._links.values())
+        names_lld = isinstance(route := self.host.route, Plugin) and route.names_lld
+        return names_lld or not all(link.driver for link in self._links.values())
 
     def _has_link_that_names_lld(self) -> bool:
         """Whether Clang runs an lld that it does not search for, as with --ld-path."""
@@ -217,7 +221,7 @@ class RecordedBuild:
             if link.driver and relink.is_lld(link.argv[0])
         )
 
-    def plans(self, names: Sequence[str]) -> list[Plan]:
+    def lto(self, names: Sequence[str]) -> str:
         stored = self._replay.stored
         links = [self._links[name] for name in names]
         kinds = Counter(
@@ -229,14 +233,19 @@ class RecordedBuild:
             # A fat object is also native code, which the link takes unless it is told otherwise.
             and ("-ffat-lto-objects" not in maker.argv or "--fat-lto-objects" in link.argv)
         )
-        if not kinds or self._not_by_our_lld(self.programs):
-            return [plans.COMPILE]
-        found = [plans.FULL_LINK]
-        if kinds["thin"] > kinds["full"]:
-            found = [plans.THIN_LINK_AFTER_SHIPPED, plans.THIN_BOTH, plans.THIN_LINK]
-        elif {command.optimisation_level(c.argv) for c in stored.compiles if c.lto} == {"-Oz"}:
-            found.append(plans.FULL_LINK_OZ)  # Elsewhere the advisor would leave its passes out.
-        return list(filter(self.host.route.reaches, found)) or [plans.COMPILE]
+        if not kinds:
+            return ""
+        return "thin" if kinds["thin"] > kinds["full"] else "full"
+
+    def objectives(self, names: Sequence[str]) -> list[Objective]:
+        lto, compiles = self.lto(names), self._replay.stored.compiles
+        if not lto or not self.host.route.reaches_links:
+            return [objectives.COMPILE]
+        if lto == "thin":
+            return [objectives.THIN_LINK_AFTER_SHIPPED, objectives.THIN_BOTH, objectives.THIN_LINK]
+        if {command.optimisation_level(each.argv) for each in compiles if each.lto} == {"-Oz"}:
+            return [objectives.FULL_LINK, objectives.FULL_LINK_OZ]
+        return [objectives.FULL_LINK]  # The advisor would leave the extra passes out.
 
     def has(self, flags: Flags) -> bool:
         stored = self._replay.stored
@@ -250,9 +259,9 @@ class RecordedBuild:
         files = (made.files[self._finals[name]] for name in names)
         return sum(symbols.text_bytes(self.context.toolchain, file) for file in files)
 
-    def supply(self, names: Sequence[str], plan: Plan, as_built: bool = False) -> Supply:
+    def supply(self, names: Sequence[str], objective: Objective, as_built: bool = False) -> Supply:
         links = list(dict.fromkeys(self._links[name] for name in names))
-        return supply.of(self._replay, self.host, links, plan, as_built)
+        return supply.of(self._replay, self.host, links, objective, as_built)
 
     @property
     def commands(self) -> Commands:
@@ -298,4 +307,5 @@ class RecordedBuild:
         other = copy.copy(self)
         other._replay = Replay(variant.of(self._replay, flags), self._replay.folder(), self.context)
         other._original, other.added = self.original, self.added + flags
+        other._choose_route()
         return other

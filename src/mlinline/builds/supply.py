@@ -7,6 +7,7 @@ import shutil
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 from mlinline.builds import relink
 from mlinline.builds.host import Host
@@ -16,22 +17,35 @@ from mlinline.builds.replay import Products, Replay
 from mlinline.compile import Flags
 from mlinline.corpus import Link, Skip, command, objects, sources
 from mlinline.corpus.extract import Supply, Work
-from mlinline.corpus.objective import Objective
 from mlinline.corpus.units import Unit, run_clang, unique_names
-from mlinline.model import Plan, plans
-from mlinline.model.policy import planned
+from mlinline.model import Objective, Place, Policy
 from mlinline.toolchain import symbols
 
 STRIPS = ("-s", "--strip-all", "-x", "--discard-all")
 
 
-def of(replay: Replay, host: Host, links: Sequence[Command], plan: Plan, as_built: bool) -> Supply:
+class _Saved(NamedTuple):
+    """Where lld's --save-temps has the modules that a link is about to optimise."""
+
+    step: str
+    ending: str  # Of the files' names.
+
+
+_SAVED = {
+    "thin": _Saved("import", ".3.import.bc"),
+    "full": _Saved("internalize", ".0.2.internalize.bc"),
+}
+
+
+def of(
+    replay: Replay, host: Host, links: Sequence[Command], objective: Objective, as_built: bool
+) -> Supply:
     """With no link, all compiles are taken for one program."""
     if not links:
         return Supply([(_compile_units(replay, host, replay.stored.compiles), Link())])
-    toolchain, objective, compiles = replay.context.toolchain, Objective.of(plan), Flags()
-    if plan.carried:
-        compiles = Flags(host.route.following(planned(plan.carried, plans.THIN_BOTH)).compile)
+    toolchain, compiles = replay.context.toolchain, Flags()
+    if objective.follows_compiles:
+        compiles = host.route.following(Policy.of(objective.fixed[Place.THIN_COMPILE]))
     # A corpus of the compiles has them run again in any case.
     as_built = as_built and objective.is_in_link
     made = replay.inputs_of_links(compiles) if as_built else replay.make(compiles)
@@ -40,7 +54,7 @@ def of(replay: Replay, host: Host, links: Sequence[Command], plan: Plan, as_buil
         argv = [*(word for word in link.argv if word not in STRIPS), "-t", "-t"]
         argv += ["--no-demangle"] * host.is_wasm  # Its names of functions are then the symbols.
         if objective.is_in_link:
-            argv.append(f"--save-temps={objective.saved_after}")
+            argv.append(f"--save-temps={_SAVED[objective.lto].step}")
         linked = replay.link(link, argv, made.copy())
         surveys.append((link, linked, _taken(replay, link, linked.said)))
     shared: dict[Command, Work] = {}
@@ -62,7 +76,7 @@ def of(replay: Replay, host: Host, links: Sequence[Command], plan: Plan, as_buil
             gc_sections=collects[-1:] == ["gc-sections"],
             icf="icf=all" in options,
             dynamic=any(word.startswith(("dynamic-linker", "shared")) for word in options),
-            plan=plan,
+            objective=objective,
             kept=kept,
             exported=exported,
         )
@@ -142,7 +156,7 @@ def _link_units(
     is_pic = not {"-pie", "-shared"}.isdisjoint(link.argv)
     backend = command.backend(job.arguments[:-1])
     arguments = command.at_link_time(backend, f"-{(levels or ['O2'])[-1]}", is_pic)
-    root, ending = linked.mirror.root, objective.saved_ending
+    root, ending = linked.mirror.root, _SAVED[objective.lto].ending
     saved = sorted(root.rglob(f"*{ending}"))
 
     def unit(path: Path) -> Unit:

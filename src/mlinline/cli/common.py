@@ -17,9 +17,7 @@ import typer
 
 from mlinline.cli import outs
 from mlinline.cli.overview import Overview
-from mlinline.compile.routes import Route
-from mlinline.model import Policy
-from mlinline.model.policy import planned, shipped_for
+from mlinline.model import Policy, shipped
 from mlinline.support import MlinlineError, Progress, files, plain, process, undertaker
 from mlinline.toolchain import Context
 
@@ -37,7 +35,6 @@ app = typer.Typer(
 
 Out = Annotated[Path, typer.Option(metavar="DIR", help="The folder to write.")]
 OutFile = Annotated[Path, typer.Option(metavar="FILE", help="The file to write.")]
-PolicyFile = Annotated[Path, typer.Option(metavar="FILE", help="A policy.safetensors.")]
 PolicyOrShipped = Annotated[
     Path | None, typer.Option(metavar="FILE", help="A policy file. Default: the shipped policy.")
 ]
@@ -66,22 +63,22 @@ class Pipeline(enum.StrEnum):
     BEST = "best"
 
 
-def policy_or_shipped(path: Path | None, *, plugin_features: bool = True, lto: str = "") -> Policy:
-    return Policy.load(path) if path else Policy.shipped(plugin_features=plugin_features, lto=lto)
+def policy_or_shipped(path: Path | None) -> Policy:
+    return Policy.load(path) if path else shipped()
 
 
-def chosen_policy(path: Path | None, lto: str | None, pipeline: Pipeline, route: Route) -> Policy:
-    """The policy that --policy, --lto and --pipeline name together."""
-    policy = Policy.load(path) if path else shipped_for(lto or "", route.has_advisor)
-    if lto and policy.plan.lto != lto:
-        made_for = f"-flto={policy.plan.lto}" if policy.plan.lto else "a build without LTO"
+def chosen_policy(path: Path | None, lto: str | None, pipeline: Pipeline) -> Policy:
+    """The policy that --policy and --pipeline name together. It must serve a build with `lto`."""
+    policy = policy_or_shipped(path)
+    if lto and lto not in policy.ltos:
+        made_for = f"-flto={policy.ltos[0]}" if policy.ltos else "a build without LTO"
         raise MlinlineError(
             f"{path} was made for {made_for}, not for -flto={lto}. "
             "Train one on the build that has that flag, or leave out --policy."
         )
     for note in policy.notes:
         _TERMINAL.note(f"Note: {note}")
-    return planned(policy, policy.plan.in_own_pipeline()) if pipeline is Pipeline.OWN else policy
+    return policy.without_plan() if pipeline is Pipeline.OWN else policy
 
 
 def subcommands(name: str, purpose: str) -> typer.Typer:

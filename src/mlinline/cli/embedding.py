@@ -8,8 +8,7 @@ from typing import Annotated
 import typer
 
 from mlinline.aot import platforms, reference
-from mlinline.cli.common import Out, PolicyFile, Result, command
-from mlinline.model.policy import Policy
+from mlinline.cli.common import Out, PolicyOrShipped, Result, command, policy_or_shipped
 from mlinline.support.outputs import require_outside
 from mlinline.toolchain.context import Context
 
@@ -44,7 +43,7 @@ Python = Annotated[
 def generate(
     context: Context,
     out: Out,
-    policy: Annotated[Path | None, _file("Compile a policy.safetensors.")] = None,
+    policy: PolicyOrShipped = None,
     mlir: Annotated[Path | None, _file("Compile an MLIR function. Needs --reference.")] = None,
     torch: Annotated[
         str | None,
@@ -95,7 +94,7 @@ def embed(
         Path, typer.Option(metavar="DIR", help="The llvm-project of the LLVM's own release.")
     ],
     out: Out,
-    policy: Annotated[Path | None, _file("A policy.safetensors.")] = None,
+    policy: PolicyOrShipped = None,
     package: Annotated[
         Path | None, typer.Option(metavar="DIR", help="This machine's package, from `generate`.")
     ] = None,
@@ -110,8 +109,8 @@ def embed(
 @command()
 def export(
     context: Context,
-    policy: PolicyFile,
     out: Out,
+    policy: PolicyOrShipped = None,
     trace: TraceFile = None,
     rows: Rows = None,
     python: Python = None,
@@ -130,7 +129,7 @@ def export(
         Route.TOSA: partial(exporting.as_tosa, context),
         Route.CPP: partial(exporting.as_header, context),
     }[route]
-    report = exporting.export(Policy.load(policy), out, write, trace, rows, context.seed)
+    report = exporting.export(policy_or_shipped(policy), out, write, trace, rows, context.seed)
     lines = [
         f"{name}: {count} mismatches in {report.rows} rows"
         for name, count in report.mismatches.items()

@@ -40,7 +40,7 @@ def explain(
     if not file and not function:
         raise MlinlineError("nothing is named. Give --file, --function, or both.")
     loaded = extract.load(corpus, toolchain := context.toolchain)
-    followed = policy_or_shipped(policy, lto=loaded.plan.own_link)
+    followed = policy_or_shipped(policy).network_for(loaded.objective)
     with workers.start(context) as pool:
         calls = explain.calls(loaded, followed, file, function, toolchain, pool, context.progress)
     readable = symbols.demangled(

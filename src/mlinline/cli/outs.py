@@ -71,7 +71,7 @@ _WRITES: dict[str, _Places] = {
     "stages.corpus": {"": _CORPUS},
     "stages.trace": {"": _File("a trace", (b"feature_names.npy",))},
     "stages.warmstart": {"": _POLICY},
-    "stages.train": {"policy.safetensors": _POLICY},
+    "stages.train": {"policy.safetensors": _POLICY, "compiles/policy.safetensors": _POLICY},
     "stages.tune": {"": _POLICY},
     "profiling.run": _JUDGED | _TRAINED,
     "profiling.evaluate": _JUDGED | {"start.safetensors": _POLICY},

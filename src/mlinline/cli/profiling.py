@@ -1,6 +1,5 @@
 """The `profile` commands."""
 
-from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -134,7 +133,6 @@ def run(
     plugin_features: stages.PluginFeatures = False,
 ) -> Result:
     """Profile a project, train a policy for its cold code, and measure it: all stages."""
-    settings = replace(settings, plugin_features=plugin_features)
     return judged(profiled.run(project, request, settings, gate, limits, out, context))
 
 

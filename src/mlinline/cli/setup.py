@@ -1,5 +1,6 @@
 """Commands about the toolchain and the code base."""
 
+import enum
 import sys
 from functools import partial
 from pathlib import Path
@@ -32,17 +33,32 @@ from mlinline.support import MlinlineError, files, undertaker
 from mlinline.toolchain import Context, build_tools, companions, llvm, plugin, unquoted
 
 BuildsLto = Annotated[
-    Lto | None, typer.Option(help="The build's -flto. A trained policy knows its own.")
+    Lto | None, typer.Option(help="Fail unless the policy has a network for this -flto.")
 ]
 Pipelines = Annotated[
     Pipeline, typer.Option(help="own leaves out the extra passes of a plan for full LTO.")
 ]
 
 
+class Step(enum.StrEnum):
+    COMPILE = "compile"
+    LINK = "link"
+    LLD = "lld"
+    GCC = "gcc"
+
+
 @command()
 def flags(
     context: Context,
     policy: PolicyOrShipped = None,
+    step: Annotated[
+        Step | None,
+        typer.Option(
+            "--for",
+            help="Print only the flags for Clang's compiles, for its links, for ld.lld itself, or "
+            "for a link through GCC or with --ld-path. Default: one set for compiles and links.",
+        ),
+    ] = None,
     launcher: Annotated[
         bool, typer.Option("--launcher", help="Print a compiler launcher, which needs no plugin.")
     ] = False,
@@ -63,8 +79,13 @@ def flags(
         raise MlinlineError(
             "only the plugin can keep a policy out of hot code. Leave out --launcher."
         )
+    if launcher and (lto or step):
+        raise MlinlineError(
+            "the launcher goes before the compiler, and cannot reach a link. "
+            "Leave out --lto and --for."
+        )
     route = Launcher() if launcher else Plugin(context)
-    found = route.following(chosen_policy(policy, lto, pipeline, route))
+    found = route.following(chosen_policy(policy, lto, pipeline))
     if found.launched:
         words = launchers.command(found.launched)
         return Result({"launcher": words}, unquoted.joined(words))
@@ -78,7 +99,14 @@ def flags(
         "lld": found.lld,
         "other_driver": found.for_other_driver,
     }
-    return Result(data, found.text)
+    by_step = {
+        None: found.line,
+        Step.COMPILE: found.compile,
+        Step.LINK: found.link,
+        Step.LLD: found.lld,
+        Step.GCC: found.for_other_driver,
+    }
+    return Result(data, unquoted.joined(by_step[step]))
 
 
 @command()
@@ -95,8 +123,11 @@ def verify(
     ] = False,
 ) -> Result:
     """Check that binaries were built under a policy. Give it the options that `flags` got."""
-    wanted = chosen_policy(policy, lto, pipeline, Plugin(context))
-    found = {str(path): marks.faults(context.toolchain, path, wanted, partly) for path in binaries}
+    wanted = chosen_policy(policy, lto, pipeline)
+    found = {
+        str(path): marks.faults(context.toolchain, path, wanted, lto or "", partly)
+        for path in binaries
+    }
     lines = [
         line
         for name, faults in found.items()
@@ -116,7 +147,7 @@ def launch(
     """Run a Clang that cannot load plugins under a policy."""
     undertaker.hire()
     try:
-        code = launchers.launch(words, policy_or_shipped(policy, plugin_features=False), policy)
+        code = launchers.launch(words, policy_or_shipped(policy), policy)
     except (MlinlineError, OSError) as error:
         print(f"error: mlinline: {error}", file=sys.stderr)
         code = 2

@@ -23,14 +23,12 @@ from mlinline.cli.verdicts import change, judged
 from mlinline.compile import workers
 from mlinline.compile.routes import BUILT_IN, IN_SLOT
 from mlinline.corpus import extract
-from mlinline.flows import code_bases, corpora, judging, starts, training, two_steps
+from mlinline.flows import code_bases, corpora, judging, starts
 from mlinline.flows import run as running
 from mlinline.flows.training import DEFAULT_BUDGET_S, Settings
-from mlinline.gate import choice
-from mlinline.gate.evaluate import Gate
+from mlinline.gate.trial import Gate
 from mlinline.gate.verdict import Marks
-from mlinline.model import POLICY_FILE, Policy, plans
-from mlinline.model.policy import is_embeddable
+from mlinline.model import Place, Policy, objectives, shipped
 from mlinline.support import MlinlineError
 from mlinline.toolchain import Context
 from mlinline.train import trace as tracing
@@ -84,7 +82,7 @@ Clone = Annotated[
 ]
 PluginFeatures = Annotated[
     bool,
-    typer.Option("--plugin-features", help="Gain more, with a policy that needs the advisor."),
+    typer.Option("--plugin-features", help="Has no effect: training reads all features."),
 ]
 AsPackage = Annotated[
     bool, typer.Option("--as-package", help="Also judge it in each way that its package runs.")
@@ -94,7 +92,7 @@ Pipelines = Annotated[
 ]
 
 
-PlanName = enum.StrEnum("PlanName", {each.name: each.name for each in plans.ALL})  # type: ignore[misc]
+PlanName = enum.StrEnum("PlanName", {each.name: each.name for each in objectives.ALL})  # type: ignore[misc]
 
 
 class Algorithm(enum.StrEnum):
@@ -174,7 +172,7 @@ def run(
     ] = None,
 ) -> Result:
     """Train a policy for some builds, and measure it: all stages."""
-    settings = replace(settings, plugin_features=plugin_features, clone=clone)
+    settings = replace(settings, clone=clone)
     choose = pipeline is Pipeline.BEST
     if clone and warmstart:
         raise MlinlineError("--clone and --warmstart each name the start. Give one of them.")
@@ -198,7 +196,7 @@ def corpus(
     binary: Binaries = None,
     pipeline: Pipelines = Pipeline.OWN,
     plugin_features: Annotated[
-        bool, typer.Option("--plugin-features", help="Under ThinLTO, take the compiles.")
+        bool, typer.Option("--plugin-features", help="The same as --pipeline best.")
     ] = False,
     after: Annotated[
         Path | None,
@@ -207,25 +205,13 @@ def corpus(
     plan: Annotated[PlanName | None, typer.Option(metavar="NAME", help="Take this plan.")] = None,
 ) -> Result:
     """Extract a corpus from builds, or combine corpora. A database is one program."""
-    planner = (
-        choice.best_for(choice.starting_from(None))
-        if pipeline is Pipeline.BEST
-        else choice.default_plan
-    )
-    if plan and (after or plugin_features):
-        raise MlinlineError("--after and --plugin-features each choose a plan. Leave out --plan.")
-    if plan:
-        planner = choice.named(plan)
-    elif after:
-        planner = two_steps.second(Policy.load(after))
-    elif plugin_features:
-        planner = two_steps.first(planner)
-    made, skipped, _ = corpora.extracted(inputs, out, context, link_flags, binary or (), planner)
+    choose = corpora.chooser(plan, after, best=pipeline is Pipeline.BEST or plugin_features)
+    made, skipped = corpora.extracted(inputs, out, context, link_flags, binary or (), choose)
     data = {
         "corpus": str(made.root),
         "digest": made.digest,
         "modules": len(made.modules),
-        "stage": made.plan.name,
+        "stage": made.objective.name,
         "skipped": dict(skipped.counts),
     }
     return Result(
@@ -241,7 +227,7 @@ def trace(context: Context, corpus: CorpusFolder, out: OutFile) -> Result:
         recorded, modules = tracing.record(loaded, pool, context.progress)
     recorded.save(out)
     data = {"trace": str(out.absolute()), "decisions": len(recorded.actions), "modules": modules}
-    data |= {"stage": loaded.plan.name, "lto": loaded.plan.lto}
+    data |= {"stage": loaded.objective.name, "lto": loaded.objective.lto}
     return Result(data, f"{len(recorded.actions):,} decisions from {modules} modules in {out}")
 
 
@@ -259,20 +245,18 @@ def warmstart(
 ) -> Result:
     """Write the policy that training starts from, and compare it with the heuristic."""
     recorded, used = tracing.Trace.load(trace), in_use and starts.readable(in_use)
-    used = used if used and starts.suits(used, lto or "", plugin_features) else None
+    objective = objectives.FULL_LINK if lto is Lto.FULL else objectives.COMPILE
+    used = used if used and starts.suits(used, objective) else None
     if clone:
         from mlinline.train import warmstart
 
         policy = warmstart.clone(recorded, context.seed)
     else:
-        # Under ThinLTO, training with the plugin's features begins with the compiles.
-        policy = used or Policy.shipped(
-            plugin_features=plugin_features, lto="full" * (lto == "full")
-        )
+        policy = used or shipped()
     policy.save(out)
     origin = "clone" if clone else "in use" if used else "shipped"
     data = {"policy": str(out.absolute()), "origin": origin, "agreement": None}
-    if not is_embeddable(policy):
+    if Place.SLOT not in policy.networks:
         return Result(data, f"{out} reads more of a call than the trace holds")
     agreement = float((policy.decide(recorded.features) == recorded.actions).mean())
     text = f"{out} repeats {agreement:.1%} of the heuristic's decisions"
@@ -293,16 +277,20 @@ def train(
     checkpoint: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Resume from this. Default: one in --out.")
     ] = None,
+    build: Annotated[
+        list[Path] | None,
+        typer.Option(
+            metavar="BUILD",
+            help="What the corpus is from. Under ThinLTO its link is then trained too. Repeatable.",
+        ),
+    ] = None,
+    binary: Binaries = None,
 ) -> Result:
     """Train a policy on a corpus, and keep the best one."""
     start = Policy.load(warmstart) if warmstart else None
-    ppo = algorithm is Algorithm.PPO
-    settings = replace(settings, plugin_features=plugin_features, ppo=ppo, checkpoint=checkpoint)
-    with corpora.opened(corpus, context, choice.starting_from(start) if start else None) as (
-        loaded,
-        context,
-    ):
-        return _searched(training.train(loaded, out / POLICY_FILE, settings, context, start))
+    settings = replace(settings, ppo=algorithm is Algorithm.PPO, checkpoint=checkpoint)
+    builds = code_bases.entries(build, (), Gate(binary or ())) if build else []
+    return _searched(corpora.train(corpus, builds, out, settings, context, start))
 
 
 @command()
@@ -315,8 +303,7 @@ def tune(
 ) -> Result:
     """Search this code base's own call sites for decisions that beat a policy's."""
     start = Policy.load(policy) if policy else None
-    with corpora.opened(corpus, context, choice.starting_from(start)) as (loaded, context):
-        return _searched(training.tune(loaded, out, settings, context, start))
+    return _searched(corpora.tune(corpus, out, settings, context, start))
 
 
 @command()

@@ -26,24 +26,24 @@ Agent = Callable[[Sequence[str]], Decide]
 
 
 class Follower:
-    """The agent that answers as a policy does."""
+    """The agent that answers as a policy's bare network does."""
 
     def __init__(self, policy: Policy) -> None:
-        self._policy, self._decisions = policy, 0
+        self._network, self._digest, self._decisions = policy.bare, policy.digest, 0
 
     def __call__(self, names: Sequence[str]) -> Decide:
         order = np.array([names.index(name) for name in FEATURES])
 
         def decide(values: bytes) -> bool:
             self._decisions += 1
-            return bool(self._policy.decide(np.frombuffer(values, np.int64)[order])[0])
+            return bool(self._network.decide(np.frombuffer(values, np.int64)[order])[0])
 
         return decide
 
     @property
     def audit(self) -> str:
         """The line that the plugin would have written to MLINLINE_AUDIT."""
-        return f"{self._policy.digest} {self._decisions}"
+        return f"{self._digest} {self._decisions}"
 
 
 def attempt(

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from mlinline.model import POLICY_FILE, Policy, plans
+from mlinline.model import POLICY_FILE, Policy
+from mlinline.model.plan import SIZE_OPTIONS
 from mlinline.support import SILENT, Progress
 from mlinline.toolchain import Toolchain, llvm_options, loading, plugin, unquoted
 
@@ -80,16 +81,16 @@ def following(
 
     With `awaits_switch`, it acts as one that is built into the toolchain does.
     """
-    found, plan = loading.of(toolchain, policy, progress, awaits_switch), policy.plan
+    found = loading.of(toolchain, policy, progress, awaits_switch)
     return Flags(
-        compile=(found.word,) if plan.is_loaded_in_compiles or awaits_switch else (),
-        link=(found.word,) if plan.needs_link else (),
-        lld=found.for_lld if plan.needs_link else (),
+        compile=(found.word,) if loading.is_loaded_in_compiles(policy) or awaits_switch else (),
+        link=(found.word,) if policy.ltos else (),
+        lld=found.for_lld if policy.ltos else (),
     )
 
 
 def for_size_in_link(toolchain: Toolchain) -> Flags:
-    options = llvm_options.known_to(toolchain.clang, plans.SIZE_OPTIONS)
+    options = llvm_options.known_to(toolchain.clang, SIZE_OPTIONS)
     return Flags(link=tuple(_TO_LLVM + option for option in options))
 
 
@@ -109,7 +110,7 @@ _BESIDE = (
     ("-Xclang", "-disable-llvm-passes"),
 )
 _PASSES = r"(--for-linker=)?--lto-newpm-passes=default<O[z2]>(,lto<O2>)?"
-_OPTION = "|".join(plans.SIZE_OPTIONS)
+_OPTION = "|".join(SIZE_OPTIONS)
 _WITH_PASSES = ((_PASSES,), (f"{_TO_LLVM}({_OPTION})",), ("-mllvm", _OPTION))
 
 

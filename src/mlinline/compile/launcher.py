@@ -11,24 +11,15 @@ from mlinline.compile import channel, hazards
 from mlinline.corpus import Skip, driver
 from mlinline.corpus import command as arguments_of
 from mlinline.corpus.units import run_clang
-from mlinline.model.policy import Policy, require_embeddable
-from mlinline.support import Limits, MlinlineError, files, process
+from mlinline.model.policy import Policy
+from mlinline.support import Limits, files, process
 from mlinline.toolchain import unquoted
-
-
-def _require_launchable(policy: Policy) -> None:
-    require_embeddable(policy)
-    if policy.plan.needs_link:
-        raise MlinlineError(
-            "a policy for LTO needs the plugin, since a link has no launcher. "
-            "Give a policy that `train` made without LTO."
-        )
 
 
 def kept(policy: Policy) -> Path:
     """A copy that is named after the policy, so that a command which names it changes with it."""
-    _require_launchable(policy)
-    copy = unquoted.lasting_root() / "policies" / f"{policy.cache_key[:16]}.safetensors"
+    channel.Follower(policy)  # Refuses a policy without a bare network.
+    copy = unquoted.lasting_root() / "policies" / f"{policy.digest[:16]}.safetensors"
     files.restore(copy, policy.to_bytes())
     return copy
 
@@ -66,8 +57,7 @@ def _clearance(argv: Sequence[str], policy: Policy) -> hazards.Clearance:
 
 def launch(argv: Sequence[str], policy: Policy, file: Path | None) -> int:
     """Run a compiler's command under the policy, and return its exit code."""
-    _require_launchable(policy)
-    more, agent = _clearance(argv, policy), channel.Follower(policy)
+    agent, more = channel.Follower(policy), _clearance(argv, policy)
     # A dependency file then names the policy, and an incremental build notices a change to it.
     depends = ["-Xclang", f"-fdepfile-entry={file.absolute()}"] if file else []
     # Links and preprocessing pass through here too.

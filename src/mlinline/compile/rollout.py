@@ -1,8 +1,8 @@
-"""Compiles a module under a policy, in the real Clang.
+"""Compiles a module under a network, in the real Clang.
 
 The server greets with its feature names and the module's functions, whose positions stand for
-them from then on. A request names its operation, and for a compile a policy, a script and the files
-to write. The reply is the object's atoms, or the exit code or signal of a failed compile.
+them from then on. A request names its operation, and for a compile a network, a script and the
+files to write. The reply is the object's atoms, or a failed compile's exit code or signal.
 """
 
 import contextlib
@@ -19,7 +19,7 @@ from mlinline.compile.server import Compiler, Server
 from mlinline.corpus.store import Module
 from mlinline.linkmodel.atoms import Atom
 from mlinline.model.features import ALL_FEATURES, padded
-from mlinline.model.policy import SCORE_UNIT, Policy
+from mlinline.model.network import SCORE_UNIT, Network
 from mlinline.support import files
 from mlinline.support.errors import MlinlineError
 
@@ -59,7 +59,7 @@ class Rollout:
     decisions: NDArray[np.void]
     atoms: list[Atom]
     text_bytes: int  # The `text` column of llvm-size for the object.
-    fixed: NDArray[np.void]  # The decisions that a rule took from the policy.
+    fixed: NDArray[np.void]  # The decisions that a rule took from the network.
     logged: NDArray[np.void]  # Both kinds, in the order taken.
 
 
@@ -68,8 +68,8 @@ class Note(NamedTuple):
 
     heuristic: bool
     place: str  # "file:line:column", if the module has debug information.
-    rule: str  # The rule that decided, or "" if the policy did.
-    own_answer: bool  # What the policy says, or would have said but for the rule.
+    rule: str  # The rule that decided, or "" if the network did.
+    own_answer: bool  # What the network says, or would have said but for the rule.
 
 
 def _lines(script: Script) -> list[tuple[int, int, str]]:
@@ -119,36 +119,36 @@ class Session:
         """Compile with LLVM's own advisor, as if there were no plugin. It logs no decisions."""
         return self._compile("baseline")
 
-    def compile(self, policy: Policy | None, script: Script | None = None) -> Rollout:
+    def compile(self, network: Network | None, script: Script | None = None) -> Rollout:
         """Compile, asking `script` first and then `policy`, or the heuristic if that is None."""
-        stored = policy and self.server.stored(policy)
+        stored = network and self.server.stored(network)
         return self._compile("compile", policy=stored, script=_lines(script or {}))
 
-    def inline(self, policy: Policy, script: Script) -> Rollout:
+    def inline(self, network: Network, script: Script) -> Rollout:
         """The decisions of `compile`, in less than half of its time. There is no object."""
         self._stop_slicing()
-        stored = self.server.stored(policy)
+        stored = self.server.stored(network)
         self.server.ask("compile", log="log", policy=stored, script=_lines(script))
         return _rollout((self.server.scratch / "log").read_bytes(), [], 0)
 
-    def base(self, policy: Policy) -> Rollout:
-        """What `compile` gives for the policy alone. It is not done twice in a row."""
-        if not self._base or self._base[0] != policy.digest:
-            self._base = policy.digest, self.compile(policy)
+    def base(self, network: Network) -> Rollout:
+        """What `compile` gives for the network alone. It is not done twice in a row."""
+        if not self._base or self._base[0] != network.digest:
+            self._base = network.digest, self.compile(network)
         return self._base[1]
 
-    def annotate(self, policy: Policy, *, ruled: bool = False) -> tuple[Rollout, list[Note]]:
+    def annotate(self, network: Network, *, ruled: bool = False) -> tuple[Rollout, list[Note]]:
         """Compile, and return a note for each of `decisions`, or with `ruled` each of `logged`."""
-        stored = self.server.stored(policy)
+        stored = self.server.stored(network)
         rollout = self._compile("compile", policy=stored, script=[], notes="notes")
         lines = (self.server.scratch / "notes").read_bytes().splitlines()
         notes = [Note(*json.loads(line)) for line in lines]
         return rollout, [note for note in notes if ruled or not note.rule]
 
-    def sample(self, policy: Policy, temperature: float, seed: int) -> Rollout:
+    def sample(self, network: Network, temperature: float, seed: int) -> Rollout:
         """Compile, drawing each decision with the chance that the policy's score gives it."""
         draws = {"noise": temperature * SCORE_UNIT, "seed": seed, "script": []}
-        return self._compile("compile", policy=self.server.stored(policy), **draws)
+        return self._compile("compile", policy=self.server.stored(network), **draws)
 
     def slicing(self, script: Script, wanted: Set[int]) -> list[Atom]:
         """Optimise each function once under `script`, for `slice`. Returns the code of `wanted`."""
@@ -176,10 +176,10 @@ class Session:
         sets = {"rebuild": list(rebuild), "emit": list(emit), "known": list(known)}
         return self._compile("slice", script=_lines(script), **sets).atoms
 
-    def decide(self, policy: Policy, features: NDArray[np.int64]) -> NDArray[np.bool_]:
+    def decide(self, network: Network, features: NDArray[np.int64]) -> NDArray[np.bool_]:
         """What the plugin's own inference answers for each row of `features`."""
         files.put(self.server.scratch / "rows", padded(features).tobytes())
-        reply = self.server.ask("decide", policy=self.server.stored(policy), rows="rows")
+        reply = self.server.ask("decide", policy=self.server.stored(network), rows="rows")
         return np.frombuffer(reply["actions"].encode(), np.uint8) == ord("1")
 
     def _compile(self, op: str, **arguments: object) -> Rollout:

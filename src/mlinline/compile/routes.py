@@ -5,24 +5,24 @@ from dataclasses import dataclass, replace
 
 from mlinline.compile import launcher
 from mlinline.compile.flags import Flags, following
-from mlinline.model import Plan, Policy
+from mlinline.model import Place, Policy
 from mlinline.model.features import GROWTH_LIMIT
-from mlinline.model.policy import fits_slot, shipped_for
 from mlinline.support import MlinlineError
 from mlinline.toolchain import Context
 
 SWITCH = "-enable-ml-inliner=release"
+SWITCHED_ON = Flags(("-mllvm", SWITCH))  # All that an LLVM with the advisor inside needs.
 BUILT_IN, IN_SLOT = "an LLVM built with the package", "LLVM's own slot (no safety rules)"
 TRAINED_GROWTH_LIMIT = float(GROWTH_LIMIT.partition("=")[2])
 
 
 class Route(abc.ABC):
     name: str
-    has_advisor: bool  # Without one, a network gets LLVM's features alone, and no tuned calls.
+    has_advisor: bool  # Without one, only a policy's bare network can decide.
 
-    @abc.abstractmethod
-    def reaches(self, plan: Plan) -> bool:
-        """Whether it can carry out the whole plan."""
+    @property
+    def reaches_links(self) -> bool:
+        return False
 
     @abc.abstractmethod
     def following(self, policy: Policy) -> Flags:
@@ -34,15 +34,7 @@ class Route(abc.ABC):
 
     def as_packaged(self, policy: Policy) -> dict[str, Flags]:
         """For each way in which the policy's package runs, flags that give its code here."""
-        if not (fits_slot(policy) and BareModel().reaches(policy.plan)):
-            return {}
         return {IN_SLOT: replace(self.following(policy), without_rules=True)}
-
-    def shipped(self, lto: str, plugin_features: bool = True) -> Policy:
-        """The best shipped policy that it can apply in a build with this value of -flto=, or ""."""
-        features = plugin_features and self.has_advisor
-        policy = shipped_for(lto, features)
-        return policy if self.reaches(policy.plan) else shipped_for("", features)
 
 
 @dataclass(frozen=True)
@@ -50,27 +42,33 @@ class Plugin(Route):
     """Clang and lld load the advisor."""
 
     context: Context
-    is_wasm: bool = False  # wasm-ld loads no plugin.
+    ltos: frozenset[str] = frozenset({"thin", "full"})  # The build's values of -flto=.
+    obstacle: str = ""  # Why the build's links can load no plugin, and the cure.
     names_lld: bool = False  # The build gives Clang the linker's path, so the word misses a link.
     name = "plugin"
     has_advisor = True
 
-    def reaches(self, plan: Plan) -> bool:
-        return not (self.is_wasm and plan.needs_link)
+    @property
+    def reaches_links(self) -> bool:
+        return not self.obstacle
 
     def following(self, policy: Policy) -> Flags:
-        if not self.reaches(policy.plan):
-            raise MlinlineError(
-                "this policy decides in the link, and wasm-ld loads no plugin. "
-                "Train one on this build, or give one for the compile."
-            )
         found = following(self.context.toolchain, policy, self.context.progress)
+        if self.ltos.isdisjoint(policy.ltos):
+            return Flags(found.compile)
+        if self.obstacle:
+            raise MlinlineError(f"this policy decides in the link, but {self.obstacle}")
         return replace(found, link=tuple(found.for_other_driver)) if self.names_lld else found
 
     def as_packaged(self, policy: Policy) -> dict[str, Flags]:
         toolchain, progress = self.context.toolchain, self.context.progress
         inside = following(toolchain, policy, progress, awaits_switch=True)
-        return {BUILT_IN: inside + BuiltIn().following(policy), **super().as_packaged(policy)}
+        ways = {BUILT_IN: inside if self.following(policy).link else Flags(inside.compile)}
+        ways[BUILT_IN] += SWITCHED_ON
+        # Under full LTO lld asks its slot only with other passes, so nobody would use that.
+        if Place.SLOT in policy.networks and "full" not in self.ltos.intersection(policy.ltos):
+            ways |= super().as_packaged(policy.in_slot())
+        return ways
 
 
 @dataclass(frozen=True)
@@ -80,9 +78,6 @@ class Launcher(Route):
     why: str = ""  # What keeps a build from having the plugin, if that is the reason.
     name = "launcher"
     has_advisor = False
-
-    def reaches(self, plan: Plan) -> bool:
-        return not plan.needs_link
 
     def following(self, policy: Policy) -> Flags:
         try:
@@ -101,38 +96,13 @@ class Launcher(Route):
         return [f"{self._cause}, so it follows the policy through the launcher"]
 
 
-class BuiltIn(Route):
-    """The advisor and the policy are a part of Clang and lld, from a package or by `embed`."""
-
-    name = "embedded model"
-    has_advisor = True
-
-    def reaches(self, plan: Plan) -> bool:
-        return True
-
-    def following(self, policy: Policy) -> Flags:
-        return Flags(("-mllvm", SWITCH))
-
-
-class BareModel(Route):
-    """An unmodified LLVM holds the network in its own slot for a model."""
-
-    name = "model in LLVM's slot"
-    has_advisor = False
-
-    def reaches(self, plan: Plan) -> bool:
-        # The slot holds one network, and under full LTO lld asks it only with other passes.
-        return not plan.has_two_networks and plan.lto != "full"
-
-    def following(self, policy: Policy) -> Flags:
-        if not self.reaches(policy.plan):
-            raise MlinlineError(
-                f"LLVM's own slot cannot run a model in the plan {policy.plan.name}. "
-                "Build the advisor into it, with a package of `mlinline generate`."
-            )
-        options, flags = (SWITCH, GROWTH_LIMIT), Flags()
-        if policy.plan.needs_compiles:
-            flags += Flags(tuple(word for option in options for word in ("-mllvm", option)))
-        if policy.plan.needs_link:
-            flags += Flags(link=("-fuse-ld=lld", *(f"-Wl,-mllvm,{option}" for option in options)))
-        return flags
+def for_slot(policy: Policy) -> Flags | None:
+    """What makes an unmodified LLVM ask the policy's bare network, once that is in its slot."""
+    places, options, flags = policy.in_slot().networks, (SWITCH, GROWTH_LIMIT), Flags()
+    if Place.FULL_LINK in places:
+        return None
+    if Place.COMPILE in places:
+        flags += Flags(tuple(word for option in options for word in ("-mllvm", option)))
+    if Place.THIN_LINK in places:
+        flags += Flags(link=("-fuse-ld=lld", *(f"-Wl,-mllvm,{option}" for option in options)))
+    return flags

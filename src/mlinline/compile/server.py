@@ -17,15 +17,16 @@ from typing import Any
 import psutil
 
 from mlinline.corpus import Module
-from mlinline.model import Policy
+from mlinline.model import Network, Policy
+from mlinline.model.network import NEVER
 from mlinline.support import SILENT, Boundary, Limits, MlinlineError, Progress, files, process
 from mlinline.toolchain import Toolchain, plugin
 
 
 def _settings(module: Module) -> dict[str, str]:
     """The server's plan, and the pipeline that it runs in place of Clang's, if any."""
-    own = {"MLINLINE_PIPELINE": module.pipeline, "MLINLINE_PLAN": module.plan.to_json()}
-    return own
+    plan = Policy.of(NEVER, module.objective).stored_plan
+    return {"MLINLINE_PIPELINE": module.pipeline, "MLINLINE_PLAN": plan}
 
 
 class CompileError(MlinlineError):
@@ -99,16 +100,16 @@ class Server:
         self._readable = select.poll()
         self._readable.register(self._output, select.POLLIN)
         self._unread = b""
-        self._policies: dict[Policy, str] = {}
+        self._networks: dict[Network, str] = {}
         self._context: list[dict[str, object]] = []  # The requests that the next answer depends on.
         self._failed = False
 
-    def stored(self, policy: Policy) -> str:
-        """The name by which a request refers to the policy."""
-        if policy not in self._policies:
-            self._policies[policy] = f"policy{len(self._policies)}"
-            files.put(self.scratch / self._policies[policy], policy.to_bytes())
-        return self._policies[policy]
+    def stored(self, network: Network) -> str:
+        """The name by which a request refers to the network."""
+        if network not in self._networks:
+            self._networks[network] = f"policy{len(self._networks)}"
+            files.put(self.scratch / self._networks[network], Policy.of(network).to_bytes())
+        return self._networks[network]
 
     def ask(self, op: str, key: str | None = None, **arguments: object) -> Any:
         """Return the reply to the operation `op`. Raises CompileError if it lacks `key`."""
@@ -189,7 +190,7 @@ class Server:
         undecided = all(each["op"] in ("baseline", "end") for each in self._context)
         if undecided and not self._module.pipeline:
             return shlex.join([*self._compiler.command(self._module), "-o", "/dev/null"])
-        kept = {name: policy.to_bytes() for policy, name in self._policies.items()}
+        kept = {name: Policy.of(network).to_bytes() for network, name in self._networks.items()}
         kept["requests"] = "".join(f"{json.dumps(each)}\n" for each in self._context).encode()
         folder = (
             files.cache_root()

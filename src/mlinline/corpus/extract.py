@@ -12,7 +12,7 @@ from mlinline.corpus import command, database, lto, objects, sources, store
 from mlinline.corpus.skips import Skip, Skipped
 from mlinline.corpus.store import Corpus, Link, Module, Program
 from mlinline.corpus.units import Unit
-from mlinline.model import Policy, plans
+from mlinline.model import objectives, shipped
 from mlinline.support import MlinlineError, files, process, require_replaceable
 from mlinline.toolchain import Context, Toolchain
 
@@ -125,12 +125,12 @@ class _Extraction:
         for module in others:
             store.remove_module(module)
         if kind == "full":
-            plan = plans.FULL_LINK
+            objective = objectives.FULL_LINK
         elif found:
-            plan = plans.THIN_LINK
+            objective = objectives.THIN_LINK
         else:
-            plan = plans.THIN_LINK_AFTER_SHIPPED.carrying(Policy.shipped())
-        return Program(tuple(linked), replace(link, plan=plan))
+            objective = objectives.THIN_LINK_AFTER_SHIPPED.after(shipped().networks)
+        return Program(tuple(linked), replace(link, objective=objective))
 
     def supplied(self, supply: Supply, prefix: str) -> list[Program]:
         every = list(dict.fromkeys(each for work, _ in supply.programs for each in work))

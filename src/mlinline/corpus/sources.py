@@ -11,8 +11,7 @@ from pathlib import Path
 from mlinline.corpus import command, database, driver
 from mlinline.corpus.skips import Skip
 from mlinline.corpus.units import Unit, run_clang, unique_names
-from mlinline.model import Policy, plans
-from mlinline.model.policy import planned
+from mlinline.model import Place, Policy, shipped
 from mlinline.toolchain import Toolchain, loading
 
 # Passes iterate over use lists, so their order must survive for the object to be the same.
@@ -46,7 +45,7 @@ def _compile(entry: database.Entry, toolchain: Toolchain, headers: dict[str, Pat
         output = [*UNOPTIMISED, "-o", str(bitcode)]
         if lto == "thin":
             # Most of the gain is in the compiles, which training then builds on.
-            policy = planned(Policy.shipped(), plans.THIN_BOTH)
+            policy = Policy.of(shipped().networks[Place.THIN_COMPILE])
             output = ["-emit-llvm-bc", loading.of(toolchain, policy).for_frontend, *output[-2:]]
         output += [f"-fmodules-cache-path={scratch}"] * ("-fmodules" in frontend)
         # A precompiled header may be missing, stale, or another compiler's.

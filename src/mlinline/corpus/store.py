@@ -12,9 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from mlinline.corpus import command
-from mlinline.corpus.objective import Objective
-from mlinline.model import Plan, Policy, migration, plans
-from mlinline.model.policy import planned
+from mlinline.model import Objective, Place, Policy, migration, objectives, shipped
 from mlinline.support import Format, MlinlineError, files, limits
 
 DESCRIPTION = "corpus_description.json"
@@ -35,12 +33,14 @@ class Module:
     bitcode: Path
     arguments: tuple[str, ...]  # -cc1 and its flags, without input or output.
     root: Path  # What the paths of its profiles are relative to.
-    plan: Plan = plans.COMPILE  # Without the network that it carries.
+    objective: Objective = objectives.COMPILE  # Without its fixed networks.
 
     @property
     def pipeline(self) -> str:
+        """The passes of the link that optimises it, as LLVM writes them. Empty for a compile."""
         level = command.optimisation_level(self.arguments).lstrip("-")
-        return Objective.of(self.plan).pipeline(level)
+        name = "lto" if self.objective.is_whole_program else "thinlto"
+        return f"{name}<{level}>" if self.objective.is_in_link else ""
 
     @property
     def profiles(self) -> list[str]:
@@ -78,7 +78,7 @@ class Link:
     gc_sections: bool = False
     icf: bool = False
     dynamic: bool = False  # Undefined functions come from shared libraries.
-    plan: Plan = plans.COMPILE  # The one that its modules are ready for.
+    objective: Objective = objectives.COMPILE  # The one that its modules are ready for.
     # If the real link is known: the symbols that it kept, and those that it exports.
     kept: frozenset[str] = frozenset()
     exported: frozenset[str] = frozenset()
@@ -90,10 +90,10 @@ class Link:
         return {**options, **(symbols if self.kept else {})}
 
     @staticmethod
-    def of_stored(stored: Any, plan: Plan) -> "Link":
+    def of_stored(stored: Any, objective: Objective) -> "Link":
         gc_sections, icf, dynamic = (bool(stored.get(name)) for name in _LINK_OPTIONS)
         kept, exported = (frozenset(map(str, stored.get(key, ()))) for key in ("kept", "exported"))
-        return Link(gc_sections, icf, dynamic, plan, kept, exported)
+        return Link(gc_sections, icf, dynamic, objective, kept, exported)
 
 
 @dataclass(frozen=True)
@@ -135,30 +135,17 @@ class Corpus:
         return len(self.code_bases) > 1
 
     @property
-    def plan(self) -> Plan:
-        """That of a policy which is trained on it. Format 2 could mix several: the last counts."""
-        return max((program.link.plan for program in self.programs), key=plans.ALL.index)
-
-    @property
     def objective(self) -> Objective:
-        return Objective.of(self.plan)
-
-    def planned(self, policy: Policy) -> Policy:
-        """The policy, set to decide on modules like these."""
-        return planned(policy, self.plan)
+        """Format 2 could mix several: the last counts."""
+        return max((each.link.objective for each in self.programs), key=objectives.ALL.index)
 
     @property
     def digest(self) -> str:
-        """The same in every format, since checkpoints name their corpus by it."""
-
-        def facts(link: Link) -> list[object]:
-            plan = migration.FIELDS.get(link.plan.name, {"plan": link.plan.name})
-            rows = sorted((link.stored | plan).items())
-            return [name if value is True else value for name, value in rows if value]
-
         listing = [
             (
-                facts(program.link) + [program.code_base] * self.is_general,
+                program.link.stored,
+                program.link.objective.name,
+                program.code_base if self.is_general else "",
                 [(module.name, module.digest) for module in program.modules],
             )
             for program in self.programs
@@ -207,8 +194,10 @@ def _file_digest(path: Path, _changed_ns: int) -> str:
 
 def _require_one_plan(programs: Sequence[Program]) -> None:
     found = {
-        f"{plan.name} after the policy {plan.carried.digest[:12]}" if plan.carried else plan.name
-        for plan in (program.link.plan for program in programs)
+        f"{each.name} after the network {each.fixed[Place.COMPILE].digest[:12]}"
+        if each.fixed
+        else each.name
+        for each in (program.link.objective for program in programs)
     }
     if len(found) > 1:
         raise MlinlineError(
@@ -224,14 +213,16 @@ def describe(root: Path, programs: Sequence[Program]) -> None:
     names = [module.name for module in corpus.modules]
     thin = all(module.index.is_file() for module in corpus.modules)
     files.write_json(root / DESCRIPTION, {"has_thinlto": thin, "modules": names})
-    if corpus.plan.carried:
-        corpus.plan.carried.save(root / _COMPILES)
+    if corpus.objective.fixed:
+        Policy(corpus.objective.fixed).save(root / _COMPILES)
     rows = [
         {"modules": members, "link": program.link.stored}
         | ({"code_base": program.code_base} if corpus.is_general else {})
         for program, members in zip(programs, corpus.members, strict=True)
     ]
-    files.write_json(root / _OURS, {**_FORMAT.stamp, "plan": corpus.plan.name, "programs": rows})
+    files.write_json(
+        root / _OURS, {**_FORMAT.stamp, "plan": corpus.objective.name, "programs": rows}
+    )
 
 
 def load(root: Path, complete: Completer | None = None) -> Corpus:
@@ -245,14 +236,13 @@ def load(root: Path, complete: Completer | None = None) -> Corpus:
         return _read(root, complete)
 
 
-def _plan(name: str, root: Path, version: int) -> Plan:
-    plan = migration.nearest(name)
-    if plan == plans.THIN_LINK_AFTER_SHIPPED and version < 3:
-        return plan.carrying(Policy.shipped())
-    if plan.has_two_networks:
-        carried = Policy.load(limits.member(root, _COMPILES))
-        return plan.carrying(replace(carried, plan=plans.COMPILE))
-    return plan
+def _objective(name: str, root: Path, version: int) -> Objective:
+    objective = migration.nearest(name)
+    if objective == objectives.THIN_LINK_AFTER_SHIPPED and version < 3:
+        return objective.after(shipped().networks)
+    if objective.follows_compiles:
+        return objective.after(Policy.load(limits.member(root, _COMPILES)).networks)
+    return objective
 
 
 def _notes(names: Sequence[str]) -> tuple[str, ...]:
@@ -271,7 +261,9 @@ def _read(root: Path, complete: Completer | None) -> Corpus:
         raise ValueError("it lists no modules")
     ours: Any = {
         **_FORMAT.stamp,
-        "plan": (plans.THIN_LINK if description.get("has_thinlto") else plans.COMPILE).name,
+        "plan": (
+            objectives.THIN_LINK if description.get("has_thinlto") else objectives.COMPILE
+        ).name,
         "programs": [{"modules": range(len(names)), "link": {}}],
     }
     if (root / _OURS).exists():
@@ -285,11 +277,15 @@ def _read(root: Path, complete: Completer | None) -> Corpus:
     override = description.get("global_command_override")
     stored = [program["link"] for program in ours["programs"]]
     made_for = [ours["plan"] if version >= 3 else migration.name_of_fields(row) for row in stored]
-    by_name = {name: _plan(name, root, version) for name in set(made_for)}
+    by_name = {name: _objective(name, root, version) for name in set(made_for)}
     links = [Link.of_stored(row, by_name[name]) for row, name in zip(stored, made_for, strict=True)]
-    plan_of = {n: link.plan for link, numbers in zip(links, members, strict=True) for n in numbers}
+    made_as = {
+        n: replace(link.objective, fixed={})
+        for link, numbers in zip(links, members, strict=True)
+        for n in numbers
+    }
     modules = [
-        replace(_module(root, name, override, complete), plan=plan_of[number].carrying(None))
+        replace(_module(root, name, override, complete), objective=made_as[number])
         for number, name in enumerate(names)
     ]
     programs = tuple(

@@ -12,7 +12,8 @@ from typing import Any
 from mlinline.builds import kinds
 from mlinline.builds.build import Needs
 from mlinline.compile.routes import IN_SLOT
-from mlinline.gate.evaluate import CodeBase, Gate, by_name
+from mlinline.gate.code_base import CodeBase, by_name
+from mlinline.gate.trial import Gate
 from mlinline.profile import folder
 from mlinline.profile.race import LEAST_REPEATS, Limits, Race
 from mlinline.support import Format, MlinlineError, limits, require_outside

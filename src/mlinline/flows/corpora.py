@@ -2,19 +2,38 @@
 
 import contextlib
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from mlinline.builds import cmake, kinds, recording
 from mlinline.builds.build import Build
 from mlinline.corpus import Corpus, Skipped, extract, store
 from mlinline.corpus.extract import Supply
-from mlinline.flows import code_bases
+from mlinline.flows import code_bases, training
+from mlinline.flows.code_bases import Entry
 from mlinline.gate import choice
-from mlinline.gate.evaluate import CodeBase, Gate
+from mlinline.gate.code_base import CodeBase
+from mlinline.gate.trial import Gate
+from mlinline.model import POLICY_FILE, Objective, Policy, shipped
 from mlinline.profile import folder
 from mlinline.support import MlinlineError, require_outside, require_replaceable
 from mlinline.toolchain import Context
+from mlinline.train.summary import Summary
+
+Chooser = Callable[[Sequence[CodeBase]], Objective]
+
+
+def chooser(plan: str | None, after: Path | None, best: bool) -> Chooser:
+    """What the options of `corpus` ask for."""
+    if plan and after:
+        raise MlinlineError("--after and --plan each choose a plan. Leave out --plan.")
+    if plan:
+        return lambda bases: choice.named(bases, plan)
+    if after:
+        compiles = Policy.load(after)
+        return lambda bases: choice.second_step(bases, compiles)
+    return lambda bases: choice.best(bases, shipped()) if best else choice.allowed(bases)[0]
 
 
 def _build_at(
@@ -36,10 +55,10 @@ def extracted(
     inputs: Sequence[Path],
     out: Path,
     context: Context,
-    link_flags: str | None = None,
-    binaries: Sequence[str] = (),
-    planner: choice.Planner = choice.default_plan,
-) -> tuple[Corpus, Skipped, Context]:
+    link_flags: str | None,
+    binaries: Sequence[str],
+    choose: Chooser,
+) -> tuple[Corpus, Skipped]:
     """Write a corpus to `out`. A build brings its own links, and its own LLVM."""
     require_replaceable(out, store.is_corpus, "a corpus")
     with contextlib.ExitStack() as stack:
@@ -54,13 +73,13 @@ def extracted(
             elif build := _build_at(path, link_flags, context, stack):
                 require_outside(out, path)
                 found.append(
-                    CodeBase(build, Gate(binaries), name=str(len(found)) * bool(inputs[1:]))
+                    CodeBase(build, Gate(binaries), name=str(len(found)) if len(inputs) > 1 else "")
                 )
             else:
                 found.append(path)
         bases, supplies = [each for each in found if isinstance(each, CodeBase)], []
         if bases:
-            context, supplies = bases[0].build.context, choice.supplies(bases, planner(bases))
+            context, supplies = bases[0].build.context, choice.supplies(bases, choose(bases))
         given = [each if isinstance(each, Path) else supplies.pop(0) for each in found]
         if binaries and not any(isinstance(each, Supply) for each in given):
             raise MlinlineError(
@@ -68,18 +87,63 @@ def extracted(
                 "Leave out --binary."
             )
         flags = cmake.link_flags if link_flags is None else lambda _: link_flags
-        return *extract.extract(given, out, context, flags), context
+        return extract.extract(given, out, context, flags)
+
+
+def train(
+    path: Path,
+    builds: Sequence[Entry],
+    out: Path,
+    settings: training.Settings,
+    context: Context,
+    start: Policy | None,
+) -> Summary:
+    """Train on the corpus or the recording at `path`, into the folder `out`.
+
+    Under ThinLTO a recording gets both steps, and so does a corpus that is given its `builds`.
+    """
+    with _opened(
+        path, builds, context, lambda bases: choice.best(bases, start or shipped())
+    ) as found:
+        corpus, bases, context, scratch = found
+        if bases and training.has_two_steps(corpus.objective):
+            files = out / POLICY_FILE, out / "compiles", scratch / "link"
+            return training.train_two_steps(corpus, bases, *files, settings, start)[0]
+        is_bare = any(not each.build.host.route.has_advisor for each in bases)
+        return training.train(
+            corpus, out / POLICY_FILE, replace(settings, bare=is_bare), context, start
+        )
+
+
+def tune(
+    path: Path, out: Path, settings: training.Settings, context: Context, start: Policy | None
+) -> Summary:
+    """Tune on the corpus or the recording at `path`, into the file `out`."""
+    policy = start or shipped()
+
+    def choose(bases: Sequence[CodeBase]) -> Objective:
+        is_for_thin_link = choice.allowed(bases)[0].lto == "thin" and "thin" in policy.ltos
+        return policy.objective_in("thin") if is_for_thin_link else choice.best(bases, policy)
+
+    with _opened(path, (), context, choose) as (corpus, _, context, _):
+        return training.tune(corpus, out, settings, context, policy)
 
 
 @contextlib.contextmanager
-def opened(
-    path: Path, context: Context, start: choice.Start | None
-) -> Iterator[tuple[Corpus, Context]]:
-    """The corpus at `path`, or that of the recording there."""
-    if not recording.is_recording(path):
-        yield extract.load(path, context.toolchain), context
-        return
-    with tempfile.TemporaryDirectory(prefix="mlinline-") as scratch:
-        planner = choice.best_for(start) if start else choice.default_plan
-        corpus, _, context = extracted([path], Path(scratch, "corpus"), context, planner=planner)
-        yield corpus, context
+def _opened(
+    path: Path, builds: Sequence[Entry], context: Context, choose: Chooser
+) -> Iterator[tuple[Corpus, list[CodeBase], Context, Path]]:
+    """The corpus at `path` or that of the recording there, its builds, and a scratch folder."""
+    is_recording = recording.is_recording(path)
+    with contextlib.ExitStack() as stack:
+        scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="mlinline-")))
+        teaching = [each for each in builds if not each.held_out]
+        bases = stack.enter_context(code_bases.opened(teaching, None, context)) if teaching else []
+        if is_recording:
+            bases = [CodeBase(stack.enter_context(folder.opened(path, None, context)), Gate())]
+        context = bases[0].build.context if bases else context
+        if is_recording:
+            modules = choice.supplies(bases, choose(bases))
+            yield extract.extract(modules, scratch / "corpus", context)[0], bases, context, scratch
+        else:
+            yield extract.load(path, context.toolchain), bases, context, scratch

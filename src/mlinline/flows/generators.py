@@ -7,8 +7,7 @@ from pathlib import Path
 from mlinline.aot.loaded import LoadedPackage
 from mlinline.compile import channel
 from mlinline.diff.codegen import Generator
-from mlinline.model import plans
-from mlinline.model.policy import Policy, planned, require_embeddable
+from mlinline.model import Policy, objectives
 from mlinline.support import SILENT, MlinlineError, Progress
 from mlinline.toolchain import Toolchain, llvm, loading
 
@@ -34,11 +33,10 @@ def choose(
         followed = Policy.load(policy)
         inliner = f"policy {followed.digest[:16]}"
         if clang:
-            require_embeddable(followed)
             agent = channel.Follower(followed)
         else:
             # Like a package, it decides in any module, a link's too, and adds no passes.
-            everywhere = planned(followed, plans.THIN_BOTH)
+            everywhere = Policy.of(followed.network_for(objectives.COMPILE))
             flags = [loading.of(toolchain, everywhere, progress).for_frontend]
     description = {"compiler": " ".join([banner, *arguments]), "inliner": inliner}
     return Generator(toolchain, program, (*arguments, *flags), agent, description)

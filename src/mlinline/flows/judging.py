@@ -9,27 +9,29 @@ from mlinline.corpus import extract
 from mlinline.flows import code_bases, starts
 from mlinline.flows.code_bases import Entry
 from mlinline.flows.reporting import Outcome, report
-from mlinline.gate import choice, table, view
+from mlinline.gate import entrants, table, view
 from mlinline.gate.candidate import IN_USE, NEW, SHIPPED, START
-from mlinline.gate.evaluate import CodeBase, Gate, Hearing
+from mlinline.gate.code_base import CodeBase
+from mlinline.gate.evaluate import Evaluation
 from mlinline.gate.ladder import Advice, Ladder
+from mlinline.gate.trial import Gate
 from mlinline.gate.verdict import Marks, Verdict
-from mlinline.model import Policy
-from mlinline.model.policy import planned
+from mlinline.model import Policy, shipped
 from mlinline.profile.folder import opened
 from mlinline.report import page
 from mlinline.support import MlinlineError
 from mlinline.toolchain import Context
 
-_WINNING_START = "start.safetensors"
+_OTHER_WINNER = "start.safetensors"  # Holds the winner, if that is not the file that was judged.
+_LOST_TO = {START: "the one that it started from", SHIPPED: "the shipped one"}
 
 
 @dataclass(frozen=True)
 class Contest:
     """The files of the policies to judge."""
 
-    new: Path | None = None  # Default: a shipped one.
-    start: Path | None = None  # It competes, in the new one's plan.
+    new: Path | None = None  # Default: the shipped one.
+    start: Path | None = None  # It competes, and then so does the shipped one.
     in_use: Path | None = None  # The winner is compared with it.
 
     def require_sound(self) -> None:
@@ -54,30 +56,28 @@ def evaluate_on(
     out: Path,
     warnings: Sequence[str] = (),
 ) -> Outcome:
-    context = bases[0].build.context
-    policy = Policy.load(contest.new) if contest.new else choice.shipped(bases)
+    builds, context = [each.build for each in bases], bases[0].build.context
+    new = Policy.load(contest.new) if contest.new else entrants.fitted(shipped(), builds)
+    start = Policy.load(contest.start) if contest.start else None
     surveyed = extract.load(corpus, context.toolchain) if corpus else None
-    rivals, hearing, beside = {NEW: policy}, Hearing(bases), {}
-    if contest.start and (first := starts.as_rival(Policy.load(contest.start), policy)):
-        rivals[START] = first
-    hearing.enter(rivals)
-    if contest.in_use:
-        try:
-            used = Policy.load(contest.in_use)
-        except MlinlineError as error:
-            hearing.refuse(IN_USE, error)
-        else:
-            hearing.enter({IN_USE: used}, competing=False)
-    verdict, file = hearing.verdict().noting(*warnings), contest.new
-    if verdict.subject.name == START:
-        file, beside = out / _WINNING_START, {_WINNING_START: rivals[START].to_bytes()}
-        verdict = verdict.noting("the policy lost to the one that it started from")
+    evaluation, in_use = Evaluation(bases), []
+    try:
+        in_use = [Policy.load(contest.in_use)] if contest.in_use else []
+    except MlinlineError as error:
+        evaluation.refuse(IN_USE, error)
+    evaluation.enter(entrants.assemble(builds, new, start, in_use, in_use_competes=False))
+    verdict = evaluation.verdict().noting(*warnings)
+    file, beside, subject = contest.new, {}, evaluation.policies[verdict.subject.name]
+    if subject is not new:
+        file, beside = out / _OTHER_WINNER, {_OTHER_WINNER: subject.to_bytes()}
+    if verdict.subject.name != NEW:
+        verdict = verdict.noting(f"the policy lost to {_LOST_TO[verdict.subject.name]}")
     more = {"policy": file.absolute() if file else "shipped"}
-    return report(verdict, rivals[verdict.subject.name], surveyed, out, context, more, beside)
+    return report(verdict, subject, surveyed, out, context, more, beside)
 
 
 def recheck(given: Sequence[Entry], file: Path | None, context: Context) -> Verdict:
-    """The policy in `file`, or else the builds' own, against no model and a shipped one."""
+    """The policy in `file`, or else the builds' own, against no model and the shipped one."""
     policy = Policy.load(file) if file else None
     with code_bases.opened(given, None, context) as bases:
         if not (policy := policy or starts.of_builds(bases)):
@@ -85,10 +85,8 @@ def recheck(given: Sequence[Entry], file: Path | None, context: Context) -> Verd
                 "the build was not recorded with one policy that is still to be had. "
                 "Give its file with --policy."
             )
-        shipped = choice.shipped(bases)
-        if policy.plan.lto == "full" == shipped.plan.lto:
-            shipped = planned(shipped, policy.plan)
-        return Hearing(bases).enter({IN_USE: policy, SHIPPED: shipped}).verdict()
+        rivals = entrants.assemble([each.build for each in bases], in_use=[policy])
+        return Evaluation(bases).enter(rivals).verdict()
 
 
 def judge(file: Path, marks: Marks, out: Path | None) -> Outcome:

@@ -13,7 +13,8 @@ from mlinline.flows import run as running
 from mlinline.flows.code_bases import Entry
 from mlinline.flows.reporting import Outcome
 from mlinline.flows.training import Settings
-from mlinline.gate.evaluate import CodeBase, Gate
+from mlinline.gate.code_base import CodeBase
+from mlinline.gate.trial import Gate
 from mlinline.profile import collection
 from mlinline.profile.collection import Prepared, Request
 from mlinline.profile.folder import Folder, Source, Workload

@@ -9,8 +9,7 @@ from mlinline.corpus import Corpus
 from mlinline.gate import comparison, view
 from mlinline.gate.verdict import Verdict
 from mlinline.inlining import risks
-from mlinline.model import Policy
-from mlinline.model.policy import fits_slot
+from mlinline.model import Place, Policy
 from mlinline.report import departures, page
 from mlinline.toolchain import Context, symbols
 
@@ -24,10 +23,14 @@ class Outcome:
 def _with_risks(
     verdict: Verdict, policy: Policy, corpus: Corpus, pool: WorkerPool, context: Context
 ) -> Verdict:
-    """An embeddable policy may be used where the plugin's safety rules do not run."""
-    if not fits_slot(policy):
+    """LLVM's own slot asks a policy's bare network in the compiles, without the safety rules."""
+    is_asked = policy.network_for(corpus.objective).is_bare or not corpus.objective.is_in_link
+    if Place.SLOT not in policy.networks or not is_asked:
         return verdict
-    found, subject = risks.calls_at_risk(corpus, policy, pool, context.progress), verdict.subject
+    found, subject = (
+        risks.calls_at_risk(corpus, policy.bare, pool, context.progress),
+        verdict.subject,
+    )
     verdict = verdict.including(replace(subject, facts=replace(subject.facts, calls_at_risk=found)))
     if not found:
         return verdict
@@ -52,7 +55,8 @@ def report(
     if corpus:
         unlinked, toolchain = verdict.measure != "linked", context.toolchain
         with workers.start(context) as pool:
-            found = departures.survey(corpus, model, toolchain, pool, context.progress, unlinked)
+            network = model.network_for(corpus.objective)
+            found = departures.survey(corpus, network, toolchain, pool, context.progress, unlinked)
             verdict = _with_risks(verdict, model, corpus, pool, context)
         more = {**more, "departures": found[0]}
         if unlinked:

@@ -4,9 +4,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from mlinline.gate import choice
-from mlinline.gate.evaluate import CodeBase
-from mlinline.model import POLICY_FILE, Policy
-from mlinline.model.policy import is_embeddable, planned
+from mlinline.gate.code_base import CodeBase
+from mlinline.model import Objective, Place, Policy
 from mlinline.support import MlinlineError
 
 
@@ -28,20 +27,7 @@ def readable(file: Path) -> Policy | None:
         return None
 
 
-def published(out: Path) -> Policy | None:
-    """What an earlier run left in `out`."""
-    return readable(out / POLICY_FILE)
-
-
-def suits(policy: Policy, lto: str, may_need_advisor: bool) -> bool:
-    """Whether training for a build with this value of -flto= can go on from it."""
-    is_network = policy.provenance.get("stage") != "heuristic"
-    same_link = (policy.plan.lto == "full") == (lto == "full")
-    return is_network and same_link and (may_need_advisor or is_embeddable(policy))
-
-
-def as_rival(start: Policy, trained: Policy) -> Policy | None:
-    """The start as it competes with what it became, unless the two are one."""
-    if start.plan != trained.plan or not start.plan.carried:
-        start = planned(start, trained.plan)
-    return start if start.digest != trained.digest else None
+def suits(policy: Policy, objective: Objective, has_advisor: bool = True) -> bool:
+    """Whether training for this objective can go on from it."""
+    can_be_followed = has_advisor or Place.SLOT in policy.networks
+    return policy.has_model and can_be_followed and bool(objective.start_in(policy.networks))

@@ -1,17 +1,18 @@
-"""Sets up a search: its workers, its limits and its first policy."""
+"""Sets up a search: its workers, its limits, its first policy, and under ThinLTO its two steps."""
 
 import contextlib
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from mlinline.compile import workers
-from mlinline.corpus import Corpus, panel
+from mlinline.corpus import Corpus, extract, panel
 from mlinline.gate import choice
-from mlinline.model import Policy, plans
-from mlinline.model.policy import former_digest, formerly_shipped
+from mlinline.gate.code_base import CodeBase
+from mlinline.model import POLICY_FILE, Objective, Policy, objectives, shipped
+from mlinline.support import files
 from mlinline.toolchain import Context
-from mlinline.train import checkpoint, trace
+from mlinline.train import trace
 from mlinline.train import tune as tuning
 from mlinline.train.rounds import Job
 from mlinline.train.summary import Summary
@@ -21,75 +22,108 @@ DEFAULT_BUDGET_S = 180
 
 @dataclass(frozen=True)
 class Settings:
-    budget_s: float | None = None  # With no `rounds` either: DEFAULT_BUDGET_S.
+    budget_s: float | None = None  # With no `rounds` either: DEFAULT_BUDGET_S, or one round.
     rounds: int | None = None
     cluster: str | None = None
-    plugin_features: bool = False
+    bare: bool = False  # Train only the bare network, for a compiler that can have no advisor.
     clone: bool = False  # Start from a clone of the heuristic.
     ppo: bool = False
     checkpoint: Path | None = None
+    share: float = 1  # Of the budget, for one of several searches.
+
+    @property
+    def has_default_budget(self) -> bool:
+        return self.budget_s is None and self.rounds is None
 
     @property
     def limit_s(self) -> float | None:
-        return DEFAULT_BUDGET_S if self.budget_s is self.rounds is None else self.budget_s
+        whole_s = DEFAULT_BUDGET_S if self.has_default_budget else self.budget_s
+        return whole_s and whole_s * self.share
 
 
 @contextlib.contextmanager
-def _job(corpus: Corpus, out: Path, settings: Settings, context: Context) -> Iterator[Job]:
+def _job(
+    corpus: Corpus, start: Policy, out: Path, settings: Settings, context: Context
+) -> Iterator[Job]:
     with workers.start(context, settings.cluster, settings.limit_s) as pool:
-        seed, progress = context.seed, context.progress
         yield Job(
             corpus,
+            start,
             out,
             pool,
             settings.limit_s,
             settings.rounds,
-            seed,
-            progress,
+            context.seed,
+            context.progress,
             settings.checkpoint,
+            may_overrun=settings.has_default_budget,
         )
-
-
-def _resumable(job: Job, start: Policy, former: Policy) -> Policy:
-    """The start that an earlier release took in its place, if that one's search is to go on."""
-    run = checkpoint.run_of(job.checkpoint or checkpoint.path_for(job.out))
-    is_former = run.get("warmstart") in (former.digest, former_digest(former))
-    return former if is_former and run.get("corpus_digest") == job.corpus.digest else start
 
 
 def train(
     corpus: Corpus, out: Path, settings: Settings, context: Context, start: Policy | None = None
 ) -> Summary:
-    """Write a policy for the corpus to the file `out`."""
-    from mlinline.train import counterfactual, imitation, network, ppo, warmstart
+    """Write a policy for the corpus to the file `out`. Default start: the shipped policy."""
+    from mlinline.train import counterfactual, fitting, imitation, ppo, warmstart
 
-    with _job(corpus, out, settings, context) as job:
+    objective = corpus.objective
+    with _job(corpus, start or shipped(), out, settings, context) as job:
+        start = job.start
         if settings.clone:
             start = warmstart.clone(trace.record(corpus, job.workers, job.progress)[0], job.seed)
-        plan = corpus.plan
-        if start and start.plan == plans.THIN_LINK_AFTER_TRAINED and plan == plans.THIN_BOTH:
-            start = start.plan.carried  # That is its network for the compiles.
-        if not start and plan == plans.THIN_LINK_AFTER_TRAINED:
-            start = plan.carried
-        if settings.plugin_features:
-            whole = corpus.objective.is_whole_program
-            start = _resumable(
-                job,
-                network.with_plugin_features(choice.starting_from(start)(plan), whole),
-                network.with_plugin_features(start or formerly_shipped(plan.lto), whole, False),
-            )
-        start = start or Policy.shipped(lto=plan.lto)
+        if settings.bare or settings.ppo:  # PPO is MLGO's method, and has MLGO's features.
+            network = start.bare
+        else:
+            network = start.network_for(objective)
+            network = fitting.with_plugin_features(network, objective.is_whole_program)
+        rows = {**start.networks, **dict.fromkeys(objective.trained, network)}
+        job = replace(job, start=replace(start, networks=rows))
         if settings.ppo:
-            return ppo.train(job, start)
+            return ppo.train(job)
         # Imitation learns a program's calls by heart, which is of no use to other code.
-        if corpus.objective.is_whole_program and not (corpus.is_general or panel.is_needed(corpus)):
-            return imitation.train(job, start)
-        return counterfactual.train(job, start)
+        if objective.is_whole_program and not (corpus.is_general or panel.is_needed(corpus)):
+            return imitation.train(job)
+        return counterfactual.train(job)
+
+
+def has_two_steps(objective: Objective) -> bool:
+    """ThinLTO inlines in the compiles and again in the link, so each step gets a network."""
+    return objective == objectives.THIN_BOTH
+
+
+def train_two_steps(
+    compiles: Corpus,
+    bases: Sequence[CodeBase],
+    out: Path,
+    first_out: Path,
+    link_corpus: Path,
+    settings: Settings,
+    start: Policy | None,
+) -> tuple[Summary, Corpus]:
+    """Spend half of the budget on ThinLTO's compiles, and the rest on the link that follows them.
+
+    The first step's policy goes into the folder `first_out`, and the whole one to the file `out`.
+    Returns the second step's summary and corpus.
+    """
+    context, half = bases[0].build.context, replace(settings, share=0.5)
+    checkpoint = settings.checkpoint
+    own = replace(
+        half, checkpoint=checkpoint and checkpoint.with_name(f"compiles.{checkpoint.name}")
+    )
+    context.progress.note("Training for ThinLTO's compiles")
+    first = Policy.load(train(compiles, first_out / POLICY_FILE, own, context, start).policy)
+    context.progress.note("Training for ThinLTO's link")
+    with files.claimed(link_corpus):
+        modules = choice.supplies(bases, choice.second_step(bases, first))
+        corpus, _ = extract.extract(modules, link_corpus, context)
+    # A start that has no network of its own for the link is outdone by the one just trained.
+    has_own = start and start.objective_in("thin") == objectives.THIN_LINK_AFTER_TRAINED
+    link_start = replace(start, architectures=first.architectures) if start and has_own else first
+    return train(corpus, out, replace(half, clone=False), context, link_start), corpus
 
 
 def tune(
     corpus: Corpus, out: Path, settings: Settings, context: Context, start: Policy | None
 ) -> Summary:
-    with _job(corpus, out, settings, context) as job:
-        shipped, former = choice.starting_from(None)(corpus.plan), formerly_shipped(corpus.plan.lto)
-        return tuning.tune(job, start or _resumable(job, shipped, former))
+    with _job(corpus, start or shipped(), out, settings, context) as job:
+        return tuning.tune(job)

@@ -1,18 +1,19 @@
 """One build's part in a verdict: its programs, as each policy makes them."""
 
 import shlex
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cached_property
-from typing import Protocol
+from typing import Protocol, TypeVar
 
 from mlinline.builds.build import Build, Remade
 from mlinline.compile import Flags, launcher
 from mlinline.gate import comparison, losses
 from mlinline.gate.candidate import NO_MODEL, Candidate, Facts, Sites
 from mlinline.gate.trial import Gate, Trial, cause, chosen
-from mlinline.model import Plan, Policy
-from mlinline.model.policy import heuristic, without_model
-from mlinline.support import MlinlineError
+from mlinline.model import Objective, Policy
+from mlinline.model.policy import without_model
+from mlinline.support import MlinlineError, process
 from mlinline.toolchain import unquoted
 
 _FRAMES, _LOSSES = 20, 5  # The most that a verdict lists.
@@ -51,8 +52,13 @@ class CodeBase:
         return chosen(build, wanted) if build.programs or wanted else []
 
     @cached_property
-    def plans(self) -> list[Plan]:
-        return self.build.plans(self.programs)
+    def objectives(self) -> list[Objective]:
+        return self.build.objectives(self.programs)
+
+    @cached_property
+    def _lto(self) -> str:
+        """The value of -flto= of the link that a policy can get into, or ""."""
+        return self.objectives[0].lto
 
     @property
     def trial(self) -> Trial:
@@ -60,23 +66,28 @@ class CodeBase:
         self._trial = self._trial or Trial(self.build, self.gate)
         return self._trial
 
-    def adds_more_than_a_model(self, plan: Plan) -> bool:
-        return bool(plan.passes) or self.build.added != Flags()
+    def _applies_plan(self, policy: Policy) -> bool:
+        return bool(policy.plan.passes) and self._lto == "full"
 
-    def without_model(self, plan: Plan) -> Candidate:
-        flags = self._route.following(without_model(plan)) if plan.passes else Flags()
+    def adds_more_than_a_model(self, policy: Policy) -> bool:
+        return self._applies_plan(policy) or self.build.added != Flags()
+
+    def without_model(self, policy: Policy) -> Candidate:
+        flags = Flags()
+        if self._applies_plan(policy):
+            flags = self._route.following(without_model(policy.plan))
         self._in_place = ""
         return self.trial.measured(NO_MODEL, flags)[0]
 
     def measured(self, name: str, policy: Policy) -> Candidate:
         """Raises MlinlineError if the policy cannot get into this build."""
         build, trial = self.build, self.trial
-        flags, plan, host = self._route.following(policy), policy.plan, build.host
-        build.require_fit(flags)
-        past_clang = plan.needs_link and build.links_past_clang
+        flags, host = self._route.following(policy), build.host
+        past_clang = flags.lld and build.links_past_clang
+        objective = policy.objective_in(self._lto if policy.places_in(self._lto) else None)
         facts = Facts(
             (self.build.added + flags).text,
-            plan.name,
+            objective.name,
             policy.digest,
             compiler=host.banner,
             training_compiler=None if host.trains else self.build.context.toolchain.banner,
@@ -86,8 +97,7 @@ class CodeBase:
         )
         found, after = trial.measured(name, flags)
         self._in_place = name if after else ""
-        lto = plan.lto if plan.needs_link else ""
-        found = replace(found, needs_lto=lto, facts=facts)
+        found = replace(found, needs_lto=objective.lto, facts=facts)
         return self._detailed(found, policy, after) if after else found
 
     def _detailed(self, found: Candidate, policy: Policy, after: Remade) -> Candidate:
@@ -97,7 +107,7 @@ class CodeBase:
         rows = [comparison.compare(toolchain, name, trial.before, after) for name in trial.names]
         return replace(
             found,
-            decisions=sum(int(count) for digest, count in audit if digest == policy.digest),
+            decisions=sum(int(count) for digest, count in audit if digest != "site"),
             facts=replace(
                 found.facts,
                 sites=Sites(len(policy.sites), len(matched)) if policy.sites else None,
@@ -165,6 +175,35 @@ class CodeBase:
 
     def warnings(self, policy: Policy) -> list[str]:
         found = list(self.build.warnings)
-        if self.plans[0].lto == "full" != policy.plan.lto and policy.digest != heuristic().digest:
+        if self._lto == "full" and "full" not in policy.ltos and policy.has_model:
             found.append("the build uses full LTO, and this policy was not made for that")
         return [f"{self.name}: {each}" if self.name else each for each in found]
+
+
+class _Named(Protocol):
+    @property
+    def name(self) -> str: ...
+
+
+_T = TypeVar("_T")
+_N = TypeVar("_N", bound=_Named)
+
+
+def by_name(items: Sequence[_N], work: Callable[[_N], _T], jobs: int) -> dict[str, _T]:
+    """Side by side. An error starts with the name of its item."""
+
+    def named(item: _N) -> tuple[str, _T]:
+        try:
+            return item.name, work(item)
+        except MlinlineError as error:
+            error.args = (f"{item.name}: {error}",) if item.name else error.args
+            raise
+
+    is_alone = jobs == 1 or len(items) == 1
+    return dict(map(named, items) if is_alone else process.in_parallel(named, items, jobs))
+
+
+def each_of(bases: Sequence[CodeBase], work: Callable[[CodeBase], _T]) -> dict[str, _T]:
+    """Side by side, unless one of them takes times."""
+    takes_times = any(each.examiner for each in bases)
+    return by_name(bases, work, 1 if takes_times else bases[0].build.context.jobs)

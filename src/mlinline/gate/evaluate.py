@@ -1,60 +1,32 @@
 """The gate: makes builds' programs again with each policy, and gives the verdict on them."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Protocol, TypeVar
 
-from mlinline.builds.build import Build
+from mlinline.compile.routes import IN_SLOT
 from mlinline.gate.candidate import BASELINE, IN_USE, NEW, NO_MODEL, Candidate
-from mlinline.gate.code_base import CodeBase, Examiner
+from mlinline.gate.code_base import CodeBase, each_of
+from mlinline.gate.entrants import Entrant
 from mlinline.gate.joining import joined
-from mlinline.gate.trial import Gate, cause, chosen
+from mlinline.gate.trial import cause
 from mlinline.gate.verdict import Group, Marks, Verdict
-from mlinline.model import Plan, Policy
-from mlinline.model.policy import heuristic, planned, without_model
-from mlinline.support import MlinlineError, process
+from mlinline.model import Objective, Place, Policy
+from mlinline.model.network import HEURISTIC
+from mlinline.support import MlinlineError
 
-__all__ = ["CodeBase", "Examiner", "Gate", "Hearing", "by_name", "chosen", "each_of", "evaluate"]
-
-_T = TypeVar("_T")
 _REHEARSAL = "rehearsal"
 
 
-def evaluate(build: Build, policy: Policy, gate: Gate, examiner: Examiner | None = None) -> Verdict:
-    """Judge the build with one policy."""
-    return Hearing([CodeBase(build, gate, examiner)]).enter({NEW: policy}).verdict()
+class Evaluation:
+    """Compares policies in real links, and finds the smallest one that passes.
 
+        evaluation = Evaluation(bases)                      # links each build without a policy
+        evaluation.enter(entrants.assemble(builds, new))    # links it with each entrant
+        verdict = evaluation.verdict()                      # leaves the winner's programs in --out
 
-class _Named(Protocol):
-    @property
-    def name(self) -> str: ...
-
-
-_N = TypeVar("_N", bound=_Named)
-
-
-def by_name(items: Sequence[_N], work: Callable[[_N], _T], jobs: int) -> dict[str, _T]:
-    """Side by side. An error starts with the name of its item."""
-
-    def named(item: _N) -> tuple[str, _T]:
-        try:
-            return item.name, work(item)
-        except MlinlineError as error:
-            error.args = (f"{item.name}: {error}",) if item.name else error.args
-            raise
-
-    is_alone = jobs == 1 or not items[1:]
-    return dict(map(named, items) if is_alone else process.in_parallel(named, items, jobs))
-
-
-def each_of(bases: Sequence[CodeBase], work: Callable[[CodeBase], _T]) -> dict[str, _T]:
-    """Side by side, unless one of them takes times."""
-    takes_times = any(each.examiner for each in bases)
-    return by_name(bases, work, 1 if takes_times else bases[0].build.context.jobs)
-
-
-class Hearing:
-    """Policies are entered, and each leader is examined until one stands."""
+    Every entrant gets its sizes. The costly measurements, such as the project's check, are taken
+    only of the smallest one, and then of the next until one passes.
+    """
 
     def __init__(self, bases: Sequence[CodeBase]) -> None:
         """The first one's gate has the marks."""
@@ -74,19 +46,20 @@ class Hearing:
         self._table = Verdict([baseline], marks, code_bases=groups)
         self._parts: dict[str, dict[str, Candidate]] = {}
         self._examined: set[str] = set()
+        self._notes: dict[str, list[str]] = {}
         self.policies: dict[str, Policy] = {}
 
-    def enter(self, policies: Mapping[str, Policy], competing: bool = True) -> "Hearing":
+    def enter(self, entrants: Mapping[str, Entrant]) -> "Evaluation":
         """Of two that give equal sizes, the one entered first wins."""
-        for name, policy in policies.items():
-            column = self._measured(name, policy)  # This may add one for no model.
-            self.policies[name] = policy
-            self._table = self._table.including(replace(column, competes=competing))
+        for name, entrant in entrants.items():
+            self.policies[name] = entrant.policy
+            column = self._measured(name, entrant.policy)  # This may add one for no model.
+            self._table = self._table.including(replace(column, competes=entrant.competes))
         self._table = self._table.settled(self._examine)
         return self
 
-    def rehearse(self, start: Policy) -> None:
-        """Raise MlinlineError now for what would keep any policy in this plan from passing.
+    def rehearse(self, start: Policy, objective: Objective) -> None:
+        """Raise MlinlineError now for what would keep any policy for this objective from passing.
 
         The start's programs are needed later in any case, so they cost nothing here.
         """
@@ -97,10 +70,10 @@ class Hearing:
             return joined(each_of(self._bases, lambda base: base.measured(_REHEARSAL, policy)))
 
         # Training also takes a start to targets on which it now steps aside.
-        if any(built(each).decisions for each in (start, replace(start, provenance={}))):
+        if any(built(each).decisions for each in (start, replace(start, architectures=()))):
             return
         # The start may be to blame. One that repeats the heuristic cannot be.
-        if not (found := built(planned(heuristic(), start.plan))).decisions:
+        if not (found := built(Policy.of(HEURISTIC, objective))).decisions:
             why = self._table.failures_of(replace(found, programs={}))[0]
             raise MlinlineError(
                 f"no policy could pass, so none is trained. With one that repeats Clang's own "
@@ -128,16 +101,15 @@ class Hearing:
                 f"this policy steps aside on other architectures than {seen}. "
                 "For any other, train one with `mlinline run`"
             )
-        return table.noting(
-            *(w for base in self._bases for w in base.warnings(policy)), *policy.notes
-        )
+        warnings = [each for base in self._bases for each in base.warnings(policy)]
+        return table.noting(*warnings, *self._notes.get(name, ()), *policy.notes)
 
-    def _unaided(self, plan: Plan) -> str:
-        """The name of the column that has all that comes with a model in this plan, but it."""
-        if not any(base.adds_more_than_a_model(plan) for base in self._bases):
+    def _unaided(self, policy: Policy) -> str:
+        """The column for this policy's passes and options, with the heuristic deciding."""
+        if not any(base.adds_more_than_a_model(policy) for base in self._bases):
             return BASELINE
         if not self._table.find(NO_MODEL):
-            column = joined(each_of(self._bases, lambda base: base.without_model(plan)))
+            column = joined(each_of(self._bases, lambda base: base.without_model(policy)))
             self._table = self._table.including(replace(column, competes=False))
         return NO_MODEL
 
@@ -150,8 +122,7 @@ class Hearing:
                 raise
             return Candidate(name, error=cause(error))  # It was made for another kind of build.
         self._parts[name] = parts
-        has_model = policy.digest != without_model(policy.plan).digest
-        return replace(joined(parts), unaided=self._unaided(policy.plan) if has_model else "")
+        return replace(joined(parts), unaided=self._unaided(policy) if policy.has_model else "")
 
     def _examine(self, candidate: Candidate) -> Candidate:
         if candidate.error or candidate.name in self._examined:
@@ -160,6 +131,23 @@ class Hearing:
         parts, policy = self._parts[candidate.name], self.policies[candidate.name]
         found = joined(each_of(self._bases, lambda base: base.examined(parts[base.name], policy)))
         packaged = {w: replace(c, unaided=candidate.unaided) for w, c in found.as_package.items()}
-        return replace(
+        found = replace(
             found, competes=candidate.competes, unaided=candidate.unaided, as_package=packaged
         )
+        return self._without_failing_slot(found) if candidate.competes else found
+
+    def _without_failing_slot(self, candidate: Candidate) -> Candidate:
+        """A bare network that fails by itself is left out, so that the others can be published."""
+        name, policy = candidate.name, self.policies[candidate.name]
+        others = {way: each for way, each in candidate.as_package.items() if way != IN_SLOT}
+        failures = self._table.failures_of(candidate)
+        if (
+            not failures
+            or self._table.failures_of(replace(candidate, as_package=others))
+            or policy.network_for().is_bare
+        ):
+            return candidate
+        self._notes[name] = [f"the policy has no model for LLVM's own slot, since {failures[0]}"]
+        self.policies[name] = policy.without(Place.SLOT)
+        self._examined.remove(name)
+        return self._examine(self._measured(name, self.policies[name]))

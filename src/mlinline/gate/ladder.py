@@ -8,13 +8,13 @@ from dataclasses import dataclass, field, replace
 from mlinline.builds.build import Build
 from mlinline.compile import Flags, launcher
 from mlinline.compile.flags import for_size_in_link
-from mlinline.gate import losses, steps
+from mlinline.gate import entrants, losses, steps
 from mlinline.gate.candidate import IN_USE, Candidate
 from mlinline.gate.steps import LLD, LTO, Step
 from mlinline.gate.trial import Gate, Trial, cause
 from mlinline.gate.verdict import Marks, Verdict
-from mlinline.model import Policy, plans
-from mlinline.model.policy import planned, without_model
+from mlinline.model import Policy, shipped
+from mlinline.model.policy import without_model
 from mlinline.support import MlinlineError
 
 _PASSES, _POLICY, _AS_IT_IS = "extra passes", "the shipped policy", "as it is"
@@ -74,7 +74,7 @@ class Ladder:
     def climb(self) -> Advice:
         for step in (*steps.BEFORE_LTO, *LTO.values(), *steps.AFTER_LTO):
             self._offer(step)
-        if self._plans(self._way)[0].needs_link:
+        if self._lto(self._way):
             options = for_size_in_link(self._build.context.toolchain)
             self._offer(replace(steps.FOR_SIZE_IN_LINK, flags=options))
         stock = self._best, self._way
@@ -116,8 +116,9 @@ class Ladder:
             return [self._with_lld(way), way]
         return [way]
 
-    def _plans(self, way: Way) -> list[plans.Plan]:
-        return self._build.adding(_sum(way)).plans(self._trial.names)
+    def _lto(self, way: Way) -> str:
+        """The value of -flto= of the link that a policy can get into, or ""."""
+        return self._build.adding(_sum(way)).objectives(self._trial.names)[0].lto
 
     def _offer_policy(self) -> None:
         """Full LTO can lose by itself and still win with a policy, so it gets another chance."""
@@ -129,29 +130,29 @@ class Ladder:
             self._warnings = [each for each in self._warnings if each not in route.warnings]
             return
         full = replace(LTO["full"], needs_lld=True)
-        lacks_it = self._plans(self._way)[0].lto != "full" and route.reaches(plans.FULL_LINK)
+        lacks_it = (
+            self._lto(self._way) != "full" and route.has_advisor and not self._build.host.is_wasm
+        )
         is_broken = any(rung.name == full.name and not rung.bytes for rung in self._rungs)
         if lacks_it and not is_broken and not self._choices.against(full):
             bases += self._ways(full)
-        shipped: list[tuple[Way, Policy]] = []
-        for base in bases:
-            allowed = [plan for plan in self._plans(base) if self._choices.allows(plan)]
-            shipped += [(base, planned(route.shipped(plan.own_link), plan)) for plan in allowed]
-        # The extra passes give a frame pointer only where it pays.
-        shipped += [
-            (_without(base, steps.FRAME_POINTERS.name), policy)
-            for base, policy in shipped
-            if policy.plan.passes and steps.FRAME_POINTERS.name in base
-        ]
-        if passes := [
-            {**base, _PASSES: route.following(without_model(policy.plan))}
-            for base, policy in shipped
-            if policy.plan.passes
-        ]:
+        policy = shipped() if self._choices.allows_plan else shipped().without_plan()
+        with_plan = [base for base in bases if policy.plan.passes and self._lto(base) == "full"]
+        # The plan gives a frame pointer only where that pays.
+        pointers = steps.FRAME_POINTERS.name
+        lighter = [_without(base, pointers) for base in with_plan if pointers in base]
+
+        def following(base: Way, followed: Policy) -> Flags:
+            build = self._build.adding(_sum(base))
+            return build.host.route.following(entrants.fitted(followed, [build]))
+
+        if with_plan:
+            unaided = without_model(policy.plan)
+            passes = [{**base, _PASSES: following(base, unaided)} for base in with_plan + lighter]
             risk = f"needs the {route.name}; longer links; slower loops"
             self._attempt(Step(_PASSES, Flags(), risk), passes)
         risk = f"needs the {route.name}; slower code, larger stack frames"
-        ways = [{**base, _POLICY: route.following(policy)} for base, policy in shipped]
+        ways = [{**base, _POLICY: following(base, policy)} for base in bases + lighter]
         self._attempt(Step(_POLICY, Flags(), risk), ways)
 
     def _attempt(self, step: Step, ways: Sequence[Way], is_wanted: bool = False) -> bool:

@@ -5,18 +5,20 @@ copy of each name. Where the advisor acts, it adds a mark to it (`native/advisor
 """
 
 import re
+from collections.abc import Mapping
 from pathlib import Path
 
-from mlinline.model import Policy
+from mlinline.model import Place, Policy
+from mlinline.model.plan import LINKS
 from mlinline.support import MlinlineError, process
 from mlinline.toolchain import Toolchain
 
-_MARK = re.compile(r" mlinline:(compile|link):([0-9a-f]{16})")
+_MARK = re.compile(r" mlinline:((?:thin-|full-)?(?:compile|link)):([0-9a-f]{16})")
 _CURES = {
     "compile": "Check that each compile gets the flags, and has -Oz or -Os and no sanitizer",
     "link": "Check that the link gets the flags and -fuse-ld=lld, and that the compiles have "
-    "-flto={lto}, -Oz or -Os, and no sanitizer. A link that does not go through Clang needs the "
-    "words of `mlinline flags --json`",
+    "-flto={lto}, -Oz or -Os, and no sanitizer. A link that does not go through Clang needs "
+    "`mlinline flags --for lld` or `--for gcc`",
 }
 
 
@@ -37,30 +39,44 @@ def _compilers(toolchain: Toolchain, binary: Path) -> list[str]:
     return rows
 
 
-def faults(toolchain: Toolchain, binary: Path, policy: Policy, partly: bool = False) -> list[str]:
-    """A sentence for each step of the policy's plan that the binary has not followed.
+def _lto_of(marks: Mapping[str, str]) -> str:
+    """A mark is a place's name, such as "thin-link"."""
+    return max((place.rpartition("-")[0] for place in marks), default="")
 
-    With `partly`, it may also hold code that the same Clang built without the policy.
+
+def faults(
+    toolchain: Toolchain, binary: Path, policy: Policy, lto: str = "", partly: bool = False
+) -> list[str]:
+    """A sentence for each place in which the binary should have followed the policy, and has not.
+
+    `lto` is the build's value of -flto=, if the user has given one. With `partly`, the binary may
+    also hold code that the same Clang built without the policy.
     """
-    plan, digest, found = policy.plan, policy.digest[:16], []
+    digest = policy.digest[:16]
     rows = [(_MARK.sub("", row), dict(_MARK.findall(row))) for row in _compilers(toolchain, binary)]
-    for step, is_needed in (("compile", plan.needs_compiles), ("link", plan.needs_link)):
-        ours = {compiler for compiler, marks in rows if marks.get(step) == digest}
-        others = {marks[step] for _, marks in rows if step in marks} - {digest}
-        cure = _CURES[step].format(lto=plan.lto)
-        if others and not (partly and ours):
-            found.append(
-                f"a {step} followed the policy {min(others)}, and not {digest}. Build it again "
-                "from clean, or give the options that `mlinline flags` got."
-            )
-        elif is_needed and not ours:
+    others = sorted((p, each) for _, marks in rows for p, each in marks.items() if each != digest)
+    ours = {compiler for compiler, marks in rows if digest in marks.values()}
+    if others and not (partly and ours):
+        place, other = others[0]
+        return [
+            f"a {place.rpartition('-')[2]} followed the policy {other}, and not {digest}. Build it "
+            "again from clean, or give the options that `mlinline flags` got."
+        ]
+    # Each row stands for the files that have met the policy in the same places.
+    files = [marks for compiler, marks in rows if compiler in ours]
+    lto = lto or max(map(_lto_of, files), default="") or policy.objective_in().lto
+    found = []
+    for place in policy.places_in(lto):
+        step = "link" if place in LINKS.values() else "compile"
+        cure = _CURES[step].format(lto=lto)
+        if not any(marks.get(place) == digest for marks in files):
             seen = ", ".join(policy.architectures)
             where = f" The policy steps aside on other architectures than {seen}." if seen else ""
             found.append(f"no {step} followed the policy. {cure}.{where}")
-        # A link's mark is only on the code that it optimised, and a partial link's stays there.
-        elif is_needed and not partly and ours & {n for n, m in rows if step not in m}:
+        # A file without LTO has done all that it can if its compile followed the policy.
+        elif not partly and any(place not in m and Place.COMPILE not in m for m in files):
             found.append(
                 f"some of its files did not meet the policy in a {step}. {cure}. If those are "
                 "prebuilt, or built for speed, add --partly."
             )
-    return found
+    return found if policy.places_in(lto) else [f"the policy has no network for -flto={lto}."]

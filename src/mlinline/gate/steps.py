@@ -8,7 +8,7 @@ from itertools import pairwise
 from mlinline.builds import relink
 from mlinline.builds.build import Build
 from mlinline.compile import Flags
-from mlinline.model import plans
+from mlinline.model.plan import SIZE_OPTIONS
 
 _BY_ANOTHER_LINKER = r"(-fuse-ld|--ld-path)=(?!\S*lld)\S+"
 # lld also wraps the calls within a file, and GNU's linkers wrap none that LTO has merged.
@@ -65,7 +65,7 @@ FOR_SIZE_IN_LINK = Step(
     "LLVM's options for size",
     Flags(),  # They depend on the LLVM.
     "slower loops",
-    rf"\S*({'|'.join(each.partition('=')[0] for each in plans.SIZE_OPTIONS)})(=\S+)?",
+    rf"\S*({'|'.join(each.partition('=')[0] for each in SIZE_OPTIONS)})(=\S+)?",
     is_for_whole_link=True,
 )
 BEFORE_LTO = (OZ, SECTIONS, HIDDEN, SAFE_FOLDING)
@@ -133,9 +133,10 @@ class Choices:
         if options:
             self._lost_in_link |= set.union(*options) - set.intersection(*options)
 
-    def allows(self, plan: plans.Plan) -> bool:
-        """The extra passes give functions frame pointers, and know nothing of a file's flags."""
-        return not (plan.passes and "-fomit-frame-pointer" in self._frame_pointers)
+    @property
+    def allows_plan(self) -> bool:
+        """A plan gives functions frame pointers, and knows nothing of a file's flags."""
+        return "-fomit-frame-pointer" not in self._frame_pointers
 
     def _asks(self, pattern: str) -> str:
         whole = _whole(pattern)

@@ -54,7 +54,6 @@ class Trial:
 
     def measured(self, name: str, flags: Flags) -> tuple[Candidate, Remade | None]:
         """Its sizes, and its programs until the next call. It may fail to build, and have none."""
-        self.build.require_fit(flags)
         try:
             self.build.size(self.names, flags)
         except MlinlineError as error:

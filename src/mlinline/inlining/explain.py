@@ -12,7 +12,7 @@ from mlinline.corpus.store import Corpus, Module, Program
 from mlinline.inlining import flips
 from mlinline.linkmodel.atoms import Atom
 from mlinline.linkmodel.link import Linked, Pricing, Shares
-from mlinline.model.policy import Policy
+from mlinline.model.network import Network
 from mlinline.support.errors import MlinlineError
 from mlinline.support.progress import SILENT, Progress
 from mlinline.toolchain import symbols
@@ -31,11 +31,11 @@ class Call:
     rule: str  # The rule that decided in the policy's place, or "".
 
 
-def _survey(session: Session, policy: Policy) -> tuple[list[Atom], list[str]]:
+def _survey(session: Session, policy: Network) -> tuple[list[Atom], list[str]]:
     return session.compile(policy).atoms, [function.symbol for function in session.functions]
 
 
-def _explain(session: Session, order: tuple[str, Policy, Shares, set[int] | None]) -> list[Call]:
+def _explain(session: Session, order: tuple[str, Network, Shares, set[int] | None]) -> list[Call]:
     module, policy, shares, callers = order
     rollout, notes = session.annotate(policy, ruled=True)
     worth: dict[int, int] = {}
@@ -81,7 +81,7 @@ def _is_of(module: Module, file: str) -> bool:
 
 def calls(
     corpus: Corpus,
-    policy: Policy,
+    policy: Network,
     file: str | None,
     function: str | None,
     toolchain: Toolchain,
@@ -93,7 +93,7 @@ def calls(
     if not chosen:
         some = ", ".join(module.name for module in corpus.modules[:5])
         raise MlinlineError(f"the corpus has no module for {file}. Its names are like {some}.")
-    orders: list[tuple[Module, tuple[str, Policy, Shares, set[int] | None]]] = []
+    orders: list[tuple[Module, tuple[str, Network, Shares, set[int] | None]]] = []
     for program in corpus.programs:
         if chosen.isdisjoint(program.modules):
             continue
@@ -127,7 +127,7 @@ def calls(
 
 
 def _compile(
-    program: Program, policy: Policy, needed: set[Module], workers: WorkerPool, progress: Progress
+    program: Program, policy: Network, needed: set[Module], workers: WorkerPool, progress: Progress
 ) -> tuple[list[list[Atom]], list[list[str]]]:
     """The whole program, since a flip's worth depends on what the other modules keep."""
     modules = program.modules
@@ -160,4 +160,4 @@ def table(found: Sequence[Call], readable: dict[str, str]) -> str:
         lines.append(f"  {answers[0]:<11}{answers[1]:<8}{worth:>7}  {readable[call.callee]}{place}")
     if not lines:
         return "There is no call here that Clang could inline."
-    return "\n".join([f"  {'Heuristic':<11}{'Policy':<8}{'Flipped':>7}  Callee", *lines])
+    return "\n".join([f"  {'Heuristic':<11}{'Network':<8}{'Flipped':>7}  Callee", *lines])

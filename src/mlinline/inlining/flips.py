@@ -19,7 +19,6 @@ from mlinline.compile.rollout import Pair, Rollout, Session
 from mlinline.inlining import pieces
 from mlinline.linkmodel.atoms import FUNCTION, Atom
 from mlinline.linkmodel.link import Shares
-from mlinline.model.policy import never
 
 _OUTLINED = "OUTLINED_FUNCTION_"
 # Compile time is counted in bytes of code, so that plans do not depend on the machine.
@@ -27,7 +26,6 @@ _FUNCTION_WORK = 100
 SLICE_WORK = 1200
 _SLICES_PER_COMPILE = 64  # Even an empty slice declares all of the module's functions.
 
-NEVER = never()
 """Behind a script, makes a whole compile decide as a slice does."""
 
 

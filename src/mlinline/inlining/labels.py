@@ -13,8 +13,8 @@ from mlinline.inlining import flips
 from mlinline.inlining.callees import Callee
 from mlinline.linkmodel.atoms import Atom
 from mlinline.linkmodel.link import Shares
-from mlinline.model.features import ALL_FEATURES, padded
-from mlinline.model.policy import SCORE_UNIT, Policy
+from mlinline.model.features import ALL_FEATURES
+from mlinline.model.network import SCORE_UNIT, Network
 
 LABEL = np.dtype(
     [("features", np.int64, len(ALL_FEATURES)), ("action", np.bool_), ("bytes", float)]
@@ -26,17 +26,16 @@ _PLAIN_BYTES = 40
 _EARLIER_CALLS = [ALL_FEATURES.index(f"callee_times_{each}") for each in ("inlined", "kept")]
 _SITE_BYTES = 8  # A policy file does not keep what each site saved. This is about the mean.
 
-FlipKey = tuple[int, int]
-"""-1 and a callee. In a checkpoint, the first may also be one of its callers."""
-
 
 @dataclass(frozen=True)
 class Order:
-    policy: Policy
+    policy: Network
     shares: Shares = field(default_factory=Shares)
     effort: float = 0  # Time for flips, in compiles of the whole module.
     seed: tuple[int, ...] = (0,)
-    tried: Mapping[FlipKey, int] = field(default_factory=dict)  # How often, in earlier rounds.
+    tried: Mapping[int, int] = field(
+        default_factory=dict
+    )  # By callee: how often, in earlier rounds.
     anchors: int = 0  # How many of the base run's decisions to return.
     shard: Shard = WHOLE
     in_pieces: bool = False
@@ -47,7 +46,7 @@ class Findings:
     atoms: list[Atom]
     anchors: NDArray[np.void]
     labels: NDArray[np.void]
-    tried: list[FlipKey]
+    tried: list[int]  # Callees.
 
 
 def _as_labels(decisions: NDArray[np.void], total_bytes: float) -> NDArray[np.void]:
@@ -70,14 +69,6 @@ def weights(found: NDArray[np.void], is_whole_program: bool) -> NDArray[np.float
     return np.asarray(worth / np.sqrt(1 + earlier))
 
 
-def restored(stored: NDArray[np.void]) -> NDArray[np.void]:
-    """A checkpoint's labels. They lack any features that are newer, and its network reads none."""
-    labels = np.empty(len(stored), LABEL)
-    labels["features"] = padded(stored["features"])
-    labels["action"], labels["bytes"] = stored["action"], stored["bytes"]
-    return labels
-
-
 def explore(session: Session, order: Order) -> Findings:
     rollout = session.base(order.policy)
     rng = np.random.default_rng(order.seed if order.shard == WHOLE else (*order.seed, *order.shard))
@@ -94,7 +85,7 @@ def joined(parts: Sequence[Findings]) -> Findings:
     return replace(parts[0], labels=labels, tried=[key for each in parts for key in each.tried])
 
 
-def from_sites(session: Session, tuned: Policy) -> Findings:
+def from_sites(session: Session, tuned: Network) -> Findings:
     """The decisions in which a tuned policy overrules its network, as labels."""
     rollout = session.compile(tuned)
     decisions = rollout.decisions
@@ -105,7 +96,7 @@ def from_sites(session: Session, tuned: Policy) -> Findings:
 
 def _label(
     session: Session, rollout: Rollout, order: Order, rng: np.random.Generator
-) -> dict[FlipKey, NDArray[np.void]]:
+) -> dict[int, NDArray[np.void]]:
     bench = flips.Bench(session, rollout, order.shares, order.in_pieces)
     named = rollout.decisions[
         (rollout.decisions["caller"] >= 0) & (rollout.decisions["callee"] >= 0)
@@ -120,7 +111,7 @@ def _label(
         """High where the policy is unsure, little is known, and compiling is cheap."""
         scores = order.policy.scores(callees[number].decisions["features"][:_ROWS_OF_A_CALLEE])
         unsure = (1 + np.abs(scores).min() / SCORE_UNIT) ** -1.5
-        unknown = (1 + order.tried.get((-1, number), 0)) ** -2
+        unknown = (1 + order.tried.get(number, 0)) ** -2
         return float(unsure * unknown / sum(bench.work(bench.cone(f)) for f in probes[number]))
 
     draws = {number: rng.exponential() / promise(number) for number in probes}
@@ -131,7 +122,7 @@ def _label(
             if outcome.added_bytes:  # Else LLVM has most likely refused, or the call is gone.
                 measured[outcome.flip.callee].append(outcome)
     return {
-        (-1, number): _of_callee(callees[number], outcomes, order.shares.has_icf, rng)
+        number: _of_callee(callees[number], outcomes, order.shares.has_icf, rng)
         for number, outcomes in measured.items()
     }
 

@@ -7,7 +7,7 @@ from mlinline.compile.pool import WorkerPool
 from mlinline.compile.rollout import Session
 from mlinline.compile.server import CompileError
 from mlinline.corpus.store import Corpus
-from mlinline.model.policy import Policy
+from mlinline.model.network import Network
 from mlinline.support.progress import SILENT, Progress
 
 # These rules of native/advisor/Rules.h are about speed or size, and keep no program working.
@@ -26,7 +26,7 @@ class Risk:
     rule_inlines: bool
 
 
-def _risks(session: Session, order: tuple[str, Policy]) -> list[Risk]:
+def _risks(session: Session, order: tuple[str, Network]) -> list[Risk]:
     module, policy = order
     rollout, notes = session.annotate(policy, ruled=True)
     names = session.labels
@@ -39,7 +39,7 @@ def _risks(session: Session, order: tuple[str, Policy]) -> list[Risk]:
 
 
 def calls_at_risk(
-    corpus: Corpus, policy: Policy, workers: WorkerPool, progress: Progress = SILENT
+    corpus: Corpus, policy: Network, workers: WorkerPool, progress: Progress = SILENT
 ) -> list[Risk]:
     """The calls for which a safety rule overrules `policy`, in the order of the corpus's modules.
 

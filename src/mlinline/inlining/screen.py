@@ -14,7 +14,7 @@ from mlinline.compile.pool import Shard
 from mlinline.compile.rollout import Pair, Rollout
 from mlinline.inlining import flips
 from mlinline.inlining.flips import Flip
-from mlinline.model.policy import SCORE_UNIT, Policy
+from mlinline.model.network import SCORE_UNIT, Network
 
 MIN_GAIN_BYTES = 0.4
 
@@ -76,7 +76,7 @@ class Screen:
     """Ranks a shard's flips. `learned` holds what `memory` did not."""
 
     def __init__(
-        self, bench: flips.Bench, rollout: Rollout, policy: Policy, memory: Memory, shard: Shard
+        self, bench: flips.Bench, rollout: Rollout, policy: Network, memory: Memory, shard: Shard
     ) -> None:
         self._bench, self._memory = bench, memory
         self.learned: dict[int, Known] = {}

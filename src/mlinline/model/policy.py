@@ -1,10 +1,9 @@
-"""The policy file and its reference inference. `native/policy/Policy.cpp` is the same in C++."""
+"""A policy, and its file. `native/policy/Policy.cpp` reads the same file in C++."""
 
 import functools
-import hashlib
 import json
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -14,146 +13,165 @@ import safetensors.numpy
 from numpy.typing import ArrayLike, NDArray
 
 from mlinline.model import migration
-from mlinline.model import plan as plans
+from mlinline.model import objective as objectives
 from mlinline.model.features import ALL_FEATURES, FEATURES
-from mlinline.model.plan import Plan
+from mlinline.model.network import HEURISTIC, Network, Tensors, digest_of, require
+from mlinline.model.objective import Networks, Objective
+from mlinline.model.plan import LINKS, Place, Plan
 from mlinline.support import Format, MlinlineError, files
 
 POLICY_FILE = "policy.safetensors"
-FORMAT = Format("policy", "Copy it again, or train a new one.", version=3)
+FORMAT = Format("policy", "Copy it again, or train a new one.", version=4)
 MAX_FILE_BYTES = 64 << 20
-MAX_LAYERS = 16
-MAX_WIDTH = 1 << 14
-MAX_SHIFT = 62
-MAX_ACTIVATION = 32767
-SCORE_UNIT = 512  # In a trained policy, the activation or score that stands for 1.0.
 
 # safetensors writes its metadata in hash order. One key keeps the file's bytes reproducible.
 _METADATA_KEY = "mlinline"
-_CARRIED = "carried."  # Starts the name of each tensor of the plan's network.
 _NOTE = "note"  # In the provenance, so that it stays with a copy and goes with training.
 
 
 @dataclass(frozen=True, eq=False)
-class Layer:
-    """Computes `(inputs @ weight + bias) >> shift`, summing in 64 bits."""
-
-    weight: NDArray[np.int16]  # [inputs, outputs]
-    bias: NDArray[np.int32]  # [outputs]
-    shift: int
-
-    @functools.cached_property
-    def _exact_weight(self) -> NDArray[np.float64]:
-        """Every partial sum is an integer below 2**45, so float64 is exact in any order."""
-        return self.weight.astype(np.float64)
-
-
-@dataclass(frozen=True, eq=False)
 class Policy:
-    """An integer network that decides whether to inline a call.
+    """A table with a network for each place where the policy can be asked.
 
-    Input `i` is 1 if feature number `input_feature[i]` exceeds `input_threshold[i]`, else 0.
-    Hidden layers clamp their results to [0, MAX_ACTIVATION]. The call is inlined if the last
-    layer's one result is positive.
+    Whoever asks takes the row that fits: the advisor by the step of the build that it runs in, and
+    the launcher or LLVM's own slot always the row Place.SLOT. Where a row is missing, Clang's
+    heuristic decides. The shipped policy fills every row, and a trained one those of its build:
 
-    A feature's number is its position in ALL_FEATURES.
-
-    `sites` holds a tuned policy's fixed decisions: for a key that stands for a caller and a
-    callee, one bit for each call. Only the advisor can apply them, because a model in LLVM's own
-    slot does not see which call it decides.
+        policy = Policy.load("model/policy.safetensors")    # trained on a build without LTO
+        list(policy.networks)                               # [Place.COMPILE, Place.SLOT]
     """
 
-    input_feature: NDArray[np.int32]
-    input_threshold: NDArray[np.int64]
-    layers: tuple[Layer, ...]
+    networks: Networks
+    plan: Plan = field(default_factory=Plan)
+    # The first parts of the target triples that it has seen. It steps aside on other targets,
+    # unless none is listed.
+    architectures: tuple[str, ...] = ()
     provenance: Mapping[str, Any] = field(default_factory=dict)
-    sites: Mapping[int, int] = field(default_factory=dict)
-    plan: Plan = plans.COMPILE
+
+    @staticmethod
+    def of(network: Network, objective: Objective = objectives.COMPILE) -> "Policy":
+        return Policy(objective.networks(network), objective.plan)
 
     @property
     def notes(self) -> list[str]:
         """What its user should know, if an earlier release made it."""
         return [str(self.provenance[_NOTE])] if _NOTE in self.provenance else []
 
-    @functools.cached_property
+    @property
+    def ltos(self) -> list[str]:
+        """The values of -flto= for whose link it has a network."""
+        return [lto for lto, place in LINKS.items() if place in self.networks]
+
+    @property
+    def sites(self) -> dict[int, int]:
+        return {key: bits for each in self.networks.values() for key, bits in each.sites.items()}
+
+    @property
+    def has_model(self) -> bool:
+        return any(each.digest != HEURISTIC.digest for each in self.networks.values())
+
+    def places_in(self, lto: str) -> list[Place]:
+        """Those of its rows that the advisor asks in a build with this value of -flto=, or ""."""
+        asked = [Place.COMPILE]
+        if lto in self.ltos:
+            asked = [Place.THIN_COMPILE, Place.THIN_LINK] if lto == "thin" else [Place.FULL_LINK]
+        return [place for place in asked if place in self.networks]
+
+    def objective_in(self, lto: str | None = None) -> Objective:
+        """What training would fill its rows for such a build. Default: the one it was made for."""
+        if lto is None:
+            lto = self.ltos[0] if len(self.ltos) == 1 else ""
+        if lto not in self.ltos:
+            return objectives.COMPILE
+        if lto == "full":
+            return objectives.FULL_LINK_OZ if self.plan.passes else objectives.FULL_LINK
+        if not (compiles := self.networks.get(Place.THIN_COMPILE)):
+            return objectives.THIN_LINK
+        if compiles.digest == self.networks[Place.THIN_LINK].digest:
+            return objectives.THIN_BOTH
+        if compiles.digest == shipped().networks[Place.THIN_COMPILE].digest:
+            return objectives.THIN_LINK_AFTER_SHIPPED.after(self.networks)
+        return objectives.THIN_LINK_AFTER_TRAINED.after(self.networks)
+
+    def network_for(self, objective: Objective | None = None) -> Network:
+        """The one that best suits the objective's modules. Default: what it was made for."""
+        found = (objective or self.objective_in()).start_in(self.networks)
+        return found or next(iter(self.networks.values()))
+
+    @property
+    def bare(self) -> Network:
+        """Its network for LLVM's own slot and the launcher. Raises MlinlineError if it has none."""
+        if Place.SLOT not in self.networks:
+            raise MlinlineError(
+                "this policy has no network for LLVM's own features, so only the advisor can "
+                "follow it. Use it through `mlinline flags` or `mlinline generate`, or train again."
+            )
+        return self.networks[Place.SLOT]
+
+    def in_slot(self) -> "Policy":
+        """What LLVM's own slot makes of it: its bare network, in a link only if trained there."""
+        same = {p: each for p, each in self.networks.items() if each.digest == self.bare.digest}
+        return Policy(same) if same.keys() & LINKS.values() else Policy.of(self.bare)
+
+    def without(self, *places: Place) -> "Policy":
+        rows = {place: each for place, each in self.networks.items() if place not in places}
+        return replace(self, networks=rows, plan=self.plan if Place.FULL_LINK in rows else Plan())
+
+    def without_plan(self) -> "Policy":
+        return replace(self, plan=Plan())
+
+    @property
     def features(self) -> tuple[str, ...]:
-        """What it reads of a call: FEATURES, and after them any that only the plugin gives."""
-        return ALL_FEATURES[: max(len(FEATURES), 1 + self.input_feature.max(initial=0))]
+        """What it reads of a call: FEATURES, and after them any that only the advisor gives."""
+        return self.network_for().features
 
     def scores(self, features: ArrayLike) -> NDArray[np.int64]:
-        """The last layer's result for each row, whose columns start with `self.features`."""
-        rows = np.atleast_2d(np.asarray(features, np.int64))
-        if rows.ndim != 2 or rows.shape[1] < len(self.features):
-            raise MlinlineError(
-                f"this policy reads {len(self.features)} features of a call, and the rows have "
-                f"the shape {rows.shape}. Give a column for each name in its `features`."
-            )
-        blocks = np.array_split(rows, len(rows) // 8192 + 1)
-        return np.concatenate([self._scores(block) for block in blocks])
-
-    def _scores(self, rows: NDArray[np.int64]) -> NDArray[np.int64]:
-        values = result = (rows[:, self.input_feature] > self.input_threshold).astype(np.int64)
-        for layer in self.layers:
-            sums = values.astype(np.float64) @ layer._exact_weight
-            result = (sums.astype(np.int64) + layer.bias) >> layer.shift
-            values = result.clip(0, MAX_ACTIVATION)
-        return result[:, 0]
+        """A positive score means "inline". Rows with only FEATURES go to the bare network."""
+        rows, network = np.atleast_2d(np.asarray(features, np.int64)), self.network_for()
+        if rows.shape[-1] == len(FEATURES):
+            network = self.networks.get(Place.SLOT, network)
+        return network.scores(rows)
 
     def decide(self, features: ArrayLike) -> NDArray[np.bool_]:
         """Whether to inline, for each row of `features`."""
         return self.scores(features) > 0
 
-    @property
+    @functools.cached_property
     def digest(self) -> str:
-        """SHA-256 of all that affects decisions. Provenance is not a part of it."""
-        return _digest(self._tensors())
+        """SHA-256 of all that affects the code. Provenance is not a part of it."""
+        return digest_of(self._tensors())
 
     @property
-    def architectures(self) -> list[str]:
-        """The first parts of the target triples that it has seen. It steps aside on others.
-
-        With none listed, it decides on every target.
-        """
-        listed = self.provenance.get("architectures")
-        return list(map(str, listed)) if isinstance(listed, list) else []
+    def _distinct(self) -> dict[str, Network]:
+        """Its networks by digest, in the order in which its file numbers them."""
+        return {self.networks[p].digest: self.networks[p] for p in Place if p in self.networks}
 
     @property
-    def cache_key(self) -> str:
-        """The same for two policies only if they give the same code on every target."""
-        return hashlib.sha256(" ".join([self.digest, *self.architectures]).encode()).hexdigest()
+    def stored_plan(self) -> str:
+        """All but its networks' weights, as JSON."""
+        numbers = list(self._distinct)
+        rows = {place: numbers.index(each.digest) for place, each in self.networks.items()}
+        fields = {"networks": rows, "architectures": self.architectures, **asdict(self.plan)}
+        return json.dumps(fields, sort_keys=True, separators=(",", ":"))
 
-    def _tensors(self) -> dict[str, NDArray[Any]]:
-        tensors = self._network_tensors()
-        if self.plan != plans.COMPILE:
-            tensors["plan"] = np.frombuffer(self.plan.to_json().encode(), np.uint8)
-        if carried := self.plan.carried:
-            tensors |= {_CARRIED + name: each for name, each in carried._network_tensors().items()}
+    def _tensors(self) -> Tensors:
+        networks = list(self._distinct.values())
+        tensors: Tensors = {}
+        for number, network in enumerate(networks):
+            tensors |= network.tensors(_prefix(number))
+        if self.stored_plan != Policy.of(networks[0]).stored_plan:
+            tensors["plan"] = np.frombuffer(self.stored_plan.encode(), np.uint8)
         return tensors
 
-    def _network_tensors(self) -> dict[str, NDArray[Any]]:
-        tensors: dict[str, NDArray[Any]] = {
-            "input.feature": self.input_feature,
-            "input.threshold": self.input_threshold,
-        }
-        for index, layer in enumerate(self.layers):
-            tensors[f"layer{index}.weight"] = layer.weight
-            tensors[f"layer{index}.bias"] = layer.bias
-            tensors[f"layer{index}.shift"] = np.array([layer.shift], np.int32)
-        if self.sites:
-            keys = sorted(self.sites)
-            tensors["site.key"] = np.array(keys, np.int64)
-            tensors["site.action"] = np.array([self.sites[key] for key in keys], np.int64)
-        return {name: np.ascontiguousarray(tensor) for name, tensor in tensors.items()}
-
     def to_bytes(self) -> bytes:
-        tensors = self._tensors()
         header = {
             **FORMAT.stamp,
-            "features": max(self.features, (self.plan.carried or self).features, key=len),
-            "sha256": _digest(tensors),
+            "features": max((each.features for each in self.networks.values()), key=len),
+            "sha256": self.digest,
             "provenance": dict(self.provenance),
         }
-        return safetensors.numpy.save(tensors, {_METADATA_KEY: json.dumps(header, sort_keys=True)})
+        metadata = {_METADATA_KEY: json.dumps(header, sort_keys=True)}
+        return safetensors.numpy.save(self._tensors(), metadata)
 
     def save(self, path: str | Path) -> None:
         """Write the policy atomically."""
@@ -161,15 +179,19 @@ class Policy:
 
     @staticmethod
     def shipped(*, plugin_features: bool = False, lto: str = "") -> "Policy":
-        """A general policy that comes with mlinline: an embeddable one, or the plugin's own.
+        """The policy that comes with mlinline.
 
-        With `lto` "full" or "thin" it is one for that kind of link, and otherwise one for the
-        compile. The embeddable one for the compile also serves in ThinLTO's link.
+        With `plugin_features` that is all of it, and without only its bare network. With `lto`
+        "full" or "thin", it is the part for such a build.
         """
-        name = "shipped-lto" if lto == "full" else "shipped"
-        if plugin_features:
-            name += "-thin-plugin" if lto == "thin" else "-plugin"
-        return Policy.load(Path(__file__).with_name(f"{name}.safetensors"))
+        whole = shipped()
+        if lto:
+            return whole.without(*{*Place} - {*whole.places_in(lto), Place.SLOT})
+        return (
+            whole
+            if plugin_features
+            else replace(whole.without_plan(), networks=whole.in_slot().networks)
+        )
 
     @staticmethod
     def load(path: str | Path) -> "Policy":
@@ -181,125 +203,39 @@ class Policy:
                 "Give the policy.safetensors that `mlinline run` or `mlinline train` wrote."
             )
         with FORMAT.reading(path, safetensors.SafetensorError):
-            _require(path.stat().st_size <= MAX_FILE_BYTES, "it is larger than 64 MiB")
+            require(path.stat().st_size <= MAX_FILE_BYTES, "it is larger than 64 MiB")
             with safetensors.safe_open(path, "np") as stored:
                 header = _header(path, stored.metadata() or {})
                 tensors = {name: stored.get_tensor(name) for name in list(stored.keys())}
-            _require(_digest(tensors) == header.get("sha256"), "its checksum does not match")
-            policy = _assemble(tensors, header["provenance"], header[FORMAT.key])
-            _require(len(policy.features) <= len(header["features"]), "an input names no feature")
+            require(digest_of(tensors) == header.get("sha256"), "its checksum does not match")
+            policy = _take_policy(tensors, header["provenance"], header[FORMAT.key])
+            require(not tensors, f"tensor {min(tensors, default='')} is unknown")
+            widest = max(len(each.features) for each in policy.networks.values())
+            require(widest <= len(header["features"]), "an input names no feature")
             return policy
 
 
-def heuristic() -> Policy:
-    """The policy that gives Clang's own answer to every call."""
-    feature = np.array([ALL_FEATURES.index("heuristic_inlines")], np.int32)
-    layer = Layer(np.ones((1, 1), np.int16), np.zeros(1, np.int32), 0)
-    return Policy(feature, np.zeros(1, np.int64), (layer,), {"stage": "heuristic"})
-
-
-def never() -> Policy:
-    """The policy that inlines nothing."""
-    layer = Layer(np.zeros((1, 1), np.int16), np.zeros(1, np.int32), 0)
-    return Policy(np.zeros(1, np.int32), np.zeros(1, np.int64), (layer,))
-
-
-def shipped_for(lto: str, plugin_features: bool) -> Policy:
-    """The shipped policy, with the plan that suits a build with this value of -flto=, or ""."""
-    policy = Policy.shipped(plugin_features=plugin_features, lto=lto)
-    return planned(policy, plans.THIN_LINK_AFTER_SHIPPED) if lto == "thin" else policy
-
-
-def formerly_shipped(lto: str) -> Policy:
-    """The plugin's policy of the releases that had no estimates. Their checkpoints start there."""
-    if lto != "full":
-        return Policy.shipped(plugin_features=True)
-    return Policy.load(Path(__file__).with_name("former-lto-plugin.safetensors"))
-
-
-def planned(policy: Policy, plan: Plan) -> Policy:
-    """The policy's network in another plan, which is given the second network that it lacks."""
-    if plan == plans.THIN_LINK_AFTER_SHIPPED and not plan.carried:
-        plan = policy.plan if policy.plan == plan else plan.carrying(Policy.shipped())
-    if plan.has_two_networks:
-        # A file keeps no provenance for the second network, which follows the first's targets.
-        carried = plan.carried or policy.plan.carried or policy
-        plan = plan.carrying(replace(carried, plan=plans.COMPILE, provenance={}))
-    return replace(policy, plan=plan)
+@functools.cache
+def shipped() -> Policy:
+    """The general policy that comes with mlinline."""
+    return Policy.load(Path(__file__).with_name("shipped.safetensors"))
 
 
 def without_model(plan: Plan) -> Policy:
-    """What a plan's passes and options give where the heuristic decides."""
-    return replace(heuristic(), plan=plan.carrying(heuristic() if plan.has_two_networks else None))
+    """The plan's passes and options, with the heuristic deciding."""
+    return Policy({Place.FULL_LINK: HEURISTIC}, plan)
 
 
-def is_embeddable(policy: Policy) -> bool:
-    """Whether its own network needs nothing but what LLVM tells a model."""
-    return policy.features == FEATURES and not policy.sites
-
-
-def fits_slot(policy: Policy) -> bool:
-    """Whether all that was trained in it can be the one model in LLVM's own slot."""
-    return is_embeddable(policy) and policy.plan != plans.THIN_LINK_AFTER_TRAINED
-
-
-def require_embeddable(policy: Policy) -> None:
-    if policy.plan == plans.THIN_LINK_AFTER_TRAINED:
-        raise MlinlineError(
-            "this policy has two networks, for ThinLTO's compiles and for its link. Use it through "
-            "`mlinline flags` or `mlinline generate`, or train one without --plugin-features."
-        )
-    if policy.features != FEATURES:
-        raise MlinlineError(
-            "this policy reads features that only the plugin computes. Use it through `mlinline "
-            "flags` or `mlinline generate`, or give one that was trained without --plugin-features."
-        )
-    if policy.sites:
-        raise MlinlineError(
-            f"this policy is tuned: it fixes {len(policy.sites):,} call sites by name, and LLVM "
-            "tells no model but the plugin which call it decides. Use it through `mlinline flags` "
-            "or `mlinline generate`, or give the policy that it was tuned from."
-        )
-
-
-def from_tensors(stored: Mapping[str, NDArray[Any]]) -> Policy:
-    """The network alone: the inverse of `tensors_of`. Raises ValueError."""
-    return _network(dict(stored), "")
-
-
-def tensors_of(policy: Policy) -> dict[str, NDArray[Any]]:
-    return policy._network_tensors()
-
-
-def former_digest(policy: Policy) -> str:
-    """The digest that it had in format 2, by which a checkpoint of format 1 names it."""
-
-    def tensors(network: Policy, plan: Plan) -> dict[str, NDArray[Any]]:
-        numbers = migration.NUMBERS.get(plan.name, ())
-        return tensors_of(network) | {"stage": np.array(numbers, np.int32)}
-
-    found = tensors(policy, policy.plan)
-    if policy.plan == plans.THIN_LINK_AFTER_TRAINED and policy.plan.carried:
-        carried = tensors(policy.plan.carried, plans.THIN_BOTH)
-        found |= {f"compile.{name}": each for name, each in carried.items()}
-    return _digest(found)
-
-
-def _require(condition: object, fault: str) -> None:
-    if not condition:
-        raise ValueError(fault)
-
-
-def _digest(tensors: Mapping[str, NDArray[Any]]) -> str:
-    return hashlib.sha256(b"".join(tensors[name].tobytes() for name in sorted(tensors))).hexdigest()
+def _prefix(number: int) -> str:
+    return f"network{number}." if number else ""
 
 
 def _header(path: Path, metadata: Mapping[str, str]) -> Any:
     header = json.loads(metadata.get(_METADATA_KEY, "null"))
-    _require(isinstance(header, dict), "it is not an mlinline policy")
+    require(isinstance(header, dict), "it is not an mlinline policy")
     FORMAT.check(header, path)
-    _require(isinstance(header.get("provenance"), dict), "it has no provenance")
-    _require(isinstance(names := header.get("features"), list), "it names no features")
+    require(isinstance(header.get("provenance"), dict), "it has no provenance")
+    require(isinstance(names := header.get("features"), list), "it names no features")
     if tuple(names) != ALL_FEATURES[: max(len(names), len(FEATURES))]:
         faults = [f"unknown feature {name}" for name in names if name not in ALL_FEATURES]
         faults += [f"missing feature {name}" for name in FEATURES if name not in names]
@@ -310,69 +246,19 @@ def _header(path: Path, metadata: Mapping[str, str]) -> Any:
     return header
 
 
-def _assemble(
-    tensors: dict[str, NDArray[Any]], provenance: Mapping[str, Any], version: int
-) -> Policy:
-    policy = replace(_network(tensors, ""), provenance=provenance)
-    if version < 3:
-        policy = _migrated(policy, tensors)
-    elif "plan" in tensors:
-        plan = Plan.of_json(tensors.pop("plan").tobytes())
-        carried = _network(tensors, _CARRIED) if plan.has_two_networks else None
-        policy = replace(policy, plan=plan.carrying(carried))
-    _require(not tensors, f"tensor {min(tensors, default='')} is unknown")
-    return policy
-
-
-def _migrated(policy: Policy, tensors: dict[str, NDArray[Any]]) -> Policy:
-    """Give a network of format 1 or 2 its plan, from the tensors that are left."""
-    if "stage" in tensors:
-        name = migration.name_of_numbers(tensors.pop("stage").tolist())
-    else:
-        name = migration.name_of_fields({**policy.provenance, "full_lto": None})
-    plan, note = migration.nearest(name), ""
-    if plan == plans.THIN_LINK_AFTER_TRAINED:
-        _require(tensors.pop("compile.stage", None) is not None, "it lacks its second network")
-        plan = plan.carrying(_network(tensors, "compile."))
-    if name in migration.DROPPED:
-        note = migration.note("policy", name, "train it again")
-    elif policy.sites and plan.in_compiles is not plans.Who.OWN and plan != plans.FULL_LINK:
-        note = "an earlier mlinline tuned this policy, and fewer of its calls match: tune it again"
-    provenance = {**policy.provenance, _NOTE: note} if note else policy.provenance
-    return replace(planned(policy, plan), provenance=provenance)
-
-
-def _network(tensors: dict[str, NDArray[Any]], prefix: str) -> Policy:
-    """Take out the network whose tensors' names start with `prefix`."""
-
-    def take(part: str, dtype: type, *shape: int | None) -> NDArray[Any]:
-        name = prefix + part
-        _require(name in tensors, f"tensor {name} is missing")
-        tensor = tensors.pop(name)
-        fits = tensor.ndim == len(shape) and all(
-            want in (None, have) for want, have in zip(shape, tensor.shape, strict=True)
-        )
-        _require(fits and tensor.dtype == dtype, f"tensor {name} has the wrong type or shape")
-        return tensor
-
-    feature = take("input.feature", np.int32, None)
-    threshold = take("input.threshold", np.int64, len(feature))
-    _require(((feature >= 0) & (feature < len(ALL_FEATURES))).all(), "an input names no feature")
-    layers: list[Layer] = []
-    width = len(feature)
-    while f"{prefix}layer{len(layers)}.weight" in tensors and len(layers) < MAX_LAYERS:
-        name = f"layer{len(layers)}"
-        _require(0 < width <= MAX_WIDTH, f"{name} is empty or too wide")
-        weight = take(f"{name}.weight", np.int16, width, None)
-        width = weight.shape[1]
-        shift = int(take(f"{name}.shift", np.int32, 1)[0])
-        _require(0 <= shift <= MAX_SHIFT, f"{name} has a shift out of range")
-        layers.append(Layer(weight, take(f"{name}.bias", np.int32, width), shift))
-    _require(layers and width == 1, "its last layer does not give one result")
-    sites = {}
-    if f"{prefix}site.key" in tensors:
-        keys = take("site.key", np.int64, None)
-        actions = take("site.action", np.int64, len(keys))
-        _require((keys[1:] > keys[:-1]).all(), "its call sites are not sorted")
-        sites = dict(zip(keys.tolist(), actions.tolist(), strict=True))
-    return Policy(feature, threshold, tuple(layers), sites=sites)
+def _take_policy(tensors: Tensors, provenance: Mapping[str, Any], version: int) -> Policy:
+    if version < FORMAT.version:
+        old = migration.policy(tensors, provenance, version, lambda: shipped().networks)
+        note = {_NOTE: old.note} if old.note else {}
+        return Policy(old.networks, old.plan, provenance={**provenance, **note})
+    if "plan" not in tensors:
+        return replace(Policy.of(Network.take(tensors)), provenance=provenance)
+    stored = json.loads(tensors.pop("plan").tobytes())
+    numbers = {Place(name): number for name, number in dict.items(stored["networks"])}
+    networks = [Network.take(tensors, _prefix(n)) for n in range(len({*numbers.values()}))]
+    require(networks and {*numbers.values()} == {*range(len(networks))}, "its plan lacks a network")
+    rows = {place: networks[numbers[place]] for place in Place if place in numbers}
+    require(Place.SLOT not in rows or rows[Place.SLOT].is_bare, "its slot's network is not bare")
+    return Policy(
+        rows, Plan.of_stored(stored), tuple(map(str, stored["architectures"])), provenance
+    )

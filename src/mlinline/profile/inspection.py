@@ -13,7 +13,7 @@ from mlinline.builds.build import Build
 from mlinline.compile.flags import Flags, without_ours
 from mlinline.corpus import Skip, database, driver
 from mlinline.corpus.units import Unit, run_clang
-from mlinline.model import plans
+from mlinline.model import objectives
 from mlinline.profile import matching
 from mlinline.profile.folder import Folder
 from mlinline.profile.text import Profile, Record
@@ -79,7 +79,7 @@ def _of_build(
             arguments = [word for word in unit.arguments if word != "-emit-obj"]
             return _optimised([clang, *arguments, *plugins, "-x", "ir", bitcode.name], None)
 
-    ((work, _),) = build.adding(Flags(tuple(flags))).supply([], plans.COMPILE).programs
+    ((work, _),) = build.adding(Flags(tuple(flags))).supply([], objectives.COMPILE).programs
     return [(name, partial(inspect, make)) for name, make in work]
 
 

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from mlinline.compile import CompileError, Rollout, Session, WorkerPool, pool
 from mlinline.corpus import Corpus, panel
 from mlinline.linkmodel.atoms import FUNCTION
-from mlinline.model import ALL_FEATURES, Policy
+from mlinline.model import ALL_FEATURES, Network
 from mlinline.support import Progress
 from mlinline.toolchain import Toolchain, symbols
 
@@ -39,7 +39,7 @@ def _sizes(rollout: Rollout) -> dict[str, int]:
     return {atom.names[0]: atom.size for atom in rollout.atoms if atom.flags & FUNCTION}
 
 
-def _survey(session: Session, order: tuple[Policy, int, bool]) -> _Survey:
+def _survey(session: Session, order: tuple[Network, int, bool]) -> _Survey:
     policy, limit, with_sizes = order
     rollout, notes = session.annotate(policy)
     names = session.labels
@@ -58,7 +58,7 @@ def _survey(session: Session, order: tuple[Policy, int, bool]) -> _Survey:
 
 
 def _drivers(
-    policy: Policy, departing: NDArray[np.int64], agreeing: NDArray[np.int64]
+    policy: Network, departing: NDArray[np.int64], agreeing: NDArray[np.int64]
 ) -> list[_Driver]:
     """The share of departures that vanish when a feature takes an agreed call's value."""
     answers = policy.decide(departing)
@@ -77,7 +77,7 @@ def _drivers(
 
 def survey(
     corpus: Corpus,
-    policy: Policy,
+    policy: Network,
     toolchain: Toolchain,
     workers: WorkerPool,
     progress: Progress,

@@ -2,8 +2,8 @@
 # It runs the linker that Clang would have chosen, and adds the options in $ours.
 
 fail() {
-  echo "error: mlinline: $1. Give this link the words under \"other_driver\" in" \
-    "\`mlinline flags --json\`, in the place of the usual flag." >&2
+  echo "error: mlinline: $1. Give this link what \`mlinline flags --for gcc\` prints," \
+    "in the place of the usual flag." >&2
   exit 1
 }
 
@@ -30,4 +30,11 @@ fi
 case " $* " in *" -m i386pe"* | *" -m thumb2pe "* | *" -m arm64pe "* | *" -m arm64ecpe "*)
   exec "$lld" "$@"
 esac
+# An lld of another release cannot load the plugin, and may not even know the option.
+if [[ $("$lld" --version 2>/dev/null) != *"LLD $release."* ]]; then
+  if [[ " $* " == *" -plugin-opt="* ]]; then
+    echo "mlinline: note: $lld is not lld $release, so this link follows no policy." >&2
+  fi
+  exec "$lld" "$@"
+fi
 exec "$lld" "$@" "${ours[@]}"

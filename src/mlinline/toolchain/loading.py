@@ -55,6 +55,11 @@ def salt(digest: str) -> str:
     return f"--mllvm=-rng-seed={int(digest[:15], 16)}"
 
 
+def is_loaded_in_compiles(policy: Policy) -> bool:
+    """ThinLTO imports a function without its annotations, so its compile must read those."""
+    return bool(policy.places_in("") or policy.places_in("thin"))
+
+
 def lld_names(major: int) -> tuple[str, str]:
     """The names by which Clang can look for lld and find the script."""
     return "ld.lld", f"ld.lld-{major}"
@@ -67,10 +72,10 @@ def of(
 
     It is named after the policy, so no build system reuses an object of another one.
     """
-    native, plan = plugin.ensure(toolchain, progress), policy.plan
+    native = plugin.ensure(toolchain, progress)
     # Unlike the folder's path, it is the same for every user of this Clang and this mlinline.
     kind, script = "-switched" * awaits_switch, _LLD_SCRIPT.read_text()
-    parts = f"{plugin.sources_key(start=script)}{kind} {policy.cache_key}"
+    parts = f"{plugin.sources_key(start=script)}{kind} {policy.digest}"
     key = hashlib.sha256(parts.encode()).hexdigest()
     folder = unquoted.lasting_root() / "plugins" / f"{native.name}{kind}-{key[:16]}"
 
@@ -78,9 +83,9 @@ def of(
         plugin.pair(native, policy, draft)
         if awaits_switch:
             (draft / "awaits-switch").touch()  # native/plugin/Loader.cpp looks for it.
-        in_compiles = plan.is_loaded_in_compiles or awaits_switch
+        in_compiles = is_loaded_in_compiles(policy) or awaits_switch
         lines = [f"-fpass-plugin=<CFGDIR>/{plugin.LOADER}"] if in_compiles else []
-        if plan.needs_link:
+        if policy.ltos:
             lines.append("-B<CFGDIR>")
             _write_lld(draft, toolchain, key, script)
         files.put(draft / CONFIGURATION, "".join(f"{line}\n" for line in lines).encode())
@@ -95,8 +100,9 @@ def of(
 
 def _write_lld(draft: Path, toolchain: Toolchain, key: str, script: str) -> None:
     if not (bash := shutil.which("bash", path=os.pathsep.join([os.defpath, *os.get_exec_path()]))):
-        raise MlinlineError("a policy for LTO needs bash, to get into the link. Install it.")
+        raise MlinlineError("a policy needs bash, to get into a link. Install it.")
     ours = f'ours=("--load-pass-plugin=${{0%/*}}/{plugin.LOADER}" {salt(key)})'
+    release = f"release={'.'.join(toolchain.version.split('.')[:2])}"
     for name in lld_names(toolchain.major):
-        files.put(draft / name, os.fsencode(f"#!{bash} -p\n{ours}\n{script}"))
+        files.put(draft / name, os.fsencode(f"#!{bash} -p\n{ours}\n{release}\n{script}"))
         (draft / name).chmod(0o755)

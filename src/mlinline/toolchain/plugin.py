@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from mlinline.model import Policy
-from mlinline.model.policy import never
+from mlinline.model.network import NEVER
 from mlinline.support import SILENT, MlinlineError, Progress, files, limits, process
 from mlinline.toolchain.llvm import WITHOUT_PLUGIN, Toolchain
 
@@ -92,7 +92,7 @@ def pair(native: Path, policy: Policy, draft: Path) -> None:
 def _self_test(toolchain: Toolchain, native: Path) -> None:
     """Have Clang keep a call that its heuristic would inline."""
     with tempfile.TemporaryDirectory(prefix="mlinline-") as name:
-        pair(native, never(), scratch := Path(name))
+        pair(native, Policy.of(NEVER), scratch := Path(name))
         files.put(scratch / "a.c", _ONE_CALL.encode())
         argv = [str(toolchain.clang), "-Oz", f"-fpass-plugin={scratch / LOADER}", "-S"]
         done = process.attempt(

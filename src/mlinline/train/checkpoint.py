@@ -6,20 +6,21 @@ It is a NumPy `.npz`. The entry `state` holds JSON, in which {"array": NAME} sta
 import io
 import json
 import zipfile
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from mlinline.model import Network
 from mlinline.support import Format, Progress, files
 
 FORMAT = Format(
     "checkpoint",
     "Delete it to start afresh; the policy beside it can be the warm start.",
     "mlinline_checkpoint_format",
-    version=2,
+    version=3,
 )
 _MAX_UNPACKED_BYTES = 16 << 30
 
@@ -29,15 +30,6 @@ State = dict[str, Any]
 
 def path_for(policy_file: Path) -> Path:
     return policy_file.with_name(f"{policy_file.stem}.checkpoint.npz")
-
-
-def run_of(path: Path) -> dict[str, object]:
-    """What the checkpoint there is for, if there is one."""
-    if not path.exists():
-        return {}
-    with FORMAT.reading(path):
-        FORMAT.check(whole := _read(path), path)
-        return dict(whole["run"])
 
 
 def _read(path: Path) -> Any:
@@ -55,7 +47,17 @@ def _read(path: Path) -> Any:
 class Checkpoint:
     path: Path
     run: dict[str, object]  # All that decides the result, but for the budget and the rounds.
-    former: dict[str, object] = field(default_factory=dict)  # What format 1 had in their places.
+
+    def start(self, wanted: Network, progress: Progress) -> Network:
+        """Where this run starts: from the best of an earlier release's search, if one is here."""
+        if not self.path.exists():
+            return wanted
+        with FORMAT.reading(self.path):
+            FORMAT.check(whole := _read(self.path), self.path)
+            if whole[FORMAT.key] < FORMAT.version:
+                progress.note(f"Starting from the best policy in {self.path}, an earlier release's")
+                return Network.take(whole["state"]["best"][2])
+            return Network.take(whole["state"]["start"]) if whole["run"] == self.run else wanted
 
     def save(self, state: State) -> None:
         arrays: dict[str, NDArray[Any]] = {}
@@ -81,15 +83,13 @@ class Checkpoint:
             return None
         with FORMAT.reading(self.path):
             FORMAT.check(whole := _read(self.path), self.path)
-            differing = [
-                name
-                for name, value in self.run.items()
-                if whole["run"][name] not in (value, self.former.get(name, value))
-            ]
-            state = {**whole["state"], "format": whole[FORMAT.key]}
-            differing += ["number of rounds"] * (rounds is not None and state["round"] > rounds)
+            differing = [name for name, value in self.run.items() if whole["run"][name] != value]
+            if rounds is not None and whole["state"]["round"] > rounds:
+                differing.append("number of rounds")
+            if whole[FORMAT.key] < FORMAT.version:
+                differing = ["release"]
         if not differing:
-            return state
+            return dict(whole["state"])
         aside = self.path.replace(self.path.with_suffix(".previous.npz"))
         progress.note(f"Starting afresh: {aside} is from another {', '.join(differing)}")
         return None

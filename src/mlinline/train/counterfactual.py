@@ -12,11 +12,11 @@ from numpy.typing import NDArray
 from mlinline.compile import CompileError
 from mlinline.corpus import panel
 from mlinline.inlining import labels
-from mlinline.model import FEATURES, SCORE_UNIT, Policy
+from mlinline.model import FEATURES, SCORE_UNIT, Network
 from mlinline.train import rounds, trace
 from mlinline.train.checkpoint import State
+from mlinline.train.fitting import Examples, FloatNetwork
 from mlinline.train.method import Method, for_start
-from mlinline.train.network import Examples, Network
 from mlinline.train.rounds import SHARDED_EFFORT, Job, Search
 from mlinline.train.summary import Summary
 
@@ -31,6 +31,7 @@ _LABELS_PER_STEP = 16
 _MAX_STEPS = 3000
 _RATE = 3e-3
 _WEIGHT_DECAY = 1.0
+_BARE_ANCHOR_SHARE = 0.5
 
 
 def _stakes(anchors: NDArray[np.void]) -> NDArray[np.float64]:
@@ -48,14 +49,14 @@ def _stakes(anchors: NDArray[np.void]) -> NDArray[np.float64]:
 class Labeller(rounds.Learner):
     """The network, and all that flips have shown so far."""
 
-    stage, holds_out = "train", True
+    holds_out = True
 
-    def __init__(self, start: Policy, method: Method, is_whole_program: bool) -> None:
+    def __init__(self, start: Network, method: Method, is_whole_program: bool) -> None:
         self._start, self._method, self._is_whole_program = start, method, is_whole_program
-        self.network = Network.of(start)
+        self.network = FloatNetwork.of(start)
         self.anchors = self._found = np.empty(0, labels.LABEL)
         self.pool: list[int] = []  # The modules that give labels.
-        self.tried: dict[int, Counter[labels.FlipKey]] = defaultdict(Counter)
+        self.tried: dict[int, Counter[int]] = defaultdict(Counter)
         self.count = 0
         self.rate = _RATE
 
@@ -66,7 +67,7 @@ class Labeller(rounds.Learner):
             "labels": self._found,
             "pool": self.pool,
             "tried": np.array(
-                [(i, *key, n) for i, keys in self.tried.items() for key, n in keys.items()],
+                [(i, key, n) for i, keys in self.tried.items() for key, n in keys.items()],
                 np.int32,
             ),
             "count": self.count,
@@ -75,10 +76,10 @@ class Labeller(rounds.Learner):
 
     def restore(self, state: State) -> None:
         self.network = self.network.holding(state["weights"])
-        self.anchors, self._found = map(labels.restored, (state["anchors"], state["labels"]))
+        self.anchors, self._found = state["anchors"], state["labels"]
         self.pool, self.count, self.rate = state["pool"], state["count"], state["rate"]
-        for module, caller, callee, times in state["tried"].tolist():
-            self.tried[module][caller, callee] = times
+        for module, callee, times in state["tried"].tolist():
+            self.tried[module][callee] = times
 
     def add(self, results: Iterable[tuple[int, labels.Findings, float]], decay: float) -> None:
         """Each result has its module's number, and the bytes of its program that were tried."""
@@ -93,18 +94,29 @@ class Labeller(rounds.Learner):
             parts.append(found)
         self._found = np.concatenate(parts)[-_MAX_LABELS:]
 
-    def fit(self, number: int, job: Job) -> None:
-        method, stakes = self._method, _stakes(self.anchors)
-        share = method.anchor_share_in(number)
-        odds = share / (1 - share) / max(1, stakes.sum())
+    def _examples(self, anchor_share: float, teacher: Network | None) -> Examples:
+        """The labels and the anchors. With a teacher, an anchor has its answer and its doubt."""
+        stakes = _stakes(self.anchors)
+        odds = anchor_share / (1 - anchor_share) / max(1, stakes.sum())
         both = np.concatenate([self.anchors, self._found])
         both["bytes"][: len(stakes)] = stakes * odds * (self._found["bytes"].sum() or 1)
-        chances, home = both["action"].astype(np.float64), None
-        if method.keeps_start:
-            logits = self._start.scores(self.anchors["features"]) / SCORE_UNIT
+        chances = both["action"].astype(np.float64)
+        if teacher:
+            logits = teacher.scores(self.anchors["features"]) / SCORE_UNIT
             chances[: len(stakes)] = (1 + np.tanh(logits / 2)) / 2
-            home = Network.of(self._start).weights
-        examples = Examples(both["features"], chances, both["bytes"])
+        return Examples(both["features"], chances, both["bytes"])
+
+    def bare(self, start: Network, best: Network, job: Job) -> Network:
+        examples, network = self._examples(_BARE_ANCHOR_SHARE, best), FloatNetwork.of(start)
+        rng = np.random.default_rng(job.seed)
+        fitted = network.fit(examples, _MAX_STEPS, _RATE, rng, _WEIGHT_DECAY, network.weights)
+        return fitted.rounded() if fitted.is_finite else start
+
+    def fit(self, number: int, job: Job) -> None:
+        method, teacher, home = self._method, None, None
+        if method.keeps_start:
+            teacher, home = self._start, FloatNetwork.of(self._start).weights
+        examples = self._examples(method.anchor_share_in(number), teacher)
         steps = int(np.clip(self.count // _LABELS_PER_STEP, method.least_steps, _MAX_STEPS))
         rng = np.random.default_rng((job.seed, number))
         if method.by_trees:
@@ -155,7 +167,7 @@ class Labeller(rounds.Learner):
         return (self._method.effort_in(number) + 3) / self._parts(search)
 
     def step(self, search: Search, number: int) -> bool:
-        policy, board, parts = self.network.policy(), search.board, self._parts(search)
+        policy, board, parts = self.network.rounded(), search.board, self._parts(search)
         order = labels.Order(policy, effort=self._method.effort_in(number))
         # Once all parts have had their turn, the round's base run also measures the policy.
         due = not search.is_measured and search.round % parts == 0
@@ -185,7 +197,7 @@ class Labeller(rounds.Learner):
         return True
 
     def measure(self, search: Search, number: int) -> None:
-        policy = self.network.policy()
+        policy = self.network.rounded()
         search.each(labels.explore, [labels.Order(policy)] * len(search.board.modules))
         search.record(policy, number)
 
@@ -232,7 +244,8 @@ def _drawn(
             yield 0, replace(found, tried=[]), sizes[name]
 
 
-def train(job: Job, start: Policy, method: Method | None = None) -> Summary:
-    """Train from `start`. If it is tuned, its sites are the first labels."""
-    method = method or for_start(start, len(job.corpus.code_bases))
-    return rounds.run(job, start, Labeller(start, method, job.corpus.objective.is_whole_program))
+def train(job: Job, method: Method | None = None) -> Summary:
+    """If the job's start is tuned, its sites are the first labels."""
+    chosen = method or for_start(job.start, len(job.corpus.code_bases))
+    is_whole_program = job.corpus.objective.is_whole_program
+    return rounds.run(job, lambda start: Labeller(start, chosen, is_whole_program), "train")

@@ -15,7 +15,7 @@ from mlinline.inlining import flips, merging
 from mlinline.inlining.screen import MIN_GAIN_BYTES, Hope, Known, Memory, Screen
 from mlinline.linkmodel.atoms import Atom
 from mlinline.linkmodel.link import Pricing, Shares
-from mlinline.model.policy import Policy
+from mlinline.model.network import NEVER, Network
 from mlinline.train import trace
 from mlinline.train.checkpoint import State
 from mlinline.train.rounds import SHARDED_EFFORT, Learner, Search
@@ -35,7 +35,7 @@ _PATIENCE = 2 * len(_PRICINGS)  # The rounds without a gain after which a search
 
 @dataclass(frozen=True)
 class _Order:
-    policy: Policy  # With this module's sites.
+    policy: Network  # With this module's sites.
     shares: Shares = field(default_factory=Shares)
     memory: Memory = field(default_factory=dict)
     effort: float = 0
@@ -89,7 +89,7 @@ def _search(session: Session, order: _Order) -> Found:
     if changes := [*order.gains, *_compatible([part])]:
         answers = {(caller, flip.callee): new for flip in changes for caller, new in flip.answers}
         apply = session.compile if order.wants_object else session.inline
-        rollout = apply(flips.NEVER, flips.script_of(rollout.logged) | answers)
+        rollout = apply(NEVER, flips.script_of(rollout.logged) | answers)
     sites, memory = sites_for(session, order.policy, rollout), {**order.memory, **part.memory}
     decisions = rollout.decisions if order.wants_decisions else None
     prints = [each.fingerprint for each in session.functions]
@@ -134,14 +134,14 @@ class Descent(Learner):
         for number, sites, memory, finished in state["modules"]:
             known = {key: Known(*row) for key, row in memory}
             self.modules[number] = Found([], dict(sites), known, finished)
-        for number, prints in state.get("fingerprints", ()):
+        for number, prints in state["fingerprints"]:
             self.modules[number] = replace(self.modules[number], fingerprints=prints.tolist())
 
-    def start_from(self, search: Search, policy: Policy) -> None:
+    def start_from(self, search: Search, policy: Network) -> None:
         """Compile each module with the policy. What is known of its flips stays."""
         self._compile(search, dict.fromkeys(search.board.active, policy))
 
-    def _compile(self, search: Search, policies: Mapping[int, Policy]) -> None:
+    def _compile(self, search: Search, policies: Mapping[int, Network]) -> None:
         memories: Mapping[int, Memory] = {i: each.memory for i, each in self.modules.items()}
         # Each worker needs this compile in the next round, so all do it now, side by side.
         orders = {
@@ -156,7 +156,7 @@ class Descent(Learner):
             raise trace.no_call_sites(search.job.corpus)
 
     def descend(
-        self, search: Search, policy: Policy, number: int, then_s: float | None = None
+        self, search: Search, policy: Network, number: int, then_s: float | None = None
     ) -> bool:
         """Improve each module's sites, or return False if that is no longer worth trying.
 

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from sklearn.ensemble import HistGradientBoostingClassifier
 
 from mlinline.model.features import ALL_FEATURES
-from mlinline.train.network import Examples, Network
+from mlinline.train.fitting import Examples, FloatNetwork
 
 _TREES = {"max_iter": 200, "learning_rate": 0.06, "max_features": 0.4, "min_samples_leaf": 60}
 _STEPS, _RATE, _WEIGHT_DECAY = 10_000, 4e-3, 0.05
@@ -31,7 +31,7 @@ def _varied(rows: NDArray[np.int64], rng: np.random.Generator) -> NDArray[np.int
     return np.where(rng.random(copies.shape) < _VARIED_SHARE, rng.permutation(copies), copies)
 
 
-def taught(network: Network, examples: Examples, rng: np.random.Generator) -> Network:
+def taught(network: FloatNetwork, examples: Examples, rng: np.random.Generator) -> FloatNetwork:
     """The trees read only those features that the network does."""
     read = np.unique(network.input_feature)
     trees = HistGradientBoostingClassifier(**_TREES, early_stopping=False, random_state=0)

@@ -12,11 +12,11 @@ from typing import Any
 import numpy as np
 
 from mlinline.inlining import flips, screen
-from mlinline.model import SCORE_UNIT, Policy
+from mlinline.model import SCORE_UNIT, Network
 from mlinline.train import rounds
 from mlinline.train.checkpoint import State
 from mlinline.train.descent import Descent, Found
-from mlinline.train.network import Examples, Network, Weights
+from mlinline.train.fitting import Examples, FloatNetwork, Weights
 from mlinline.train.rounds import Job, Search
 from mlinline.train.summary import Summary
 
@@ -31,7 +31,7 @@ _TRIED_MARGIN = 3.0
 _FIRST_FIT_S = 15
 
 
-def _examples(network: Network, modules: Iterable[Found]) -> Examples:
+def _examples(network: FloatNetwork, modules: Iterable[Found]) -> Examples:
     """A row for each set of calls that the network cannot tell apart, with the answer of most."""
     parts, were_tried = [], []
     for each in modules:
@@ -43,7 +43,7 @@ def _examples(network: Network, modules: Iterable[Found]) -> Examples:
     inputs = np.packbits(network.encode(decisions["features"]), axis=1)
     _, first, kind, counts = np.unique(inputs, True, True, True, axis=0)
     features, kind = decisions["features"][first], kind.ravel()
-    logits = network.policy().scores(features) / SCORE_UNIT
+    logits = network.rounded().scores(features) / SCORE_UNIT
     votes = np.bincount(kind, 2 * decisions["action"] - 1)
     signs = np.where((votes > 0) | ((votes == 0) & (logits > 0)), 1, -1)
     is_tried = np.bincount(kind, np.concatenate(were_tried)) > 0
@@ -53,12 +53,12 @@ def _examples(network: Network, modules: Iterable[Found]) -> Examples:
 
 
 def _fitted(
-    network: Network, examples: Examples, home: Weights, rng: np.random.Generator
-) -> Network:
+    network: FloatNetwork, examples: Examples, home: Weights, rng: np.random.Generator
+) -> FloatNetwork:
     """The network of the pass that gets the fewest calls wrong."""
 
-    def mistakes(network: Network) -> np.ndarray:
-        return np.asarray(network.policy().decide(examples.features) != (examples.actions > 0.5))
+    def mistakes(network: FloatNetwork) -> np.ndarray:
+        return np.asarray(network.rounded().decide(examples.features) != (examples.actions > 0.5))
 
     steps = int(np.clip(len(examples.actions) // _ROWS_PER_STEP, *_STEPS))
     best, wrong = network, mistakes(network)
@@ -76,11 +76,9 @@ def _fitted(
 
 
 class _Imitator(Descent):
-    stage = "train"
-
-    def __init__(self, start: Policy) -> None:
+    def __init__(self, start: Network) -> None:
         super().__init__()
-        self._start, self._network, self._fit_s = start, Network.of(start), float(_FIRST_FIT_S)
+        self._start, self._network, self._fit_s = start, FloatNetwork.of(start), float(_FIRST_FIT_S)
 
     def state(self) -> State:
         return super().state() | {"weights": self._network.weights}
@@ -97,25 +95,25 @@ class _Imitator(Descent):
 
     def step(self, search: Search, number: int) -> bool:
         then_s = self._fit_s + 1.2 * search.pass_s
-        if not self.descend(search, self._network.policy(), number, then_s):
+        if not self.descend(search, self._network.rounded(), number, then_s):
             return False
         if all(each.decisions is None for each in self.modules.values()):
             return False  # The time ran out, or Clang failed.
         began, rng = time.monotonic(), np.random.default_rng((search.job.seed, number))
         examples = _examples(self._network, self.modules.values())
-        self._network = _fitted(self._network, examples, Network.of(self._start).weights, rng)
+        self._network = _fitted(self._network, examples, FloatNetwork.of(self._start).weights, rng)
         self._fit_s = 1.2 * (time.monotonic() - began)
         self.measure(search, number)
         return True
 
     def measure(self, search: Search, number: int) -> None:
-        self.start_from(search, policy := self._network.policy())
+        self.start_from(search, policy := self._network.rounded())
         search.record(policy, number)
 
     def facts(self, job: Job) -> dict[str, Any]:
         return {"labels": sum(len(each.memory) for each in self.modules.values())}
 
 
-def train(job: Job, start: Policy) -> Summary:
-    """Train from `start`. If it is tuned, the search goes on from its sites."""
-    return rounds.run(job, start, _Imitator(start))
+def train(job: Job) -> Summary:
+    """If the job's start is tuned, the search goes on from its sites."""
+    return rounds.run(job, _Imitator, "train")

@@ -14,10 +14,10 @@ from numpy.typing import NDArray
 
 from mlinline.compile import Session
 from mlinline.linkmodel.atoms import Atom
-from mlinline.model import Policy
+from mlinline.model import Network
 from mlinline.train import rounds, trace
 from mlinline.train.checkpoint import State
-from mlinline.train.network import Network, Weights, logits
+from mlinline.train.fitting import FloatNetwork, Weights, logits
 from mlinline.train.rounds import Job, Search
 from mlinline.train.summary import Summary
 
@@ -34,7 +34,7 @@ _OPTIMISER = optax.chain(optax.clip_by_global_norm(1.0), optax.adam(_RATE))
 
 @dataclass(frozen=True)
 class _Order:
-    policy: Policy
+    policy: Network
     episodes: int = 0
     seed: tuple[int, ...] = (0,)
 
@@ -75,10 +75,8 @@ def _step(
 
 
 class _Learner(rounds.Learner):
-    stage = "ppo"
-
-    def __init__(self, start: Policy) -> None:
-        self.network = Network.of(start)
+    def __init__(self, start: Network) -> None:
+        self.network = FloatNetwork.of(start)
         self._moments = _OPTIMISER.init(self.network.weights)
 
     def state(self) -> State:
@@ -118,7 +116,7 @@ class _Learner(rounds.Learner):
         return _EPISODES + 2
 
     def step(self, search: Search, number: int) -> bool:
-        policy, job, modules = self.network.policy(), search.job, len(search.board.modules)
+        policy, job, modules = self.network.rounded(), search.job, len(search.board.modules)
         orders = [_Order(policy, _EPISODES, (job.seed, number, i)) for i in range(modules)]
         played = search.each(_play, orders)
         if not search.is_measured:
@@ -127,12 +125,12 @@ class _Learner(rounds.Learner):
         return True
 
     def measure(self, search: Search, number: int) -> None:
-        policy = self.network.policy()
+        policy = self.network.rounded()
         played = search.each(_play, [_Order(policy)] * len(search.board.modules))
         if not any(run.calls for run in played.values()):
             raise trace.no_call_sites(search.job.corpus)
         search.record(policy, number)
 
 
-def train(job: Job, start: Policy) -> Summary:
-    return rounds.run(job, start, _Learner(start))
+def train(job: Job) -> Summary:
+    return rounds.run(job, _Learner, "ppo")

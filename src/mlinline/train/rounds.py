@@ -13,7 +13,7 @@ from mlinline.compile import CompileError, Session, pool
 from mlinline.compile.pool import OutOfTime, Shard, WorkerPool
 from mlinline.corpus import Corpus, Module, command, panel
 from mlinline.linkmodel.atoms import Atom
-from mlinline.model.policy import Policy, former_digest, from_tensors, tensors_of
+from mlinline.model import Network, Place, Policy, shipped
 from mlinline.support import MlinlineError, Progress, files
 from mlinline.train import checkpoint
 from mlinline.train.checkpoint import State
@@ -32,6 +32,7 @@ _Result = TypeVar("_Result", bound=_Compiled)
 
 # Every worker repeats a sharded module's base run, so its rounds are longer.
 SHARDED_EFFORT = 2
+_PASSES_OF_A_SHORT_ROUND, _MARGIN, _FIT_S = 4, 1.5, 20
 
 
 @dataclass(frozen=True)
@@ -39,6 +40,7 @@ class Job:
     """A search ends with its budget or its rounds. Time can only cut the last round short."""
 
     corpus: Corpus
+    start: Policy  # Its network for the corpus's objective is the one to train.
     out: Path  # Holds the best policy so far from the first measurement on.
     workers: WorkerPool
     budget_s: float | None
@@ -46,12 +48,12 @@ class Job:
     seed: int
     progress: Progress
     checkpoint: Path | None = None  # Default: beside `out`.
+    may_overrun: bool = False  # The budget grows if it would hold no round.
 
 
 class Learner(abc.ABC):
     """A method of search, which `run` calls round after round."""
 
-    stage: str  # Its name in a policy's provenance.
     samples = True  # Whether a large corpus is measured on a panel of its modules.
     holds_out = False  # Whether some modules give it no labels.
 
@@ -77,14 +79,22 @@ class Learner(abc.ABC):
         """About how many baselines a round is worth. With None, rounds go on to the deadline."""
         return None
 
+    def bare(self, start: Network, best: Network, job: Job) -> Network:
+        """A bare network, from the bare `start` and what this search has learned up to `best`."""
+        return start
+
     def facts(self, job: Job) -> dict[str, Any]:
         """Its own fields of the summary."""
         return {}
 
 
-def run(job: Job, start: Policy, learner: Learner) -> Summary:
-    """Search until the job's time or rounds are spent. Raises MlinlineError if nothing compiles."""
-    search = Search(job, start, learner)
+def run(job: Job, learner_from: Callable[[Network], Learner], stage: str) -> Summary:
+    """Search until the job's time or rounds are spent. Raises MlinlineError if nothing compiles.
+
+    `stage` names the method in the policy's provenance.
+    """
+    search = Search(job, learner_from, stage)
+    learner = search.learner
     with search.running() as afresh:
         if afresh:
             learner.begin(search)
@@ -94,14 +104,28 @@ def run(job: Job, start: Policy, learner: Learner) -> Summary:
         if not search.is_measured:
             learner.measure(search, search.round)
             search.save()
+    search.fit_bare_network()
     return replace(search.summary(), **learner.facts(job))
 
 
 class Search:
     """What a learner has to work with."""
 
-    def __init__(self, job: Job, start: Policy, learner: Learner) -> None:
-        self.job, self._learner, stage = job, learner, learner.stage
+    def __init__(self, job: Job, learner_from: Callable[[Network], Learner], stage: str) -> None:
+        self.job, objective = job, job.corpus.objective
+        wanted = job.start.network_for(objective)
+        self._provenance: dict[str, Any] = {
+            "stage": stage,
+            "compiler": job.workers.compiler.banner,
+            "corpus_digest": job.corpus.digest,
+            "seed": job.seed,
+            "warmstart": wanted.digest,
+        }
+        path = job.checkpoint or checkpoint.path_for(job.out)
+        self._checkpoint = checkpoint.Checkpoint(path, dict(self._provenance))
+        self._provenance["plan"] = objective.name
+        self._start = self._checkpoint.start(wanted, job.progress)
+        self.learner = learner = learner_from(self._start)
         measured = panel.of(job.corpus, job.seed) if learner.samples else job.corpus
         self.is_sampled = measured is not job.corpus
         self.board = Scoreboard(
@@ -109,61 +133,56 @@ class Search:
         )
         self.round = 0  # The last one finished.
         self._began, self._cpu_before_s = time.monotonic(), job.workers.cpu_s
-        self._provenance: dict[str, Any] = {
-            "stage": stage,
-            "compiler": job.workers.compiler.banner,
-            "corpus_digest": job.corpus.digest,
-            "seed": job.seed,
-            "warmstart": start.digest,
-        }
-        path = job.checkpoint or checkpoint.path_for(job.out)
-        former: dict[str, object] = {"warmstart": former_digest(start)}
-        self._checkpoint = checkpoint.Checkpoint(path, dict(self._provenance), former)
-        self._provenance["plan"] = job.corpus.plan.name
+        self._budget_s = job.budget_s
+        self._bare = {**shipped().networks, **job.start.networks, **objective.fixed}[Place.SLOT]
         seen = {command.architecture(each.arguments) for each in job.corpus.modules}
-        self._architectures = sorted(seen.union(start.architectures) - {""})
-        self._best: tuple[Score, int, Policy] | None = None
+        self._architectures = tuple(sorted(seen.union(job.start.architectures) - {""}))
+        self._best: tuple[Score, int, Network] | None = None
         self._curve: list[Point] = []
         self._pass_s = self._round_pass_s = 0.0
 
     @property
     def _deadline(self) -> float | None:
-        return None if self.job.budget_s is None else self._began + self.job.budget_s
+        if self._budget_s is None or (self.job.may_overrun and not self._curve):
+            return None
+        return self._began + self._budget_s
+
+    def _first_round_s(self, pass_s: float) -> int:
+        """A budget for the baseline, the start's measurement, one round and its measurement."""
+        passes = self.learner.passes(self, 1) or _PASSES_OF_A_SHORT_ROUND
+        return math.ceil(_MARGIN * (passes + 4) * pass_s + _FIT_S)
 
     @contextlib.contextmanager
     def running(self) -> Iterator[bool]:
         """Resume, or compile the baseline and yield True. The block ends quietly with the time."""
         job = self.job
-        with files.claimed(self._checkpoint.path), contextlib.suppress(OutOfTime):
-            files.sweep(job.out)
-            saved = self._checkpoint.load(job.rounds, job.progress)
-            if saved and self._has_other_sizes(saved):
-                with checkpoint.FORMAT.reading(self._checkpoint.path):
-                    self._learner.restore(saved["learner"])
-                job.progress.note(f"Resuming after round {saved['round']}, and measuring anew")
-                saved = None
-            if saved:
-                self._restore(saved)
-            else:
-                self.board.compile_baseline(job.workers, self._deadline)
-                self._pass_s = time.monotonic() - self._began
-            yield not saved
-        if not self._best:
+        try:
+            with files.claimed(self._checkpoint.path):
+                files.sweep(job.out)
+                if saved := self._checkpoint.load(job.rounds, job.progress):
+                    self._restore(saved)
+                else:
+                    self.board.compile_baseline(job.workers, self._deadline)
+                    self._pass_s = time.monotonic() - self._began
+                yield not saved
+        except OutOfTime as late:
+            if self._best:
+                return
+            share_done = max(1, len(late.done)) / len(self.board.modules)
+            pass_s = self._pass_s or (time.monotonic() - self._began) / share_done
             raise MlinlineError(
                 f"{job.budget_s:g} s is too short to measure a policy on these "
-                f"{len(job.corpus.modules)} modules. Raise --budget or --jobs, or give --rounds."
-            )
-
-    def _has_other_sizes(self, saved: State) -> bool:
-        """Format 1 measured every module, and a plan's passes in the place of lld's."""
-        return saved["format"] == 1 and bool(self.is_sampled or self.job.corpus.plan.passes)
+                f"{len(job.corpus.modules)} modules, and one round needs about "
+                f"{self._first_round_s(pass_s)} s. Raise --budget or --jobs, or give --rounds."
+            ) from None
 
     def save(self) -> None:
         assert self._best
-        score, number, policy = self._best
+        score, number, network = self._best
         state = {
+            "start": self._start.tensors(),
             "round": self.round,
-            "best": [astuple(score), number, tensors_of(policy)],
+            "best": [astuple(score), number, network.tensors()],
             "curve": list(map(asdict, self._curve)),
             "seconds": [
                 time.monotonic() - self._began,
@@ -172,7 +191,7 @@ class Search:
                 self._round_pass_s,
             ],
             "board": self.board.state(),
-            "learner": self._learner.state(),
+            "learner": self.learner.state(),
         }
         self._checkpoint.save(state)
 
@@ -180,10 +199,10 @@ class Search:
         with checkpoint.FORMAT.reading(self._checkpoint.path):
             self.round, self._curve = int(state["round"]), list(map(_point, state["curve"]))
             elapsed_s, cpu_s, self._pass_s, self._round_pass_s = map(float, state["seconds"])
-            score, number, policy = state["best"]
+            score, number, tensors = state["best"]
             self.board.restore(state["board"])
-            self._learner.restore(state["learner"])
-            self._best = Score(*score), int(number), self.job.corpus.planned(from_tensors(policy))
+            self.learner.restore(state["learner"])
+            self._best = Score(*score), int(number), Network.take(tensors)
         self._began -= elapsed_s
         self._cpu_before_s -= cpu_s
         self._write_best()
@@ -194,10 +213,13 @@ class Search:
         while True:
             self.save()
             began, number = time.monotonic(), self.round + 1
-            worth = (passes := self._learner.passes(self, number)) or 1
+            worth = (passes := self.learner.passes(self, number)) or 1
             round_s = worth * (self._round_pass_s or self._pass_s)
             spare_s = 1.1 * round_s + 1.5 * self._pass_s if passes else 0
-            if self._deadline is not None and began + spare_s > self._deadline:
+            is_owed = number == 1 and self.job.may_overrun
+            if is_owed and self._budget_s:
+                self._budget_s = max(self._budget_s, self._first_round_s(self._pass_s))
+            elif self._deadline is not None and began + spare_s > self._deadline:
                 return
             if self.job.rounds is not None and number > self.job.rounds:
                 return
@@ -291,8 +313,8 @@ class Search:
         count = self.board.shards(number)
         return [Shard(each, count) for each in range(count)]
 
-    def record(self, policy: Policy, number: int) -> None:
-        """Score the board's objects, which `policy` made after `number` rounds."""
+    def record(self, network: Network, number: int) -> None:
+        """Score the board's objects, which `network` made after `number` rounds."""
         score = self.board.score()
         # A policy for a few code bases must not have lost on those that it has not learned from.
         # Of many it learns no quirks, and their mean tells more than the few that are held out.
@@ -300,7 +322,7 @@ class Search:
         is_of_few = 1 < len(self.job.corpus.code_bases) < MANY_CODE_BASES
         carries_over = not is_of_few or score.held_out[1] <= first
         if not self._best or (score.ratio < self._best[0].ratio and carries_over):
-            self._best = score, number, self.job.corpus.planned(policy)
+            self._best = score, number, network
         self._curve.append(
             Point(number, self.cpu_s, Estimate(*score.total), Estimate(*score.held_out))
         )
@@ -312,15 +334,30 @@ class Search:
             + f"; {self._state()}"
         )
 
-    def _write_best(self) -> None:
+    def fit_bare_network(self) -> None:
+        """LLVM's own slot and the launcher are asked in compiles, and know fewer features."""
         assert self._best
-        _, number, policy = self._best
+        _, number, network = self._best
+        if number and not network.is_bare and not self.job.corpus.objective.is_in_link:
+            self._bare = self.learner.bare(self._bare, network, self.job)
+            self._write_best()
+
+    def _best_policy(self) -> Policy:
+        assert self._best
+        _, number, network = self._best
+        objective = self.job.corpus.objective
+        networks = objective.networks(network)
+        if not network.is_bare:
+            networks[Place.SLOT] = self._bare
         # Without times, so that equal runs give equal files.
         curve = [
             [each.round, *astuple(each.estimate), *astuple(each.held_out)] for each in self._curve
         ]
-        more = {"round": number, "curve": curve, "architectures": self._architectures}
-        replace(policy, provenance=self._provenance | more).save(self.job.out)
+        provenance = self._provenance | {"round": number, "curve": curve}
+        return Policy(networks, objective.plan, self._architectures, provenance)
+
+    def _write_best(self) -> None:
+        self._best_policy().save(self.job.out)
 
     @property
     def cpu_s(self) -> float:
@@ -331,18 +368,31 @@ class Search:
         left = f", {max(0, self._deadline - time.monotonic()):.0f} s left" if self._deadline else ""
         return f"about {before - after:,} bytes saved so far{left}"
 
+    def _notes(self) -> Iterator[str]:
+        corpus = self.job.corpus
+        yield from corpus.notes
+        if self.is_sampled:
+            measured = len(self.board.modules)
+            yield f"the estimates are of {measured} of the {len(corpus.modules):,} modules"
+        if corpus.objective.lto and not corpus.objective.is_in_link:
+            yield (
+                "the estimates are for a link without LTO. ThinLTO finds a part of that gain by "
+                "itself, so go by the linked sizes of `run` or `evaluate`"
+            )
+        if self._budget_s and self.job.rounds != 0 and not self._curve[-1].round:
+            needed_s = max(self._first_round_s(self._pass_s), math.ceil(_MARGIN * self._budget_s))
+            yield f"{self._budget_s:g} s held no round of training. Give it about {needed_s} s"
+
     def summary(self) -> Summary:
         assert self._best
-        score, number, policy = self._best
-        counts = len(self.board.modules), len(self.job.corpus.modules)
-        sampled = "the estimates are of {} of the {:,} modules".format(*counts)
+        score, number, _ = self._best
         return Summary(
             **self._provenance,
-            notes=[*self.job.corpus.notes, *[sampled] * self.is_sampled],
+            notes=list(self._notes()),
             estimate=Estimate(*score.total),
             held_out=Estimate(*score.held_out),
             policy=self.job.out.absolute(),
-            policy_digest=policy.digest,
+            policy_digest=self._best_policy().digest,
             rounds=self._curve[-1].round,
             best_round=number,
             curve=self._curve,

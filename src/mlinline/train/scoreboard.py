@@ -101,7 +101,7 @@ class Scoreboard:
     def restore(self, state: State) -> None:
         self.atoms = [[Atom(*row) for row in rows] for rows in state["atoms"]]
         self._defined, self._before = state["defined"], state["before"]
-        self._roots = state.get("roots", self._roots)
+        self._roots = state["roots"]
         self.set_aside = dict(state["set_aside"])
         self._link()
 

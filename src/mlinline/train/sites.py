@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 
 from mlinline.compile.rollout import Rollout, Session
 from mlinline.inlining import flips
-from mlinline.model.policy import Policy
+from mlinline.model.network import Network
 
 # A program is still known while any one of so many functions is unchanged.
 _WITNESSES = 8
@@ -15,10 +15,10 @@ def _signed(value: int) -> int:
     return (value + (1 << 63)) % (1 << 64) - (1 << 63)
 
 
-def sites_for(session: Session, policy: Policy, rollout: Rollout) -> dict[int, int]:
-    """The sites that make the policy repeat `rollout`."""
+def sites_for(session: Session, network: Network, rollout: Rollout) -> dict[int, int]:
+    """The sites that make the network repeat `rollout`."""
     actions = rollout.decisions["action"]
-    agrees = policy.decide(rollout.decisions["features"]) == actions
+    agrees = network.decide(rollout.decisions["features"]) == actions
     sites = {}
     for (caller, callee), rows in flips.rows_by_pair(rollout.decisions).items():
         if not agrees[rows].all():

@@ -4,9 +4,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from mlinline.corpus.objective import Objective
-from mlinline.model import plans
-
 
 @dataclass(frozen=True)
 class Estimate:
@@ -50,8 +47,6 @@ class Summary:
     @property
     def warnings(self) -> list[str]:
         what, found = "tuning" if self.stage == "tune" else "training", [*self.notes]
-        if caveat := Objective.of(plans.named(self.plan)).caveat:
-            found.append(f"the estimates of {what} {caveat}")
         if not self.best_round:
             found.append(
                 f"{what} did not beat its start in {self.rounds} rounds, "

@@ -3,7 +3,7 @@
 from dataclasses import replace
 from typing import Any
 
-from mlinline.model.policy import Policy
+from mlinline.model import Network, Policy
 from mlinline.train import rounds, sites
 from mlinline.train.descent import Descent
 from mlinline.train.rounds import Job, Search
@@ -11,9 +11,7 @@ from mlinline.train.summary import Summary
 
 
 class _Tuner(Descent):
-    stage = "tune"
-
-    def __init__(self, start: Policy, are_programs: bool) -> None:
+    def __init__(self, start: Network, are_programs: bool) -> None:
         super().__init__(keeps_fingerprints=are_programs)
         self._start, self._are_programs = start, are_programs
 
@@ -33,9 +31,10 @@ class _Tuner(Descent):
         search.record(replace(self._start, sites=sites.merged(rows)), number)
 
     def facts(self, job: Job) -> dict[str, Any]:
-        return {"sites": len(Policy.load(job.out).sites)}
+        return {"sites": len(Policy.load(job.out).network_for(job.corpus.objective).sites)}
 
 
-def tune(job: Job, start: Policy) -> Summary:
-    """Search from `start`, keeping the best policy and sites so far in the job's file."""
-    return rounds.run(job, start, _Tuner(start, job.corpus.objective.is_whole_program))
+def tune(job: Job) -> Summary:
+    """Search from the job's start, keeping the best network and sites so far in its file."""
+    are_programs = job.corpus.objective.is_whole_program
+    return rounds.run(job, lambda start: _Tuner(start, are_programs), "tune")

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from mlinline.model import Policy
-from mlinline.train.network import Examples, Network
+from mlinline.train.fitting import Examples, FloatNetwork
 from mlinline.train.trace import Trace
 
 _STEPS = 1500
@@ -15,6 +15,6 @@ _RATE = 3e-3
 def clone(trace: Trace, seed: int) -> Policy:
     rng = np.random.default_rng(seed)
     examples = Examples(trace.features, trace.actions, np.ones(len(trace.actions)))
-    network = Network.random(trace.input_feature, trace.input_threshold, rng)
-    policy = network.fit(examples, _STEPS, _RATE, rng).policy()
+    network = FloatNetwork.random(trace.input_feature, trace.input_threshold, rng)
+    policy = Policy.of(network.fit(examples, _STEPS, _RATE, rng).rounded())
     return replace(policy, provenance={"stage": "warmstart", "seed": seed})

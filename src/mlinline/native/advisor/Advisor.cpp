@@ -220,7 +220,7 @@ uint64_t mlinline::fingerprint(const Function &F) {
                          .str());
 }
 
-PolicyDecider::PolicyDecider(const Policy &P, const Module &M) : P(P) {
+PolicyDecider::PolicyDecider(const Network &P, const Module &M) : P(P) {
   if (!P.hasSites())
     return;
   for (const Function &F : M) {

@@ -38,15 +38,15 @@ public:
 /// file. A tuned decision is keyed by its caller's and callee's.
 uint64_t fingerprint(const llvm::Function &F);
 
-/// Follows a policy: its tuned call sites first, then its network.
+/// Follows a network: its tuned call sites first, then its weights.
 class PolicyDecider : public Decider {
 public:
-  PolicyDecider(const Policy &P, const llvm::Module &M);
+  PolicyDecider(const Network &P, const llvm::Module &M);
   bool decide(const Question &Q) override;
   const std::map<int64_t, unsigned> &askedSites() const { return Asked; }
 
 private:
-  const Policy &P;
+  const Network &P;
   llvm::StringMap<uint64_t> Fingerprints;
   uint64_t ProgramOffset = 0; // Of its sites' keys: see train/sites.py.
   std::map<int64_t, unsigned> Asked;
@@ -64,7 +64,8 @@ struct Start {
   std::optional<Rule> Unfit = std::nullopt;
   /// Whether a rulesAdvisor has been through it.
   bool Settled = false;
-  Plan::Who Decides = Plan::Heuristic;
+  /// The place whose network decides, if the policy has one there.
+  const char *Place = place::Compile;
   /// Whether the policy is only for functions whose compile asked for it.
   bool OnlyMarked = false;
 

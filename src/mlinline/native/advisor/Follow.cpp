@@ -27,9 +27,9 @@ using CompiledModel = decltype(MLInlineModel::Decide);
 /// "site <key>" follows for each tuned call site that the code still has.
 class AuditedDecider : public PolicyDecider {
 public:
-  AuditedDecider(const Policy &Network, const Module &M, StringRef Digest,
+  AuditedDecider(const Network &Weights, const Module &M, StringRef Digest,
                  CompiledModel Compiled)
-      : PolicyDecider(Network, M), Digest(Digest), Compiled(Compiled) {}
+      : PolicyDecider(Weights, M), Digest(Digest), Compiled(Compiled) {}
 
   bool decide(const Question &Q) override {
     ++Decisions;
@@ -57,39 +57,32 @@ private:
   uint64_t Decisions = 0;
 };
 
-/// The kind of LTO that the module is in, or is compiled for.
-Link ltoOf(const Start &S) {
-  bool BeforeFull = S.IC.LTOPhase == ThinOrFullLTOPhase::FullLTOPreLink;
-  bool BeforeThin = S.IC.LTOPhase == ThinOrFullLTOPhase::ThinLTOPreLink;
-  return BeforeFull ? Link::Full : BeforeThin ? Link::Thin : S.link();
-}
-
-/// A plain line, since a warning would fail a build that has -Werror.
-void noteOtherLto(const Start &S, Link Own) {
-  Link Here = ltoOf(S);
-  // A policy for the compile gains under ThinLTO too.
-  if (Here == Own || (Here == Link::Thin && Own == Link::None))
-    return;
-  // wasm-ld loads no plugin, so only the compiles can have a policy.
-  if (Triple(S.M.getTargetTriple()).isWasm())
-    return;
-  static const char *const Names[] = {"a build without LTO", "ThinLTO",
-                                      "full LTO"};
+/// Says once that the policy was not made for this kind of build. It is a plain
+/// line, since a warning would fail a build that has -Werror.
+void noteOtherBuild(const Start &S, const Plan &Steps, bool AwaitsSwitch) {
+  const char *Why = nullptr;
+  if (S.link() == Link::Thin && !Steps.has(place::ThinLink) &&
+      !Steps.has(place::Compile))
+    Why = "ThinLTO. It decides nothing";
+  // Whoever passes the switch has not chosen the toolchain's policy. And
+  // wasm-ld loads no plugin, so there only the compiles can have one.
+  else if (S.IC.LTOPhase == ThinOrFullLTOPhase::FullLTOPreLink &&
+           !Steps.has(place::FullLink) && !AwaitsSwitch &&
+           !Triple(S.M.getTargetTriple()).isWasm())
+    Why = "full LTO. It may make the program larger";
   static std::once_flag Once;
-  std::call_once(Once, [&] {
-    errs() << "mlinline: note: this policy was made for "
-           << Names[unsigned(Own)] << ", and this is " << Names[unsigned(Here)]
-           << (Here == Link::Thin ? ". It decides nothing"
-                                  : ". It may make the program larger")
-           << ": see `mlinline flags --lto`.\n";
-  });
+  if (Why)
+    std::call_once(Once, [Why] {
+      errs() << "mlinline: note: this policy has no network for " << Why
+             << ": train one on this build, or use the shipped one.\n";
+    });
 }
 
 /// Adds to the compiler's name, which a program keeps in a section that is not
 /// loaded. marks.py reads it there.
-void mark(Module &M, StringRef Step, StringRef Digest) {
+void mark(Module &M, StringRef Place, StringRef Digest) {
   NamedMDNode *Names = M.getNamedMetadata("llvm.ident");
-  std::string Mark = (" mlinline:" + Step + ":" + Digest.take_front(16)).str();
+  std::string Mark = (" mlinline:" + Place + ":" + Digest.take_front(16)).str();
   for (unsigned I = 0; Names && I < Names->getNumOperands(); ++I) {
     StringRef Old =
         cast<MDString>(Names->getOperand(I)->getOperand(0))->getString();
@@ -101,28 +94,29 @@ void mark(Module &M, StringRef Step, StringRef Digest) {
 
 AdvisorPtr advise(const Start &S, const Policy &P, const MLInlineModel &Model) {
   bool AtLink = S.link() != Link::None;
-  const Policy *Network = P.network(S.Decides);
-  StringRef Digest = Model.Decide ? StringRef(Model.Digest) : P.digest();
+  bool BeforeLink = S.IC.LTOPhase == ThinOrFullLTOPhase::ThinLTOPreLink ||
+                    S.IC.LTOPhase == ThinOrFullLTOPhase::FullLTOPreLink;
+  const Network *Weights = P.at(S.Place);
+  StringRef Digest = Model.Decide ? StringRef(Model.Digest) : P.Digest;
   // A file of data alone has followed the policy as far as it can.
   bool IsForSize =
       AtLink ? all_of(S.M, std::mem_fn(&Function::isDeclarationForLinker))
              : S.Params.DefaultThreshold <= InlineConstants::OptSizeThreshold;
   if ((!S.Unfit || (S.Unfit == Rule::Speed && IsForSize)) && !withoutRules()) {
-    if (Network)
-      mark(S.M, AtLink ? "link" : "compile", Digest);
-    if (!AtLink && ltoOf(S) != Link::None)
+    bool LinkMustFollow = BeforeLink && S.Place != StringRef(place::Compile);
+    if (Weights || LinkMustFollow)
+      mark(S.M, S.Place, Digest);
+    if (BeforeLink)
       markForLink(S.M, Digest);
   }
-  // Whoever passes the switch has not chosen the toolchain's model, and is told
-  // only if that does nothing.
-  bool IsIdle = S.link() == Link::Thin && P.plan().Lto == Link::Full;
-  if (!S.Unfit && (IsIdle || (Network && !Model.AwaitsSwitch)))
-    noteOtherLto(S, P.plan().Lto);
-  if (S.Unfit || !Network)
+  if (!S.Unfit)
+    noteOtherBuild(S, P.Steps, Model.AwaitsSwitch);
+  if (S.Unfit || !Weights)
     return heuristicAdvisor(S);
+  CompiledModel Compiled =
+      Weights == P.at(place::Slot) ? Model.Decide : nullptr;
   return modelAdvisor(
-      S, std::make_unique<AuditedDecider>(
-             *Network, S.M, Digest, Network == &P ? Model.Decide : nullptr));
+      S, std::make_unique<AuditedDecider>(*Weights, S.M, Digest, Compiled));
 }
 
 /// Fails the compile or the link, with a diagnostic of the tool's own.
@@ -157,7 +151,7 @@ struct Loaded {
     if (!P)
       return stop(PB, Fault);
     auto Factory = [this](const Start &S) { return advise(S, *P, Model); };
-    registerPlan(PB, P->plan(), Factory, Asked);
+    registerPlan(PB, P->Steps, Factory, Asked);
   }
 
   MLInlineModel Model;

@@ -21,7 +21,7 @@ using namespace mlinline;
 
 namespace {
 
-constexpr int LeastMoves = 3, MaxWeighedInstructions = 5000;
+constexpr int MaxWeighedInstructions = 5000;
 
 /// Code that is not known may use the register, as __builtin_longjmp does.
 bool maySpareRegister(const Function &F, const Precedents &Earlier) {
@@ -55,15 +55,17 @@ int64_t movesOf(const Function &F) {
 
 } // namespace
 
-void mlinline::addFramePointers(Module &M, const Precedents &Earlier) {
+void mlinline::addFramePointers(Module &M, const Plan::FramePointerRule &Rule,
+                                const Precedents &Earlier) {
   const Triple Target(M.getTargetTriple());
-  if (Target.getArch() != Triple::x86_64 || !Target.isOSBinFormatELF())
+  if (Target.getArch() != Triple(Rule.Architecture).getArch() ||
+      !Target.isOSBinFormatELF())
     return;
   for (Function &F : M) {
     StringRef Given = F.getFnAttribute("frame-pointer").getValueAsString();
     if (!F.isDeclaration() && F.hasMinSize() && F.needsUnwindTableEntry() &&
         (Given.empty() || Given == "none") && maySpareRegister(F, Earlier) &&
-        movesOf(F) >= LeastMoves)
+        movesOf(F) >= Rule.LeastStackMoves)
       F.addFnAttr("frame-pointer", "all");
   }
 }

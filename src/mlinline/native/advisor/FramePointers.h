@@ -9,7 +9,8 @@ namespace mlinline {
 
 /// Gives a frame pointer to each harmless function that is likely to be smaller
 /// with one, counting its unwind table. It takes none away.
-void addFramePointers(llvm::Module &M, const Precedents &Earlier);
+void addFramePointers(llvm::Module &M, const Plan::FramePointerRule &Rule,
+                      const Precedents &Earlier);
 
 } // namespace mlinline
 

@@ -16,7 +16,7 @@ struct MLInlineModel {
   size_t Bytes;
   /// Whether it acts only where -enable-ml-inliner=release asks for it.
   bool AwaitsSwitch;
-  /// A compiled model that answers in the place of the policy's own network,
+  /// A compiled model that answers in the place of the policy's bare network,
   /// and the digest of what it was made from.
   bool (*Decide)(const int64_t *Features);
   const char *Digest;

@@ -1,6 +1,7 @@
 //===- Options.cpp - Reads and sets LLVM's own options --------------------===//
 
 #include "advisor/Options.h"
+#include "advisor/Scope.h"
 #include "advisor/Versions.h"
 
 #include "llvm/Analysis/InlineAdvisor.h"
@@ -78,12 +79,11 @@ Error mlinline::raiseGrowthLimit() {
   return setOption("ml-advisor-size-increase-threshold", "20").takeError();
 }
 
-Error mlinline::setOptions(ArrayRef<std::string> Options, bool ForX86) {
+Error mlinline::setOptions(ArrayRef<Plan::Option> Options, const Module &M) {
   std::lock_guard<std::mutex> Held(optionsLock());
-  for (StringRef Text : Options) {
-    auto [Name, Value] = Text.ltrim('-').split('=');
-    // An LLVM may be built without that target.
-    if (Name == MLINLINE_LATER_OPTION || (Name.contains("x86") && !ForX86))
+  for (const Plan::Option &Each : Options) {
+    auto [Name, Value] = StringRef(Each.Text).ltrim('-').split('=');
+    if (Name == MLINLINE_LATER_OPTION || !isForAnyOf(M, Each.Architectures))
       continue;
     Expected<cl::Option *> Set =
         setOption(Name == "enable-pre" ? MLINLINE_ENABLE_PRE : Name, Value);

@@ -8,10 +8,11 @@
 #ifndef MLINLINE_OPTIONS_H
 #define MLINLINE_OPTIONS_H
 
-#include "llvm/ADT/ArrayRef.h"
-#include "llvm/Support/Error.h"
+#include "policy/Plan.h"
 
-#include <string>
+#include "llvm/ADT/ArrayRef.h"
+#include "llvm/IR/Module.h"
+#include "llvm/Support/Error.h"
 
 namespace mlinline {
 
@@ -25,8 +26,10 @@ llvm::Expected<Switch> readSwitch();
 
 llvm::Error raiseGrowthLimit();
 
-/// Sets a plan's options, apart from those that the user has set.
-llvm::Error setOptions(llvm::ArrayRef<std::string> Options, bool ForX86);
+/// Sets those of a plan's options that are for the target of \p M. If the user
+/// has set one, that value stays.
+llvm::Error setOptions(llvm::ArrayRef<Plan::Option> Options,
+                       const llvm::Module &M);
 /// Options hold for the whole process. A link can go on from its merged module
 /// to ThinLTO's, which may be built for speed.
 void takeBackOptions();

@@ -23,7 +23,6 @@
 #include "llvm/Analysis/LoopInfo.h"
 #include "llvm/IR/Module.h"
 #include "llvm/Passes/PassBuilder.h"
-#include "llvm/TargetParser/Triple.h"
 
 using namespace llvm;
 using namespace mlinline;
@@ -80,27 +79,30 @@ struct Course {
     return std::nullopt;
   }
 
-  /// Who decides in the module, unless the policy is not asked for.
-  std::optional<Plan::Who> assign(Start &S) const {
-    if (S.link() == Link::None) {
-      if (Asked == Asking::ByMarks)
-        return std::nullopt;
-      return Steps.InCompiles;
-    }
-    // Such a network takes its module for the whole program, and would lose.
-    if (Steps.Lto == Link::Full && S.link() == Link::Thin &&
-        (Asked != Asking::ByMarks || hasMarkedCode(S.M)))
-      return Plan::Heuristic;
-    if (Asked == Asking::Always)
-      return Steps.InLink;
-    if (hasMarkedCode(S.M)) {
-      S.OnlyMarked = Asked == Asking::ByMarks;
-      return Steps.InLink;
-    }
-    if (Asked == Asking::ByMarks)
-      return std::nullopt;
-    // The link alone has the switch, so the policy can decide nowhere else.
-    return Steps.InLink == Plan::Heuristic ? Steps.InCompiles : Steps.InLink;
+  /// A link without the switch goes by what its compiles had.
+  bool isAskedIn(const Start &S) const {
+    return Asked != Asking::ByMarks ||
+           (S.link() != Link::None && hasMarkedCode(S.M));
+  }
+
+  const char *placeOfCompile(ThinOrFullLTOPhase Phase) const {
+    if (Phase == ThinOrFullLTOPhase::ThinLTOPreLink &&
+        Steps.has(place::ThinLink))
+      return place::ThinCompile;
+    if (Phase == ThinOrFullLTOPhase::FullLTOPreLink &&
+        Steps.has(place::FullLink))
+      return place::FullCompile;
+    return place::Compile;
+  }
+
+  const char *placeOf(const Start &S) const {
+    if (S.link() == Link::None)
+      return placeOfCompile(S.IC.LTOPhase);
+    const char *Own =
+        S.link() == Link::Thin ? place::ThinLink : place::FullLink;
+    // If the link alone has the switch, the policy can decide nowhere else.
+    bool IsOnlyChance = Asked == Asking::BySwitch && !hasMarkedCode(S.M);
+    return IsOnlyChance && !Steps.has(Own) ? place::Compile : Own;
   }
 
   AdvisorPtr advisor(Start S) {
@@ -110,27 +112,26 @@ struct Course {
     if (Now == BeforeExtraInliner) {
       Now = InExtraPasses;
       S.Settled = true;
-      S.Decides = Steps.InLink;
+      S.Place = place::FullLink;
       return Factory(S);
     }
-    std::optional<Plan::Who> Assigned = assign(S);
-    if (!Assigned)
+    if (!isAskedIn(S))
       return heuristicAdvisor(S);
-    S.Decides = *Assigned;
+    S.Place = placeOf(S);
+    S.OnlyMarked = Asked == Asking::ByMarks;
     S.Unfit = unfit(S.M);
     Earlier = {};
     markExempt(S.M);
     report(S.M, raiseGrowthLimit());
-    if (S.Unfit || S.link() == Link::None || S.Decides == Plan::Heuristic)
+    if (S.Unfit || S.link() == Link::None || !Steps.has(S.Place))
       return Factory(S);
     if (!withoutRules())
       forbidNewLibraryCalls(S.M, S.FAM);
     if (!HasExtraPasses || !isAllForLeastSize(S.M, S.OnlyMarked))
       return Factory(S);
     AdvisorPtr First = rulesAdvisor(S);
-    bool ForX86 = Triple(S.M.getTargetTriple()).isX86();
     if (!Earlier.ForbidsOptions)
-      report(S.M, setOptions(Steps.Options, ForX86));
+      report(S.M, setOptions(Steps.Options, S.M));
     Now = AfterOwnInliner;
     return First;
   }
@@ -165,7 +166,8 @@ struct ExtraPasses : MLINLINE_PASS<ExtraPasses> {
       return PreservedAnalyses::all();
     }
     PreservedAnalyses Kept = MPM.run(M, MAM);
-    addFramePointers(M, C.Earlier);
+    for (const Plan::FramePointerRule &Rule : C.Steps.FramePointers)
+      addFramePointers(M, Rule, C.Earlier);
     return Kept;
   }
 
@@ -187,10 +189,11 @@ void addExtraPasses(PassBuilder &PB, std::shared_ptr<Course> C) {
 /// that looks must be registered later still.
 void watchForInstrumentation(PassBuilder &PB, std::shared_ptr<Course> C) {
   auto Look = [C](ModulePassManager &MPM, auto...) {
-    std::string Passes;
-    raw_string_ostream Stream(Passes);
-    MPM.printPipeline(Stream, [](StringRef Class) { return Class; });
-    C->Instruments |= instruments(Passes);
+    // A pass manager hands out its passes' classes only to have them printed.
+    MPM.printPipeline(nulls(), [&](StringRef Class) {
+      C->Instruments |= isInstrumentingPass(Class);
+      return Class;
+    });
   };
   PB.registerPipelineStartEPCallback(
       [&PB, Look](auto &&...) { PB.registerOptimizerLastEPCallback(Look); });

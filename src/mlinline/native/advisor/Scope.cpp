@@ -121,6 +121,6 @@ bool mlinline::isInstrumented(const Module &M) {
          any_of(M.global_values(), servesInstrumentation);
 }
 
-bool mlinline::instruments(StringRef Pipeline) {
-  return Pipeline.contains("Sanitizer") || Pipeline.contains("MemProfiler");
+bool mlinline::isInstrumentingPass(StringRef Class) {
+  return Class.contains("Sanitizer") || Class.contains("MemProfiler");
 }

@@ -42,8 +42,9 @@ bool isForAnyOf(const llvm::Module &M,
 
 /// Whether a sanitizer, a profiler or a coverage tool watches it, or will.
 bool isInstrumented(const llvm::Module &M);
-/// The same for a list of passes. Some of them leave no sign before they run.
-bool instruments(llvm::StringRef Pipeline);
+/// Whether a pass of this class adds such a tool. Some of those tools leave no
+/// sign in a module before their pass runs.
+bool isInstrumentingPass(llvm::StringRef Class);
 
 } // namespace mlinline
 

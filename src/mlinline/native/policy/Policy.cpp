@@ -21,7 +21,7 @@ using namespace mlinline;
 
 namespace {
 
-constexpr int64_t FormatVersion = 3;
+constexpr int64_t FormatVersion = 4;
 constexpr uint64_t MaxFileBytes = 64 << 20;
 constexpr int MaxNesting = 64;
 constexpr size_t MaxLayers = 16;
@@ -79,39 +79,43 @@ Error checkFeatures(const json::Array *Stored) {
                 "). Train a new one with this toolchain");
 }
 
-/// The position among \p Names of a field's text, or -1.
-int choiceOf(const json::Object &Fields, StringRef Key,
-             std::initializer_list<StringRef> Names) {
-  const auto *Found = find(Names, Fields.getString(Key).value_or("?"));
-  return Found == Names.end() ? -1 : Found - Names.begin();
-}
-
 } // namespace
 
+namespace mlinline {
+
+// LLVM's JSON library finds these two by their arguments' namespace.
+bool fromJSON(const json::Value &Row, Plan::Option &Out, json::Path Where) {
+  json::ObjectMapper Fields(Row, Where);
+  return Fields && Fields.map("text", Out.Text) &&
+         Fields.map("architectures", Out.Architectures);
+}
+
+bool fromJSON(const json::Value &Row, Plan::FramePointerRule &Out,
+              json::Path Where) {
+  json::ObjectMapper Fields(Row, Where);
+  return Fields && Fields.map("architecture", Out.Architecture) &&
+         Fields.map("least_stack_moves", Out.LeastStackMoves);
+}
+
+} // namespace mlinline
+
 std::optional<Plan> mlinline::parsePlan(StringRef Json) {
-  std::optional<json::Object> Fields = parseObject(Json);
-  if (!Fields || !Fields->getString("passes") || !Fields->getArray("skipped") ||
-      !Fields->getArray("options"))
-    return std::nullopt;
-  int Lto = choiceOf(*Fields, "lto", {"", "thin", "full"});
-  int InCompiles =
-      choiceOf(*Fields, "in_compiles", {"heuristic", "own", "carried"});
-  int InLink = choiceOf(*Fields, "in_link", {"heuristic", "own", "carried"});
-  if (std::min({Lto, InCompiles, InLink}) < 0)
-    return std::nullopt;
-  auto Words = [&](StringRef Key) {
-    std::vector<std::string> All;
-    for (const json::Value &Word : *Fields->getArray(Key))
-      All.push_back(Word.getAsString().value_or("").str());
-    return All;
-  };
-  return Plan{Link(Lto),         Plan::Who(InCompiles),
-              Plan::Who(InLink), Fields->getString("passes")->str(),
-              Words("skipped"),  Words("options")};
+  json::Value Whole = parseObject(Json).value_or(json::Object());
+  json::Path::Root Root;
+  json::ObjectMapper Fields(Whole, Root);
+  Plan Read;
+  if (Fields.map("networks", Read.Networks) &&
+      Fields.map("architectures", Read.Architectures) &&
+      Fields.map("passes", Read.Passes) &&
+      Fields.map("skipped", Read.Skipped) &&
+      Fields.map("options", Read.Options) &&
+      Fields.map("frame_pointers", Read.FramePointers))
+    return Read;
+  return std::nullopt;
 }
 
 /// The tensors of a safetensors file that have not been taken yet.
-struct Policy::Tensors {
+struct mlinline::Tensors {
   struct Tensor {
     StringRef Type, Bytes;
     std::vector<int64_t> Shape;
@@ -217,10 +221,9 @@ Expected<Policy> Policy::parse(StringRef Bytes) {
                : std::nullopt;
   if (!Ours)
     return damaged("it has no mlinline metadata");
-  int64_t Version = Ours->getInteger("format_version").value_or(0);
-  if (Version < 1 || Version > FormatVersion)
-    return refuse("its format is not version 1 to " + Twine(FormatVersion) +
-                  ". Upgrade mlinline");
+  if (Ours->getInteger("format_version") != FormatVersion)
+    return refuse("its format is not version " + Twine(FormatVersion) +
+                  ". Run `mlinline flags` again");
   if (Error E = checkFeatures(Ours->getArray("features")))
     return std::move(E);
 
@@ -234,30 +237,27 @@ Expected<Policy> Policy::parse(StringRef Bytes) {
     return damaged("its checksum does not match");
 #endif
 
-  size_t Features = Ours->getArray("features")->size();
-  if (Error E = P.read(All, "", Features))
-    return std::move(E);
+  P.Steps.Networks = {{place::Compile, 0}, {place::Slot, 0}};
   if (auto Text = All.Left.extract("plan")) {
     std::optional<Plan> Parsed = parsePlan(Text.mapped().Bytes);
     if (!Parsed)
       return damaged("its plan is malformed");
     P.Steps = std::move(*Parsed);
   }
-  if (const json::Object *Provenance = Ours->getObject("provenance"))
-    if (const json::Array *Seen = Provenance->getArray("architectures"))
-      for (const json::Value &Name : *Seen)
-        P.Steps.Architectures.push_back(Name.getAsString().value_or("").str());
-  if (is_contained({P.Steps.InCompiles, P.Steps.InLink}, Plan::Carried)) {
-    P.Carried = std::make_shared<Policy>();
-    if (Error E = P.Carried->read(All, "carried.", Features))
-      return std::move(E);
-  }
+  size_t Features = Ours->getArray("features")->size();
+  for (const auto &[Place, Number] : P.Steps.Networks)
+    while (P.Networks.size() <= Number) {
+      size_t Next = P.Networks.size();
+      std::string Prefix = Next ? "network" + utostr(Next) + "." : "";
+      if (Error E = P.Networks.emplace_back().read(All, Prefix, Features))
+        return std::move(E);
+    }
   if (!All.Left.empty())
     return damaged("tensor " + All.Left.begin()->first + " is unknown");
   return P;
 }
 
-Error Policy::read(Tensors &All, const std::string &Prefix, size_t Features) {
+Error Network::read(Tensors &All, const std::string &Prefix, size_t Features) {
   if (!All.take(Prefix + "input.feature", InputFeature) ||
       !All.take(Prefix + "input.threshold", InputThreshold) ||
       InputFeature.size() != InputThreshold.size() ||
@@ -290,13 +290,13 @@ Error Policy::read(Tensors &All, const std::string &Prefix, size_t Features) {
   return Error::success();
 }
 
-bool Policy::refines(size_t Input) const {
+bool Network::refines(size_t Input) const {
   return Input && Input < InputFeature.size() &&
          InputFeature[Input] == InputFeature[Input - 1] &&
          InputThreshold[Input] >= InputThreshold[Input - 1];
 }
 
-void Policy::sumRuns() {
+void Network::sumRuns() {
   size_t Width = Layers[0].Bias.size();
   RunSums.assign(Layers[0].Weight.begin(), Layers[0].Weight.end());
   for (size_t I = 0; I < InputFeature.size(); ++I)
@@ -305,7 +305,7 @@ void Policy::sumRuns() {
         RunSums[J] += RunSums[J - Width];
 }
 
-int64_t Policy::score(ArrayRef<int64_t> Features) const {
+int64_t Network::score(ArrayRef<int64_t> Features) const {
   auto IsOn = [&](size_t I) {
     return Features[InputFeature[I]] > InputThreshold[I];
   };
@@ -328,7 +328,7 @@ int64_t Policy::score(ArrayRef<int64_t> Features) const {
   return Sums[0] >> Layers.back().Shift;
 }
 
-std::optional<uint64_t> Policy::site(int64_t Key) const {
+std::optional<uint64_t> Network::site(int64_t Key) const {
   auto It = lower_bound(SiteKeys, Key);
   if (It == SiteKeys.end() || *It != Key)
     return std::nullopt;

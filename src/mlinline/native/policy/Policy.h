@@ -1,6 +1,6 @@
 //===- Policy.h - Reads a policy file and decides ---------------*- C++ -*-===//
 //
-// policy.py defines the format and is the reference for the arithmetic.
+// policy.py defines the format, and network.py the arithmetic.
 //
 //===----------------------------------------------------------------------===//
 
@@ -26,10 +26,12 @@ size_t llvmFeatureCount();
 
 std::optional<Plan> parsePlan(llvm::StringRef Json);
 
-class Policy {
+struct Tensors;
+
+class Network {
 public:
-  static llvm::Expected<Policy> load(llvm::StringRef Path);
-  static llvm::Expected<Policy> parse(llvm::StringRef Bytes);
+  /// Takes the tensors whose names start with \p Prefix.
+  llvm::Error read(Tensors &All, const std::string &Prefix, size_t Features);
 
   /// Whether to inline a call, given one value for each of featureNames().
   bool decide(llvm::ArrayRef<int64_t> Features) const {
@@ -42,26 +44,13 @@ public:
   /// for each call in the order asked, and the top bit for all the rest.
   std::optional<uint64_t> site(int64_t Key) const;
 
-  const Plan &plan() const { return Steps; }
-  /// The network that the plan means, or none for the heuristic.
-  const Policy *network(Plan::Who Which) const {
-    return Which == Plan::Own       ? this
-           : Which == Plan::Carried ? Carried.get()
-                                    : nullptr;
-  }
-
-  llvm::StringRef digest() const { return Digest; }
-
 private:
-  struct Tensors;
   struct Layer {
     std::vector<int16_t> Weight;
     std::vector<int32_t> Bias;
     int32_t Shift;
   };
 
-  /// Takes the network whose tensors' names start with \p Prefix.
-  llvm::Error read(Tensors &All, const std::string &Prefix, size_t Features);
   /// Whether this input can be on only if the one before it is.
   bool refines(size_t Input) const;
   void sumRuns();
@@ -74,8 +63,19 @@ private:
   std::vector<Layer> Layers;
   std::vector<int64_t> SiteKeys;
   std::vector<int64_t> SiteActions;
+};
+
+struct Policy {
+  static llvm::Expected<Policy> load(llvm::StringRef Path);
+  static llvm::Expected<Policy> parse(llvm::StringRef Bytes);
+
+  /// The network that decides in \p Place, or none for the heuristic.
+  const Network *at(const char *Place) const {
+    return Steps.has(Place) ? &Networks[Steps.Networks.at(Place)] : nullptr;
+  }
+
+  std::vector<Network> Networks;
   Plan Steps;
-  std::shared_ptr<Policy> Carried;
   std::string Digest;
 };
 

@@ -29,7 +29,8 @@ constexpr int64_t Fixed = 2;
 
 class ScriptedDecider : public Decider {
 public:
-  ScriptedDecider(const json::Object &Request, const Policy *P, const Module &M)
+  ScriptedDecider(const json::Object &Request, const Network *P,
+                  const Module &M)
       : Log(createFile(*Request.getString("log")), /*shouldClose=*/true),
         Answers(scriptIn(Request)), P(P),
         Noise(Request.getNumber("noise").value_or(0)),
@@ -90,7 +91,7 @@ private:
   raw_fd_ostream Log;
   std::optional<raw_fd_ostream> Notes;
   Script Answers;
-  const Policy *P;
+  const Network *P;
   /// If set, decisions are sampled, with this score as one logit.
   double Noise;
   std::mt19937 Random;
@@ -129,7 +130,7 @@ private:
 } // namespace
 
 std::unique_ptr<Decider> mlinline::scriptedDecider(const json::Object &Request,
-                                                   const Policy *P,
+                                                   const Network *P,
                                                    const Module &M) {
   return std::make_unique<ScriptedDecider>(Request, P, M);
 }

@@ -13,7 +13,7 @@ Script scriptIn(const llvm::json::Object &Request);
 /// Answers from the request's script, then \p P, then the heuristic, and logs
 /// each answer.
 std::unique_ptr<Decider> scriptedDecider(const llvm::json::Object &Request,
-                                         const Policy *P,
+                                         const Network *P,
                                          const llvm::Module &M);
 
 /// Stops at the first question, and forks there for each episode. The child

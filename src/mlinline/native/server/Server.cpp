@@ -35,7 +35,7 @@ StringSet<> namesIn(const json::Object &Request, StringRef Key) {
   return Set;
 }
 
-json::Value decideRows(const Policy &P, StringRef Path) {
+json::Value decideRows(const Network &P, StringRef Path) {
   auto File = Check(errorOrToExpected(MemoryBuffer::getFile(Path)));
   std::vector<int64_t> Row(featureNames().size());
   size_t RowBytes = Row.size() * sizeof(int64_t);
@@ -49,7 +49,7 @@ json::Value decideRows(const Policy &P, StringRef Path) {
 
 /// Returns only in the children.
 AdvisorPtr serve(const Start &S) {
-  static std::optional<Policy> Current;
+  static std::optional<Network> Current;
   static bool Served = false;
   if (std::exchange(Served, true))
     return rulesAdvisor(S);
@@ -60,7 +60,7 @@ AdvisorPtr serve(const Start &S) {
     StringRef Op = Request.getString("op").value_or("");
     std::optional<StringRef> Path = Request.getString("policy");
     if (Path && *Path != CurrentPath) {
-      Current = Check(Policy::load(*Path));
+      Current = *Check(Policy::load(*Path)).at(place::Compile);
       CurrentPath = *Path;
     }
     if (Op == "decide") {

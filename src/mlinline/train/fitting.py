@@ -17,7 +17,7 @@ from mlinline.model.features import (
     PLUGIN_FEATURES,
     PROGRAM_FEATURES,
 )
-from mlinline.model.policy import MAX_ACTIVATION, SCORE_UNIT, Layer, Policy
+from mlinline.model.network import MAX_ACTIVATION, SCORE_UNIT, Layer, Network
 
 HIDDEN = (64, 64)
 _BATCH = 256
@@ -57,13 +57,10 @@ class Examples:
     margins: NDArray[np.float64] | None = None  # Taken off each logit, so that it must go further.
 
 
-def with_plugin_features(
-    policy: Policy, whole_program: bool = False, estimates: bool = True
-) -> Policy:
-    """A policy that decides alike, and has inputs for the plugin's features to learn from."""
+def with_plugin_features(policy: Network, whole_program: bool = False) -> Network:
+    """A network that decides alike, and has inputs for the advisor's features to learn from."""
     tops = PLUGIN_FEATURES | (PROGRAM_FEATURES if whole_program else {})
-    if estimates:
-        tops |= ESTIMATES | (FOLDING if whole_program else {})
+    tops |= ESTIMATES | (FOLDING if whole_program else {})
     added = [
         (number, cut)
         for name, top in tops.items()
@@ -110,7 +107,7 @@ def _step(
 
 
 @dataclass(frozen=True)
-class Network:
+class FloatNetwork:
     input_feature: NDArray[np.int32]
     input_threshold: NDArray[np.int64]
     weights: Weights
@@ -118,15 +115,15 @@ class Network:
     @staticmethod
     def random(
         feature: NDArray[np.int32], threshold: NDArray[np.int64], rng: np.random.Generator
-    ) -> "Network":
+    ) -> "FloatNetwork":
         weights = [
             (rng.normal(0, rows**-0.5, (rows, columns)), np.zeros(columns))
             for rows, columns in pairwise((len(feature), *HIDDEN, 1))
         ]
-        return Network(feature, threshold, jax.tree.map(np.float32, weights))
+        return FloatNetwork(feature, threshold, jax.tree.map(np.float32, weights))
 
     @staticmethod
-    def of(policy: Policy) -> "Network":
+    def of(policy: Network) -> "FloatNetwork":
         weights = []
         for index, layer in enumerate(policy.layers):
             unit = SCORE_UNIT * 2.0**layer.shift
@@ -134,12 +131,12 @@ class Network:
                 (layer.weight * ((SCORE_UNIT if index else 1) / unit), layer.bias / unit)
             )
         weights = jax.tree.map(np.float32, weights)
-        return Network(policy.input_feature, policy.input_threshold, weights)
+        return FloatNetwork(policy.input_feature, policy.input_threshold, weights)
 
-    def policy(self) -> Policy:
+    def rounded(self) -> Network:
         """The network in fixed point."""
 
-        def rounded(values: Any, dtype: Any) -> NDArray[Any]:
+        def integers(values: Any, dtype: Any) -> NDArray[Any]:
             limit = np.iinfo(dtype).max
             return np.asarray(values, np.float64).round().clip(-limit, limit).astype(dtype)
 
@@ -147,15 +144,15 @@ class Network:
         for index, (matrix, bias) in enumerate(self.weights):
             shift = _SHIFTS[index > 0]
             unit = SCORE_UNIT * 2.0**shift
-            weight = rounded(matrix * (unit / (SCORE_UNIT if index else 1)), np.int16)
-            layers.append(Layer(weight, rounded(bias * unit, np.int32), shift))
-        return Policy(self.input_feature, self.input_threshold, tuple(layers))
+            weight = integers(matrix * (unit / (SCORE_UNIT if index else 1)), np.int16)
+            layers.append(Layer(weight, integers(bias * unit, np.int32), shift))
+        return Network(self.input_feature, self.input_threshold, tuple(layers))
 
     @property
     def is_finite(self) -> bool:
         return all(np.isfinite(each).all() for each in jax.tree.leaves(self.weights))
 
-    def holding(self, stored: Any) -> "Network":
+    def holding(self, stored: Any) -> "FloatNetwork":
         """The same network with a checkpoint's weights."""
         return replace(
             self,
@@ -177,7 +174,7 @@ class Network:
         rng: np.random.Generator,
         decay: float = 0.0,
         home: Weights | None = None,
-    ) -> "Network":
+    ) -> "FloatNetwork":
         """Descend the logistic loss with Adam, at a rate that falls from `rate` to zero.
 
         The weights decay toward `home`, or else toward zero.
@@ -196,6 +193,6 @@ class Network:
             weights, state = _step(weights, state, *rows, now, decay, home)
         return replace(self, weights=jax.tree.map(np.asarray, weights))
 
-    def toward(self, other: "Network", share: float) -> "Network":
+    def toward(self, other: "FloatNetwork", share: float) -> "FloatNetwork":
         blend = jax.tree.map(lambda a, b: a + share * (b - a), self.weights, other.weights)
         return replace(self, weights=blend)
