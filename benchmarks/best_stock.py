@@ -22,13 +22,14 @@ from programs.log import CONTEXT, LOG
 from programs.options import BY_NAME, parser_for
 
 from mlinline import Policy
-from mlinline.builds import cmake, kinds, recorder, recording
+from mlinline.builds import cmake, kinds
 from mlinline.builds.build import Build
 from mlinline.corpus import extract, store
 from mlinline.flows import training, two_steps
 from mlinline.gate import choice, evaluate
-from mlinline.model import plans
+from mlinline.model import objectives
 from mlinline.model.policy import planned
+from mlinline.record import recorder, recording
 from mlinline.support import files, plain
 from mlinline.toolchain import symbols
 from mlinline.train import checkpoint
@@ -130,7 +131,7 @@ def measure(
         def tune(file: Path, settings: training.Settings) -> Summary:
             return training.tune(corpus(), file, settings, CONTEXT, policy)
 
-        plan = plans.named(kept(folder / "plan.json", chosen))
+        plan = objectives.named(kept(folder / "plan.json", chosen))
         policy = choice.starting_from(None, setting.plugin_features)(plan)
         policy, history = planned(policy, plan), ""
         result["shipped"] = kept(folder / "shipped.json", functools.partial(judged, policy))

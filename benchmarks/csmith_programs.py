@@ -18,7 +18,7 @@ from pathlib import Path
 from safety import policies
 
 from mlinline.compile import following
-from mlinline.model import plans
+from mlinline.model import objectives
 from mlinline.model.policy import planned
 from mlinline.support import process
 from mlinline.toolchain import llvm
@@ -62,7 +62,12 @@ def main() -> None:
     wanted, toolchain = parser.parse_args().seeds, llvm.find()
     turns = [
         ([f"-flto={plan.lto}"] if plan.lto else [], following(toolchain, planned(each, plan)).line)
-        for plan in (plans.COMPILE, plans.THIN_BOTH, plans.FULL_LINK, plans.FULL_LINK_OZ)
+        for plan in (
+            objectives.COMPILE,
+            objectives.THIN_BOTH,
+            objectives.FULL_LINK,
+            objectives.FULL_LINK_OZ,
+        )
         for each in policies.on_trial(plan.lto).values()
     ]
     counts: Counter[str] = Counter()

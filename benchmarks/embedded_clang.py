@@ -19,7 +19,7 @@ from safety import debian
 from mlinline import Policy
 from mlinline.aot import hosts, platforms
 from mlinline.builds import sample
-from mlinline.model import plans
+from mlinline.model import objectives
 from mlinline.model.policy import planned
 from mlinline.toolchain import build_tools
 
@@ -53,7 +53,7 @@ def cpu_s() -> float:
 
 
 def main() -> None:
-    names = [plan.name for plan in plans.ALL]
+    names = [plan.name for plan in objectives.ALL]
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("--out", type=Path, required=True)
     parser.add_argument("--llvm", type=Path, default="/usr/lib/llvm-19")
@@ -75,7 +75,7 @@ def main() -> None:
     print("| Plan | `embed` | Its CPU time | The sample |\n|---|--:|--:|---|")
     models = options.published or []
     for name in () if models else options.plans:
-        planned(Policy.shipped(), plans.named(name)).save(
+        planned(Policy.shipped(), objectives.named(name)).save(
             policy := out / name / "policy.safetensors"
         )
         mlinline("generate", "--policy", policy, "--platform", host, "--out", out / name)

@@ -27,7 +27,9 @@ LAUNCHER = "launcher"
 
 def on_trial(context: Context, way: str) -> tuple[Plan, dict[str, Flags]]:
     plan, route = (
-        (plans.COMPILE, Launcher()) if way == LAUNCHER else (plans.named(way), Plugin(context))
+        (objectives.COMPILE, Launcher())
+        if way == LAUNCHER
+        else (objectives.named(way), Plugin(context))
     )
     return plan, {
         name: route.following(planned(policy, plan))
@@ -66,7 +68,7 @@ def tally(context: Context, way: str, seeds: int) -> Counter[str]:
 
 
 def main() -> None:
-    ways = [*(plan.name for plan in plans.ALL), LAUNCHER]
+    ways = [*(plan.name for plan in objectives.ALL), LAUNCHER]
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("--seeds", type=int, default=8, help="programs of each kind")
     parser.add_argument("--only", nargs="+", choices=ways, default=ways, metavar="PLAN")

@@ -15,7 +15,7 @@ from collections import Counter
 from pathlib import Path
 
 from mlinline import Policy
-from mlinline.builds import recording
+from mlinline.record import recording
 
 
 def main(corpus: str, kills: str = "30") -> None:

@@ -26,8 +26,8 @@ from mlinline.inlining import labels
 from mlinline.model.features import ALL_FEATURES
 from mlinline.support import files
 from mlinline.train import counterfactual, rounds
+from mlinline.train.fitting import Network
 from mlinline.train.method import MANY_CODE_BASES, for_start
-from mlinline.train.network import Network
 from mlinline.train.scoreboard import Scoreboard
 
 _START = Policy.shipped(plugin_features=True, lto="full")

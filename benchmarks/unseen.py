@@ -30,7 +30,7 @@ from mlinline import Policy
 from mlinline.builds import cmake
 from mlinline.compile import following
 from mlinline.corpus import store
-from mlinline.model import POLICY_FILE, plans
+from mlinline.model import POLICY_FILE, objectives
 from mlinline.model.policy import planned, without_model
 from mlinline.support import process
 from mlinline.toolchain import symbols
@@ -222,7 +222,7 @@ def main() -> None:
         policy = Policy.shipped(plugin_features=True, lto=ROWS[row].lto)
         policy = Policy.load(options.policy) if options.policy else policy
         if ROWS[row].lto == "thin":
-            policy = planned(policy, plans.THIN_LINK)
+            policy = planned(policy, objectives.THIN_LINK)
         names = [name for name in ROWS[row].names if name in (options.only or [name])]
         results = {name: measured(row, name, policy, options) for name in names}
         print(f"{row}\n\n{table(results)}\n", flush=True)

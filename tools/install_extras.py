@@ -25,8 +25,8 @@ def _torch() -> Path:
         settings = {_INSIDE: "1", "PYTHONPATH": str(bootstrap.ROOT / "src")}
         os.execve(python, [str(python), __file__, "torch"], os.environ | settings)
 
+    from mlinline.errors import MlinlineError
     from mlinline.support import files, process
-    from mlinline.support.errors import MlinlineError
     from mlinline.support.progress import SILENT
     from mlinline.toolchain import conda
 

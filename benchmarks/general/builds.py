@@ -12,7 +12,7 @@ from pathlib import Path
 
 from safety import debian
 
-from mlinline.builds import recording
+from mlinline.record import recording
 from mlinline.support import MlinlineError, files
 from mlinline.toolchain import Toolchain, build_tools
 

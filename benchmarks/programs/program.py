@@ -8,8 +8,8 @@ from typing import Literal
 
 from mlinline.builds import sample
 from mlinline.builds.cmake import Project
+from mlinline.errors import MlinlineError
 from mlinline.gate.evaluate import Gate
-from mlinline.support.errors import MlinlineError
 from mlinline.support.progress import SILENT, Progress
 
 from .targets import DRIVERS, HOST, Target

@@ -5,8 +5,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
+from mlinline.errors import MlinlineError
 from mlinline.support import process
-from mlinline.support.errors import MlinlineError
 
 DRIVERS = Path(__file__).resolve().with_name("drivers")
 

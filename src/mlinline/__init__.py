@@ -6,9 +6,9 @@ submodules are private.
 
 import contextlib as _contextlib
 
+from mlinline.errors import MlinlineError
 from mlinline.model.features import FEATURES
 from mlinline.model.policy import Policy
-from mlinline.support.errors import MlinlineError
 
 __all__ = ["FEATURES", "MlinlineError", "Policy"]
 __version__ = "0.4.0"

@@ -12,7 +12,7 @@ from safety import policies
 from mlinline.aot import advisor, package, platforms
 from mlinline.aot.advisor import Followed
 from mlinline.compile import following
-from mlinline.model import plans
+from mlinline.model import objectives
 from mlinline.model.policy import planned
 from mlinline.toolchain import llvm, plugin
 
@@ -95,7 +95,7 @@ def never(plan):
     return planned(policies.NEVER, plan)
 
 
-@pytest.mark.parametrize("plan", plans.ALL, ids=lambda plan: plan.name)
+@pytest.mark.parametrize("plan", objectives.ALL, ids=lambda plan: plan.name)
 def test_the_switch_in_the_compiles_gives_the_plugins_code_and_none_gives_plain_code(
     plan, release, inside, build, tree
 ):
@@ -114,14 +114,16 @@ def test_the_switch_in_the_compiles_gives_the_plugins_code_and_none_gives_plain_
 
 @pytest.mark.parametrize("level", ["-Os", "-Oz"])
 def test_a_link_leaves_alone_what_was_compiled_without_the_switch(inside, build, level):
-    compiles, link = inside(Followed.of(never(plans.FULL_LINK_OZ)))
+    compiles, link = inside(Followed.of(never(objectives.FULL_LINK_OZ)))
     build("full", [*compiles, *SWITCH], link, level=level)
     assert build.functions() >= {"other", "far"}
     build("full", [*compiles, *SWITCH], link, without=["b.c", "c.c"], level=level)
     assert "far" not in build.functions()
 
 
-@pytest.mark.parametrize("plan", [plans.COMPILE, plans.THIN_LINK], ids=lambda plan: plan.name)
+@pytest.mark.parametrize(
+    "plan", [objectives.COMPILE, objectives.THIN_LINK], ids=lambda plan: plan.name
+)
 def test_the_link_alone_takes_the_switch_a_selector_and_a_skip_policy(inside, build, plan):
     _, link = inside(Followed.of(never(plan)))
     link = [*link, *IN_LINK, "-Wl,-mllvm,-ml-inliner-model-selector=arm32-size"]
@@ -132,7 +134,7 @@ def test_the_link_alone_takes_the_switch_a_selector_and_a_skip_policy(inside, bu
 
 
 def test_a_model_for_full_lto_leaves_a_thinlto_link_alone(inside, build):
-    _, link = inside(Followed.of(never(plans.FULL_LINK_OZ)))
+    _, link = inside(Followed.of(never(objectives.FULL_LINK_OZ)))
     assert build("thin", link=[*link, *IN_LINK]) == build("thin")
 
 
@@ -140,7 +142,7 @@ def test_a_model_for_full_lto_leaves_a_thinlto_link_alone(inside, build):
     "option", ["enable-ml-inliner", "ml-advisor-size-increase-threshold", "disable-lsr"]
 )
 def test_an_option_that_llvm_lacks_stops_the_build(inside, build, option):
-    compiles, link = inside(Followed.of(never(plans.FULL_LINK_OZ)))
+    compiles, link = inside(Followed.of(never(objectives.FULL_LINK_OZ)))
     with pytest.raises(AssertionError, match=f"error: mlinline: cannot use the option -{option} "):
         # An LLVM that has moved the switch still takes it. This one would not.
         build("full", compiles + SWITCH * ("enable" not in option), link, env={"HIDE": option})

@@ -14,14 +14,14 @@ from mlinline import MlinlineError, Policy
 from mlinline.aot import hosts, package
 from mlinline.compile import following
 from mlinline.compile.routes import BareModel
-from mlinline.model import plans
+from mlinline.model import objectives
 from mlinline.model.policy import planned
 from mlinline.toolchain import llvm
 
 SWITCH = ["-mllvm", "-enable-ml-inliner=release"]
-POLICY = planned(policies.NEVER, plans.THIN_LINK_AFTER_SHIPPED)
-BOTH = planned(policies.NEVER, plans.THIN_BOTH)
-TWO = planned(Policy.shipped(), plans.THIN_LINK_AFTER_TRAINED.carrying(policies.NEVER))
+POLICY = planned(policies.NEVER, objectives.THIN_LINK_AFTER_SHIPPED)
+BOTH = planned(policies.NEVER, objectives.THIN_BOTH)
+TWO = planned(Policy.shipped(), objectives.THIN_LINK_AFTER_TRAINED.carrying(policies.NEVER))
 
 
 @pytest.fixture(scope="module")
@@ -116,7 +116,7 @@ def test_a_package_says_what_it_needs(packaged, program):
 
 
 def test_llvms_slot_is_told_to_ask_in_each_step_of_the_plan():
-    asked = (plans.COMPILE, plans.THIN_LINK, plans.THIN_BOTH)
+    asked = (objectives.COMPILE, objectives.THIN_LINK, objectives.THIN_BOTH)
     flags = [BareModel().following(planned(POLICY, plan)) for plan in asked]
     assert [SWITCH[1] in each.compile for each in flags] == [True, False, True]
     assert [f"-Wl,-mllvm,{SWITCH[1]}" in each.link for each in flags] == [False, True, True]
@@ -124,7 +124,7 @@ def test_llvms_slot_is_told_to_ask_in_each_step_of_the_plan():
 
 def test_an_earlier_package_has_its_plan_in_its_training_record(data, tmp_path):
     root = shutil.copytree(data / "formats/package-1", tmp_path / "package")
-    assert package.followed(root).plan == plans.COMPILE
+    assert package.followed(root).plan == objectives.COMPILE
     stored = package.read_provenance(root)
 
     def needs(change):
@@ -135,7 +135,7 @@ def test_an_earlier_package_has_its_plan_in_its_training_record(data, tmp_path):
     assert (
         needs({"model": stored["model"] | {"training": thin.provenance}}).plan
         == thin.plan
-        != plans.COMPILE
+        != objectives.COMPILE
     )
     for change in {"stage": "later"}, {"model": {"digest": "\n#error"}}, {"stage": []}:
         with pytest.raises(MlinlineError, match="damaged"):

@@ -13,8 +13,8 @@ import time
 import psutil
 import pytest
 
-from mlinline.builds import recorder
-from mlinline.support import leftovers, syscalls
+from mlinline.record import recorder
+from mlinline.sandbox import leftovers, syscalls
 
 RELEASE = """
 import sys, urllib.request as web

@@ -4,7 +4,7 @@ import re
 import subprocess
 
 from mlinline.compile import following
-from mlinline.model import plans
+from mlinline.model import objectives
 from mlinline.model.policy import heuristic, planned
 from mlinline.toolchain import symbols
 
@@ -38,11 +38,11 @@ def built(toolchain, folder, plan, *flags):
 
 
 def test_only_a_function_that_gains_and_can_spare_the_register_gets_one(toolchain, tmp_path):
-    without, before = built(toolchain, tmp_path, plans.FULL_LINK)
-    framed, after = built(toolchain, tmp_path, plans.FULL_LINK_OZ)
+    without, before = built(toolchain, tmp_path, objectives.FULL_LINK)
+    framed, after = built(toolchain, tmp_path, objectives.FULL_LINK_OZ)
     assert (without, framed) == (set(), {"busy"}) and after < before
 
 
 def test_code_without_unwind_tables_gets_none(toolchain, tmp_path):
     flag = "-fno-asynchronous-unwind-tables"
-    assert not built(toolchain, tmp_path, plans.FULL_LINK_OZ, flag)[0]
+    assert not built(toolchain, tmp_path, objectives.FULL_LINK_OZ, flag)[0]

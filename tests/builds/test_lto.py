@@ -23,7 +23,7 @@ from mlinline.inlining.flips import Bench
 from mlinline.inlining.screen import Screen
 from mlinline.linkmodel.atoms import FUNCTION
 from mlinline.linkmodel.link import Shares
-from mlinline.model import plans
+from mlinline.model import objectives
 from mlinline.model.policy import heuristic, planned, without_model
 from mlinline.support import SILENT
 from mlinline.toolchain import llvm, llvm_options, symbols
@@ -32,7 +32,7 @@ from mlinline.train.method import Method
 from mlinline.train.rounds import Job, Search
 
 TIGHT = ["-Oz", "-Werror", "-fuse-ld=lld", "-Wl,--gc-sections"]
-FULL = [plans.FULL_LINK, plans.FULL_LINK_OZ]
+FULL = [objectives.FULL_LINK, objectives.FULL_LINK_OZ]
 
 
 @pytest.fixture(scope="module")
@@ -81,7 +81,7 @@ def test_run_chooses_a_pipeline_and_its_flags_serve_by_hand(cli, demo, toolchain
     assert symbols.text_bytes(toolchain, tmp_path / "demo") == report["policy_bytes"]
 
     # The split of the gain is that of a link by hand, with the same plan and no model.
-    unaided = following(toolchain, without_model(plans.named(report["stage"])))
+    unaided = following(toolchain, without_model(objectives.named(report["stage"])))
     subprocess.run([*demo[0], *unaided.line, "-o", "unaided"], cwd=tmp_path, check=True)
     between = symbols.text_bytes(toolchain, tmp_path / "unaided")
     assert split["by_other_flags"] == report["baseline_bytes"] - between
@@ -119,7 +119,7 @@ def test_advice_has_the_shipped_policy_in_its_best_pipeline(build, toolchain, mo
 @pytest.mark.usefixtures("no_stock_rungs")
 def test_advice_does_not_credit_the_policy_with_its_passes(build, toolchain, monkeypatch):
     monkeypatch.setattr(ladder, "for_size_in_link", lambda _: Flags())
-    unaided = build.size(["demo"], following(toolchain, without_model(plans.FULL_LINK_OZ)))
+    unaided = build.size(["demo"], following(toolchain, without_model(objectives.FULL_LINK_OZ)))
     advice = ladder.Ladder(build, Gate()).climb()
     assert advice.rungs[-2].bytes == unaided < advice.baseline_bytes == advice.stock_bytes
 
@@ -150,7 +150,7 @@ def test_under_thinlto_one_policy_is_trained_in_the_compiles_and_serves_both_ste
     cli("record", "--out", tmp_path / "recording", *argv, cwd=tmp_path)
     report = cli.json("run", tmp_path / "recording", "--out", tmp_path / "out", "--rounds=0")
     policy, corpus = Policy.load(report["policy"]), store.load(tmp_path / "out/corpus")
-    assert policy.plan == corpus.plan == plans.THIN_BOTH
+    assert policy.plan == corpus.plan == objectives.THIN_BOTH
     assert not any(module.pipeline for module in corpus.modules)
     assert any("for a link without LTO" in each for each in report["warnings"])
 
@@ -172,8 +172,8 @@ def test_with_the_plugins_features_each_thinlto_step_gets_its_network(
     report = cli.json("run", recording, "--out", out, "--rounds=1", "--plugin-features")
     policy, corpus = Policy.load(report["policy"]), store.load(out / "corpus")
     first = Policy.load(out / "compiles/policy.safetensors")
-    assert policy.plan == corpus.plan == plans.THIN_LINK_AFTER_TRAINED
-    assert policy.plan.carried.digest == (first := planned(first, plans.COMPILE)).digest
+    assert policy.plan == corpus.plan == objectives.THIN_LINK_AFTER_TRAINED
+    assert policy.plan.carried.digest == (first := planned(first, objectives.COMPILE)).digest
 
     env = os.environ | {"MLINLINE_AUDIT": str(tmp_path / "audit")}
     by_hand = [*argv, *shlex.split(report["flags"])]
@@ -196,7 +196,7 @@ def test_with_the_plugins_features_each_thinlto_step_gets_its_network(
 
 @pytest.fixture(scope="module")
 def merged(build, tmp_path_factory):
-    supply = build.supply(["demo"], plans.FULL_LINK_OZ)
+    supply = build.supply(["demo"], objectives.FULL_LINK_OZ)
     return extract.extract([supply], tmp_path_factory.mktemp("merged") / "corpus", build.context)[0]
 
 
@@ -338,13 +338,13 @@ def test_advice_names_each_option_for_size_once(build):
     advice = ladder.Ladder(build, Gate()).climb()
     assert advice.stock_bytes < advice.baseline_bytes
     for line in (advice.stock_flags, advice.flags):
-        assert [line.count(f",{option}") for option in plans.SIZE_OPTIONS] == [1] * 6
+        assert [line.count(f",{option}") for option in SIZE_OPTIONS] == [1] * 6
 
 
 def test_an_older_lld_gets_only_the_options_that_it_has(llvm19, program, tmp_path):
     older = llvm.inspect(llvm19)
     program(older.tool("ld.lld"))
-    assert llvm_options.known_to(older.clang, plans.SIZE_OPTIONS) == plans.SIZE_OPTIONS[1:]
+    assert llvm_options.known_to(older.clang, SIZE_OPTIONS) == SIZE_OPTIONS[1:]
     (tmp_path / "a.c").write_text("int main(void) { return 0; }")
     for flags in (
         for_size_in_link(older),
@@ -358,7 +358,7 @@ def test_an_older_lld_gets_only_the_options_that_it_has(llvm19, program, tmp_pat
 
 def test_a_recorded_command_loses_our_flags_and_keeps_the_users(toolchain):
     own = ["clang", "a.o", *for_size_in_link(toolchain).link, "--config", "/my/clang.cfg"]
-    ours = following(toolchain, planned(heuristic(), plans.FULL_LINK_OZ))
+    ours = following(toolchain, planned(heuristic(), objectives.FULL_LINK_OZ))
     expanded = Path(ours.link[0][1:]).read_text().split()
     for words in ours.link, ours.lld, ours.for_other_driver, expanded:
         assert without_ours([*own, *words]) == own

@@ -7,7 +7,7 @@ import pytest
 from safety import policies
 
 from mlinline.compile import following
-from mlinline.model import plans
+from mlinline.model import objectives
 from mlinline.model.policy import heuristic, never, planned, without_model
 from mlinline.toolchain import symbols
 
@@ -26,7 +26,9 @@ SOURCES = {
     int sum(const int *p, int n) { int s = 0; while (n--) s += at(p, n); return s; }""",
 }
 EACH_LTO = pytest.mark.parametrize(
-    "plan", [plans.COMPILE, plans.THIN_BOTH, plans.FULL_LINK_OZ], ids=lambda plan: plan.name
+    "plan",
+    [objectives.COMPILE, objectives.THIN_BOTH, objectives.FULL_LINK_OZ],
+    ids=lambda plan: plan.name,
 )
 
 
@@ -75,7 +77,7 @@ def test_it_acts_in_what_ships(build, tree, plan, own):
 
 def test_at_os_no_pass_or_option_is_added(build):
     def both(level):
-        each = map(without_model, (plans.FULL_LINK, plans.FULL_LINK_OZ))
+        each = map(without_model, (objectives.FULL_LINK, objectives.FULL_LINK_OZ))
         return [build(f"{level} -flto", policy, marked=False) for policy in each]
 
     assert len(set(both("-Os"))) == 1 and len(set(both("-Oz"))) == 2
@@ -92,7 +94,9 @@ def test_only_1_turns_the_rules_off(toolchain, tree, value):
 
 
 @pytest.mark.parametrize(
-    "plan", [plans.FULL_LINK_OZ, plans.FULL_LINK, plans.THIN_LINK], ids=lambda plan: plan.name
+    "plan",
+    [objectives.FULL_LINK_OZ, objectives.FULL_LINK, objectives.THIN_LINK],
+    ids=lambda plan: plan.name,
 )
 def test_a_link_invents_no_call_to_a_library(toolchain, tree, plan):
     """Once `say` is inlined, printf could become puts, which this C library lacks."""
@@ -129,7 +133,7 @@ def test_a_link_invents_no_call_to_a_library(toolchain, tree, plan):
 @pytest.mark.parametrize("step", ["-c a.s", "-c b.S", "-E a.c", "-M a.c", "-fsyntax-only a.c"])
 def test_no_step_warns_of_the_flags(toolchain, tree, step):
     tree.write({"a.s": ".byte 0\n", "b.S": ".byte 0\n"})
-    ours = following(toolchain, planned(never(), plans.THIN_BOTH)).line
+    ours = following(toolchain, planned(never(), objectives.THIN_BOTH)).line
     argv = [toolchain.clang, "-Werror", *step.split()]
     assert tree.run(*argv, *ours) == tree.run(*argv)
 
@@ -138,7 +142,9 @@ def test_the_flags_leave_another_linker_alone(toolchain, tree):
     tree.write(SOURCES)
     argv = [toolchain.clang, "-O0", "-Werror", "-std=c2x", *SOURCES]
     tree.run(*argv, "-o", "plain")
-    tree.run(*argv, *following(toolchain, planned(heuristic(), plans.THIN_BOTH)).line, "-o", "ours")
+    tree.run(
+        *argv, *following(toolchain, planned(heuristic(), objectives.THIN_BOTH)).line, "-o", "ours"
+    )
     assert (tree.root / "ours").read_bytes() == (tree.root / "plain").read_bytes()
 
 
@@ -153,7 +159,7 @@ def test_cfi_and_devirtualisation_need_no_special_case(toolchain, tree):
     int main(int n, char **) { return shapes[n - 1]->area() != 4; }"""
     tree.write({"a.cpp": text})
     own = "-Oz -flto -fuse-ld=lld -fvisibility=hidden -fwhole-program-vtables -fsanitize=cfi-vcall"
-    ours = following(toolchain, planned(never(), plans.FULL_LINK_OZ)).line
+    ours = following(toolchain, planned(never(), objectives.FULL_LINK_OZ)).line
     tree.run(toolchain.clangxx, *own.split(), "-fno-sanitize-ignorelist", *ours, "a.cpp")
     assert b"mlinline:link:" in (tree.root / "a.out").read_bytes()
     tree.run("./a.out")

@@ -14,10 +14,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from mlinline import MlinlineError, Policy
-from mlinline.builds import archives, recording
 from mlinline.corpus import store
 from mlinline.model.policy import heuristic
-from mlinline.support import tracer
+from mlinline.record import archives, recording
+from mlinline.sandbox import tracer
 from mlinline.toolchain import symbols
 
 

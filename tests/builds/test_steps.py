@@ -11,8 +11,8 @@ import numpy as np
 import pytest
 
 from mlinline import Policy
-from mlinline.builds import recording
 from mlinline.model.policy import Layer
+from mlinline.record import recording
 from mlinline.toolchain import symbols
 
 OBJECTS = "$CC -c one.c && $CC -c count.c"

@@ -14,7 +14,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from mlinline import Policy
-from mlinline.builds import recording
+from mlinline.record import recording
 
 IN_COMPILE = (
     "-MD -MF {}",
@@ -100,7 +100,7 @@ def test_side_outputs_at_random_paths_stay_as_they_are(
 
 WITHOUT_LANDLOCK = """
 import errno, os, sys
-from mlinline.support import syscalls
+from mlinline.sandbox import syscalls
 syscalls.install(syscalls.seccomp_filter({444: syscalls.FAIL | errno.ENOSYS}))
 os.execv(sys.executable, [sys.executable, "-m", "mlinline", *sys.argv[1:]])
 """

@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from mlinline.compile import following
-from mlinline.model import plans
+from mlinline.model import objectives
 from mlinline.model.policy import heuristic, never, planned
 from mlinline.toolchain import build_tools, plugin, symbols
 
@@ -106,7 +106,9 @@ def shell_env(cli, toolchain, tmp_path_factory):
     return cli.env | {"PATH": path} | {name: str(value) for name, value in own.items()}
 
 
-@pytest.mark.parametrize("plan", [plans.COMPILE, plans.FULL_LINK_OZ], ids=lambda plan: plan.name)
+@pytest.mark.parametrize(
+    "plan", [objectives.COMPILE, objectives.FULL_LINK_OZ], ids=lambda plan: plan.name
+)
 @pytest.mark.parametrize("system", [cmake, make, autotools, meson, gn])
 def test_each_build_system_follows_the_policy(cli, sources, shell_env, program, system, plan):
     planned(never(), plan).save(policy := sources.root / "policy.safetensors")
@@ -174,7 +176,7 @@ def test_the_words_for_other_ways_to_link(cli, toolchain, built, program, source
 
 def test_the_gate_prints_those_words_where_the_build_needs_them(cli, toolchain, sources, tmp_path):
     compiles = f"{toolchain.clang} -Oz -flto -w -c app.c library.c"
-    planned(never(), plans.FULL_LINK).save(policy := tmp_path / "policy")
+    planned(never(), objectives.FULL_LINK).save(policy := tmp_path / "policy")
 
     def printed(link):
         build = ["sh", "-c", f"{compiles} && {link} app.o library.o -o app"]
@@ -196,8 +198,8 @@ def test_the_gate_prints_those_words_where_the_build_needs_them(cli, toolchain, 
 
 
 def test_pipeline_own_also_applies_to_a_policy_file(cli, toolchain, tmp_path):
-    planned(never(), plans.FULL_LINK_OZ).save(tmp_path / "policy")
-    own = following(toolchain, planned(never(), plans.FULL_LINK)).text
+    planned(never(), objectives.FULL_LINK_OZ).save(tmp_path / "policy")
+    own = following(toolchain, planned(never(), objectives.FULL_LINK)).text
     assert cli("flags", "--policy", tmp_path / "policy", "--pipeline=own").stdout.strip() == own
 
 
@@ -233,7 +235,7 @@ def test_the_link_keeps_the_toolchains_own_wrapper(cli, toolchain, built, source
 
 
 def test_cmake_reaches_a_linker_that_is_named_by_its_path(cli, toolchain, sources, shell_env):
-    planned(never(), plans.FULL_LINK).save(policy := sources.root / "policy.safetensors")
+    planned(never(), objectives.FULL_LINK).save(policy := sources.root / "policy.safetensors")
     script, binary = cmake(sources, None)
     own = {"CFLAGS": "-Oz -flto -w", "LDFLAGS": f"--ld-path={toolchain.tool('ld.lld')}"}
     sources.run("sh", "-ec", script, env=shell_env | own)

@@ -14,12 +14,12 @@ import pytest
 from mlinline import MlinlineError, Policy
 from mlinline.aot import package
 from mlinline.aot.reference import Reference
-from mlinline.builds import recording
 from mlinline.builds.cmake import Project
 from mlinline.corpus import store
 from mlinline.diff.baseline import Baseline
 from mlinline.env.state import State
 from mlinline.profile import supplement
+from mlinline.record import recording
 from mlinline.report import page
 from mlinline.support import SILENT, files
 from mlinline.toolchain import build_tools, conda

@@ -19,7 +19,7 @@ from mlinline.gate.verdict import Group, Marks, Verdict
 from mlinline.model.features import ALL_FEATURES
 from mlinline.model.policy import heuristic
 from mlinline.train import forest, network
-from mlinline.train.network import Examples, Network
+from mlinline.train.fitting import Examples, Network
 from mlinline.train.scoreboard import hold_out
 
 SOURCE = """

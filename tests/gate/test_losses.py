@@ -2,9 +2,9 @@
 
 import pytest
 
-from mlinline.builds import linker_script
 from mlinline.compile import Flags
 from mlinline.gate import losses, steps
+from mlinline.replay import linker_script
 
 GC, LTO, HIDDEN = steps.SECTIONS.flags, steps.LTO["full"].flags, steps.HIDDEN.flags
 BARE = "cc -Oz -fno-pic -fno-asynchronous-unwind-tables -ffreestanding"

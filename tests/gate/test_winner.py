@@ -12,7 +12,7 @@ from mlinline.compile.routes import Launcher
 from mlinline.flows import run, starts, training
 from mlinline.flows.code_bases import Entry
 from mlinline.gate.evaluate import Gate, evaluate
-from mlinline.model import Policy, plans
+from mlinline.model import Policy, objectives
 from mlinline.model.policy import Layer, heuristic, never, planned
 from mlinline.report import page
 from mlinline.support import MlinlineError
@@ -130,6 +130,6 @@ def test_a_model_that_loses_to_no_model_fails(record, open_build, tree):
     main += f"int main(int n, char **v) {{ return wide(n) >> n{calls}; }}"
     tree.write({"a.c": source, "b.c": main})
     build = open_build(record("cc -w -Oz -flto -fuse-ld=lld a.c b.c"))
-    verdict = evaluate(build, planned(never(), plans.FULL_LINK_OZ), Gate())
+    verdict = evaluate(build, planned(never(), objectives.FULL_LINK_OZ), Gate())
     assert verdict.split.by_policy < 0 < verdict.totals[0] - verdict.totals[1]
     assert not verdict.passed and "the model costs" in verdict.failures[0]

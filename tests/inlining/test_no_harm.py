@@ -9,11 +9,13 @@ from safety import policies
 
 from mlinline import Policy
 from mlinline.compile import Flags, following
-from mlinline.model import plans
+from mlinline.model import objectives
 from mlinline.model.policy import planned
 
 PLANS = pytest.mark.parametrize(
-    "plan", [plans.COMPILE, plans.THIN_BOTH, plans.FULL_LINK_OZ], ids=lambda plan: plan.name
+    "plan",
+    [objectives.COMPILE, objectives.THIN_BOTH, objectives.FULL_LINK_OZ],
+    ids=lambda plan: plan.name,
 )
 
 FIBERS = """
@@ -148,7 +150,9 @@ EXEMPT = {
 }
 
 
-@pytest.mark.parametrize("plan", [plans.THIN_LINK, plans.FULL_LINK_OZ], ids=lambda plan: plan.name)
+@pytest.mark.parametrize(
+    "plan", [objectives.THIN_LINK, objectives.FULL_LINK_OZ], ids=lambda plan: plan.name
+)
 @pytest.mark.parametrize(
     "marking",
     [
@@ -173,8 +177,10 @@ def test_one_inline_function_of_the_c_library_holds_no_call(toolchain, tree):
     text += "inline int own(int n) { return n + 1; }\n"
     text += f"{tree.calls}int g(const char *s, int n) {{ return twice(atoi(s)) * own(n); }}"
     tree.write({"a.c": text})
-    never = ours(toolchain, policies.NEVER, plans.COMPILE)
-    made = tree.run(*command(toolchain, plans.COMPILE, "-S", "-emit-llvm", "a.c", "-o-"), *never)
+    never = ours(toolchain, policies.NEVER, objectives.COMPILE)
+    made = tree.run(
+        *command(toolchain, objectives.COMPILE, "-S", "-emit-llvm", "a.c", "-o-"), *never
+    )
     assert len(re.findall(r"call .*@twice", made)) == 3 and "@own" not in made
 
 

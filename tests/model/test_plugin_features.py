@@ -11,7 +11,7 @@ from mlinline.compile.rollout import Session
 from mlinline.corpus import store
 from mlinline.inlining import flips
 from mlinline.model.features import ALL_FEATURES, FOLDING, PLUGIN_FEATURES, PROGRAM_FEATURES
-from mlinline.train.network import with_plugin_features
+from mlinline.train.fitting import with_plugin_features
 
 SOURCE = """
 extern "C" {

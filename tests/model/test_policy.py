@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from mlinline import FEATURES, MlinlineError, Policy
 from mlinline.compile.rollout import Session
 from mlinline.corpus import store
-from mlinline.model import plans
+from mlinline.model import objectives
 from mlinline.model.features import ALL_FEATURES
 from mlinline.model.policy import Layer, never, planned
 from mlinline.toolchain import plugin
@@ -93,10 +93,12 @@ def test_format_1_still_opens_and_decides(data, session):
     assert (policy.sites, policy.provenance) == ({-5: 1, 9: -1}, {"stage": "sample"})
 
 
-@pytest.mark.parametrize("plan", plans.ALL, ids=lambda plan: plan.name)
+@pytest.mark.parametrize("plan", objectives.ALL, ids=lambda plan: plan.name)
 def test_the_plan_is_under_the_digest_and_provenance_cannot_change_it(plan, session, tmp_path):
     policy = planned(Policy.shipped(), plan)
-    assert policy.digest not in {planned(policy, each).digest for each in plans.ALL if each != plan}
+    assert policy.digest not in {
+        planned(policy, each).digest for each in objectives.ALL if each != plan
+    }
     replace(policy, provenance={"thin_lto": True, "after_shipped": True}).save(tmp_path / "policy")
     loaded = Policy.load(tmp_path / "policy")
     assert (loaded.plan, loaded.digest) == (plan, policy.digest)
@@ -104,7 +106,9 @@ def test_the_plan_is_under_the_digest_and_provenance_cannot_change_it(plan, sess
     assert session.decide(loaded, rows) == policy.decide(rows)
 
 
-@pytest.mark.parametrize("plan", [plans.THIN_LINK_AFTER_SHIPPED, plans.THIN_LINK_AFTER_TRAINED])
+@pytest.mark.parametrize(
+    "plan", [objectives.THIN_LINK_AFTER_SHIPPED, objectives.THIN_LINK_AFTER_TRAINED]
+)
 def test_a_policy_holds_every_network_that_it_uses(plan, tmp_path):
     second = Policy.shipped(plugin_features=True)
     (policy := planned(never(), plan.carrying(second))).save(tmp_path / "policy")
@@ -114,7 +118,7 @@ def test_a_policy_holds_every_network_that_it_uses(plan, tmp_path):
 
 def test_a_file_cannot_bring_passes_or_options_of_its_own(tmp_path):
     for change in {"options": ("-print-after-all",)}, {"passes": "asan"}, {"name": "later"}:
-        planned(never(), replace(plans.FULL_LINK_OZ, **change)).save(tmp_path / "policy")
+        planned(never(), replace(objectives.FULL_LINK_OZ, **change)).save(tmp_path / "policy")
         with pytest.raises(MlinlineError, match="its plan"):
             Policy.load(tmp_path / "policy")
 

@@ -14,8 +14,8 @@ from mlinline.corpus import store
 from mlinline.inlining.labels import LABEL
 from mlinline.support.progress import SILENT
 from mlinline.train import counterfactual, ppo
+from mlinline.train.fitting import Network
 from mlinline.train.method import Method
-from mlinline.train.network import Network
 from mlinline.train.rounds import Job
 from mlinline.train.scoreboard import hold_out
 

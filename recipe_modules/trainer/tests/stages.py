@@ -59,8 +59,10 @@ def GenTests(api):
     yield case(
         "an_archived_model_has_its_start",
         api.trainer.earlier_policy("mlinline"),
-        api.path.exists(api.path.start_dir / "clang_ml_training/model/start"),
-        api.path.exists(api.path.start_dir / "clang_ml_training/model/shipped"),
+        api.path.exists(
+            api.path.start_dir / "clang_ml_training/model/start",
+            api.path.start_dir / "clang_ml_training/model/shipped",
+        ),
         api.post_check(expect.MustRun, "take the winner"),
     )
     yield case(

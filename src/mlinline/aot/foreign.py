@@ -9,8 +9,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from mlinline.aot import assets
+from mlinline.errors import MlinlineError
 from mlinline.support import process
-from mlinline.support.errors import MlinlineError
 
 _MISSING = 3  # The exit code with which those programs say that an import failed.
 

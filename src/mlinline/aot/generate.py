@@ -8,8 +8,8 @@ from pathlib import Path
 from mlinline.aot import header, lowering, package, verify
 from mlinline.aot.platforms import Platform
 from mlinline.aot.sources import Function, Model
+from mlinline.errors import MlinlineError
 from mlinline.support import files, process
-from mlinline.support.errors import MlinlineError
 from mlinline.support.outputs import publish, require_replaceable
 from mlinline.support.progress import SILENT, Progress
 from mlinline.toolchain import companions

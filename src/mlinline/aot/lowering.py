@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from mlinline.aot.platforms import Platform
+from mlinline.errors import MlinlineError
 from mlinline.model.features import FEATURES
 from mlinline.support import files, process
-from mlinline.support.errors import MlinlineError
 from mlinline.toolchain.llvm import Toolchain
 
 ENTRY = "mlinline_inliner_size_model"

@@ -11,9 +11,9 @@ from mlinline.aot.advisor import Followed
 from mlinline.aot.platforms import Platform, host_name
 from mlinline.compile import routes
 from mlinline.compile.routes import SWITCH, TRAINED_GROWTH_LIMIT
+from mlinline.errors import MlinlineError
 from mlinline.model import FEATURES, POLICY_FILE, Objective, Policy, migration
 from mlinline.support import files, limits
-from mlinline.support.errors import MlinlineError
 from mlinline.support.formats import Format
 
 _FORMAT = Format("package", "Copy or generate it again.", "mlinline_package_format", version=2)

@@ -5,7 +5,7 @@ import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from mlinline.support.errors import MlinlineError
+from mlinline.errors import MlinlineError
 
 
 @dataclass(frozen=True)

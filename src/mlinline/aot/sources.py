@@ -12,9 +12,9 @@ from numpy.typing import NDArray
 from mlinline.aot import foreign, network, reference
 from mlinline.aot.advisor import Followed
 from mlinline.aot.reference import Reference
+from mlinline.errors import MlinlineError
 from mlinline.model import Network, Place, Policy, objectives, shipped
 from mlinline.support import files
-from mlinline.support.errors import MlinlineError
 from mlinline.train.trace import Trace
 
 

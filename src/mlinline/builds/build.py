@@ -9,11 +9,11 @@ from pathlib import Path
 from typing import NamedTuple, Protocol
 
 from mlinline.builds.host import Host
-from mlinline.builds.outline import Outline
 from mlinline.compile import Flags
 from mlinline.corpus import command
 from mlinline.corpus.extract import Supply
 from mlinline.model import Objective, Policy
+from mlinline.replay.outline import Outline
 from mlinline.support import MlinlineError
 from mlinline.toolchain import Context
 from mlinline.toolchain.calls import Graph

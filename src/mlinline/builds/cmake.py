@@ -11,8 +11,8 @@ from pathlib import Path
 
 from mlinline.compile.flags import quietly
 from mlinline.corpus import database
+from mlinline.sandbox import Boundary
 from mlinline.support import (
-    Boundary,
     Format,
     MlinlineError,
     files,

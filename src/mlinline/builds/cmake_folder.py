@@ -13,15 +13,17 @@ import tempfile
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from mlinline.builds import cmake, in_place, recorder
+from mlinline.builds import cmake
 from mlinline.builds.build import Needs, Remade
 from mlinline.builds.host import Host
 from mlinline.builds.recorded import RecordedBuild
-from mlinline.builds.recording import Command
-from mlinline.builds.replay import Products
 from mlinline.builds.sides import Side, Sides
 from mlinline.compile import Flags
-from mlinline.support import MlinlineError, files, process, require_outside, seal
+from mlinline.record import in_place, recorder
+from mlinline.record.recording import Command
+from mlinline.replay.replay import Products
+from mlinline.sandbox import seal
+from mlinline.support import MlinlineError, files, process, require_outside
 from mlinline.toolchain import Context, build_tools
 
 _PREFERRED = ("MinSizeRel", "Release", "RelWithDebInfo")

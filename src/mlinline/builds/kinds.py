@@ -5,11 +5,12 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
-from mlinline.builds import cmake, recording, sides
+from mlinline.builds import cmake, sides
 from mlinline.builds.build import Build, Needs
 from mlinline.builds.cmake_folder import CMakeFolder
 from mlinline.builds.recorded import RecordedBuild
 from mlinline.corpus import objects
+from mlinline.record import recording
 from mlinline.toolchain import Context
 
 

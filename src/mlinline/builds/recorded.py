@@ -8,22 +8,9 @@ from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
-from mlinline.builds import (
-    counterparts,
-    elf,
-    offers,
-    outline,
-    proof,
-    recorder,
-    recording,
-    relink,
-    supply,
-    variant,
-)
+from mlinline.builds import supply
 from mlinline.builds.build import Commands, Remade
 from mlinline.builds.host import Host
-from mlinline.builds.recording import Command, Recording
-from mlinline.builds.replay import Products, Replay
 from mlinline.builds.sides import Side, Sides
 from mlinline.compile import Flags
 from mlinline.compile.flags import policy_files
@@ -31,6 +18,10 @@ from mlinline.compile.routes import Plugin
 from mlinline.corpus import command
 from mlinline.corpus.extract import Supply
 from mlinline.model import Objective, Policy, objectives
+from mlinline.record import elf, recorder, recording
+from mlinline.record.recording import Command, Recording
+from mlinline.replay import counterparts, offers, outline, proof, relink, variant
+from mlinline.replay.replay import Products, Replay
 from mlinline.support import MlinlineError
 from mlinline.toolchain import Context, calls, llvm, symbols
 from mlinline.toolchain.calls import Graph

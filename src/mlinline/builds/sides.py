@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from mlinline.builds.recording import Command
+from mlinline.record.recording import Command
 from mlinline.support import MlinlineError, files, outputs
 
 _MARK = ".mlinline-replay"  # Lists what we and the check have left there, once we are done.

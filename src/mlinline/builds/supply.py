@@ -9,19 +9,17 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-from mlinline.builds import relink
 from mlinline.builds.host import Host
-from mlinline.builds.recompile import Job
-from mlinline.builds.recording import Command
-from mlinline.builds.replay import Products, Replay
 from mlinline.compile import Flags
 from mlinline.corpus import Link, Skip, command, objects, sources
 from mlinline.corpus.extract import Supply, Work
 from mlinline.corpus.units import Unit, run_clang, unique_names
 from mlinline.model import Objective, Place, Policy
+from mlinline.record.recording import Command
+from mlinline.replay import relink
+from mlinline.replay.recompile import Job
+from mlinline.replay.replay import Products, Replay
 from mlinline.toolchain import symbols
-
-STRIPS = ("-s", "--strip-all", "-x", "--discard-all")
 
 
 class _Saved(NamedTuple):
@@ -51,7 +49,7 @@ def of(
     made = replay.inputs_of_links(compiles) if as_built else replay.make(compiles)
     surveys = []
     for link in links:
-        argv = [*(word for word in link.argv if word not in STRIPS), "-t", "-t"]
+        argv = [*(word for word in link.argv if word not in relink.STRIPS), "-t", "-t"]
         argv += ["--no-demangle"] * host.is_wasm  # Its names of functions are then the symbols.
         if objective.is_in_link:
             argv.append(f"--save-temps={_SAVED[objective.lto].step}")

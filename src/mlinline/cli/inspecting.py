@@ -19,7 +19,7 @@ from mlinline.cli.common import (
 )
 from mlinline.compile import workers
 from mlinline.corpus import extract
-from mlinline.support.errors import MlinlineError
+from mlinline.errors import MlinlineError
 from mlinline.toolchain import symbols
 from mlinline.toolchain.context import Context
 

@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from mlinline.builds import cmake, recorder
+from mlinline.builds import cmake
 from mlinline.builds import sample as samples
 from mlinline.cli.common import (
     CmakeOptions,
@@ -29,6 +29,7 @@ from mlinline.compile import launcher as launchers
 from mlinline.compile.routes import Launcher, Plugin
 from mlinline.gate import marks
 from mlinline.profile import data as profiles
+from mlinline.record import recorder
 from mlinline.support import MlinlineError, files, undertaker
 from mlinline.toolchain import Context, build_tools, companions, llvm, plugin, unquoted
 

@@ -18,7 +18,8 @@ import numpy as np
 
 from mlinline.model import Policy
 from mlinline.model.features import FEATURES, GROWTH_LIMIT
-from mlinline.support import Boundary, MlinlineError, process, undertaker
+from mlinline.sandbox import Boundary
+from mlinline.support import MlinlineError, process, undertaker
 
 Decide = Callable[[bytes], bool]
 Agent = Callable[[Sequence[str]], Decide]

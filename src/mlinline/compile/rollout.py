@@ -17,11 +17,11 @@ from numpy.typing import NDArray
 
 from mlinline.compile.server import Compiler, Server
 from mlinline.corpus.store import Module
+from mlinline.errors import MlinlineError
 from mlinline.linkmodel.atoms import Atom
 from mlinline.model.features import ALL_FEATURES, padded
 from mlinline.model.network import SCORE_UNIT, Network
 from mlinline.support import files
-from mlinline.support.errors import MlinlineError
 
 DECISION = np.dtype(
     [

@@ -19,7 +19,8 @@ import psutil
 from mlinline.corpus import Module
 from mlinline.model import Network, Policy
 from mlinline.model.network import NEVER
-from mlinline.support import SILENT, Boundary, Limits, MlinlineError, Progress, files, process
+from mlinline.sandbox import Boundary
+from mlinline.support import SILENT, Limits, MlinlineError, Progress, files, process
 from mlinline.toolchain import Toolchain, plugin
 
 

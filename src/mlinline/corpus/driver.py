@@ -11,7 +11,8 @@ from typing import NamedTuple
 from mlinline.corpus import command, response_files
 from mlinline.corpus.database import Entry
 from mlinline.corpus.skips import Skip, first_error
-from mlinline.support import Boundary, process
+from mlinline.sandbox import Boundary
+from mlinline.support import process
 from mlinline.toolchain import Toolchain
 
 _DRIVER = re.compile(

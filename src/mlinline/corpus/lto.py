@@ -6,7 +6,8 @@ from pathlib import Path
 
 from mlinline.corpus import command, store
 from mlinline.corpus.store import Module
-from mlinline.support import Boundary, files, process
+from mlinline.sandbox import Boundary
+from mlinline.support import files, process
 from mlinline.toolchain import Context, companions
 
 MERGED = "merged"

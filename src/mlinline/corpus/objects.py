@@ -11,7 +11,8 @@ from pathlib import Path
 from mlinline.corpus import command, driver
 from mlinline.corpus.skips import Skip, first_error
 from mlinline.corpus.units import Unit, unique_names
-from mlinline.support import Boundary, Limits, MlinlineError, files, limits, process
+from mlinline.sandbox import Boundary
+from mlinline.support import Limits, MlinlineError, files, limits, process
 from mlinline.toolchain import Toolchain
 
 _ARCHIVES = (".a", ".lib")

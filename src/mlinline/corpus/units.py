@@ -8,7 +8,8 @@ from itertools import pairwise
 from pathlib import Path
 
 from mlinline.corpus.skips import Skip, first_error
-from mlinline.support import Boundary, Limits, process
+from mlinline.sandbox import Boundary
+from mlinline.support import Limits, process
 
 
 @dataclass(frozen=True)

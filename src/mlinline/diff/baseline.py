@@ -9,8 +9,8 @@ from typing import Any
 
 from mlinline.corpus.store import Corpus
 from mlinline.diff.codegen import Code, Generator
+from mlinline.errors import MlinlineError
 from mlinline.support import files, limits
-from mlinline.support.errors import MlinlineError
 from mlinline.support.formats import Format
 from mlinline.support.outputs import require_replaceable
 from mlinline.support.progress import SILENT, Progress

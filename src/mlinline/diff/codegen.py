@@ -10,8 +10,9 @@ from mlinline.compile import channel
 from mlinline.corpus.skips import first_error
 from mlinline.corpus.store import Corpus, Module
 from mlinline.diff import listing
-from mlinline.support import Boundary, process
-from mlinline.support.errors import MlinlineError
+from mlinline.errors import MlinlineError
+from mlinline.sandbox import Boundary
+from mlinline.support import process
 from mlinline.support.limits import Limits
 from mlinline.support.progress import SILENT, Progress
 from mlinline.toolchain import symbols

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from mlinline.builds import cmake, kinds, recording
+from mlinline.builds import cmake, kinds
 from mlinline.builds.build import Build
 from mlinline.corpus import Corpus, Skipped, extract, store
 from mlinline.corpus.extract import Supply
@@ -17,6 +17,7 @@ from mlinline.gate.code_base import CodeBase
 from mlinline.gate.trial import Gate
 from mlinline.model import POLICY_FILE, Objective, Policy, shipped
 from mlinline.profile import folder
+from mlinline.record import recording
 from mlinline.support import MlinlineError, require_outside, require_replaceable
 from mlinline.toolchain import Context
 from mlinline.train.summary import Summary

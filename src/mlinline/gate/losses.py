@@ -3,8 +3,8 @@
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping
 
-from mlinline.builds.outline import Member, Outline, Place
 from mlinline.gate import placed_code
+from mlinline.replay.outline import Member, Outline, Place
 from mlinline.toolchain.calls import Node
 
 Outlines = Mapping[str, Outline]

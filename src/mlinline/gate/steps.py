@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
-from mlinline.builds import relink
 from mlinline.builds.build import Build
 from mlinline.compile import Flags
 from mlinline.model.plan import SIZE_OPTIONS
+from mlinline.replay import relink
 
 _BY_ANOTHER_LINKER = r"(-fuse-ld|--ld-path)=(?!\S*lld)\S+"
 # lld also wraps the calls within a file, and GNU's linkers wrap none that LTO has merged.

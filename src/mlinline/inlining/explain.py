@@ -9,11 +9,11 @@ from mlinline.compile.pool import WorkerPool
 from mlinline.compile.rollout import Session
 from mlinline.compile.server import CompileError
 from mlinline.corpus.store import Corpus, Module, Program
+from mlinline.errors import MlinlineError
 from mlinline.inlining import flips
 from mlinline.linkmodel.atoms import Atom
 from mlinline.linkmodel.link import Linked, Pricing, Shares
 from mlinline.model.network import Network
-from mlinline.support.errors import MlinlineError
 from mlinline.support.progress import SILENT, Progress
 from mlinline.toolchain import symbols
 from mlinline.toolchain.llvm import Toolchain

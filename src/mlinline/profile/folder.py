@@ -5,11 +5,12 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from mlinline.builds import cmake, kinds, recording
+from mlinline.builds import cmake, kinds
 from mlinline.builds.build import Build, Needs
 from mlinline.builds.cmake import Project
 from mlinline.compile import Flags
 from mlinline.profile import data
+from mlinline.record import recording
 from mlinline.support import (
     Format,
     MlinlineError,

@@ -8,7 +8,7 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from mlinline.builds import kinds, recording
+from mlinline.builds import kinds
 from mlinline.builds.build import Build
 from mlinline.compile.flags import Flags, without_ours
 from mlinline.corpus import Skip, database, driver
@@ -17,6 +17,7 @@ from mlinline.model import objectives
 from mlinline.profile import matching
 from mlinline.profile.folder import Folder
 from mlinline.profile.text import Profile, Record
+from mlinline.record import recording
 from mlinline.support import MlinlineError, files, process
 from mlinline.toolchain import Context
 

@@ -1,7 +1,6 @@
-"""What every floor stands on: errors, files, processes, limits and progress."""
+"""What every layer above uses: errors, files, processes, limits and progress."""
 
-from mlinline.support.boundary import Boundary
-from mlinline.support.errors import MlinlineError
+from mlinline.errors import MlinlineError
 from mlinline.support.formats import Format, plain
 from mlinline.support.limits import Limits
 from mlinline.support.outputs import publish, require_outside, require_replaceable

@@ -12,8 +12,8 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, BinaryIO
 
+from mlinline.errors import MlinlineError
 from mlinline.support import claims
-from mlinline.support.errors import MlinlineError
 from mlinline.support.formats import plain
 
 # The modes for copies of the user's files, whose originals may have been closed to others.

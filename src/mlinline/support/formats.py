@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from mlinline.support.errors import MlinlineError
+from mlinline.errors import MlinlineError
 
 # How reading a file that is cut short, edited or of another kind can fail.
 _DAMAGE = (

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from mlinline.support.errors import MlinlineError
+from mlinline.errors import MlinlineError
 
 SECONDS_VARIABLE = "MLINLINE_COMPILE_SECONDS"
 MEMORY_VARIABLE = "MLINLINE_COMPILE_MB"

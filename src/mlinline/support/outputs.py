@@ -5,8 +5,8 @@ import shutil
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
+from mlinline.errors import MlinlineError
 from mlinline.support import files
-from mlinline.support.errors import MlinlineError
 
 
 def require_replaceable(

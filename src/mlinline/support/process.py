@@ -14,8 +14,8 @@ from typing import Any, TypeVar
 
 import psutil
 
-from mlinline.support.boundary import Boundary
-from mlinline.support.errors import MlinlineError
+from mlinline.errors import MlinlineError
+from mlinline.sandbox.boundary import Boundary
 from mlinline.support.limits import Limits, require_space
 
 TIMED_OUT = 124

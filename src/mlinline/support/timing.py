@@ -5,8 +5,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from mlinline.errors import MlinlineError
 from mlinline.support import process
-from mlinline.support.errors import MlinlineError
 
 _TIMEOUT_S = 3600
 

@@ -1,0 +1,1 @@
+"""Makes a recording's programs again, with other flags, in folders of ours."""
