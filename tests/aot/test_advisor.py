@@ -1,19 +1,18 @@
 """The advisor that a package builds into LLVM.
 
 Its sources are compiled against each installed LLVM, and loaded into that one's Clang and lld.
-benchmarks/whole_llvm.py builds an LLVM with them.
+tests/checks/whole_llvm.py builds an LLVM with them.
 """
 
 import subprocess
 
 import pytest
-from safety import policies
+from safety.policies import NEVER, placed
 
 from mlinline.aot import advisor, package, platforms
 from mlinline.aot.advisor import Followed
 from mlinline.compile import following
 from mlinline.model import objectives
-from mlinline.model.policy import planned
 from mlinline.toolchain import llvm, plugin
 
 OPTION = "-enable-ml-inliner=release"
@@ -92,7 +91,7 @@ def build(release, tree, unmarked):
 
 
 def never(plan):
-    return planned(policies.NEVER, plan)
+    return placed(NEVER, plan)
 
 
 @pytest.mark.parametrize("plan", objectives.ALL, ids=lambda plan: plan.name)

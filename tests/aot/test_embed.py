@@ -9,19 +9,18 @@ from dataclasses import replace
 
 import pytest
 from safety import debian, fragile, policies
+from safety.policies import NEVER, placed
 
 from mlinline import MlinlineError, Policy
 from mlinline.aot import hosts, package
-from mlinline.compile import following
-from mlinline.compile.routes import BareModel
-from mlinline.model import objectives
-from mlinline.model.policy import planned
+from mlinline.compile import following, routes
+from mlinline.model import objectives, shipped
 from mlinline.toolchain import llvm
 
 SWITCH = ["-mllvm", "-enable-ml-inliner=release"]
-POLICY = planned(policies.NEVER, objectives.THIN_LINK_AFTER_SHIPPED)
-BOTH = planned(policies.NEVER, objectives.THIN_BOTH)
-TWO = planned(Policy.shipped(), objectives.THIN_LINK_AFTER_TRAINED.carrying(policies.NEVER))
+POLICY = placed(policies.NEVER, objectives.THIN_LINK_AFTER_SHIPPED)
+BOTH = placed(policies.NEVER, objectives.THIN_BOTH)
+SHIPPED = shipped()
 
 
 @pytest.fixture(scope="module")
@@ -48,7 +47,7 @@ def made(cli, llvm19, source, packaged):
 
 
 @pytest.mark.long
-@pytest.mark.parametrize("policy", [POLICY, BOTH, TWO], ids=lambda each: each.plan.name)
+@pytest.mark.parametrize("policy", [POLICY, BOTH, SHIPPED], ids=["link", "both", "shipped"])
 def test_with_the_option_it_builds_what_the_plugin_builds(cli, made, llvm19, source, tree, policy):
     if policy is not POLICY:
         policy.save(file := tree.root / "policy")
@@ -97,7 +96,7 @@ def test_bad_input_is_refused_before_any_work(cli, llvm19, source, packaged, tre
         return cli.refusal("embed", *model, "--llvm", llvm, "--llvm-source", source, "--out", out)
 
     model = ["--package", packaged]
-    assert "takes one model" in refusal()
+    assert "takes one model" in refusal(*model, "--policy", tree.root / "a.c")
     assert "is not a package" in refusal("--policy", tree.root)
     assert "top folder of llvm-project" in refusal(*model, source=tree.root)
     assert "is the source of LLVM 19.1" in refusal(*model, llvm=llvm.find().prefix)
@@ -109,7 +108,7 @@ def test_bad_input_is_refused_before_any_work(cli, llvm19, source, packaged, tre
 
 def test_a_package_says_what_it_needs(packaged, program):
     assert package.followed(packaged).digest == POLICY.digest
-    assert package.read_provenance(packaged)["llvm_flags"] is None
+    assert package.read_provenance(packaged)["llvm_flags"]["compile"] == []
     argv = [program("cmake"), "-P", packaged / "InlinerSizeModel.cmake"]
     said = " ".join(subprocess.getoutput(shlex.join(map(str, argv))).split())
     assert "with -flto=thin, and add -mllvm -enable-ml-inliner=release" in said
@@ -117,14 +116,16 @@ def test_a_package_says_what_it_needs(packaged, program):
 
 def test_llvms_slot_is_told_to_ask_in_each_step_of_the_plan():
     asked = (objectives.COMPILE, objectives.THIN_LINK, objectives.THIN_BOTH)
-    flags = [BareModel().following(planned(POLICY, plan)) for plan in asked]
+    flags = [routes.for_slot(placed(NEVER, plan)) for plan in asked]
     assert [SWITCH[1] in each.compile for each in flags] == [True, False, True]
+    assert routes.for_slot(placed(NEVER, objectives.FULL_LINK)) is None
+    assert routes.for_slot(shipped()) == flags[0]
     assert [f"-Wl,-mllvm,{SWITCH[1]}" in each.link for each in flags] == [False, True, True]
 
 
 def test_an_earlier_package_has_its_plan_in_its_training_record(data, tmp_path):
     root = shutil.copytree(data / "formats/package-1", tmp_path / "package")
-    assert package.followed(root).plan == objectives.COMPILE
+    assert package.followed(root).stage == "compile"
     stored = package.read_provenance(root)
 
     def needs(change):
@@ -132,11 +133,8 @@ def test_an_earlier_package_has_its_plan_in_its_training_record(data, tmp_path):
         return package.followed(root)
 
     thin = Policy.load(data / "formats/policy-1-thinlto.safetensors")
-    assert (
-        needs({"model": stored["model"] | {"training": thin.provenance}}).plan
-        == thin.plan
-        != objectives.COMPILE
-    )
+    followed = needs({"model": stored["model"] | {"training": thin.provenance}})
+    assert followed.stage == "thin-link-after-shipped"
     for change in {"stage": "later"}, {"model": {"digest": "\n#error"}}, {"stage": []}:
         with pytest.raises(MlinlineError, match="damaged"):
             needs(change)

@@ -50,7 +50,7 @@ def test_a_version_1_package_still_works(sample, host, toolchain):
 
 def test_a_version_2_package_gives_its_policy(data):
     followed = package.followed(data / "formats/package-2")
-    assert followed.plan.name == "full-link-oz" and followed.policy.sites == {7: 1}
+    assert followed.stage == "full-link-oz" and followed.policy.sites == {7: 1}
 
 
 @pytest.mark.parametrize(

@@ -14,7 +14,7 @@ from mlinline.aot import generate, package, platforms, sources, verify
 from mlinline.aot.reference import Reference
 from mlinline.compile.rollout import Session
 from mlinline.corpus import store
-from mlinline.model.policy import Layer
+from mlinline.model.network import Layer, Network
 from mlinline.toolchain import companions
 from mlinline.train.trace import Trace
 
@@ -31,7 +31,7 @@ def corrupted(generated, name, policy, tmp_path):
     """A copy of a package in which one weight is off by one."""
     root = shutil.copytree(generated[0] / name, tmp_path / name)
     code = bytearray((root / package.OBJECT).read_bytes())
-    weights = Policy.load(policy).layers[0].weight.tobytes()
+    weights = Policy.load(policy).bare.layers[0].weight.tobytes()
     code[code.index(weights) + 2 * (len(weights) // 6)] ^= 1
     (root / package.OBJECT).write_bytes(code)
     return root
@@ -196,7 +196,7 @@ def test_policies_at_the_limits_of_the_format(widths, shifts, host, toolchain, t
         for rows, columns, shift in zip(widths, widths[1:], shifts, strict=False)
     )
     numbers = rng.integers(len(FEATURES), size=widths[0], dtype=np.int32)
-    policy = Policy(numbers, anything(np.int64, widths[0]), layers)
+    policy = Policy.of(Network(numbers, anything(np.int64, widths[0]), layers))
     model = sources.from_policy(policy, sources.Request(rows=1024), seed=0)
     # A frame over a page makes Windows' code call its stack probe.
     rows = generate.generate(
@@ -217,10 +217,13 @@ def test_a_toolchain_without_mlir_gets_conda_forges(demo_policy, host, toolchain
     assert package.read_provenance(tmp_path / host)["tools"]["mlir"] == "21.1.8"
 
 
-def test_a_tuned_policy_is_packaged_for_the_advisor_alone(cli, demo_policy, host, tmp_path):
-    (tuned := dataclasses.replace(Policy.load(demo_policy), sites={7: 1})).save(tmp_path / "tuned")
+def test_a_policy_with_no_bare_network_is_packaged_for_the_advisor(
+    cli, demo_policy, host, tmp_path
+):
+    tuned = Policy.of(dataclasses.replace(Policy.load(demo_policy).bare, sites={7: 1}))
+    tuned.save(tmp_path / "tuned")
     options = ["--policy", tmp_path / "tuned", "--out", tmp_path / "out"]
-    assert "is tuned" in cli.refusal("export", *options)
+    assert "only the advisor" in cli.refusal("export", *options)
     assert not (tmp_path / "out").exists()
     rows = cli.json("generate", *options)["packages"]
     assert [row["verified"] for row in rows] == ["compiled"] * 6

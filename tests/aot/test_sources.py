@@ -123,7 +123,6 @@ def test_bad_mlir_is_refused_and_its_intermediates_are_kept(compile_mlir, mlir, 
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ([], "no model is named"),
         (["--policy=p", "--torch=m.py:f"], "--policy and --torch each name a model"),
         (["--policy=p", "--reference=r"], "--reference goes with --mlir, not with --policy"),
         (["--mlir=m", "--trace=t"], "--trace goes with --policy or --torch"),

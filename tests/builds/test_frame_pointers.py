@@ -2,10 +2,13 @@
 
 import re
 import subprocess
+from dataclasses import replace
+
+from safety.policies import HEURISTIC, placed
 
 from mlinline.compile import following
 from mlinline.model import objectives
-from mlinline.model.policy import heuristic, planned
+from mlinline.model.plan import FOR_SIZE
 from mlinline.toolchain import symbols
 
 BUSY = "out(3, 4); out(5, 6); out(7, 8); return x + seen;"
@@ -26,7 +29,7 @@ int main(int n, char **v) {{ return busy(n) + with_asm(n) + with_convention(n) !
 def built(toolchain, folder, plan, *flags):
     """The functions that have a frame pointer, and the program's size."""
     (folder / "a.c").write_text(SOURCE)
-    ours = following(toolchain, planned(heuristic(), plan)).line
+    ours = following(toolchain, placed(HEURISTIC, plan)).line
     argv = [toolchain.clang, "-Oz", "-flto", "-fuse-ld=lld", *flags, *ours, "a.c"]
     subprocess.run(argv, cwd=folder, check=True)
     subprocess.run([folder / "a.out"], check=True)
@@ -41,6 +44,11 @@ def test_only_a_function_that_gains_and_can_spare_the_register_gets_one(toolchai
     without, before = built(toolchain, tmp_path, objectives.FULL_LINK)
     framed, after = built(toolchain, tmp_path, objectives.FULL_LINK_OZ)
     assert (without, framed) == (set(), {"busy"}) and after < before
+
+
+def test_a_plan_without_them_gives_none(toolchain, tmp_path):
+    objective = replace(objectives.FULL_LINK_OZ, plan=replace(FOR_SIZE, frame_pointers=()))
+    assert not built(toolchain, tmp_path, objective)[0]
 
 
 def test_code_without_unwind_tables_gets_none(toolchain, tmp_path):

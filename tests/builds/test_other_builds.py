@@ -5,10 +5,11 @@ import subprocess
 
 import pytest
 from safety import policies
+from safety.policies import HEURISTIC, NEVER, placed
 
 from mlinline.compile import following
-from mlinline.model import objectives
-from mlinline.model.policy import heuristic, never, planned, without_model
+from mlinline.model import objectives, shipped
+from mlinline.model.policy import without_model
 from mlinline.toolchain import symbols
 
 SOURCES = {
@@ -64,20 +65,20 @@ def lto(plan):
 )
 def test_the_advisor_steps_aside(build, plan, own):
     own = f"{own} {lto(plan)}"
-    assert build(own, planned(never(), plan)) == build(own)
+    assert build(own, placed(NEVER, plan)) == build(own)
 
 
 @EACH_LTO
 @pytest.mark.parametrize("own", ["-Os", "-Oz -fsanitize=undefined -fsanitize-trap=all"])
 def test_it_acts_in_what_ships(build, tree, plan, own):
     own = f"{own} {lto(plan)}"
-    assert build(own, marked=False) != build(own, planned(never(), plan), marked=False)
+    assert build(own, marked=False) != build(own, placed(NEVER, plan), marked=False)
     tree.run("./a.out")
 
 
 def test_at_os_no_pass_or_option_is_added(build):
     def both(level):
-        each = map(without_model, (objectives.FULL_LINK, objectives.FULL_LINK_OZ))
+        each = map(without_model, (objectives.FULL_LINK.plan, objectives.FULL_LINK_OZ.plan))
         return [build(f"{level} -flto", policy, marked=False) for policy in each]
 
     assert len(set(both("-Os"))) == 1 and len(set(both("-Oz"))) == 2
@@ -88,7 +89,15 @@ def test_only_1_turns_the_rules_off(toolchain, tree, value):
     text = "static int poll(volatile int *p) { return *p; }\n"
     text += '__attribute__((section(".ram"))) int erase(volatile int *p) { return poll(p) + 1; }'
     tree.write({"a.c": text})
-    argv = [toolchain.clang, "-Oz", *following(toolchain, never()).line, "-S", "a.c", "-o", "-"]
+    argv = [
+        toolchain.clang,
+        "-Oz",
+        *following(toolchain, placed(NEVER)).line,
+        "-S",
+        "a.c",
+        "-o",
+        "-",
+    ]
     assert "poll" not in tree.run(*argv, env=os.environ | {"MLINLINE_WITHOUT_RULES": value})
     assert "poll" in tree.run(*argv, env=os.environ | {"MLINLINE_WITHOUT_RULES": "1"})
 
@@ -123,7 +132,7 @@ def test_a_link_invents_no_call_to_a_library(toolchain, tree, plan):
         "printf.o",
     ]
     tree.run(*argv)
-    tree.run(*argv, *(ours := following(toolchain, planned(policies.ALWAYS, plan)).line))
+    tree.run(*argv, *(ours := following(toolchain, placed(policies.ALWAYS, plan)).line))
     assert "say" not in symbols.defined(toolchain, tree.root / "a.out")[0]
     env = os.environ | {"MLINLINE_WITHOUT_RULES": "1"}
     unguarded = subprocess.run([*argv, *ours], cwd=tree.root, env=env, capture_output=True)
@@ -133,7 +142,7 @@ def test_a_link_invents_no_call_to_a_library(toolchain, tree, plan):
 @pytest.mark.parametrize("step", ["-c a.s", "-c b.S", "-E a.c", "-M a.c", "-fsyntax-only a.c"])
 def test_no_step_warns_of_the_flags(toolchain, tree, step):
     tree.write({"a.s": ".byte 0\n", "b.S": ".byte 0\n"})
-    ours = following(toolchain, planned(never(), objectives.THIN_BOTH)).line
+    ours = following(toolchain, placed(NEVER, objectives.THIN_BOTH)).line
     argv = [toolchain.clang, "-Werror", *step.split()]
     assert tree.run(*argv, *ours) == tree.run(*argv)
 
@@ -143,9 +152,26 @@ def test_the_flags_leave_another_linker_alone(toolchain, tree):
     argv = [toolchain.clang, "-O0", "-Werror", "-std=c2x", *SOURCES]
     tree.run(*argv, "-o", "plain")
     tree.run(
-        *argv, *following(toolchain, planned(heuristic(), objectives.THIN_BOTH)).line, "-o", "ours"
+        *argv, *following(toolchain, placed(HEURISTIC, objectives.THIN_BOTH)).line, "-o", "ours"
     )
     assert (tree.root / "ours").read_bytes() == (tree.root / "plain").read_bytes()
+
+
+@pytest.mark.parametrize("lto", ["-fno-lto", "-flto"])
+def test_the_flags_leave_an_lld_of_another_release_alone(toolchain, tree, lto):
+    script = f"""#!/bin/sh
+    case "$*" in
+      --version) exec echo "LLD 14.0.6 (compatible with GNU linkers)";;
+      *load-pass-plugin*) exit 1;;
+    esac
+    exec {toolchain.tool("ld.lld")} "$@"
+    """
+    (tree.write(SOURCES | {"old/ld.lld": script}).root / "old/ld.lld").chmod(0o755)
+    argv = [toolchain.clang, "-Oz", "-std=c2x", lto, "-fuse-ld=lld", *SOURCES]
+    argv += [*following(toolchain, shipped()).line, "-Bold"]
+    done = subprocess.run(argv, cwd=tree.root, capture_output=True, text=True, check=True)
+    assert ("this link follows no policy" in done.stderr) is (lto == "-flto")
+    tree.run("./a.out")
 
 
 def test_cfi_and_devirtualisation_need_no_special_case(toolchain, tree):
@@ -159,8 +185,8 @@ def test_cfi_and_devirtualisation_need_no_special_case(toolchain, tree):
     int main(int n, char **) { return shapes[n - 1]->area() != 4; }"""
     tree.write({"a.cpp": text})
     own = "-Oz -flto -fuse-ld=lld -fvisibility=hidden -fwhole-program-vtables -fsanitize=cfi-vcall"
-    ours = following(toolchain, planned(never(), objectives.FULL_LINK_OZ)).line
+    ours = following(toolchain, placed(NEVER, objectives.FULL_LINK_OZ)).line
     tree.run(toolchain.clangxx, *own.split(), "-fno-sanitize-ignorelist", *ours, "a.cpp")
-    assert b"mlinline:link:" in (tree.root / "a.out").read_bytes()
+    assert b"mlinline:full-link:" in (tree.root / "a.out").read_bytes()
     tree.run("./a.out")
     assert subprocess.run(["./a.out", "wrong type"], cwd=tree.root).returncode < 0

@@ -9,10 +9,10 @@ import subprocess
 from pathlib import Path
 
 import pytest
+from safety.policies import HEURISTIC, NEVER, placed
 
 from mlinline.compile import following
 from mlinline.model import objectives
-from mlinline.model.policy import heuristic, never, planned
 from mlinline.toolchain import build_tools, plugin, symbols
 
 PAGE = (Path(__file__).parents[2] / "docs/using.md").read_text()
@@ -111,7 +111,7 @@ def shell_env(cli, toolchain, tmp_path_factory):
 )
 @pytest.mark.parametrize("system", [cmake, make, autotools, meson, gn])
 def test_each_build_system_follows_the_policy(cli, sources, shell_env, program, system, plan):
-    planned(never(), plan).save(policy := sources.root / "policy.safetensors")
+    placed(NEVER, plan).save(policy := sources.root / "policy.safetensors")
     script, binary = system(sources, program)
     lto = f"-flto={plan.lto}" if plan.lto else ""
     # autoconf's own probes draw warnings.
@@ -144,13 +144,22 @@ def test_verify_names_the_step_that_lost_the_flags(cli, toolchain, built):
     assert "followed the policy" in said(
         built("-flto=thin", word, every=word), "--lto=thin", code=0
     )
-    assert "and not" in said(built("-flto=thin", word, every=word), "--lto=full")
+    assert "and not" in said(built("-flto=thin", word, every=word), "--pipeline=own")
+    assert "no link followed" in said(built("-flto=thin", word, every=word), "--lto=full")
     assert "no link followed" in said(built("-flto=thin", every=word), "--lto=thin")
     assert "no compile followed" in said(built("-flto=thin", word), "--lto=thin")
     assert "no link followed" in said(built("", word, every=word), "--lto=thin")
     partly = built("-flto=thin", word, every=word, library=())
     assert "some of its files" in said(partly, "--lto=thin")
     assert cli.json("verify", partly, "--lto=thin", "--partly")["passed"]
+
+
+@pytest.mark.parametrize("lto", ["", "-flto=thin", "-flto"])
+def test_plain_flags_and_plain_verify_serve_each_kind_of_lto(cli, built, lto):
+    compiles, link = (cli("flags", "--for", step).stdout.split() for step in ("compile", "link"))
+    cli("verify", built(lto, link, every=compiles))
+    if lto:
+        assert "no link followed" in cli("verify", built(lto, every=compiles), code=1).stdout
 
 
 def test_verify_refuses_what_cannot_have_marks(cli, toolchain, built, sources):
@@ -165,6 +174,8 @@ def test_verify_refuses_what_cannot_have_marks(cli, toolchain, built, sources):
 
 def test_the_words_for_other_ways_to_link(cli, toolchain, built, program, sources):
     found, lld = cli.json("flags", "--lto=full"), toolchain.tool("ld.lld")
+    for step, key in {"lld": "lld", "gcc": "other_driver"}.items():
+        assert cli("flags", "--for", step).stdout.split() == found[key]
     usual = symbols.text_bytes(toolchain, built("-flto", found["link"]))
     by_path = built("-flto", found["other_driver"], (toolchain.clang, f"--ld-path={lld}"))
     cli("verify", by_path, "--lto=full")
@@ -176,7 +187,7 @@ def test_the_words_for_other_ways_to_link(cli, toolchain, built, program, source
 
 def test_the_gate_prints_those_words_where_the_build_needs_them(cli, toolchain, sources, tmp_path):
     compiles = f"{toolchain.clang} -Oz -flto -w -c app.c library.c"
-    planned(never(), objectives.FULL_LINK).save(policy := tmp_path / "policy")
+    placed(NEVER, objectives.FULL_LINK).save(policy := tmp_path / "policy")
 
     def printed(link):
         build = ["sh", "-c", f"{compiles} && {link} app.o library.o -o app"]
@@ -198,13 +209,14 @@ def test_the_gate_prints_those_words_where_the_build_needs_them(cli, toolchain, 
 
 
 def test_pipeline_own_also_applies_to_a_policy_file(cli, toolchain, tmp_path):
-    planned(never(), objectives.FULL_LINK_OZ).save(tmp_path / "policy")
-    own = following(toolchain, planned(never(), objectives.FULL_LINK)).text
+    placed(NEVER, objectives.FULL_LINK_OZ).save(tmp_path / "policy")
+    own = following(toolchain, placed(NEVER, objectives.FULL_LINK)).text
     assert cli("flags", "--policy", tmp_path / "policy", "--pipeline=own").stdout.strip() == own
 
 
 def test_verify_fails_where_a_part_of_the_program_missed_the_link(cli, toolchain, sources):
-    word = cli("flags", "--lto=full").stdout.split()
+    placed(NEVER, objectives.FULL_LINK).save(policy := sources.root / "policy")
+    word = cli("flags", "--policy", policy).stdout.split()
     clang = [toolchain.clang, "-Oz", "-w", "-fuse-ld=lld"]
     sources.run(*clang, "-flto", "-c", "library.c")
     sources.run(*clang, "-r", "-nostdlib", "-no-pie", *word, "library.o", "-o", "part.o")
@@ -214,7 +226,7 @@ def test_verify_fails_where_a_part_of_the_program_missed_the_link(cli, toolchain
         ("-flto", "part.o", []),
     ]:
         sources.run(*clang, lto, "app.c", library, *flags, "-o", "app")
-        said = cli("verify", sources.root / "app", "--lto=full", code=1).stdout
+        said = cli("verify", sources.root / "app", "--policy", policy, code=1).stdout
         assert "did not meet the policy in a link" in said
 
 
@@ -235,7 +247,7 @@ def test_the_link_keeps_the_toolchains_own_wrapper(cli, toolchain, built, source
 
 
 def test_cmake_reaches_a_linker_that_is_named_by_its_path(cli, toolchain, sources, shell_env):
-    planned(never(), objectives.FULL_LINK).save(policy := sources.root / "policy.safetensors")
+    placed(NEVER, objectives.FULL_LINK).save(policy := sources.root / "policy.safetensors")
     script, binary = cmake(sources, None)
     own = {"CFLAGS": "-Oz -flto -w", "LDFLAGS": f"--ld-path={toolchain.tool('ld.lld')}"}
     sources.run("sh", "-ec", script, env=shell_env | own)
@@ -278,7 +290,7 @@ def test_ccache_tells_policies_apart_and_not_homes_if_so_told(
         return int(dict(map(str.split, rows.splitlines()))["cache_miss"])
 
     word = flags_in("ann", "--lto=thin")
-    assert [misses(*word), misses(*word), misses(*flags_in("ann"))] == [1, 1, 2]
+    assert [misses(*word), misses(*word), misses(*flags_in("ann", "--pipeline=own"))] == [1, 1, 2]
     assert misses(*flags_in("josé b", "--lto=thin")) == (2 if ignored else 3)
 
 
@@ -291,7 +303,7 @@ def test_sccache_caches_each_policys_object(cli, toolchain, sources, program, tm
     subprocess.run([sccache, "--start-server"], env=env, check=True, stdout=subprocess.DEVNULL)
     try:
         objects = []
-        for policy in (never(), heuristic(), never()):
+        for policy in (placed(NEVER), placed(HEURISTIC), placed(NEVER)):
             argv = [toolchain.clang, "-Oz", *following(toolchain, policy).line, "-c", "library.c"]
             sources.run(sccache, *argv, "-o", "a.o", env=env)
             objects.append((sources.root / "a.o").read_bytes())

@@ -8,14 +8,15 @@ from dataclasses import replace
 from pathlib import Path
 
 import pytest
+import safetensors.numpy
 import typer
 
 from mlinline import Policy
 from mlinline.builds.cmake import Project
 from mlinline.cli import loaded
 from mlinline.corpus import store
-from mlinline.model import objectives
-from mlinline.model.policy import former_digest
+from mlinline.model import Place, objectives
+from mlinline.model.plan import FOR_SIZE
 from mlinline.profile import supplement
 
 ROOT = Path(__file__).parents[2]
@@ -67,52 +68,72 @@ def test_the_changelog_starts_with_this_version(cli):
     assert cli("--version").stdout == f"mlinline {newest}\n"
 
 
+def assert_holds(network, file):
+    stored = safetensors.numpy.load_file(file)
+    stored = {name: each.tolist() for name, each in stored.items() if name not in ("plan", "stage")}
+    assert {name: each.tolist() for name, each in network.tensors().items()} == stored
+
+
+def test_a_policy_for_the_compiles_keeps_its_digest_in_every_format(data):
+    for name in "policy-1", "policy-1-plugin":
+        with safetensors.safe_open(file := data / f"formats/{name}.safetensors", "np") as stored:
+            assert Policy.load(file).digest == json.loads(stored.metadata()["mlinline"])["sha256"]
+
+
+def test_a_policy_of_version_4_opens_and_is_written_the_same(data):
+    policy = Policy.load(file := data / "formats/policy-4.safetensors")
+    assert list(policy.networks) == list(Place) and policy.plan == FOR_SIZE
+    assert policy.sites == {-5: 1, 9: -1} and policy.architectures == ("arm",)
+    assert policy.to_bytes() == file.read_bytes()
+
+
 def test_a_thinlto_policy_of_version_1_keeps_the_network_that_it_followed(data):
     policy = Policy.load(data / "formats/policy-1-thinlto.safetensors")
-    assert policy.plan == objectives.THIN_LINK_AFTER_SHIPPED
+    assert policy.objective_in() == objectives.THIN_LINK_AFTER_SHIPPED
     # Such files name it without holding it. A new shipped policy must leave a copy for them.
     followed = "6c2a36340293151185ab41c2060f68506c7c720a37b427eeed32bb3558ea1f31"
-    assert policy.plan.carried.digest == followed
-    assert replace(policy, plan=objectives.COMPILE).digest == RELEASED["thinlto_policy_digest"]
+    assert policy.networks[Place.THIN_COMPILE].digest == followed
+    assert policy.networks[Place.THIN_LINK].digest == RELEASED["thinlto_policy_digest"]
 
 
 def test_a_released_thinlto_corpus_keeps_its_digest_and_its_plan(data):
     corpus = store.load(data / "formats/corpus-1-thinlto")
     assert corpus.digest == RELEASED["thinlto_corpus_digest"]
-    assert corpus.plan == objectives.THIN_LINK_AFTER_SHIPPED
+    assert corpus.objective == objectives.THIN_LINK_AFTER_SHIPPED
 
 
 def test_a_policy_and_a_corpus_of_version_2_keep_their_content_and_their_plans(data):
     policy = Policy.load(data / "formats/policy-2.safetensors")
-    assert policy.plan == objectives.FULL_LINK_OZ
-    stored = "2281e75cb074b1b0a0c0427b9e92e0b0c7b0abd51994d0bdfb62b6ffab10b109"
-    assert former_digest(policy) == stored
+    assert policy.objective_in() == objectives.FULL_LINK_OZ
+    assert policy.plan == replace(FOR_SIZE, frame_pointers=())
+    assert_holds(policy.networks[Place.FULL_LINK], data / "formats/policy-2.safetensors")
     corpus = store.load(data / "formats/corpus-2")
-    assert corpus.plan == objectives.THIN_BOTH and corpus.members == [[0], [0]]
+    assert corpus.objective == objectives.THIN_BOTH and corpus.members == [[0], [0]]
     assert corpus.digest == "a403141a05aa437b6caefb4afc64b32a1ff754a081c7bc6a191ce6108fc621ba"
 
 
 @pytest.mark.parametrize("version", [2, 3])
 def test_a_policy_for_both_thinlto_steps_keeps_both_networks(data, version):
     policy = Policy.load(data / f"formats/policy-{version}-two-steps.safetensors")
-    assert policy.plan == objectives.THIN_LINK_AFTER_TRAINED
+    assert policy.objective_in() == objectives.THIN_LINK_AFTER_TRAINED
     first = Policy.load(data / "formats/policy-1-plugin.safetensors")
-    assert policy.plan.carried.digest == first.digest
+    assert policy.networks[Place.THIN_COMPILE].digest == first.digest
     assert policy.digest == Policy.load(data / "formats/policy-3-two-steps.safetensors").digest
 
 
 def test_a_policy_and_a_corpus_of_version_3_open(data):
     policy = Policy.load(file := data / "formats/policy-3.safetensors")
-    assert policy.plan == objectives.FULL_LINK_OZ and policy.to_bytes() == file.read_bytes()
+    assert policy.plan == FOR_SIZE
+    assert_holds(policy.networks[Place.FULL_LINK], file)
     corpus = store.load(data / "formats/corpus-3")
-    assert corpus.plan == objectives.THIN_LINK_AFTER_TRAINED and corpus.members == [[0], [0]]
+    assert corpus.objective == objectives.THIN_LINK_AFTER_TRAINED and corpus.members == [[0], [0]]
     first = Policy.load(data / "formats/policy-1-plugin.safetensors")
-    assert corpus.plan.carried.digest == first.digest
+    assert corpus.objective.fixed[Place.THIN_COMPILE].digest == first.digest
 
 
 def test_a_policy_for_a_dropped_plan_gets_the_nearest_and_a_note(cli, data):
     file = data / "formats/policy-2-twice.safetensors"
-    assert Policy.load(file).plan == objectives.FULL_LINK_OZ
+    assert Policy.load(file).objective_in() == objectives.FULL_LINK_OZ
     done = cli("flags", "--policy", file)
     assert "full-link-twice" in done.stderr and "train it again" in done.stderr
     assert len(done.stdout.split()) == 1
@@ -124,7 +145,7 @@ def test_an_earlier_corpus_may_mix_plans_and_a_new_one_may_not(cli, data, tmp_pa
     stored["programs"][0]["link"] = {"full_lto": "full-link-unoptimised"}
     (root / "mlinline.json").write_text(json.dumps(stored))
     corpus = store.load(root)
-    assert [each.link.plan for each in corpus.programs] == [
+    assert [each.link.objective for each in corpus.programs] == [
         objectives.FULL_LINK_OZ,
         objectives.THIN_BOTH,
     ]

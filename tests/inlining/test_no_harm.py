@@ -6,11 +6,11 @@ from dataclasses import replace
 
 import pytest
 from safety import policies
+from safety.policies import NEVER, placed
 
 from mlinline import Policy
 from mlinline.compile import Flags, following
 from mlinline.model import objectives
-from mlinline.model.policy import planned
 
 PLANS = pytest.mark.parametrize(
     "plan",
@@ -95,7 +95,7 @@ def command(toolchain, plan, *more):
 
 
 def ours(toolchain, policy, plan):
-    return following(toolchain, planned(policy, plan)).line
+    return following(toolchain, placed(policy, plan)).line
 
 
 @PLANS
@@ -191,17 +191,17 @@ def test_one_inline_function_of_the_c_library_holds_no_call(toolchain, tree):
 def test_a_policy_steps_aside_on_a_target_that_it_has_not_seen(
     cli, toolchain, tree, target, decides
 ):
-    assert Policy.shipped().architectures == ["aarch64", "arm", "x86_64"]
-    seen = replace(policies.NEVER, provenance={"architectures": Policy.shipped().architectures})
+    assert Policy.shipped().architectures == ("aarch64", "arm", "x86_64")
+    seen = replace(placed(NEVER), architectures=Policy.shipped().architectures)
     seen.save(tree.root / "policy")
     argv = [toolchain.clang, f"--target={target}", "-Oz", "-S", "a.c", "-o", "-"]
     assert ("twice" in tree.run(*argv, *following(toolchain, seen).line)) is decides
     assert ("twice" in cli("launch", "--policy=policy", *argv, cwd=tree.root).stdout) is decides
-    assert "twice" in tree.run(*argv, *following(toolchain, policies.NEVER).line)
+    assert "twice" in tree.run(*argv, *following(toolchain, placed(policies.NEVER)).line)
 
 
 def test_training_adds_its_target_to_those_of_its_start(cli, tree, tmp_path):
     tree.database(("a.c", "clang --target=riscv32-none-elf -Oz -c a.c"))
     cli("corpus", tree.root, "--out", tmp_path / "corpus")
     made = cli.json("train", tmp_path / "corpus", "--rounds=1", "--out", tmp_path / "model")
-    assert Policy.load(made["policy"]).architectures == ["aarch64", "arm", "riscv32", "x86_64"]
+    assert Policy.load(made["policy"]).architectures == ("aarch64", "arm", "riscv32", "x86_64")

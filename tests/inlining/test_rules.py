@@ -2,6 +2,7 @@ import subprocess
 
 import pytest
 from safety import fragile, policies
+from safety.policies import placed
 
 from mlinline import Policy
 from mlinline.compile import Flags, following, workers
@@ -10,7 +11,6 @@ from mlinline.corpus import store
 from mlinline.inlining import flips, risks
 from mlinline.linkmodel.link import Shares
 from mlinline.model import objectives
-from mlinline.model.policy import planned
 from mlinline.toolchain import loading
 
 EXTREMES = (policies.NEVER, policies.ALWAYS)
@@ -46,7 +46,7 @@ def test_what_builds_at_oz_builds_with_any_policy(toolchain, tmp_path, kind, tar
             assert not fragile.faults(plain, built), name
         linked = fragile.build(toolchain, file, target, "full")
         for policy in () if isinstance(linked, str) else EXTREMES:
-            flags = following(toolchain, planned(policy, objectives.FULL_LINK_OZ))
+            flags = following(toolchain, placed(policy, objectives.FULL_LINK_OZ))
             assert not fragile.faults(linked, fragile.build(toolchain, file, target, "full", flags))
 
 
@@ -65,7 +65,7 @@ def test_a_last_call_that_the_policy_has_caused_frees_no_exempt_callee(toolchain
     (file := tmp_path / "a.c").write_text(fragile.source("exempt", 5))
     plain, ours = (
         fragile.build(toolchain, file, "thumbv7em-none-eabi", "", each)
-        for each in (Flags(), following(toolchain, policies.ALWAYS))
+        for each in (Flags(), following(toolchain, placed(policies.ALWAYS)))
     )
     assert "code of the core in another function" not in plain | ours
 
@@ -73,7 +73,7 @@ def test_a_last_call_that_the_policy_has_caused_frees_no_exempt_callee(toolchain
 @pytest.mark.parametrize("kind", ["recursive-frame", "exempt"])
 def test_a_link_knows_what_the_policy_did_in_the_compile(toolchain, tmp_path, kind):
     (file := tmp_path / "a.c").write_text(fragile.source(kind, 5))
-    flags = following(toolchain, planned(policies.ALWAYS, objectives.THIN_BOTH))
+    flags = following(toolchain, placed(policies.ALWAYS, objectives.THIN_BOTH))
     plain, bare, ours = (
         fragile.build(toolchain, file, "thumbv7em-none-eabi", "thin", each)
         for each in (Flags(), flags + Flags(without_rules=True), flags)
@@ -196,7 +196,7 @@ def test_the_rules_hold_inside_lld(toolchain, tree, lto):
 
     tree.write(LINKED)
     assert functions() == set()
-    never = planned(policies.NEVER, objectives.named(f"{lto}-link"))
+    never = placed(policies.NEVER, objectives.named(f"{lto}-link"))
     assert functions(loading.of(toolchain, never).word) == {"plain"}
 
 
@@ -221,7 +221,7 @@ def test_a_policy_that_answers_as_the_heuristic_gives_the_plain_object(
     toolchain, data, tree, level, limit
 ):
     tree.write({"a.c": UNASKED})
-    flags = following(toolchain, policies.HEURISTIC).line
+    flags = following(toolchain, placed(policies.HEURISTIC)).line
     flags += ["-mllvm", f"-ml-advisor-size-increase-threshold={limit}"]
     for file in ["a.c", data / "demo/words.cpp"]:
         argv = [toolchain.clang, level, "-fno-ident", "-c", file, "-o", "-"]

@@ -9,8 +9,9 @@ from mlinline import FEATURES, MlinlineError, Policy
 from mlinline.compile.flags import following
 from mlinline.compile.rollout import Session
 from mlinline.corpus import store
-from mlinline.inlining import flips
+from mlinline.model import shipped
 from mlinline.model.features import ALL_FEATURES, FOLDING, PLUGIN_FEATURES, PROGRAM_FEATURES
+from mlinline.model.network import NEVER
 from mlinline.train.fitting import with_plugin_features
 
 SOURCE = """
@@ -46,7 +47,7 @@ def calls_in(cli, compiler, tree, policy):
 
 
 def test_features_describe_the_source(cli, compiler, tree):
-    calls = calls_in(cli, compiler, tree, flips.NEVER)
+    calls = calls_in(cli, compiler, tree, NEVER)
     first, second = calls["_ZL5localPi"]
     [shared], [exported] = calls["shared"], calls["exported"]
 
@@ -67,7 +68,7 @@ def test_features_describe_the_source(cli, compiler, tree):
 
 
 def test_estimates_count_a_callees_other_calls_and_a_variables_other_users(cli, compiler, tree):
-    calls = calls_in(cli, compiler, tree, flips.NEVER)
+    calls = calls_in(cli, compiler, tree, NEVER)
     first, second = calls["_ZL5localPi"]
     [shared], [exported] = calls["shared"], calls["exported"]
     assert first["growth_here"] == first["callee_bytes"] - first["call_bytes"]
@@ -100,7 +101,7 @@ def test_source_bitcode_and_debug_information_decide_alike(
     tree.run(*argv, "-o", "plain.o")
     tree.run(*argv, "-g", "-o", "debug.o")
     with Session.open(compiler, store.load(demo_corpus).modules[1]) as session:
-        session.compile(policy)
+        session.compile(policy.network_for())
         shutil.copy(session.object_file, tree.root / "served.o")
     plain, debug, served = (
         tree.run(toolchain.tool("llvm-objdump"), "-dr", name).replace(name, "")
@@ -110,7 +111,7 @@ def test_source_bitcode_and_debug_information_decide_alike(
 
 
 def test_adding_inputs_changes_no_score():
-    before = Policy.shipped()
+    before = shipped().bare
     after = with_plugin_features(before)
     rows = np.random.default_rng(0).integers(-5, 60, (500, len(ALL_FEATURES)))
     assert before.features == FEATURES and (*after.features, *FOLDING) == ALL_FEATURES
@@ -122,7 +123,7 @@ def test_adding_inputs_changes_no_score():
 
 def test_rows_that_lack_its_features_are_refused():
     with pytest.raises(MlinlineError, match="Give a column for each"):
-        Policy.shipped(plugin_features=True).decide(np.zeros((2, len(FEATURES))))
+        Policy.of(shipped().network_for()).decide(np.zeros((2, len(FEATURES))))
 
 
 @pytest.mark.long
@@ -132,7 +133,7 @@ def test_training_with_them_learns_to_use_them(cli, demo_corpus, demo_warmstart,
     assert summary["estimate"]["policy_bytes"] < summary["estimate"]["baseline_bytes"]
     trained = Policy.load(summary["policy"])
     without_lto = tuple(name for name in ALL_FEATURES if name not in FOLDING)
-    assert (Policy.load(demo_warmstart).features, trained.features) == (FEATURES, without_lto)
+    assert (trained.bare.features, trained.features) == (FEATURES, without_lto)
     rows = np.random.default_rng(0).integers(0, 5, (100, len(ALL_FEATURES)))
     blanked = rows * (np.arange(len(ALL_FEATURES)) < len(FEATURES))
     assert trained.scores(rows).tolist() != trained.scores(blanked).tolist()
@@ -140,16 +141,16 @@ def test_training_with_them_learns_to_use_them(cli, demo_corpus, demo_warmstart,
 
 @pytest.mark.parametrize("command", ["export", "flags --launcher"])
 def test_what_has_no_plugin_refuses_them(cli, tmp_path, command):
-    Policy.shipped(plugin_features=True).save(tmp_path / "policy")
+    Policy.of(shipped().network_for()).save(tmp_path / "policy")
     out = [] if "flags" in command else ["--out", tmp_path / "out"]
     said = cli.refusal(*command.split(), "--policy", tmp_path / "policy", *out)
-    assert "without --plugin-features" in said
+    assert "only the advisor" in said
     assert not (tmp_path / "out").exists()
 
 
 def test_a_stored_policy_keeps_its_features(cli, compiler, data, tree):
     """The sample inlines the calls to local functions whose arguments point to the stack."""
     policy = Policy.load(data / "formats/policy-1-plugin.safetensors")
-    first, second = calls_in(cli, compiler, tree, policy)["_ZL5localPi"]
+    first, second = calls_in(cli, compiler, tree, policy.network_for())["_ZL5localPi"]
     assert (first["callee_times_inlined"], second["callee_times_inlined"]) == (0, 1)
     assert policy.decide([list(first.values()), list(second.values())]).tolist() == [True, False]

@@ -9,11 +9,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from mlinline import FEATURES, MlinlineError, Policy
+from mlinline.compile import following
 from mlinline.compile.rollout import Session
 from mlinline.corpus import store
-from mlinline.model import objectives
+from mlinline.model import Network, Place, Plan, objectives, shipped
 from mlinline.model.features import ALL_FEATURES
-from mlinline.model.policy import Layer, never, planned
+from mlinline.model.network import HEURISTIC, NEVER, Layer
+from mlinline.model.plan import FOR_SIZE, FramePointers, Option
 from mlinline.toolchain import plugin
 
 INT64 = np.iinfo(np.int64)
@@ -21,7 +23,7 @@ EDGES = np.array([INT64.min, INT64.min + 1, -1, 0, 1, 7, INT64.max - 1, INT64.ma
 
 
 @st.composite
-def policies(draw):
+def networks(draw):
     rng = np.random.default_rng(draw(st.integers(0, 1 << 32)))
     widths = [*draw(st.lists(st.integers(1, 40), min_size=1, max_size=4)), 1]
     bias_limit = draw(st.sampled_from([1 << 10, 1 << 31]))
@@ -37,13 +39,22 @@ def policies(draw):
     known = len(draw(st.sampled_from([FEATURES, ALL_FEATURES])))
     # With few features, many neighbouring inputs are cuts of the same one.
     used = rng.integers(known, size=draw(st.sampled_from([2, known])), dtype=np.int32)
-    return Policy(
-        rng.choice(used, widths[0]),
-        rng.choice(EDGES, widths[0]),
-        layers,
-        {"note": draw(st.text(max_size=20))},
-        draw(sites),
-    )
+    return Network(rng.choice(used, widths[0]), rng.choice(EDGES, widths[0]), layers, draw(sites))
+
+
+@st.composite
+def policies(draw):
+    pool = st.sampled_from(draw(st.lists(networks(), min_size=1, max_size=3)))
+    rows = draw(st.dictionaries(st.sampled_from(Place), pool, min_size=1))
+    if Place.SLOT in rows and not rows[Place.SLOT].is_bare:
+        rows[Place.SLOT] = NEVER
+    plan = draw(st.sampled_from([Plan(), FOR_SIZE]))
+    architectures = draw(st.sampled_from([(), ("arm", "x86_64")]))
+    return Policy(rows, plan, architectures, {"note": draw(st.text(max_size=20))})
+
+
+def table(policy):
+    return {place: network.digest for place, network in policy.networks.items()}
 
 
 @pytest.fixture(scope="module")
@@ -57,13 +68,14 @@ def test_a_policy_survives_its_file(tmp_path, policy):
     policy.save(tmp_path / "policy")
     loaded = Policy.load(tmp_path / "policy")
     assert loaded.to_bytes() == policy.to_bytes()
-    assert (loaded.provenance, loaded.sites) == (policy.provenance, policy.sites)
+    assert (loaded.provenance, table(loaded)) == (policy.provenance, table(policy))
+    assert (loaded.plan, loaded.architectures) == (policy.plan, policy.architectures)
 
 
-@given(policies())
-def test_the_plugin_decides_as_python_does(session, policy):
+@given(networks())
+def test_the_plugin_decides_as_python_does(session, network):
     rows = np.random.default_rng(0).choice(EDGES, (200, len(ALL_FEATURES)))
-    assert session.decide(policy, rows).tolist() == policy.decide(rows).tolist()
+    assert session.decide(network, rows).tolist() == network.decide(rows).tolist()
 
 
 @given(policies(), st.data())
@@ -77,10 +89,20 @@ def test_a_changed_byte_is_refused_or_changes_no_decision(tmp_path, policy, data
         assert str(tmp_path / "policy") in str(error)
 
 
-def test_the_digest_ignores_provenance_and_covers_sites():
-    policy = Policy.shipped()
+def test_the_digest_covers_all_but_the_provenance():
+    policy = shipped()
     assert replace(policy, provenance={}).digest == policy.digest
-    assert replace(policy, sites={1: 1}).digest != policy.digest
+    tuned = replace(policy.networks[Place.THIN_LINK], sites={1: 1})
+    others = [
+        replace(policy, networks={**policy.networks, Place.THIN_LINK: tuned}),
+        replace(policy, architectures=()),
+        *(policy.without(place) for place in Place),
+        *(
+            replace(policy, plan=replace(FOR_SIZE, **{part: ()}))
+            for part in ("skipped", "options", "frame_pointers")
+        ),
+    ]
+    assert len({each.digest for each in (policy, *others)}) == 1 + len(others)
 
 
 def test_format_1_still_opens_and_decides(data, session):
@@ -89,38 +111,66 @@ def test_format_1_still_opens_and_decides(data, session):
     rows[:, FEATURES.index("cost_estimate")] = [0, 50, 50, 50]
     rows[:, FEATURES.index("callee_users")] = [5, 5, 1, 2]
     assert policy.decide(rows).tolist() == [True, False, True, False]
-    assert session.decide(policy, rows).tolist() == [True, False, True, False]
+    assert session.decide(policy.network_for(), rows).tolist() == [True, False, True, False]
     assert (policy.sites, policy.provenance) == ({-5: 1, 9: -1}, {"stage": "sample"})
 
 
-@pytest.mark.parametrize("plan", objectives.ALL, ids=lambda plan: plan.name)
-def test_the_plan_is_under_the_digest_and_provenance_cannot_change_it(plan, session, tmp_path):
-    policy = planned(Policy.shipped(), plan)
-    assert policy.digest not in {
-        planned(policy, each).digest for each in objectives.ALL if each != plan
-    }
-    replace(policy, provenance={"thin_lto": True, "after_shipped": True}).save(tmp_path / "policy")
-    loaded = Policy.load(tmp_path / "policy")
-    assert (loaded.plan, loaded.digest) == (plan, policy.digest)
-    rows = np.zeros((1, len(FEATURES)), np.int64)
-    assert session.decide(loaded, rows) == policy.decide(rows)
+@pytest.mark.parametrize("lto", ["", "thin", "full"])
+def test_the_advisor_takes_the_row_of_its_step(toolchain, tree, lto):
+    """Only the rows of this kind of build keep calls, so each call that stays shows its row."""
+    tree.write(
+        {
+            "a.c": "int across(int); static int first(int x) { return x + 1; }\n"
+            "int main(int n) { return across(first(n)) + first(n * n); }",
+            "b.c": "int across(int n) { return n ^ 5; }",
+        }
+    )
+
+    def kept(places):
+        rows = {place: NEVER if place in places else HEURISTIC for place in list(Place)[:-1]}
+        argv = [toolchain.clang, "-Oz", "-w", "-fuse-ld=lld", f"-flto={lto}" if lto else "-fno-lto"]
+        tree.run(*argv, *following(toolchain, Policy(rows)).line, "-Wl,--gc-sections", "a.c", "b.c")
+        names = {
+            name.partition(".")[0]
+            for name in tree.run(toolchain.tool("llvm-nm"), "-j", "a.out").split()
+        }
+        return names & {"first", "across"}
+
+    own = {
+        "": {Place.COMPILE},
+        "thin": {Place.THIN_COMPILE, Place.THIN_LINK},
+        "full": {Place.FULL_LINK},
+    }[lto]
+    expected = {"": {"first", "across"}, "thin": {"first", "across"}, "full": {"across"}}[lto]
+    assert kept(own) == expected
+    assert kept({*Place} - own) == (set() if lto else {"across"})
+
+
+def test_rows_of_llvms_features_go_to_the_bare_network():
+    rows = np.random.default_rng(0).integers(0, 60, (200, len(ALL_FEATURES)))
+    whole, bare = shipped(), Policy.shipped()
+    assert bare.features == FEATURES and len(whole.features) > len(FEATURES)
+    assert whole.decide(rows[:, : len(FEATURES)]).tolist() == bare.decide(rows).tolist()
+    assert whole.decide(rows).tolist() != bare.decide(rows).tolist()
+    assert (
+        Policy.shipped(lto="full", plugin_features=True).objective_in() == objectives.FULL_LINK_OZ
+    )
 
 
 @pytest.mark.parametrize(
-    "plan", [objectives.THIN_LINK_AFTER_SHIPPED, objectives.THIN_LINK_AFTER_TRAINED]
+    "change",
+    [
+        {"options": (Option("-print-after-all"),)},
+        {"passes": "asan"},
+        {"skipped": ("LowerTypeTestsPass",)},
+        {"frame_pointers": (FramePointers("avr", 0),)},
+    ],
+    ids=lambda change: min(change),
 )
-def test_a_policy_holds_every_network_that_it_uses(plan, tmp_path):
-    second = Policy.shipped(plugin_features=True)
-    (policy := planned(never(), plan.carrying(second))).save(tmp_path / "policy")
-    assert Policy.load(tmp_path / "policy").plan.carried.digest == second.digest
-    assert policy.digest != planned(never(), plan.carrying(never())).digest
-
-
-def test_a_file_cannot_bring_passes_or_options_of_its_own(tmp_path):
-    for change in {"options": ("-print-after-all",)}, {"passes": "asan"}, {"name": "later"}:
-        planned(never(), replace(objectives.FULL_LINK_OZ, **change)).save(tmp_path / "policy")
-        with pytest.raises(MlinlineError, match="its plan"):
-            Policy.load(tmp_path / "policy")
+def test_a_file_cannot_bring_passes_or_options_of_its_own(tmp_path, change):
+    Policy({Place.FULL_LINK: NEVER}, replace(FOR_SIZE, **change)).save(tmp_path / "policy")
+    with pytest.raises(MlinlineError, match="its plan has"):
+        Policy.load(tmp_path / "policy")
 
 
 def _with_header(plugin_features=False, **changes):
@@ -137,7 +187,7 @@ DAMAGE = {
     "flipped": (lambda good: good[:-1] + bytes([good[-1] ^ 1]), "checksum"),
     "foreign": (lambda _: safetensors.numpy.save({"w": np.ones(3)}), "not an mlinline policy"),
     "nested": (lambda _: (10**6).to_bytes(8, "little") + b"[" * 10**6, "damaged"),
-    "newer": (lambda _: _with_header(format_version=4), "Upgrade mlinline"),
+    "newer": (lambda _: _with_header(format_version=5), "Upgrade mlinline"),
     "missing": (lambda _: _with_header(features=FEATURES[1:]), "missing feature sroa_savings"),
     "extra": (lambda _: _with_header(features=[*FEATURES, "mood"]), "or mlinline (unknown"),
     "future": (lambda _: _with_header(features=[*ALL_FEATURES, "mood"]), "unknown feature mood"),

@@ -141,11 +141,15 @@ class Corpus:
 
     @property
     def digest(self) -> str:
+        """The same in every format, since a policy's provenance names its corpus by it."""
+
+        def facts(link: Link) -> list[object]:
+            rows = sorted((link.stored | migration.FIELDS[link.objective.name]).items())
+            return [name if value is True else value for name, value in rows if value]
+
         listing = [
             (
-                program.link.stored,
-                program.link.objective.name,
-                program.code_base if self.is_general else "",
+                facts(program.link) + ([program.code_base] if self.is_general else []),
                 [(module.name, module.digest) for module in program.modules],
             )
             for program in self.programs

@@ -8,8 +8,7 @@ import re
 from collections.abc import Mapping
 from pathlib import Path
 
-from mlinline.model import Place, Policy
-from mlinline.model.plan import LINKS
+from mlinline.model import Policy
 from mlinline.support import MlinlineError, process
 from mlinline.toolchain import Toolchain
 
@@ -62,21 +61,23 @@ def faults(
             f"a {place.rpartition('-')[2]} followed the policy {other}, and not {digest}. Build it "
             "again from clean, or give the options that `mlinline flags` got."
         ]
-    # Each row stands for the files that have met the policy in the same places.
+    # Each row stands for all the files that have met the policy in the same places.
     files = [marks for compiler, marks in rows if compiler in ours]
     lto = lto or max(map(_lto_of, files), default="") or policy.objective_in().lto
     found = []
-    for place in policy.places_in(lto):
-        step = "link" if place in LINKS.values() else "compile"
-        cure = _CURES[step].format(lto=lto)
-        if not any(marks.get(place) == digest for marks in files):
-            seen = ", ".join(policy.architectures)
-            where = f" The policy steps aside on other architectures than {seen}." if seen else ""
-            found.append(f"no {step} followed the policy. {cure}.{where}")
-        # A file without LTO has done all that it can if its compile followed the policy.
-        elif not partly and any(place not in m and Place.COMPILE not in m for m in files):
-            found.append(
-                f"some of its files did not meet the policy in a {step}. {cure}. If those are "
-                "prebuilt, or built for speed, add --partly."
-            )
-    return found if policy.places_in(lto) else [f"the policy has no network for -flto={lto}."]
+    for kind in sorted({lto, *(_lto_of(marks) for marks in files if marks)}):
+        own = [marks for marks in files if (_lto_of(marks) if marks else lto) == kind]
+        for place in policy.places_in(kind):
+            step = place.rpartition("-")[2]
+            cure = _CURES[step].format(lto=kind)
+            met = [any(mark.endswith(step) for mark in marks) for marks in own]
+            if kind == lto and not any(met):
+                seen = ", ".join(policy.architectures)
+                where = f" The policy steps aside on other architectures than {seen}."
+                found.append(f"no {step} followed the policy. {cure}.{where if seen else ''}")
+            elif not partly and not all(met):
+                found.append(
+                    f"some of its files did not meet the policy in a {step}. {cure}. If those are "
+                    "prebuilt, or built for speed, add --partly."
+                )
+    return found

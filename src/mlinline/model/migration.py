@@ -23,7 +23,7 @@ _NUMBERS = {
 }
 
 # Formats 1 and 2 of a corpus, and the provenance of a policy of format 1, have these fields.
-_FIELDS: dict[str, dict[str, object]] = {
+FIELDS: dict[str, dict[str, object]] = {
     "compile": {},
     "thin-link": {"thin_lto": True},
     "thin-link-after-shipped": {"thin_lto": True, "after_shipped": True},
@@ -75,8 +75,8 @@ def policy(
 
 def name_of_fields(stored: Mapping[str, object]) -> str:
     """Raises ValueError."""
-    known = {key for fields in _FIELDS.values() for key in fields}
-    return _name_in(_FIELDS, {key: stored[key] for key in known if stored.get(key)})
+    known = {key for fields in FIELDS.values() for key in fields}
+    return _name_in(FIELDS, {key: stored[key] for key in known if stored.get(key)})
 
 
 def _name_in(table: Mapping[str, object], stored: object) -> str:

@@ -120,6 +120,11 @@ class Policy:
     def without_plan(self) -> "Policy":
         return replace(self, plan=Plan())
 
+    # The public attributes of its main network.
+    layers = property(lambda self: self.network_for().layers)
+    input_feature = property(lambda self: self.network_for().input_feature)
+    input_threshold = property(lambda self: self.network_for().input_threshold)
+
     @property
     def features(self) -> tuple[str, ...]:
         """What it reads of a call: FEATURES, and after them any that only the advisor gives."""
@@ -210,8 +215,7 @@ class Policy:
             require(digest_of(tensors) == header.get("sha256"), "its checksum does not match")
             policy = _take_policy(tensors, header["provenance"], header[FORMAT.key])
             require(not tensors, f"tensor {min(tensors, default='')} is unknown")
-            widest = max(len(each.features) for each in policy.networks.values())
-            require(widest <= len(header["features"]), "an input names no feature")
+            require(len(policy.features) <= len(header["features"]), "an input names no feature")
             return policy
 
 

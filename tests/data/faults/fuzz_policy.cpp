@@ -36,9 +36,10 @@ extern "C" int LLVMFuzzerTestOneInput(const char *Data, size_t Size) {
   static int Accepted;
   if (++Accepted == 100)
     puts("Changed policies get past the reader");
-  for (int64_t Value : {INT64_MIN, int64_t(0), INT64_MAX}) {
-    Read->decide(std::vector<int64_t>(featureNames().size(), Value));
-    Read->site(Value);
-  }
+  for (const Network &Each : Read->Networks)
+    for (int64_t Value : {INT64_MIN, int64_t(0), INT64_MAX}) {
+      Each.decide(std::vector<int64_t>(featureNames().size(), Value));
+      Each.site(Value);
+    }
   return 0;
 }

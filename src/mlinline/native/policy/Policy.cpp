@@ -223,7 +223,7 @@ Expected<Policy> Policy::parse(StringRef Bytes) {
     return damaged("it has no mlinline metadata");
   if (Ours->getInteger("format_version") != FormatVersion)
     return refuse("its format is not version " + Twine(FormatVersion) +
-                  ". Run `mlinline flags` again");
+                  ". Upgrade mlinline, and run `mlinline flags` again");
   if (Error E = checkFeatures(Ours->getArray("features")))
     return std::move(E);
 
