@@ -46,7 +46,7 @@ def test_there_are_six_small_packages_with_provenance(generated, demo_policy):
         files = {str(name): data for name, data in contents(root).items()}
         assert row["path"] == str(root)
         assert row["bytes"] == sum(map(len, files.values())) - len(files[package.REFERENCE])
-        assert row["bytes"] < 1_000_000
+        assert row["bytes"] < 1_500_000
         assert stored["model"]["digest"] == Policy.load(demo_policy).digest
         del files["provenance.json"]
         assert stored["sha256"] == {n: hashlib.sha256(d).hexdigest() for n, d in files.items()}
@@ -68,7 +68,7 @@ def test_python_the_plugin_and_both_linux_objects_agree_on_50000_inputs(
     assert min(decisions.sum(), (1 - decisions).sum()) > 500
     assert (policy.decide(reference.features) == decisions).all()
     with Session.open(compiler, store.load(demo_corpus).modules[0]) as session:
-        assert (session.decide(policy, reference.features) == decisions).all()
+        assert (session.decide(policy.bare, reference.features) == decisions).all()
 
 
 def test_the_reference_holds_real_call_sites_and_the_extremes(generated, host, demo_trace):

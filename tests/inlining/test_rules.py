@@ -24,7 +24,7 @@ def cases():
 
 def first_two_that_break(toolchain, file, kind, target):
     """Writes each program that a policy breaks without the rules, and yields its plain build."""
-    bare = [following(toolchain, each) + Flags(without_rules=True) for each in EXTREMES]
+    bare = [following(toolchain, placed(each)) + Flags(without_rules=True) for each in EXTREMES]
     found = 0
     for seed in range(60):
         file.write_text(fragile.source(kind, seed))
