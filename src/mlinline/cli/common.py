@@ -18,7 +18,7 @@ import typer
 from mlinline.cli import outs
 from mlinline.cli.overview import Overview
 from mlinline.model import Policy, shipped
-from mlinline.support import MlinlineError, Progress, files, plain, process, undertaker
+from mlinline.support import MlinlineError, Progress, files, plain, process, watchdog
 from mlinline.toolchain import Context
 
 if TYPE_CHECKING:
@@ -182,7 +182,7 @@ def command(
     def register(function: Callable[..., Result]) -> None:
         @functools.wraps(function)
         def invoke(as_json: bool, **given: Any) -> None:
-            undertaker.hire()
+            watchdog.start()
             try:
                 outs.require_harmless(function.__module__, function.__name__, given)
                 with files.claimed(given["out"]) if given.get("out") else contextlib.nullcontext():

@@ -30,7 +30,7 @@ from mlinline.compile.routes import Launcher, Plugin
 from mlinline.gate import marks
 from mlinline.profile import data as profiles
 from mlinline.record import recorder
-from mlinline.support import MlinlineError, files, undertaker
+from mlinline.support import MlinlineError, files, watchdog
 from mlinline.toolchain import Context, build_tools, companions, llvm, plugin, unquoted
 
 BuildsLto = Annotated[
@@ -146,7 +146,7 @@ def launch(
     policy: PolicyOrShipped = None,
 ) -> None:
     """Run a Clang that cannot load plugins under a policy."""
-    undertaker.hire()
+    watchdog.start()
     try:
         code = launchers.launch(words, policy_or_shipped(policy), policy)
     except (MlinlineError, OSError) as error:

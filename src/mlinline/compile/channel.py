@@ -19,7 +19,7 @@ import numpy as np
 from mlinline.model import Policy
 from mlinline.model.features import FEATURES, GROWTH_LIMIT
 from mlinline.sandbox import Boundary
-from mlinline.support import MlinlineError, process, undertaker
+from mlinline.support import MlinlineError, process, watchdog
 
 Decide = Callable[[bytes], bool]
 Agent = Callable[[Sequence[str]], Decide]
@@ -76,7 +76,7 @@ def _run(
     argv: Sequence[str], agent: Agent, timeout_s: float, within: Boundary | None, **how: Any
 ) -> int:
     # If we are killed, Clang asks the closed channel for its answer for ever.
-    with undertaker.on_call(scratch := tempfile.mkdtemp(prefix="mlinline-")) as mark:
+    with watchdog.watching(scratch := tempfile.mkdtemp(prefix="mlinline-")) as mark:
         how["env"] |= mark
         base = Path(scratch, "channel")
         for end in ("in", "out"):

@@ -19,8 +19,8 @@ _AFTER_TERM_S = 2
 
 
 @contextlib.contextmanager
-def on_call(scratch: str) -> Iterator[dict[str, str]]:
-    """For the block's length. Yields the variable that each process to be ended must be given."""
+def watching(scratch: str) -> Iterator[dict[str, str]]:
+    """Watch during the block. Yields the variable that marks each process to be ended."""
     mark = f"{_MARK}{uuid.uuid4().hex}"
     # A shell does the waiting, since it starts in no time and is nearly always dismissed.
     script = 'read -r dismissed || exec "$@"'
@@ -38,17 +38,17 @@ def on_call(scratch: str) -> Iterator[dict[str, str]]:
         waiting.communicate(b"\n")
 
 
-def hire() -> None:
-    """For our whole life. Call it before any other process is started, or temporary file made."""
+def start() -> None:
+    """Watch until this process exits. Call it before any other process is started, or temporary file made."""
     scratch = ""
     with contextlib.suppress(OSError):  # Not every command needs one.
         scratch = tempfile.tempdir = tempfile.mkdtemp(prefix="mlinline-")
     until_exit = contextlib.ExitStack()
-    os.environ.update(until_exit.enter_context(on_call(scratch)))
+    os.environ.update(until_exit.enter_context(watching(scratch)))
     atexit.register(until_exit.close)
 
 
-def _bury(mark: str, scratch: str) -> None:
+def _clean_up(mark: str, scratch: str) -> None:
     import psutil
 
     end = psutil.Process.terminate  # At first, so that a compiler removes its half-written output.
@@ -69,4 +69,4 @@ def _bury(mark: str, scratch: str) -> None:
 
 
 if __name__ == "__main__":
-    _bury(*sys.argv[1:])
+    _clean_up(*sys.argv[1:])
