@@ -10,6 +10,7 @@ import sys
 from typing import Annotated
 
 import typer
+from typer import Option
 
 import mlinline
 from mlinline.cli.common import app
@@ -27,10 +28,7 @@ def _print_version(is_asked: bool) -> None:
 @app.callback()
 def _options(
     version: Annotated[
-        bool,
-        typer.Option(
-            "--version", callback=_print_version, is_eager=True, help="Print the version."
-        ),
+        bool, Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
     ] = False,
 ) -> None:
     pass
@@ -40,10 +38,8 @@ def loaded(wanted: str = "") -> typer.Typer:
     """The program, with the command `wanted`, or if there is no such one with all of them."""
     for name in _MODULES:
         importlib.import_module(f"{__name__}.{name}")
-        commands = app.registered_commands
-        if wanted == "--version" or any(
-            each.callback and each.callback.__name__ == wanted for each in commands
-        ):
+        names = [each.callback.__name__ for each in app.registered_commands if each.callback]
+        if wanted in ("--version", *names):
             break
     return app
 
@@ -55,7 +51,7 @@ def main() -> None:
             signal.signal(number, signal.default_int_handler)
     # The imports' objects stay, and sweeping them takes longer than many commands.
     gc.disable()
-    program = loaded("".join(sys.argv[1:2]))
+    program = loaded(sys.argv[1] if len(sys.argv) > 1 else "")
     gc.freeze()
     gc.enable()
     program(prog_name="mlinline")

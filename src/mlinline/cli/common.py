@@ -1,23 +1,17 @@
-"""What every command shares: options, progress, output and exit codes."""
+"""What every command does: the shared options, progress, output and exit codes."""
 
-import contextlib
-import enum
-import functools
-import inspect
 import json
-import shlex
 import sys
 import time
-from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, TypeVar, get_args
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
+from typer import Option
+from typer.core import TyperCommand
 
-from mlinline.cli import outs
 from mlinline.cli.overview import Overview
-from mlinline.model import Policy, shipped
 from mlinline.support import MlinlineError, Progress, files, plain, process, watchdog
 from mlinline.toolchain import Context
 
@@ -33,66 +27,13 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 
-Out = Annotated[Path, typer.Option(metavar="DIR", help="The folder to write.")]
-OutFile = Annotated[Path, typer.Option(metavar="FILE", help="The file to write.")]
-PolicyOrShipped = Annotated[
-    Path | None, typer.Option(metavar="FILE", help="A policy file. Default: the shipped policy.")
-]
-CorpusFolder = Annotated[Path, typer.Argument(metavar="CORPUS", help="A corpus folder.")]
-CmakeOptions = Annotated[
-    list[str] | None, typer.Option(metavar="-DX=Y", help="An argument for CMake. Repeatable.")
-]
-Targets = Annotated[
-    list[str] | None, typer.Option(metavar="NAME", help="Build only this. Repeatable.")
-]
-Cutoff = Annotated[
-    float, typer.Option(metavar="PERCENT", help="The share of a profile's counts that stays fast.")
-]
-
 _QUIET_S = 10
-_T = TypeVar("_T")
-
-
-class Lto(enum.StrEnum):
-    FULL = "full"
-    THIN = "thin"
-
-
-class Pipeline(enum.StrEnum):
-    OWN = "own"
-    BEST = "best"
-
-
-def policy_or_shipped(path: Path | None) -> Policy:
-    return Policy.load(path) if path else shipped()
-
-
-def chosen_policy(path: Path | None, lto: str | None, pipeline: Pipeline) -> Policy:
-    """The policy that --policy and --pipeline name together. It must serve a build with `lto`."""
-    policy = policy_or_shipped(path)
-    if lto and lto not in policy.ltos:
-        made_for = f"-flto={policy.ltos[0]}" if policy.ltos else "a build without LTO"
-        raise MlinlineError(
-            f"{path} was made for {made_for}, not for -flto={lto}. "
-            "Train one on the build that has that flag, or leave out --policy."
-        )
-    for note in policy.notes:
-        _TERMINAL.note(f"Note: {note}")
-    return policy.without_plan() if pipeline is Pipeline.OWN else policy
 
 
 def subcommands(name: str, purpose: str) -> typer.Typer:
-    app.add_typer(
-        group := typer.Typer(help=purpose, no_args_is_help=True, rich_markup_mode=None), name=name
-    )
+    group = typer.Typer(help=purpose, no_args_is_help=True, rich_markup_mode=None)
+    app.add_typer(group, name=name)
     return group
-
-
-def split(line: str | None, option: str) -> list[str]:
-    try:
-        return shlex.split(line or "")
-    except ValueError as error:
-        raise MlinlineError(f"cannot split {option}: {error}. Quote it as for a shell.") from error
 
 
 class _Terminal(Progress):
@@ -126,9 +67,6 @@ class _Terminal(Progress):
             self._live.stop()
 
 
-_TERMINAL = _Terminal()
-
-
 @dataclass(frozen=True)
 class Result:
     data: object  # Printed with --json.
@@ -136,75 +74,62 @@ class Result:
     ok: bool = True  # False exits with 1: a failed gate or a difference.
 
 
-def _context(
+class Invocation(typer.Context):
+    obj: Context  # Made from --jobs, --seed and --llvm.
+
+
+_shared = typer.Typer(add_completion=False)
+
+
+@_shared.command()
+def _shared_options(
     jobs: Annotated[
-        int | None, typer.Option(min=1, metavar="N", help="Cores to use. Default: all.")
+        int | None, Option(min=1, metavar="N", help="How many cores to use. Default: all.")
     ] = None,
-    seed: Annotated[int, typer.Option(min=0, metavar="N", help="Seeds every random choice.")] = 0,
+    seed: Annotated[int, Option(min=0, metavar="N", help="The seed of every random choice.")] = 0,
     llvm: Annotated[
-        Path | None, typer.Option(metavar="PREFIX", help="The LLVM to use (or MLINLINE_LLVM).")
+        Path | None, Option(metavar="PREFIX", help="The LLVM to use. Default: $MLINLINE_LLVM.")
     ] = None,
-) -> Context:
-    return Context(jobs or process.default_jobs(), seed, llvm, _TERMINAL)
+    as_json: Annotated[bool, Option("--json", help="Print the result as JSON.")] = False,
+) -> None:
+    """Declares the options that `Command` adds."""
 
 
-_JSON = inspect.Parameter(
-    "as_json",
-    inspect.Parameter.KEYWORD_ONLY,
-    default=False,
-    annotation=Annotated[bool, typer.Option("--json", help="Print the result as JSON.")],
-)
+SHARED_OPTIONS = typer.main.get_command(_shared).params
 
 
-def _maker(parameter: inspect.Parameter) -> Callable[..., object] | None:
-    """A parameter of the type Annotated[T, f] stands for f's options, and gets f's result."""
-    if parameter.annotation is Context:
-        return _context
-    return next(filter(inspect.isfunction, get_args(parameter.annotation)[1:]), None)
+class Command(TyperCommand):
+    """A command that also takes the shared options, and whose function returns a Result.
 
+    It holds --out against other runs, calls the function with a Context in `ctx.obj`, and prints
+    the Result. Bad input becomes one message and the exit code 2.
+    """
 
-def _options(function: Callable[..., object]) -> Iterator[inspect.Parameter]:
-    for each in inspect.signature(function).parameters.values():
-        maker = _maker(each)
-        yield from _options(maker) if maker else [each.replace(kind=each.KEYWORD_ONLY)]
+    def __init__(self, *arguments: Any, **settings: Any) -> None:
+        super().__init__(*arguments, **settings)
+        self.params += SHARED_OPTIONS
 
-
-def _call(function: Callable[..., _T], given: Mapping[str, object]) -> _T:
-    own = inspect.signature(function).parameters.items()
-    return function(**{n: _call(f, given) if (f := _maker(p)) else given[n] for n, p in own})
-
-
-def command(
-    name: str | None = None, group: typer.Typer = app, **settings: bool
-) -> Callable[[Callable[..., Result]], None]:
-    """Register a function that takes a Context and its own options, and returns a Result."""
-
-    def register(function: Callable[..., Result]) -> None:
-        @functools.wraps(function)
-        def invoke(as_json: bool, **given: Any) -> None:
-            watchdog.start()
-            try:
-                outs.require_harmless(function.__module__, function.__name__, given)
-                with files.claimed(given["out"]) if given.get("out") else contextlib.nullcontext():
-                    result = _call(function, given)
-            except (MlinlineError, OSError) as error:
-                message = str(error)
-                if isinstance(error, OSError):
-                    message += ". Check the path, its permissions and the free space."
-                _TERMINAL.note(f"error: {message}")
-                if as_json:
-                    print(json.dumps({"error": message}))
-                raise typer.Exit(2) from error
-            except KeyboardInterrupt:
-                _TERMINAL.note("Interrupted.")
-                raise typer.Exit(130) from None
-            _TERMINAL.clear()
-            print(json.dumps(result.data, indent=2, default=plain) if as_json else result.text)
-            raise typer.Exit(0 if result.ok else 1)
-
-        parameters = [*{each.name: each for each in _options(function)}.values(), _JSON]
-        invoke.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
-        invoke.__annotations__ = {each.name: each.annotation for each in parameters}
-        group.command(name, context_settings=settings)(invoke)
-
-    return register
+    def invoke(self, ctx: Any) -> None:
+        jobs, seed, llvm, as_json = map(ctx.params.pop, ("jobs", "seed", "llvm", "as_json"))
+        terminal = _Terminal()
+        prefix = None if llvm is None else Path(llvm)
+        ctx.obj = Context(jobs or process.default_jobs(), seed, prefix, terminal)
+        watchdog.start()
+        try:
+            if (out := ctx.params.get("out")) is not None:
+                ctx.with_resource(files.claimed(Path(out)))
+            result = super().invoke(ctx)
+        except (MlinlineError, OSError) as error:
+            message = str(error)
+            if isinstance(error, OSError):
+                message += ". Check the path, its permissions and the free space."
+            terminal.note(f"error: {message}")
+            if as_json:
+                print(json.dumps({"error": message}))
+            raise typer.Exit(2) from error
+        except KeyboardInterrupt:
+            terminal.note("Interrupted.")
+            raise typer.Exit(130) from None
+        terminal.clear()
+        print(json.dumps(result.data, indent=2, default=plain) if as_json else result.text)
+        raise typer.Exit(0 if result.ok else 1)

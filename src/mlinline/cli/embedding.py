@@ -5,65 +5,63 @@ from functools import partial
 from pathlib import Path
 from typing import Annotated
 
-import typer
+from typer import Option
 
 from mlinline.aot import platforms, reference
-from mlinline.cli.common import Out, PolicyOrShipped, Result, command, policy_or_shipped
+from mlinline.cli import options
+from mlinline.cli.common import Command, Invocation, Result, app
+from mlinline.flows import policies
 from mlinline.support.outputs import require_outside
-from mlinline.toolchain.context import Context
 
 
-class Route(enum.StrEnum):
+class Form(enum.StrEnum):
     TENSORFLOW = "tensorflow"
     TOSA = "tosa"
     CPP = "cpp"
 
 
-def _file(explanation: str) -> typer.models.OptionInfo:
-    option: typer.models.OptionInfo = typer.Option(metavar="FILE", help=explanation)
-    return option
-
-
-TraceFile = Annotated[Path | None, _file("Test on this trace's real call sites too.")]
+TraceFile = Annotated[
+    Path | None, Option(metavar="FILE", help="Test on this trace's real call sites too.")
+]
 Rows = Annotated[
     int | None,
-    typer.Option(
+    Option(
         min=reference.MIN_ROWS,
         max=reference.MAX_ROWS,
         metavar="N",
-        help=f"Inputs to test on. Default: {reference.DEFAULT_ROWS}.",
+        help=f"How many inputs to test on. Default: {reference.DEFAULT_ROWS}.",
     ),
 ]
 Python = Annotated[
-    str | None, typer.Option(metavar="PROGRAM", help="A Python that has the framework.")
+    str | None, Option(metavar="PROGRAM", help="A Python that has PyTorch or TensorFlow.")
 ]
 
 
-@command()
+@app.command(cls=Command)
 def generate(
-    context: Context,
-    out: Out,
-    policy: PolicyOrShipped = None,
-    mlir: Annotated[Path | None, _file("Compile an MLIR function. Needs --reference.")] = None,
+    ctx: Invocation,
+    out: options.Out,
+    policy: options.Policy = None,
+    mlir: Annotated[
+        Path | None, Option(metavar="FILE", help="Compile an MLIR function. Needs --reference.")
+    ] = None,
     torch: Annotated[
         str | None,
-        typer.Option(metavar="FILE:FUNCTION", help="Compile the PyTorch module that it returns."),
+        Option(metavar="FILE:FUNCTION", help="Compile the PyTorch module that this returns."),
     ] = None,
     expected: Annotated[
         Path | None,
-        typer.Option("--reference", metavar="FILE", help="An .npz of features and outputs."),
+        Option("--reference", metavar="FILE", help="An .npz of `features` and `outputs`."),
     ] = None,
     platform: Annotated[
         list[str] | None,
-        typer.Option(
-            metavar="NAME", help=f"Repeatable. Default: {', '.join(platforms.PLATFORMS)}."
-        ),
+        Option(metavar="NAME", help=f"One of {', '.join(platforms.PLATFORMS)}. Default: all."),
     ] = None,
     trace: TraceFile = None,
     rows: Rows = None,
     python: Python = None,
     keep_intermediates: Annotated[
-        bool, typer.Option("--keep-intermediates", help="Keep MLIR, LLVM IR and assembly.")
+        bool, Option("--keep-intermediates", help="Keep MLIR, LLVM IR and assembly.")
     ] = False,
 ) -> Result:
     """Make packages that build a model and its advisor into LLVM, and verify each."""
@@ -74,9 +72,9 @@ def generate(
     for target in targets:
         require_outside(out / target.name, policy, trace)
     request = sources.Request(policy, mlir, torch, expected, trace, rows, python)
-    model = sources.load(request, context.seed)
+    model = sources.load(request, ctx.obj.seed)
     packages = generating.generate(
-        model, out, targets, context.toolchain, context.jobs, context.progress, keep_intermediates
+        model, out, targets, ctx.obj.toolchain, ctx.obj.jobs, ctx.obj.progress, keep_intermediates
     )
     passed = all(row.path for row in packages)
     lines = [
@@ -87,49 +85,49 @@ def generate(
     return Result({"passed": passed, "packages": packages}, "\n".join(lines), passed)
 
 
-@command()
+@app.command(cls=Command)
 def embed(
-    context: Context,
+    ctx: Invocation,
     llvm_source: Annotated[
-        Path, typer.Option(metavar="DIR", help="The llvm-project of the LLVM's own release.")
+        Path, Option(metavar="DIR", help="An llvm-project checkout of your LLVM's release.")
     ],
-    out: Out,
-    policy: PolicyOrShipped = None,
+    out: options.Out,
+    policy: options.Policy = None,
     package: Annotated[
-        Path | None, typer.Option(metavar="DIR", help="This machine's package, from `generate`.")
+        Path | None, Option(metavar="DIR", help="This machine's package, from `generate`.")
     ] = None,
 ) -> Result:
     """Make a Clang and an lld that have a model and the safety rules inside."""
     from mlinline.aot import embed as embedding
 
-    made = embedding.embed(embedding.load(policy, package), llvm_source, out, context)
+    made = embedding.embed(embedding.load(policy, package), llvm_source, out, ctx.obj)
     return Result(made, f"Compile and link with {made.clang} {made.flags}")
 
 
-@command()
+@app.command(cls=Command)
 def export(
-    context: Context,
-    out: Out,
-    policy: PolicyOrShipped = None,
+    ctx: Invocation,
+    out: options.Out,
+    policy: options.Policy = None,
     trace: TraceFile = None,
     rows: Rows = None,
     python: Python = None,
-    route: Annotated[
-        Route, typer.Option("--format", help="tosa and cpp need no TensorFlow.")
-    ] = Route.TENSORFLOW,
+    form: Annotated[
+        Form, Option("--format", help="What to write. `tosa` and `cpp` need no TensorFlow.")
+    ] = Form.TENSORFLOW,
 ) -> Result:
     """Write a policy as a SavedModel and TFLite, or for LLVM_MLGO_MODELS, and verify it."""
     from mlinline.aot import export as exporting
     from mlinline.aot import tosa
 
     require_outside(out, policy, trace)
-    is_tosa, rows = route is Route.TOSA, rows or reference.DEFAULT_ROWS
+    is_tosa, rows = form is Form.TOSA, rows or reference.DEFAULT_ROWS
     write = {
-        Route.TENSORFLOW: partial(exporting.as_tensorflow, python),
-        Route.TOSA: partial(exporting.as_tosa, context),
-        Route.CPP: partial(exporting.as_header, context),
-    }[route]
-    report = exporting.export(policy_or_shipped(policy), out, write, trace, rows, context.seed)
+        Form.TENSORFLOW: partial(exporting.as_tensorflow, python),
+        Form.TOSA: partial(exporting.as_tosa, ctx.obj),
+        Form.CPP: partial(exporting.as_header, ctx.obj),
+    }[form]
+    report = exporting.export(policies.load(policy), out, write, trace, rows, ctx.obj.seed)
     lines = [
         f"{name}: {count} mismatches in {report.rows} rows"
         for name, count in report.mismatches.items()

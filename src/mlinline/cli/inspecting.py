@@ -5,44 +5,38 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
 
-import typer
+from typer import Argument, Option
 
-from mlinline.cli.common import (
-    CorpusFolder,
-    Out,
-    OutFile,
-    PolicyOrShipped,
-    Result,
-    command,
-    policy_or_shipped,
-    split,
-)
+from mlinline.cli import options, outs
+from mlinline.cli.common import Command, Invocation, Result, app
 from mlinline.compile import workers
 from mlinline.corpus import extract
 from mlinline.errors import MlinlineError
+from mlinline.flows import policies
 from mlinline.toolchain import symbols
-from mlinline.toolchain.context import Context
 
 
-@command()
+@app.command(cls=Command)
 def explain(
-    context: Context,
-    corpus: CorpusFolder,
-    file: Annotated[str | None, typer.Option(metavar="PATH", help="A source file.")] = None,
-    function: Annotated[
-        str | None, typer.Option(metavar="NAME", help="A symbol, or part of a function's name.")
+    ctx: Invocation,
+    corpus: options.Corpus,
+    file: Annotated[
+        str | None, Option(metavar="PATH", help="Only this source file's calls.")
     ] = None,
-    policy: PolicyOrShipped = None,
+    function: Annotated[
+        str | None, Option(metavar="NAME", help="Only functions whose name contains this.")
+    ] = None,
+    policy: options.Policy = None,
 ) -> Result:
     """List each call's decisions, and the bytes that flipping the policy's would add."""
     from mlinline.inlining import explain
 
     if not file and not function:
         raise MlinlineError("nothing is named. Give --file, --function, or both.")
-    loaded = extract.load(corpus, toolchain := context.toolchain)
-    followed = policy_or_shipped(policy).network_for(loaded.objective)
-    with workers.start(context) as pool:
-        calls = explain.calls(loaded, followed, file, function, toolchain, pool, context.progress)
+    loaded = extract.load(corpus, toolchain := ctx.obj.toolchain)
+    followed = policies.load(policy).network_for(loaded.objective)
+    with workers.start(ctx.obj) as pool:
+        calls = explain.calls(loaded, followed, file, function, toolchain, pool, ctx.obj.progress)
     readable = symbols.demangled(
         toolchain, (n for call in calls for n in (call.caller, call.callee))
     )
@@ -53,15 +47,15 @@ def explain(
     return Result({"calls": rows}, explain.table(calls, readable))
 
 
-@command()
+@app.command(cls=Command)
 def report(
-    context: Context,
-    file: Annotated[Path, typer.Argument(metavar="REPORT", help="A report.json.")],
-    out: Out,
+    file: Annotated[Path, Argument(metavar="REPORT", help="A report.json.")],
+    out: options.Out,
 ) -> Result:
     """Write report.html from a report.json."""
     from mlinline.report import page
 
+    outs.declare(out, outs.REPORT)  # Its input is written again as it was.
     path = page.rewrite(file, out)
     return Result({"report": path}, str(path))
 
@@ -72,38 +66,42 @@ class Tuner(enum.StrEnum):
     NEVERGRAD = "nevergrad"
 
 
-@command()
+@app.command(cls=Command)
 def search(
-    context: Context,
-    corpus: CorpusFolder,
-    benchmark: Annotated[str, typer.Argument(metavar="BENCHMARK", help="A module's name or URI.")],
-    out: OutFile,
-    tuner: Tuner = Tuner.GREEDY,
-    budget: Annotated[float, typer.Option(min=0, metavar="SECONDS")] = 60,
+    ctx: Invocation,
+    corpus: options.Corpus,
+    benchmark: Annotated[str, Argument(metavar="BENCHMARK", help="A module's name or URI.")],
+    out: options.OutFile,
+    tuner: Annotated[Tuner, Option(help="The search algorithm.")] = Tuner.GREEDY,
+    budget: Annotated[float, Option(min=0, metavar="SECONDS", help="How long to search.")] = 60,
     reward: Annotated[
-        str | None, typer.Option(metavar="NAME", help="Default: linked-oz; with --run, runtime-oz.")
+        str | None, Option(metavar="NAME", help="The goal. Default: linked-oz, or runtime-oz.")
     ] = None,
     run: Annotated[
-        str | None, typer.Option(metavar="COMMAND", help="Times the program, which is {binary}.")
+        str | None, Option(metavar="COMMAND", help="A command that times `{binary}`.")
     ] = None,
     link: Annotated[
-        str | None, typer.Option(metavar="COMMAND", help="Links {objects} into {binary}.")
+        str | None,
+        Option(metavar="COMMAND", help="A command that links `{objects}` to `{binary}`."),
     ] = None,
 ) -> Result:
     """Search one module's decisions through the environment, and save the best episode."""
+    outs.declare(out, outs.STATE, corpus)
 
     def keep(best: "tuners.Best") -> None:
         best.state.save(out)
-        context.progress.status(f"Episode {best.episodes}: {best.info['cost']:,.10g}")
+        ctx.obj.progress.status(f"Episode {best.episodes}: {best.info['cost']:,.10g}")
 
     try:
         from mlinline import env
         from mlinline.env import tuners
 
-        runtime = env.Runtime(split(run, "--run"), split(link, "--link")) if run else None
+        runtime = (
+            env.Runtime(options.split(run, "--run"), options.split(link, "--link")) if run else None
+        )
         reward = reward or ("runtime-oz" if run else "linked-oz")
-        with env.InlineEnv(corpus, reward=reward, runtime=runtime, llvm=context.llvm) as opened:
-            best = tuners.run(tuner, opened, benchmark, budget, context.seed, keep)
+        with env.InlineEnv(corpus, reward=reward, runtime=runtime, llvm=ctx.obj.llvm) as opened:
+            best = tuners.run(tuner, opened, benchmark, budget, ctx.obj.seed, keep)
     except ModuleNotFoundError as error:
         extra = "nevergrad" if tuner is Tuner.NEVERGRAD else "env"
         raise MlinlineError(

@@ -1,7 +1,6 @@
-"""What each command replaces at --out, checked before it starts any work."""
+"""The kinds of output that commands replace at --out, and the check that each makes first."""
 
 import mmap
-from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -39,64 +38,37 @@ class _Folder:
             require_replaceable(path, lambda old: (old / self.index).is_file(), self.what, holds)
 
 
-_POLICY = _File("a policy", (b'"__metadata__":{"mlinline":',))
-_PAGE = _File("a report", (" · mlinline</title>".encode(),))
-_REPORT = _File("a report", (b'"min_gain_percent":',))
-_PROFILE = _File("a profile", (b"\xfflprofi\x81", b"# Func Hash:", b":ir\n"))
-_CORPUS = _Folder(
+POLICY = _File("a policy", (b'"__metadata__":{"mlinline":',))
+PROFILE = _File("a profile", (b"\xfflprofi\x81", b"# Func Hash:", b":ir\n"))
+TRACE = _File("a trace", (b"feature_names.npy",))
+STATE = _File("a saved state", (b'"mlinline_state_format"',))
+BASELINE = _Folder("a baseline", "baseline.json", ("*.s.gz",))
+CORPUS = _Folder(
     "a corpus that mlinline made",
     "mlinline.json",
     ("corpus_description.json", "*.bc", "*.cmd", "compiles.safetensors", "profiles/*"),
 )
-_Places = dict[str, _File | _Folder]
-_JUDGED: _Places = {
-    "report.json": _REPORT,
-    "report.html": _PAGE,
-    "before": _Folder(),
-    "policy": _Folder(),
+
+_Kind = _File | _Folder
+_Parts = dict[str, _Kind]  # By their paths in --out.
+REPORT: _Parts = {
+    "report.json": _File("a report", (b'"min_gain_percent":',)),
+    "report.html": _File("a report", (" · mlinline</title>".encode(),)),
 }
-_TRAINED: _Places = {
-    "policy.safetensors": _POLICY,
-    "training/policy.safetensors": _POLICY,
-    "training/start.safetensors": _POLICY,
-    "corpus": _CORPUS,
-    "compiles/policy.safetensors": _POLICY,
-    "compiles/corpus": _CORPUS,
-}
-# By a command's module and function. The name "" is --out itself.
-_WRITES: dict[str, _Places] = {
-    "stages.run": _JUDGED | _TRAINED,
-    "stages.evaluate": _JUDGED | {"start.safetensors": _POLICY},
-    "stages.judge": {"report.json": _REPORT, "report.html": _PAGE},
-    "stages.corpus": {"": _CORPUS},
-    "stages.trace": {"": _File("a trace", (b"feature_names.npy",))},
-    "stages.warmstart": {"": _POLICY},
-    "stages.train": {"policy.safetensors": _POLICY, "compiles/policy.safetensors": _POLICY},
-    "stages.tune": {"": _POLICY},
-    "profiling.run": _JUDGED | _TRAINED,
-    "profiling.evaluate": _JUDGED | {"start.safetensors": _POLICY},
-    "profiling.project_onto": {"": _PROFILE},
-    "profiling.add_supplement": {"": _PROFILE},
-    "inspecting.report": {"report.json": _REPORT, "report.html": _PAGE},
-    "inspecting.search": {"": _File("a saved state", (b'"mlinline_state_format"',))},
-    "comparing.record": {"": _Folder("a baseline", "baseline.json", ("*.s.gz",))},
+TRAINING: _Parts = {"policy.safetensors": POLICY, "compiles/policy.safetensors": POLICY}
+_PROGRAMS: _Parts = {"before": _Folder(), "policy": _Folder()}
+EVALUATION: _Parts = REPORT | _PROGRAMS | {"start.safetensors": POLICY}
+RUN: _Parts = {
+    **(REPORT | _PROGRAMS | TRAINING),
+    "training/policy.safetensors": POLICY,
+    "training/start.safetensors": POLICY,
+    "corpus": CORPUS,
+    "compiles/corpus": CORPUS,
 }
 
 
-def _paths(values: object) -> Iterator[Path]:
-    for value in values if isinstance(values, list | tuple) else [values]:
-        if isinstance(value, Path):
-            yield value
-
-
-def require_harmless(module: str, function: str, given: Mapping[str, object]) -> None:
-    """Raises MlinlineError if the command would replace an input, or a file that is not ours."""
-    name = f"{module.rpartition('.')[2]}.{function}"
-    inputs = [path for key, value in given.items() if key != "out" for path in _paths(value)]
-    if name == "stages.run":  # The policy in use competes, and is replaced only by a better one.
-        inputs = [each for each in inputs if each is not given["warmstart"]]
-    if name == "inspecting.report":  # It writes its input again as it was.
-        inputs = []
-    for out in _paths(given.get("out")):
-        for part, kind in _WRITES.get(name, {}).items():
-            kind.require(out / part, inputs)
+def declare(out: Path, outputs: _Kind | _Parts, *inputs: Path | None) -> None:
+    """Raises MlinlineError if `outputs` would replace an input, or a file that is not ours."""
+    parts = outputs if isinstance(outputs, dict) else {"": outputs}
+    for part, kind in parts.items():
+        kind.require(out / part, [each for each in inputs if each])

@@ -2,43 +2,27 @@
 
 import enum
 import sys
-from functools import partial
 from pathlib import Path
 from typing import Annotated
 
 import typer
+from typer import Argument, Option
 
 from mlinline.builds import cmake
 from mlinline.builds import sample as samples
-from mlinline.cli.common import (
-    CmakeOptions,
-    Cutoff,
-    Lto,
-    Out,
-    Pipeline,
-    PolicyOrShipped,
-    Result,
-    Targets,
-    app,
-    chosen_policy,
-    command,
-    policy_or_shipped,
-)
+from mlinline.cli import options
+from mlinline.cli.common import Command, Invocation, Result, app
+from mlinline.cli.options import Lto, Pipeline
 from mlinline.compile import Flags
 from mlinline.compile import launcher as launchers
 from mlinline.compile.routes import Launcher, Plugin
+from mlinline.flows import machine, policies
 from mlinline.gate import marks
 from mlinline.profile import data as profiles
-from mlinline.record import recorder
-from mlinline.support import MlinlineError, files, watchdog
-from mlinline.toolchain import Context, build_tools, companions, llvm, plugin, unquoted
+from mlinline.support import MlinlineError, watchdog
+from mlinline.toolchain import llvm, unquoted
 
-BuildsLto = Annotated[
-    Lto | None, typer.Option(help="Fail unless the policy has a network for this -flto.")
-]
-Pipelines = Annotated[
-    Pipeline, typer.Option(help="own leaves out the extra passes of a plan for full LTO.")
-]
+BuildsLto = Annotated[Lto | None, Option(help="Fail unless the policy serves this kind of LTO.")]
 
 
 class Step(enum.StrEnum):
@@ -48,32 +32,32 @@ class Step(enum.StrEnum):
     GCC = "gcc"
 
 
-@command()
+@app.command(cls=Command)
 def flags(
-    context: Context,
-    policy: PolicyOrShipped = None,
+    ctx: Invocation,
+    policy: options.Policy = None,
     step: Annotated[
         Step | None,
-        typer.Option(
+        Option(
             "--for",
-            help="Print only the flags for Clang's compiles, for its links, for ld.lld itself, or "
-            "for a link through GCC or with --ld-path. Default: one set for compiles and links.",
+            help="Print only the flags for compiles, for Clang's links, for ld.lld itself, or "
+            "for a link through GCC or --ld-path. Default: one set for compiles and links.",
         ),
     ] = None,
     launcher: Annotated[
-        bool, typer.Option("--launcher", help="Print a compiler launcher, which needs no plugin.")
+        bool, Option("--launcher", help="Print a compiler launcher, which needs no plugin.")
     ] = False,
     profile: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Make only cold code small, under -O2.")
+        Path | None, Option(metavar="FILE", help="A PGO profile: make only cold code small.")
     ] = None,
-    cold_cutoff: Cutoff = profiles.DEFAULT_CUTOFF_PERCENT,
+    cold_cutoff: options.Cutoff = profiles.DEFAULT_CUTOFF_PERCENT,
     lto: BuildsLto = None,
-    pipeline: Pipelines = Pipeline.BEST,
+    pipeline: options.Pipelines = Pipeline.BEST,
     cmake_module: Annotated[
-        bool, typer.Option("--cmake-module", help="Print the path of a file for CMake's include().")
+        bool, Option("--cmake-module", help="Print the path of a file for CMake's include().")
     ] = False,
 ) -> Result:
-    """Print the compiler flags that make Clang follow a policy."""
+    """Print the flags that make Clang inline for size with a trained policy."""
     if cmake_module:
         return Result({"cmake_module": cmake.MODULE}, str(cmake.MODULE))
     if launcher and profile:
@@ -85,13 +69,14 @@ def flags(
             "the launcher goes before the compiler, and cannot reach a link. "
             "Leave out --lto and --for."
         )
-    route = Launcher() if launcher else Plugin(context)
-    found = route.following(chosen_policy(policy, lto, pipeline))
+    route = Launcher() if launcher else Plugin(ctx.obj)
+    followed = policies.for_build(policy, lto, pipeline is Pipeline.BEST, ctx.obj.progress)
+    found = route.following(followed)
     if found.launched:
         words = launchers.command(found.launched)
         return Result({"launcher": words}, unquoted.joined(words))
     if profile:
-        found = Flags(tuple(profiles.flags(profile, cold_cutoff, context.toolchain))) + found
+        found = Flags(tuple(profiles.flags(profile, cold_cutoff, ctx.obj.toolchain))) + found
     data = {
         "flags": found.text,
         "link_flags": unquoted.joined(found.link),
@@ -110,31 +95,30 @@ def flags(
     return Result(data, unquoted.joined(by_step[step]))
 
 
-@command()
+@app.command(cls=Command)
 def verify(
-    context: Context,
+    ctx: Invocation,
     binaries: Annotated[
-        list[Path], typer.Argument(metavar="BINARY...", help="Programs or shared libraries.")
+        list[Path], Argument(metavar="BINARY...", help="Programs or shared libraries.")
     ],
-    policy: PolicyOrShipped = None,
+    policy: options.Policy = None,
     lto: BuildsLto = None,
-    pipeline: Pipelines = Pipeline.BEST,
+    pipeline: options.Pipelines = Pipeline.BEST,
     partly: Annotated[
-        bool, typer.Option("--partly", help="Some files are prebuilt, or not built for size.")
+        bool, Option("--partly", help="Allow objects that are prebuilt, or not built for size.")
     ] = False,
 ) -> Result:
     """Check that binaries were built under a policy. Give it the options that `flags` got."""
-    wanted = chosen_policy(policy, lto, pipeline)
+    wanted = policies.for_build(policy, lto, pipeline is Pipeline.BEST, ctx.obj.progress)
     found = {
-        str(path): marks.faults(context.toolchain, path, wanted, lto or "", partly)
+        str(path): marks.faults(ctx.obj.toolchain, path, wanted, lto or "", partly)
         for path in binaries
     }
-    lines = [
-        line
-        for name, faults in found.items()
-        for line in [f"FAILED: {name}: {fault}" for fault in faults]
-        or [f"{name} followed the policy {wanted.digest[:16]}"]
-    ]
+    lines = []
+    for name, faults in found.items():
+        lines += [f"FAILED: {name}: {fault}" for fault in faults]
+        if not faults:
+            lines.append(f"{name} followed the policy {wanted.digest[:16]}")
     passed = not any(found.values())
     data = {"passed": passed, "policy_digest": wanted.digest, "failures": found}
     return Result(data, "\n".join(lines), passed)
@@ -142,13 +126,13 @@ def verify(
 
 @app.command(context_settings={"allow_interspersed_args": False})
 def launch(
-    words: Annotated[list[str], typer.Argument(metavar="COMPILER ARGUMENT...")],
-    policy: PolicyOrShipped = None,
+    words: Annotated[list[str], Argument(metavar="COMPILER ARGUMENT...", help="The compile.")],
+    policy: options.Policy = None,
 ) -> None:
     """Run a Clang that cannot load plugins under a policy."""
     watchdog.start()
     try:
-        code = launchers.launch(words, policy_or_shipped(policy), policy)
+        code = launchers.launch(words, policies.load(policy), policy)
     except (MlinlineError, OSError) as error:
         print(f"error: mlinline: {error}", file=sys.stderr)
         code = 2
@@ -157,38 +141,21 @@ def launch(
     raise typer.Exit(code)
 
 
-@command()
+@app.command(cls=Command)
 def doctor(
-    context: Context,
+    ctx: Invocation,
     install: Annotated[
-        bool, typer.Option("--install", help="Install what is missing, and build the plugin.")
+        bool, Option("--install", help="Install what is missing, and build the plugin.")
     ] = False,
 ) -> Result:
     """Say which toolchain is used, why, and what it can do."""
     try:
-        trial = partial(plugin.try_once, progress=context.progress)
-        toolchain = llvm.find(context.llvm, install=install, progress=context.progress, trial=trial)
+        toolchain, paths = machine.inspect(ctx.obj, install)
     except llvm.NoToolchainError as error:
         reason = f"{error}\nThe first command that needs LLVM installs it from conda-forge."
         return Result({"prefix": None, "reason": reason}, f"{reason} To do so now, add --install.")
-    if install:
-        plugin.server(toolchain, context.progress)
-        companions.lld(toolchain, context.progress)
-        companions.mlir_folder(toolchain, context.progress)
-    tools = {
-        name: build_tools.ensure(name, context.progress) if install else build_tools.locate(name)
-        for name in ("cmake", "ninja")
-    }
-    native = plugin.folder(toolchain)
-    paths = tools | {
-        "prefix": toolchain.prefix,
-        "clang": toolchain.clang,
-        "clangxx": toolchain.clangxx,
-        "plugin": native if native.is_dir() else None,
-        "cache": files.cache_root(),
-    }
     data = {
-        **{name: path and str(path) for name, path in paths.items()},
+        **paths,
         "version": toolchain.version,
         "banner": toolchain.banner,
         "origin": toolchain.origin,
@@ -200,17 +167,17 @@ def doctor(
         ("Chosen because", toolchain.reason),
         *(("Passed over", why) for why in toolchain.rejected),
         ("Plugin", paths["plugin"] or "will be built on first use"),
-        ("CMake", tools["cmake"] or "will be installed on first use"),
-        ("Ninja", tools["ninja"] or "will be installed on first use"),
+        ("CMake", paths["cmake"] or "will be installed on first use"),
+        ("Ninja", paths["ninja"] or "will be installed on first use"),
         ("Cache", paths["cache"]),
     ]
     return Result(data, "\n".join(f"{label:<16}{value}" for label, value in rows))
 
 
-@command()
-def sample(context: Context, out: Out) -> Result:
+@app.command(cls=Command)
+def sample(ctx: Invocation, out: options.Out) -> Result:
     """Fetch the sample code base: the ninja build tool."""
-    source = samples.unpack(samples.SAMPLE, out, context.progress)
+    source = samples.unpack(samples.SAMPLE, out, ctx.obj.progress)
     data = {
         "source": str(source),
         "name": samples.SAMPLE.name,
@@ -224,32 +191,34 @@ def sample(context: Context, out: Out) -> Result:
     return Result(data, f"{samples.SAMPLE.name} {samples.SAMPLE.version} is in {source}")
 
 
-@command()
+@app.command(cls=Command)
 def build(
-    context: Context,
-    source: Annotated[Path, typer.Argument(metavar="SOURCE", help="A CMake project's folder.")],
-    out: Out,
-    cmake_option: CmakeOptions = None,
-    target: Targets = None,
+    ctx: Invocation,
+    source: Annotated[Path, Argument(metavar="SOURCE", help="A CMake project's folder.")],
+    out: options.Out,
+    cmake_option: options.CmakeOptions = None,
+    target: options.Targets = None,
 ) -> Result:
     """Build a CMake project at -Oz with the toolchain, as a baseline to train on."""
     configured = cmake.Project.for_size(source, cmake_option or (), target or ())
-    binaries = cmake.build(configured, out, context)
+    binaries = cmake.build(configured, out, ctx.obj)
     out = out.resolve()
     data = {"build": str(out), "database": str(out / "compile_commands.json"), "binaries": binaries}
     return Result(data, f"Built {', '.join(binaries) or 'no binary'} in {out}")
 
 
-@command(allow_interspersed_args=False)
+@app.command(cls=Command, context_settings={"allow_interspersed_args": False})
 def record(
-    context: Context,
-    words: Annotated[list[str], typer.Argument(metavar="-- COMMAND...", help="Your own build.")],
-    out: Out,
+    ctx: Invocation,
+    words: Annotated[list[str], Argument(metavar="-- COMMAND...", help="Your build's command.")],
+    out: options.Out,
     confined: Annotated[
-        bool, typer.Option("--confined", help="Let it change no file outside the current folder.")
+        bool, Option("--confined", help="Keep the build from changing files outside this folder.")
     ] = False,
 ) -> Result:
     """Run any build in the current folder, and keep its compiles and links."""
+    from mlinline.record import recorder
+
     made = recorder.confined(words, out) if confined else recorder.record(words, out, None)
     programs, gaps = made.programs, recorder.gaps(made)
     data = {

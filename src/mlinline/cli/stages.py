@@ -5,92 +5,80 @@ from dataclasses import astuple, replace
 from pathlib import Path
 from typing import Annotated
 
-import typer
+from typer import Argument, Option
 
-from mlinline.cli import verdicts
-from mlinline.cli.common import (
-    CorpusFolder,
-    Lto,
-    Out,
-    OutFile,
-    Pipeline,
-    PolicyOrShipped,
-    Result,
-    command,
-    split,
-)
+from mlinline.cli import options, outs, verdicts
+from mlinline.cli.common import Command, Invocation, Result, app
+from mlinline.cli.options import Lto, Pipeline
 from mlinline.cli.verdicts import change, judged
 from mlinline.compile import workers
 from mlinline.compile.routes import BUILT_IN, IN_SLOT
 from mlinline.corpus import extract
-from mlinline.flows import code_bases, corpora, judging, starts
+from mlinline.flows import code_bases, corpora, judging, policies, starts
 from mlinline.flows import run as running
 from mlinline.flows.training import DEFAULT_BUDGET_S, Settings
 from mlinline.gate.trial import Gate
 from mlinline.gate.verdict import Marks
-from mlinline.model import Place, Policy, objectives, shipped
+from mlinline.model import Policy, objectives
 from mlinline.support import MlinlineError
-from mlinline.toolchain import Context
 from mlinline.train import trace as tracing
 from mlinline.train.summary import Summary
 
-BuildFolder = Annotated[
-    Path, typer.Argument(metavar="BUILD", help="A recording or a CMake build folder.")
-]
 Builds = Annotated[
     list[Path],
-    typer.Argument(metavar="BUILD...", help="Recordings, CMake build folders, or a list of them."),
+    Argument(metavar="BUILD...", help="Recordings, CMake build folders, or a JSON list of them."),
 ]
 HeldOut = Annotated[
     list[Path] | None,
-    typer.Option(metavar="BUILD", help="Never trained on. These decide the verdict. Repeatable."),
-]
-MaxGrowth = Annotated[
-    float, typer.Option(min=0, metavar="PERCENT", help="By how much one program may grow.")
+    Option(metavar="BUILD", help="A build that is judged but never trained on. Repeatable."),
 ]
 Budget = Annotated[
     float | None,
-    typer.Option(
+    Option(
         min=1,
         max=1e8,
         metavar="SECONDS",
-        help=f"Time for training. Default: {DEFAULT_BUDGET_S}, or no limit with --rounds.",
+        help=f"How long to train. Default: {DEFAULT_BUDGET_S}, or no limit with --rounds.",
     ),
 ]
-Rounds = Annotated[int | None, typer.Option(min=0, metavar="N", help="Stop after N rounds.")]
+Rounds = Annotated[int | None, Option(min=0, metavar="N", help="Stop training after N rounds.")]
+Cluster = Annotated[
+    str | None, Option(metavar="ADDRESS", help="Compile on this Dask scheduler's workers.")
+]
+Clone = Annotated[
+    bool, Option("--clone", help="Start from a clone of Clang's heuristic, not the shipped policy.")
+]
+PluginFeatures = Annotated[bool, Option("--plugin-features", hidden=True)]  # It has no effect.
 Binaries = Annotated[
     list[str] | None,
-    typer.Option(metavar="PATH", help="Measure this, in the build folder. Default: all it links."),
+    Option(metavar="PATH", help="A program of the build to measure. Repeatable. Default: all."),
 ]
 Check = Annotated[
     str | None,
-    typer.Option(metavar="COMMAND", help="Must pass in the rebuilt folder, which is {build}."),
+    Option(metavar="COMMAND", help="A test that must pass in the rebuilt folder, `{build}`."),
 ]
 CheckWords = Annotated[
-    list[str] | None, typer.Option(metavar="WORD", help="One word of the check. Repeatable.")
+    list[str] | None, Option(metavar="WORD", help="One more argument of the test. Repeatable.")
 ]
-MinGain = Annotated[float, typer.Option(min=0, metavar="PERCENT", help="The pass mark.")]
+MinGain = Annotated[float, Option(min=0, metavar="PERCENT", help="The least gain that passes.")]
+MaxGrowth = Annotated[
+    float, Option(min=0, metavar="PERCENT", help="By how much any one program may grow.")
+]
+MaxStackGrowth = Annotated[
+    int | None, Option(min=0, metavar="BYTES", help="By how much any stack frame may grow.")
+]
+Start = Annotated[
+    Path | None, Option(metavar="FILE", help="The policy that training started from. It competes.")
+]
+InUse = Annotated[
+    Path | None, Option(metavar="FILE", help="The policy that the winner would replace.")
+]
 Surveyed = Annotated[
-    Path | None, typer.Option(metavar="DIR", help="Report where the policy departs on this corpus.")
-]
-Address = Annotated[
-    str | None, typer.Option(metavar="ADDRESS", help="Compile on this Dask scheduler's workers.")
-]
-Clone = Annotated[
-    bool,
-    typer.Option("--clone", help="Start from a clone of the heuristic, not the shipped policy."),
-]
-PluginFeatures = Annotated[
-    bool,
-    typer.Option("--plugin-features", help="Has no effect: training reads all features."),
+    Path | None, Option(metavar="DIR", help="Report changed decisions in these training modules.")
 ]
 AsPackage = Annotated[
-    bool, typer.Option("--as-package", help="Also judge it in each way that its package runs.")
+    bool, Option("--as-package", help="Also measure the policy as built into a toolchain.")
 ]
-Pipelines = Annotated[
-    Pipeline, typer.Option(help="Under LTO: the default plan, or the smallest in real links.")
-]
-
 
 PlanName = enum.StrEnum("PlanName", {each.name: each.name for each in objectives.ALL})  # type: ignore[misc]
 
@@ -108,107 +96,90 @@ def _searched(summary: Summary) -> Result:
     return Result(summary, "\n".join([text, *(f"Note: {each}" for each in summary.warnings)]))
 
 
-def _gate(
+def gate_of(
+    binary: list[str] | None,
+    check: str | None,
+    check_arg: list[str] | None,
+    min_gain: float = 0,
+    max_stack_growth: int | None = None,
+    max_growth: float = 0,
+    as_package: bool = False,
+) -> Gate:
+    argv = [*options.split(check, "--check"), *(check_arg or ())]
+    gate = Gate(binary or (), argv, min_gain, max_stack_growth, max_growth)
+    return replace(gate, as_package=(BUILT_IN, IN_SLOT) if as_package else ())
+
+
+@app.command(cls=Command)
+def run(
+    ctx: Invocation,
+    source: Annotated[
+        list[Path],
+        Argument(metavar="INPUT...", help="Builds, as for `evaluate`, or a compilation database."),
+    ],
+    out: options.Out,
+    budget: Budget = None,
+    rounds: Rounds = None,
+    cluster: Cluster = None,
     binary: Binaries = None,
     check: Check = None,
     check_arg: CheckWords = None,
     min_gain: MinGain = 0,
-    max_stack_growth: Annotated[
-        int | None,
-        typer.Option(
-            min=0, metavar="BYTES", help="Fail if a function's stack frame grows by more."
-        ),
-    ] = None,
+    max_stack_growth: MaxStackGrowth = None,
     max_growth: MaxGrowth = 0,
-) -> Gate:
-    argv = [*split(check, "--check"), *(check_arg or ())]
-    return Gate(binary or (), argv, min_gain, max_stack_growth, max_growth)
-
-
-def packaged(gate: Gate, as_package: bool) -> Gate:
-    return replace(gate, as_package=(BUILT_IN, IN_SLOT) if as_package else ())
-
-
-def _settings(budget: Budget = None, rounds: Rounds = None, cluster: Address = None) -> Settings:
-    return Settings(budget, rounds, cluster)
-
-
-def _contest(
-    policy: PolicyOrShipped = None,
-    start: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="What it was trained from. That competes.")
-    ] = None,
-    in_use: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="The policy that the winner would replace.")
-    ] = None,
-) -> judging.Contest:
-    return judging.Contest(policy, start, in_use)
-
-
-Policies = Annotated[judging.Contest, _contest]
-GateOptions = Annotated[Gate, _gate]
-TrainingOptions = Annotated[Settings, _settings]
-
-
-@command()
-def run(
-    context: Context,
-    source: Annotated[
-        list[Path],
-        typer.Argument(metavar="INPUT...", help="Builds, a list of them, or a database or corpus."),
-    ],
-    out: Out,
-    settings: TrainingOptions,
-    gate: GateOptions,
     clone: Clone = False,
     plugin_features: PluginFeatures = False,
-    pipeline: Pipelines = Pipeline.BEST,
+    pipeline: options.Pipelines = Pipeline.BEST,
     advised: Annotated[
-        bool, typer.Option("--advised", help="First add the stock flags that `advise` recommends.")
+        bool, Option("--advised", help="First add the stock flags that `advise` recommends.")
     ] = False,
     held_out: HeldOut = None,
     warmstart: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="The policy in use. Default: the build's.")
+        Path | None, Option(metavar="FILE", help="The policy to start from. Default: the build's.")
     ] = None,
 ) -> Result:
-    """Train a policy for some builds, and measure it: all stages."""
-    settings = replace(settings, clone=clone)
+    """Train a policy on your build, measure it in the real link, and keep the best one."""
+    # --warmstart may be replaced: it competes, and gives way only to a better policy.
+    outs.declare(out, outs.RUN, *source, *(held_out or ()), ctx.obj.llvm)
+    settings = Settings(budget, rounds, cluster, clone=clone)
+    gate = gate_of(binary, check, check_arg, min_gain, max_stack_growth, max_growth)
     choose = pipeline is Pipeline.BEST
     if clone and warmstart:
         raise MlinlineError("--clone and --warmstart each name the start. Give one of them.")
     given = code_bases.entries(source, held_out or (), gate)
     start = Policy.load(warmstart) if warmstart else None
-    return judged(running.run(given, settings, out, context, choose, advised, start))
+    return judged(running.run(given, settings, out, ctx.obj, choose, advised, start))
 
 
-@command()
+@app.command(cls=Command)
 def corpus(
-    context: Context,
+    ctx: Invocation,
     inputs: Annotated[
         list[Path],
-        typer.Argument(metavar="INPUT...", help="Recordings, databases, objects or corpora."),
+        Argument(metavar="INPUT...", help="Recordings, databases, objects or corpora."),
     ],
-    out: Out,
+    out: options.Out,
     link_flags: Annotated[
         str | None,
-        typer.Option(metavar="FLAGS", help="The program's link flags. Default: build.ninja's."),
+        Option(metavar="FLAGS", help="The program's link flags. Default: build.ninja's."),
     ] = None,
     binary: Binaries = None,
-    pipeline: Pipelines = Pipeline.OWN,
+    pipeline: options.Pipelines = Pipeline.OWN,
     plugin_features: Annotated[
-        bool, typer.Option("--plugin-features", help="The same as --pipeline best.")
+        bool, Option("--plugin-features", help="The same as --pipeline best.")
     ] = False,
     after: Annotated[
         Path | None,
-        typer.Option(metavar="FILE", help="Take ThinLTO's link, after compiles with this policy."),
+        Option(metavar="FILE", help="Extract ThinLTO's link, compiled with this policy."),
     ] = None,
-    plan: Annotated[PlanName | None, typer.Option(metavar="NAME", help="Take this plan.")] = None,
+    plan: Annotated[PlanName | None, Option(help="The step of the build to train for.")] = None,
 ) -> Result:
-    """Extract a corpus from builds, or combine corpora. A database is one program."""
+    """Extract a corpus, the LLVM modules to train on, from builds. Or combine corpora."""
+    outs.declare(out, outs.CORPUS, *inputs, after, ctx.obj.llvm)
     choose = corpora.chooser(plan, after, best=pipeline is Pipeline.BEST or plugin_features)
-    made, skipped = corpora.extracted(inputs, out, context, link_flags, binary or (), choose)
+    made, skipped = corpora.extracted(inputs, out, ctx.obj, link_flags, binary or (), choose)
     data = {
-        "corpus": str(made.root),
+        "corpus": made.root,
         "digest": made.digest,
         "modules": len(made.modules),
         "stage": made.objective.name,
@@ -219,145 +190,158 @@ def corpus(
     )
 
 
-@command()
-def trace(context: Context, corpus: CorpusFolder, out: OutFile) -> Result:
-    """Record the default heuristic's decisions, and derive the input scaling."""
-    loaded = extract.load(corpus, context.toolchain)
-    with workers.start(context) as pool:
-        recorded, modules = tracing.record(loaded, pool, context.progress)
+@app.command(cls=Command)
+def trace(ctx: Invocation, corpus: options.Corpus, out: options.OutFile) -> Result:
+    """Record the decisions of Clang's heuristic on a corpus."""
+    outs.declare(out, outs.TRACE, corpus)
+    loaded = extract.load(corpus, ctx.obj.toolchain)
+    with workers.start(ctx.obj) as pool:
+        recorded, modules = tracing.record(loaded, pool, ctx.obj.progress)
     recorded.save(out)
     data = {"trace": str(out.absolute()), "decisions": len(recorded.actions), "modules": modules}
     data |= {"stage": loaded.objective.name, "lto": loaded.objective.lto}
     return Result(data, f"{len(recorded.actions):,} decisions from {modules} modules in {out}")
 
 
-@command()
+@app.command(cls=Command)
 def warmstart(
-    context: Context,
-    trace: Annotated[Path, typer.Argument(metavar="TRACE", help="What `trace` wrote.")],
-    out: OutFile,
+    ctx: Invocation,
+    trace: Annotated[Path, Argument(metavar="TRACE", help="A file that `trace` wrote.")],
+    out: options.OutFile,
     clone: Clone = False,
-    lto: Annotated[Lto | None, typer.Option(help="The build's -flto.")] = None,
+    lto: Annotated[Lto | None, Option(help="The build's kind of LTO.")] = None,
     plugin_features: PluginFeatures = False,
     in_use: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Take this one, if it suits the build.")
+        Path | None, Option(metavar="FILE", help="Take this policy, if it suits the build.")
     ] = None,
 ) -> Result:
     """Write the policy that training starts from, and compare it with the heuristic."""
-    recorded, used = tracing.Trace.load(trace), in_use and starts.readable(in_use)
-    objective = objectives.FULL_LINK if lto is Lto.FULL else objectives.COMPILE
-    used = used if used and starts.suits(used, objective) else None
-    if clone:
-        from mlinline.train import warmstart
-
-        policy = warmstart.clone(recorded, context.seed)
-    else:
-        policy = used or shipped()
-    policy.save(out)
-    origin = "clone" if clone else "in use" if used else "shipped"
-    data = {"policy": str(out.absolute()), "origin": origin, "agreement": None}
-    if Place.SLOT not in policy.networks:
+    outs.declare(out, outs.POLICY, trace, in_use)
+    origin, agreement = starts.write_first(trace, out, clone, lto, in_use, ctx.obj.seed)
+    data = {"policy": out.absolute(), "origin": origin, "agreement": agreement}
+    if agreement is None:
         return Result(data, f"{out} reads more of a call than the trace holds")
-    agreement = float((policy.decide(recorded.features) == recorded.actions).mean())
-    text = f"{out} repeats {agreement:.1%} of the heuristic's decisions"
-    return Result({**data, "agreement": agreement}, text)
+    return Result(data, f"{out} repeats {agreement:.1%} of the heuristic's decisions")
 
 
-@command()
+@app.command(cls=Command)
 def train(
-    context: Context,
-    corpus: CorpusFolder,
-    out: Out,
-    settings: TrainingOptions,
-    warmstart: PolicyOrShipped = None,
+    ctx: Invocation,
+    corpus: options.Corpus,
+    out: options.Out,
+    budget: Budget = None,
+    rounds: Rounds = None,
+    cluster: Cluster = None,
+    warmstart: options.Policy = None,
     plugin_features: PluginFeatures = False,
     algorithm: Annotated[
-        Algorithm, typer.Option(help="ppo is MLGO's method, for comparison.")
+        Algorithm, Option(help="`ppo` is MLGO's method, for comparison.")
     ] = Algorithm.COUNTERFACTUAL,
     checkpoint: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Resume from this. Default: one in --out.")
+        Path | None, Option(metavar="FILE", help="Where to resume from. Default: in --out.")
     ] = None,
     build: Annotated[
         list[Path] | None,
-        typer.Option(
-            metavar="BUILD",
-            help="What the corpus is from. Under ThinLTO its link is then trained too. Repeatable.",
-        ),
+        Option(metavar="BUILD", help="The corpus's build, to train ThinLTO's link. Repeatable."),
     ] = None,
     binary: Binaries = None,
 ) -> Result:
     """Train a policy on a corpus, and keep the best one."""
+    outs.declare(out, outs.TRAINING, corpus, warmstart, checkpoint, *(build or ()))
     start = Policy.load(warmstart) if warmstart else None
-    settings = replace(settings, ppo=algorithm is Algorithm.PPO, checkpoint=checkpoint)
+    settings = Settings(
+        budget, rounds, cluster, ppo=algorithm is Algorithm.PPO, checkpoint=checkpoint
+    )
     builds = code_bases.entries(build, (), Gate(binary or ())) if build else []
-    return _searched(corpora.train(corpus, builds, out, settings, context, start))
+    return _searched(corpora.train(corpus, builds, out, settings, ctx.obj, start))
 
 
-@command()
+@app.command(cls=Command)
 def tune(
-    context: Context,
-    corpus: CorpusFolder,
-    out: OutFile,
-    settings: TrainingOptions,
-    policy: PolicyOrShipped = None,
+    ctx: Invocation,
+    corpus: options.Corpus,
+    out: options.OutFile,
+    budget: Budget = None,
+    rounds: Rounds = None,
+    cluster: Cluster = None,
+    policy: options.Policy = None,
 ) -> Result:
     """Search this code base's own call sites for decisions that beat a policy's."""
-    start = Policy.load(policy) if policy else None
-    return _searched(corpora.tune(corpus, out, settings, context, start))
+    outs.declare(out, outs.POLICY, corpus, policy)
+    settings = Settings(budget, rounds, cluster)
+    return _searched(corpora.tune(corpus, out, settings, ctx.obj, policies.load(policy)))
 
 
-@command()
+@app.command(cls=Command)
 def evaluate(
-    context: Context,
+    ctx: Invocation,
     build: Builds,
-    out: Out,
-    gate: GateOptions,
-    contest: Policies,
+    out: options.Out,
+    binary: Binaries = None,
+    check: Check = None,
+    check_arg: CheckWords = None,
+    min_gain: MinGain = 0,
+    max_stack_growth: MaxStackGrowth = None,
+    max_growth: MaxGrowth = 0,
+    policy: options.Policy = None,
+    start: Start = None,
+    in_use: InUse = None,
     corpus: Surveyed = None,
     as_package: AsPackage = False,
     held_out: HeldOut = None,
 ) -> Result:
-    """Rebuild and link projects with a policy, compare sizes, and run their checks."""
-    given = code_bases.entries(build, held_out or (), packaged(gate, as_package))
-    return judged(judging.evaluate(given, contest, corpus, out, context))
+    """Rebuild with a policy, compare the linked sizes, and run your test."""
+    inputs = [*build, *(held_out or ()), policy, start, in_use, corpus]
+    outs.declare(out, outs.EVALUATION, *inputs, ctx.obj.llvm)
+    gate = gate_of(binary, check, check_arg, min_gain, max_stack_growth, max_growth, as_package)
+    given = code_bases.entries(build, held_out or (), gate)
+    contest = judging.Contest(policy, start, in_use)
+    return judged(judging.evaluate(given, contest, corpus, out, ctx.obj))
 
 
-@command()
+@app.command(cls=Command)
 def recheck(
-    context: Context,
+    ctx: Invocation,
     builds: Builds,
-    gate: GateOptions,
+    binary: Binaries = None,
+    check: Check = None,
+    check_arg: CheckWords = None,
+    min_gain: MinGain = 0,
+    max_stack_growth: MaxStackGrowth = None,
+    max_growth: MaxGrowth = 0,
     policy: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="The policy in use. Default: the build's.")
+        Path | None, Option(metavar="FILE", help="The policy in use. Default: the build's.")
     ] = None,
 ) -> Result:
-    """Check that the policy in use still passes, and still beats a shipped one."""
-    return verdicts.rechecked(
-        judging.recheck(code_bases.entries(builds, (), gate), policy, context)
-    )
+    """Check that the policy in use still passes, and still beats the shipped one."""
+    gate = gate_of(binary, check, check_arg, min_gain, max_stack_growth, max_growth)
+    given = code_bases.entries(builds, (), gate)
+    return verdicts.rechecked(*judging.recheck(given, policy, ctx.obj))
 
 
-@command()
+@app.command(cls=Command)
 def judge(
-    table: Annotated[Path, typer.Argument(metavar="TABLE", help="Sizes by candidate, as JSON.")],
-    out: Annotated[Path | None, typer.Option(metavar="DIR", help="Write a report here.")] = None,
+    table: Annotated[Path, Argument(metavar="TABLE", help="Sizes by candidate, as JSON.")],
+    out: Annotated[Path | None, Option(metavar="DIR", help="Write a report here.")] = None,
     min_gain: MinGain = 0,
     max_growth: MaxGrowth = 0,
 ) -> Result:
-    """Give the gate's verdict on sizes that another build system has measured."""
+    """Pass or fail the sizes that another build system has measured."""
+    if out:
+        outs.declare(out, outs.REPORT, table)
     return judged(judging.judge(table, Marks(min_gain, max_growth_percent=max_growth), out))
 
 
-@command()
+@app.command(cls=Command)
 def advise(
-    context: Context,
-    build: BuildFolder,
+    ctx: Invocation,
+    build: Annotated[Path, Argument(metavar="BUILD", help="A recording or a CMake build folder.")],
     binary: Binaries = None,
     check: Check = None,
     check_arg: CheckWords = None,
     lto: Annotated[
-        Lto | None, typer.Option(help="Only find the flags for this LTO. Fails if it is unsafe.")
+        Lto | None, Option(help="Only find the flags for this LTO. Fails if it is unsafe.")
     ] = None,
 ) -> Result:
     """Measure what safe stock flags, and then the shipped policy, would save on a build."""
-    return verdicts.advised(judging.advise(build, _gate(binary, check, check_arg), lto, context))
+    return verdicts.advised(judging.advise(build, gate_of(binary, check, check_arg), lto, ctx.obj))

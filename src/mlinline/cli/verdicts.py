@@ -39,12 +39,9 @@ def _table(verdict: Verdict) -> list[str]:
     return lines
 
 
-def rechecked(verdict: Verdict) -> Result:
+def rechecked(verdict: Verdict, failures: list[str]) -> Result:
     used, lines = verdict.find(IN_USE), _table(verdict)
     assert used
-    failures = verdict.failures_of(used)
-    if not failures and verdict.winner is not used:
-        failures = ["the shipped policy now gives a smaller program"]
     if sites := used.facts.sites:
         lines.append(f"{sites.matched:,} of {sites.total:,} tuned call sites still match the code")
     lines += [f"FAILED: {each}" for each in failures]

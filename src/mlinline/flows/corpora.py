@@ -117,10 +117,9 @@ def train(
 
 
 def tune(
-    path: Path, out: Path, settings: training.Settings, context: Context, start: Policy | None
+    path: Path, out: Path, settings: training.Settings, context: Context, policy: Policy
 ) -> Summary:
     """Tune on the corpus or the recording at `path`, into the file `out`."""
-    policy = start or shipped()
 
     def choose(bases: Sequence[CodeBase]) -> Objective:
         is_for_thin_link = choice.allowed(bases)[0].lto == "thin" and "thin" in policy.ltos

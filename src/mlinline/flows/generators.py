@@ -8,21 +8,21 @@ from mlinline.aot.loaded import LoadedPackage
 from mlinline.compile import channel
 from mlinline.diff.codegen import Generator
 from mlinline.model import Policy, objectives
-from mlinline.support import SILENT, MlinlineError, Progress
-from mlinline.toolchain import Toolchain, llvm, loading
+from mlinline.support import MlinlineError
+from mlinline.toolchain import Context, llvm, loading
 
 
 def choose(
-    toolchain: Toolchain,
-    policy: Path | None = None,
-    package: Path | None = None,
-    clang: str | None = None,
-    arguments: Sequence[str] = (),
-    progress: Progress = SILENT,
+    context: Context,
+    policy: Path | None,
+    package: Path | None,
+    clang: str | None,
+    arguments: Sequence[str],
 ) -> Generator:
     """A policy goes through the plugin, unless `clang` is given. All else uses the channel."""
     if policy and package:
         raise MlinlineError("--policy and --package each name a model. Give one of them.")
+    toolchain = context.toolchain
     program, banner = _identify(clang) if clang else (toolchain.clang, toolchain.banner)
     agent: channel.Agent | None = None
     flags, inliner = [], "Clang's own"
@@ -37,7 +37,7 @@ def choose(
         else:
             # Like a package, it decides in any module, a link's too, and adds no passes.
             everywhere = Policy.of(followed.network_for(objectives.COMPILE))
-            flags = [loading.of(toolchain, everywhere, progress).for_frontend]
+            flags = [loading.of(toolchain, everywhere, context.progress).for_frontend]
     description = {"compiler": " ".join([banner, *arguments]), "inliner": inliner}
     return Generator(toolchain, program, (*arguments, *flags), agent, description)
 

@@ -76,8 +76,13 @@ def evaluate_on(
     return report(verdict, subject, surveyed, out, context, more, beside)
 
 
-def recheck(given: Sequence[Entry], file: Path | None, context: Context) -> Verdict:
-    """The policy in `file`, or else the builds' own, against no model and the shipped one."""
+def recheck(
+    given: Sequence[Entry], file: Path | None, context: Context
+) -> tuple[Verdict, list[str]]:
+    """Measure the policy in `file`, or else the builds' own, against the shipped one.
+
+    Returns the verdict, and each reason to train the policy again.
+    """
     policy = Policy.load(file) if file else None
     with code_bases.opened(given, None, context) as bases:
         if not (policy := policy or starts.of_builds(bases)):
@@ -86,7 +91,13 @@ def recheck(given: Sequence[Entry], file: Path | None, context: Context) -> Verd
                 "Give its file with --policy."
             )
         rivals = entrants.assemble([each.build for each in bases], in_use=[policy])
-        return Evaluation(bases).enter(rivals).verdict()
+        verdict = Evaluation(bases).enter(rivals).verdict()
+    used = verdict.find(IN_USE)
+    assert used
+    failures = verdict.failures_of(used)
+    if not failures and verdict.winner is not used:
+        failures = ["the shipped policy now gives a smaller program"]
+    return verdict, failures
 
 
 def judge(file: Path, marks: Marks, out: Path | None) -> Outcome:

@@ -39,7 +39,7 @@ def watching(scratch: str) -> Iterator[dict[str, str]]:
 
 
 def start() -> None:
-    """Watch until this process exits. Call it before any other process is started, or temporary file made."""
+    """Watch until this process exits. Call it before starting a process or making a file."""
     scratch = ""
     with contextlib.suppress(OSError):  # Not every command needs one.
         scratch = tempfile.tempdir = tempfile.mkdtemp(prefix="mlinline-")
