@@ -48,6 +48,7 @@ _BEFORE_LINK: _Table = (
     ),
 )
 _LEVEL = re.compile(r"-O(\d|s|z|g|fast)?")
+PRECOMPILED = re.compile(r"(.*)\.[gp]ch")
 
 PROFILE_FLAGS = (
     "-fprofile-instrument-use-path=",
@@ -119,9 +120,9 @@ def at_link_time(
 
 
 def lto_of(arguments: Sequence[str]) -> str:
-    """What a command of `clang -cc1` prepares for: "thin", "full" or ""."""
-    modes = [word.partition("=")[2] or "full" for word in arguments if re.match("-flto(=|$)", word)]
-    return modes[-1] if modes else ""
+    """What a command of Clang's driver or of -cc1 prepares for: "thin", "full" or ""."""
+    modes = [word for word in arguments if re.match("-f(no-)?lto(=|$)", word)] or ["-fno-lto"]
+    return {"-fno-lto": "", "-flto=thin": "thin"}.get(modes[-1], "full")
 
 
 def architecture(arguments: Sequence[str]) -> str:

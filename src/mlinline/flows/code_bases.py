@@ -3,11 +3,12 @@
 import contextlib
 import re
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from difflib import get_close_matches
 from pathlib import Path
-from typing import Any
+from typing import Annotated
+
+import msgspec
 
 from mlinline.builds import kinds
 from mlinline.builds.build import Needs
@@ -16,17 +17,22 @@ from mlinline.gate.code_base import CodeBase, by_name
 from mlinline.gate.trial import Gate
 from mlinline.profile import folder
 from mlinline.profile.race import LEAST_REPEATS, Limits, Race
-from mlinline.support import Format, MlinlineError, limits, require_outside
+from mlinline.support import Format, MlinlineError, files, limits, require_outside
 from mlinline.toolchain import Context
 
-_FORMAT = Format("list of code bases", "See docs/formats.md for its fields.")
+_FIELDS = "name, build, binaries, check, held_out, max_slowdown_percent and repeats"
+_FORMAT = Format("list of code bases", f"Each has the fields {_FIELDS}: see docs/formats.md.")
 _KEY = "code_bases"
-_KINDS: dict[str, Any] = {
-    **dict.fromkeys(("name", "build"), str),
-    **dict.fromkeys(("binaries", "check"), list),
-    **{"held_out": bool, "max_slowdown_percent": int | float, "repeats": int},
-}
-_LEAST_FOR_SPEED = {"max_slowdown_percent": 0, "repeats": LEAST_REPEATS}
+
+
+class _Row(msgspec.Struct, forbid_unknown_fields=True):
+    build: str
+    name: str = ""
+    binaries: list[str] | None = None
+    check: list[str] | None = None
+    held_out: bool = False
+    max_slowdown_percent: Annotated[float, msgspec.Meta(ge=0)] = Limits.max_slowdown_percent
+    repeats: Annotated[int, msgspec.Meta(ge=LEAST_REPEATS)] = Limits.repeats
 
 
 @dataclass(frozen=True)
@@ -42,27 +48,18 @@ def is_list(path: Path) -> bool:
     """A compilation database is JSON too, but an array. A damaged list is known by its key."""
     if not path.is_file() or path.suffix.lower() != ".json":
         return False
-    with path.open(encoding="utf-8-sig", errors="replace") as stream:
-        head = stream.read(4096).lstrip()
-    return head.startswith("{") or (f'"{_KEY}"' in head and not head.startswith("["))
+    with path.open("rb") as stream, contextlib.suppress(ValueError):
+        head = files.as_utf8(stream.read(4096)).lstrip()
+        return head.startswith(b"{") or (_KEY.encode() in head and not head.startswith(b"["))
+    return False
 
 
-def _entry(row: Mapping[str, Any], file: Path, gate: Gate) -> Entry:
-    for key, value in row.items():
-        if key not in _KINDS:
-            like = "".join(
-                f" (is it {each}?)" for each in get_close_matches(key.lower(), _KINDS, 1)
-            )
-            raise ValueError(f"the field {key} is unknown{like}")
-        words = value if isinstance(value, list) else ()
-        if not isinstance(value, _KINDS[key]) or not all(isinstance(w, str) for w in words):
-            raise ValueError(f"{key} cannot be {value!r:.40}")
-        if key in _LEAST_FOR_SPEED and not value >= _LEAST_FOR_SPEED[key]:
-            raise ValueError(f"{key} is {value}, and must be at least {_LEAST_FOR_SPEED[key]}")
-    path = file.parent / Path(row["build"]).expanduser()
-    own = replace(gate, **{key: row[key] for key in ("binaries", "check") if key in row})
-    speed = Limits(**{key: row[key] for key in _LEAST_FOR_SPEED if key in row})
-    return Entry(path, own, row.get("name") or _name(path), row.get("held_out", False), speed)
+def _entry(row: _Row, file: Path, gate: Gate) -> Entry:
+    path = file.parent / Path(row.build).expanduser()
+    binaries = gate.binaries if row.binaries is None else row.binaries
+    own = replace(gate, binaries=binaries, check=gate.check if row.check is None else row.check)
+    speed = Limits(row.max_slowdown_percent, row.repeats)
+    return Entry(path, own, row.name or _name(path), row.held_out, speed)
 
 
 def _name(path: Path) -> str:
@@ -72,7 +69,7 @@ def _name(path: Path) -> str:
 def _listed(file: Path, gate: Gate) -> list[Entry]:
     with _FORMAT.reading(file):
         _FORMAT.check({**_FORMAT.stamp, **(stored := limits.read_json(file))}, file)
-        if not (rows := list.copy(stored[_KEY])):
+        if not (rows := msgspec.convert(stored[_KEY], list[_Row])):
             raise ValueError("it has no code base")
         return [_entry(row, file, gate) for row in rows]
 

@@ -4,14 +4,16 @@ import contextlib
 import functools
 import hashlib
 import itertools
-import operator
 import os
 import re
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import msgspec
+
+from mlinline.corpus.command import lto_of
 from mlinline.record import archives
 from mlinline.support import Format, MlinlineError, files, limits
 from mlinline.toolchain import loading, symbols
@@ -73,8 +75,7 @@ class Command:
     @property
     def lto(self) -> str:
         """Of a compile: "thin", "full" or ""."""
-        modes = [word for word in self.argv if re.match("-f(no-)?lto(=|$)", word)] or ["-fno-lto"]
-        return {"-fno-lto": "", "-flto=thin": "thin"}.get(modes[-1], "full")
+        return lto_of(self.argv)
 
     @property
     def is_piped(self) -> bool:
@@ -102,9 +103,7 @@ class Recording:
     compiles: list[Command]
     links: list[Command]  # In the order in which they ended.
     unseen: list[str]  # Objects by Clang that were linked, but not compiled while recording.
-    rewritten: list[str] = field(
-        default_factory=list
-    )  # In version 1, programs that wasm-opt changed.
+    rewritten: list[str] = field(default_factory=list)  # In version 1: edited by wasm-opt.
     steps: list[Command] = field(default_factory=list)  # One for each output that is needed.
     # Not stored: the jobs that the build left running, and that had to be ended.
     ended: list[str] = field(default_factory=list)
@@ -310,9 +309,11 @@ def load(root: Path) -> Recording:
         if index[FORMAT.key] < 3:  # Its steps have all their inputs as copies.
             added = {"in_place": {}, "is_pinned": False, "is_private": False}
             index |= {kind: [row | added for row in index[kind]] for kind in _KINDS}
+        index = _in_locale(index)
         compiles, links, steps = (list(map(_command, index[kind])) for kind in _KINDS)
-        gaps = _texts(index["unseen"]), _texts(index.get("rewritten", []))
-        found = Recording(root, _text(index["compiler"]), compiles, links, *gaps, steps)
+        facts = index["compiler"], index["unseen"], index.get("rewritten", [])
+        compiler, unseen, rewritten = msgspec.convert(facts, tuple[str, list[str], list[str]])
+        found = Recording(root, compiler, compiles, links, unseen, rewritten, steps)
         if not compiles:
             raise ValueError("it has no compile")
         if not all(re.fullmatch("[0-9a-f]{64}", each) for each in _named_digests(found)):
@@ -339,46 +340,25 @@ def _from_version_1(index: dict[str, Any]) -> dict[str, Any]:
     return index | rows | {"steps": []}
 
 
-def _text(value: object) -> str:
-    if not isinstance(value, str) or "\0" in value:
+def _in_locale(value: Any) -> Any:
+    """A JSON value, with text that reaches the system as the same bytes in any locale."""
+    if isinstance(value, dict):
+        return {_in_locale(key): _in_locale(each) for key, each in value.items()}
+    if isinstance(value, list):
+        return list(map(_in_locale, value))
+    if not isinstance(value, str):
+        return value
+    if "\0" in value:
         raise ValueError(f"{value!r:.40} is not text")
-    return os.fsdecode(value.encode(errors="surrogateescape"))  # The same bytes in any locale.
-
-
-def _texts(values: Any) -> list[str]:
-    return list(map(_text, list.copy(values)))
-
-
-def _pairs(values: Any) -> dict[str, str]:
-    return {_text(key): _text(value) for key, value in dict(values).items()}
+    return os.fsdecode(value.encode(errors="surrogateescape"))
 
 
 def _command(row: Mapping[str, Any]) -> Command:
-    words = {key: _text(row[key]) for key in ("directory", "output", "digest", "source", "name")}
-    aliases, driver, copies = (tuple(_texts(row[key])) for key in ("aliases", "driver", "copies"))
-    command = Command(
-        _texts(row["argv"]),
-        env=_pairs(row["env"]),
-        inputs=_pairs(row["inputs"]),
-        aliases=aliases,
-        driver=driver,
-        copies=copies,
-        order=operator.index(row["order"]),
-        sides=_pairs(row["sides"]),
-        is_image=bool(row["is_image"]),
-        fault=_text(row["fault"]),
-        in_place=_pairs(row["in_place"]),
-        is_pinned=bool(row["is_pinned"]),
-        is_private=bool(row["is_private"]),
-        source=words["source"],
-        name=words["name"],
-        directory=words["directory"],
-        output=words["output"],
-        digest=words["digest"],
-    )
+    stored = {each.name: row[each.name] for each in fields(Command)}
+    command = msgspec.convert(stored | {"inputs": dict(row["inputs"])}, Command)
     if not command.argv or not os.path.isabs(command.directory):
         raise ValueError("a command has no program or no folder")
-    for name in (command.name, *aliases, *copies):
+    for name in (command.name, *command.aliases, *command.copies):
         if os.path.isabs(name) or ".." in name.split("/"):
             raise ValueError(f"{name} points outside its folder")
     return command

@@ -15,7 +15,7 @@ from mlinline.record import archives, recording
 from mlinline.record.recording import Command, Recording
 from mlinline.replay.mirror import Mirror
 from mlinline.support import MlinlineError, files, process
-from mlinline.toolchain import Toolchain, loading, symbols
+from mlinline.toolchain import Toolchain, loading, remarks, symbols
 
 Made = Callable[[str, str], Path | None]
 """Gives the new form of a file, from its name and its recorded digest, if there is one."""
@@ -27,7 +27,6 @@ _VERBATIM = re.compile(
 )
 _PATH = re.compile(r"(-[LTo]|-[^/]*=|)(/.*)", re.DOTALL)
 _CACHE = re.compile(r"--thinlto-cache-\w+=|--?plugin-opt=cache-\w+=")
-_FRAME = re.compile(r"Name: +StackSize\n(?:.*\n)*?Function: +'?([^'\n]+).*\n.*\n.*Bytes: +'(\d+)")
 
 
 def is_lld(program: str) -> bool:
@@ -92,8 +91,11 @@ def run(
         env={**link.env, **env},
         within=within,
     )
-    text = "".join(path.read_text(errors="replace") for path in scratch.glob("remarks*"))
-    return Linked(output, mirror, said, Counter({n: int(size) for n, size in _FRAME.findall(text)}))
+    rows = (
+        row for file in scratch.glob("remarks*") for row in remarks.read(file, b"NumStackBytes")
+    )
+    frames = {row["Function"]: int(row["NumStackBytes"]) for row in rows}
+    return Linked(output, mirror, said, Counter(frames))
 
 
 def _asking_for_frames(argv: Sequence[str], file: Path) -> list[str]:

@@ -8,13 +8,12 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from mlinline.support import process
+from mlinline.support import files, process
 from mlinline.toolchain.llvm import Toolchain
 
 _OPTIONS = {"Section": "--sections", "Symbol": "--symbols", "DynamicSymbol": "--dyn-symbols"}
 WASM = b"\0asm"  # How a WebAssembly file begins.
 _WRITE, _ALLOC, _EXECUTE = 1, 2, 4
-_ARM = 40
 
 
 class Memory(NamedTuple):
@@ -71,11 +70,11 @@ class Header(NamedTuple):
 
 def header(binary: Path) -> Header:
     """Of an ELF file."""
+    from elftools.elf.elffile import ELFFile  # Late: `flags` loads this module.
+
     with binary.open("rb") as stream:
-        start = stream.read(32)
-    order: Any = "little" if start[5] == 1 else "big"
-    machine, entry = start[18:20], start[24 : 24 + 4 * start[4]]
-    return Header(int.from_bytes(machine, order) == _ARM, int.from_bytes(entry, order))
+        file = ELFFile(stream)
+    return Header(file["e_machine"] == "EM_ARM", file["e_entry"])
 
 
 def is_code(section: Any) -> bool:
@@ -145,8 +144,8 @@ def section_bytes(toolchain: Toolchain, binary: Path) -> Counter[Section]:
 def loaded_sections(toolchain: Toolchain, binary: Path) -> dict[str, bytes]:
     """The content of each section that is in memory when the program runs."""
     if _begins(binary, WASM):
-        with tempfile.TemporaryDirectory(prefix="mlinline-") as scratch:
-            argv = [toolchain.tool("llvm-objcopy"), binary, bare := Path(scratch, "bare")]
+        with files.scratch() as scratch:
+            argv = [toolchain.tool("llvm-objcopy"), binary, bare := scratch / "bare"]
             process.run([*argv, "--strip-all"], f"cannot read {binary}.")
             return {"the module": bare.read_bytes()}
     content, sections = binary.read_bytes(), dict[str, bytes]()
