@@ -12,7 +12,7 @@ MAY_INCLUDE = {
 }
 
 
-def test_native_code_includes_only_from_the_floors_below():
+def test_native_code_includes_only_from_the_layers_below():
     for path in plugin.SOURCES.rglob("*.[ch]*"):
         included = set(re.findall(r'#include "([^/"]+)', path.read_text())) - {"llvm"}
         assert included <= MAY_INCLUDE[path.parent.name], path

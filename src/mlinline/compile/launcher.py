@@ -3,7 +3,6 @@
 import os
 import subprocess
 import sys
-import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -49,9 +48,9 @@ def _clearance(argv: Sequence[str], policy: Policy) -> hazards.Clearance:
         # A pipe can be read only once, and that must be by the real compile.
         if not os.path.isfile(words[-1]) or words[-1].startswith("/dev/std"):
             return None
-        with tempfile.TemporaryDirectory(prefix="mlinline-") as scratch:
+        with files.scratch() as scratch:
             arguments = arguments_of.without_side_files(words)
-            found.append(hazards.clearance(arguments, policy, run, Path(scratch)))
+            found.append(hazards.clearance(arguments, policy, run, scratch))
     return hazards.for_command(found)
 
 

@@ -3,7 +3,6 @@
 import os
 import re
 import subprocess
-import tempfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -12,7 +11,7 @@ from mlinline.corpus import command, response_files
 from mlinline.corpus.database import Entry
 from mlinline.corpus.skips import Skip, first_error
 from mlinline.sandbox import Boundary
-from mlinline.support import process
+from mlinline.support import files, process
 from mlinline.toolchain import Toolchain
 
 _DRIVER = re.compile(
@@ -22,7 +21,6 @@ _DRIVER = re.compile(
 _LAUNCHERS = {"ccache", "sccache", "distcc", "icecc", "buildcache", "gomacc"}
 _WORD = r' "(?:[^"\\]|\\.)*"'  # As `clang -###` quotes an argument.
 _LANGUAGES = {"c", "c++", "objective-c", "objective-c++", "cpp-output", "c++-cpp-output", "ir"}
-_PRECOMPILED = re.compile(r".*\.[gp]ch")
 SOURCES = re.compile(r".*\.(c|cc|cp|cpp|cxx|c\+\+|m|mm|i|ii)", re.IGNORECASE)
 # To Clang these mean something else than to GCC, or make it write beside the source.
 SAVES_TEMPS = re.compile(r"--?save-temps")
@@ -60,15 +58,15 @@ def plan_entry(entry: Entry, toolchain: Toolchain) -> Plan:
     """Raises Skip."""
     compiler, *words = words_of(entry)
     if not SOURCES.fullmatch(entry.file) and not any(word.startswith("-x") for word in words):
-        if any(map(_PRECOMPILED.fullmatch, words)) and entry.file in words:
+        if any(map(command.PRECOMPILED.fullmatch, words)) and entry.file in words:
             raise Skip("precompiled header")
         raise Skip("not C or C++")
     if not os.path.isfile(entry.source):
         raise Skip("source file missing", "build the project first if the file is generated")
     name = Path(compiler).name
     own = [f"--target={found['target']}"] if (found := _driver(name)) and found["target"] else []
-    # A toolchain's configuration file is written for the other mode.
-    own += ["--driver-mode=cl", "--no-default-config"] * ("clang-cl" in name)
+    if "clang-cl" in name:  # A toolchain's configuration file is written for the other mode.
+        own += ["--driver-mode=cl", "--no-default-config"]
     driver = toolchain.clangxx if "++" in name else toolchain.clang
     kept = [word for word in words if not _IGNORED.fullmatch(word)]
     made = plan([str(driver), *own, *kept], entry.directory, entry.source)
@@ -87,8 +85,8 @@ def _ask(
     argv: Sequence[str], directory: Path, env: Mapping[str, str] | None, layer: Path | None = None
 ) -> subprocess.CompletedProcess[str]:
     """Even with -###, the driver deletes and writes some of the files that options name."""
-    with tempfile.TemporaryDirectory(prefix="mlinline-") as scratch:
-        within = Boundary(Path(scratch), layer=layer)
+    with files.scratch() as scratch:
+        within = Boundary(scratch, layer=layer)
         asking = [argv[0], "-###", *argv[1:]]
         return process.attempt(asking, cwd=directory, env=env, timeout_s=60, within=within)
 

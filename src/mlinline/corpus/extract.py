@@ -13,7 +13,7 @@ from mlinline.corpus.skips import Skip, Skipped
 from mlinline.corpus.store import Corpus, Link, Module, Program
 from mlinline.corpus.units import Unit
 from mlinline.model import objectives, shipped
-from mlinline.support import MlinlineError, files, process, require_replaceable
+from mlinline.support import MlinlineError, files, process, require_outside, require_replaceable
 from mlinline.toolchain import Context, Toolchain
 
 Work = tuple[str, Callable[[], Unit]]
@@ -56,10 +56,7 @@ def extract(
     """
     require_replaceable(out, store.is_corpus, "a corpus")
     paths = [each for each in inputs if isinstance(each, Path)]
-    if inside := [path for path in paths if out.resolve() in path.resolve().parents]:
-        raise MlinlineError(
-            f"{inside[0]} is inside {out}, which would be replaced. Write elsewhere."
-        )
+    require_outside(out, *(path for path in paths if path.resolve() != out.resolve()))
     # Files named one by one are the parts of one program.
     loose = [path for path in paths if path.is_file() and path.suffix in objects.SUFFIXES]
     groups: list[list[Path] | Supply] = [

@@ -31,8 +31,8 @@ def link(
     With `unoptimised`, they have yet to go through the pipeline of a compile for full LTO.
     """
     toolchain = context.toolchain
-    with tempfile.TemporaryDirectory(prefix="mlinline-") as name:
-        scratch, inputs = Path(name), [f"{number}.o" for number in range(len(modules))]
+    with files.scratch() as scratch:
+        inputs = [f"{number}.o" for number in range(len(modules))]
 
         def prepare(number: int) -> None:
             module, file = modules[number], scratch / inputs[number]

@@ -2,7 +2,6 @@
 
 import os
 import re
-import tempfile
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
@@ -10,7 +9,7 @@ from pathlib import Path
 
 from mlinline.corpus import command, driver
 from mlinline.corpus.skips import Skip, first_error
-from mlinline.corpus.units import Unit, unique_names
+from mlinline.corpus.units import Unit, numbered, unique_names
 from mlinline.sandbox import Boundary
 from mlinline.support import Limits, MlinlineError, files, limits, process
 from mlinline.toolchain import Toolchain
@@ -50,7 +49,7 @@ def jobs(paths: Sequence[Path], toolchain: Toolchain) -> Iterator[tuple[str, Cal
         members: Counter[str] = Counter()
         for member in map(os.path.basename, listed.stdout.splitlines()):
             members[member] += 1
-            label = f"{name}.members/{member}" + f"~{members[member]}" * (members[member] > 1)
+            label = numbered(f"{name}.members/{member}", members[member])
             yield label, partial(_read_member, path, member, members[member], toolchain)
 
 
@@ -60,7 +59,7 @@ def _unreadable(detail: str) -> Unit:
 
 def _read_member(archive: Path, member: str, count: int, toolchain: Toolchain) -> Unit:
     tool = toolchain.tool("llvm-ar")
-    with tempfile.TemporaryDirectory(prefix="mlinline-") as scratch:
+    with files.scratch() as scratch:
         with archive.open("rb") as stream:
             is_thin = stream.read(7) == b"!<thin>"
         if is_thin:  # It only names its members.
@@ -68,11 +67,11 @@ def _read_member(archive: Path, member: str, count: int, toolchain: Toolchain) -
             return _read(
                 [Path(p) for p in paths if os.path.basename(p) == member][count - 1], toolchain
             )
-        done = process.attempt([tool, "xN", "--", str(count), archive, member], cwd=Path(scratch))
+        done = process.attempt([tool, "xN", "--", str(count), archive, member], cwd=scratch)
         if done.returncode:
             limits.require_space(done.stdout)
             _unreadable(first_error(done.stdout))
-        return _read(Path(scratch, member), toolchain)
+        return _read(scratch / member, toolchain)
 
 
 def _read(path: Path, toolchain: Toolchain) -> Unit:
@@ -84,15 +83,15 @@ def _read(path: Path, toolchain: Toolchain) -> Unit:
         return _unreadable(str(error))
     if not data:
         return _unreadable("it is empty")
-    with tempfile.TemporaryDirectory(prefix="mlinline-") as scratch:
-        bitcode = Path(scratch, "module.bc")
+    with files.scratch() as scratch:
+        bitcode = scratch / "module.bc"
         if data[:4] in _BITCODE_MAGIC:
             files.put(bitcode, data)
         else:
             line = _dump_sections(path, data[:4] in _MACH_O_MAGIC, bitcode, toolchain)
         text = disassembly(bitcode, toolchain)
         stored = os.fsdecode(line).rstrip("\0").split("\0")
-        words = stored if stored[1:] else implied_arguments(bitcode, toolchain, text=text)
+        words = stored if len(stored) > 1 else implied_arguments(bitcode, toolchain, text=text)
         summarised = bool(re.search(r"(?m)^\^0 = module:", text))
         lto = "full" if '!"ThinLTO", i32 0' in text else "thin" if summarised else ""
         command.require_optimised(words)
@@ -138,9 +137,8 @@ def implied_arguments(
     levels = (("minsize", "-Oz"), ("optsize", "-Os"), ("optnone", "-O0"))
     own = [next((level for word, level in levels if word in attributes), "-O2")]
     own += [f"--target={triple}" for triple in re.findall(r'(?m)^target triple = "(.+)"', text)]
-    own += [
-        "-fPIE" if '!"PIE Level"' in text else "-fPIC" if '!"PIC Level"' in text else "-fno-pic"
-    ]
+    models = (('!"PIE Level"', "-fPIE"), ('!"PIC Level"', "-fPIC"))
+    own.append(next((flag for sign, flag in models if sign in text), "-fno-pic"))
     argv = [str(toolchain.clang), *own, *flags, "-c", "-x", "ir", str(bitcode)]
     words = driver.plan(argv, Path("/"), bitcode).arguments[:-1]
     name = words.index("-main-file-name")
@@ -162,6 +160,6 @@ def completer(toolchain: Toolchain) -> Callable[[Path, Sequence[str]], list[str]
 def known_to(toolchain: Toolchain, arguments: list[str]) -> list[str]:
     """Another release of Clang may have written the command."""
     argv = [str(toolchain.clang), *arguments, "-fsyntax-only", "-x", "c", os.devnull]
-    with tempfile.TemporaryDirectory(prefix="mlinline-") as scratch:
-        said = process.attempt(argv, timeout_s=60, within=Boundary(Path(scratch))).stdout
+    with files.scratch() as scratch:
+        said = process.attempt(argv, timeout_s=60, within=Boundary(scratch)).stdout
     return command.without_rejected(arguments, re.sub(r".*not allowed with.*", "", said))

@@ -2,8 +2,6 @@
 
 import contextlib
 import os
-import re
-import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
@@ -12,11 +10,11 @@ from mlinline.corpus import command, database, driver
 from mlinline.corpus.skips import Skip
 from mlinline.corpus.units import Unit, run_clang, unique_names
 from mlinline.model import Place, Policy, shipped
+from mlinline.support import files
 from mlinline.toolchain import Toolchain, loading
 
 # Passes iterate over use lists, so their order must survive for the object to be the same.
 UNOPTIMISED = ("-emit-llvm-bc", "-emit-llvm-uselists", "-disable-llvm-passes")
-_PRECOMPILED = re.compile(r"(.*)\.[gp]ch")
 
 
 def jobs(path: Path, toolchain: Toolchain) -> Iterator[tuple[str, Callable[[], Unit]]]:
@@ -40,14 +38,15 @@ def _repeated() -> Unit:
 def _compile(entry: database.Entry, toolchain: Toolchain, headers: dict[str, Path]) -> Unit:
     frontend, dropped = driver.plan_entry(entry, toolchain)
     lto = command.lto_of(frontend)
-    with tempfile.TemporaryDirectory(prefix="mlinline-") as scratch:
-        bitcode = Path(scratch, "module.bc")
+    with files.scratch() as scratch:
+        bitcode = scratch / "module.bc"
         output = [*UNOPTIMISED, "-o", str(bitcode)]
         if lto == "thin":
             # Most of the gain is in the compiles, which training then builds on.
             policy = Policy.of(shipped().networks[Place.THIN_COMPILE])
             output = ["-emit-llvm-bc", loading.of(toolchain, policy).for_frontend, *output[-2:]]
-        output += [f"-fmodules-cache-path={scratch}"] * ("-fmodules" in frontend)
+        if "-fmodules" in frontend:
+            output.append(f"-fmodules-cache-path={scratch}")
         # A precompiled header may be missing, stale, or another compiler's.
         textual = _with_textual_headers(frontend, entry.directory, headers)
         if textual != frontend:
@@ -70,7 +69,7 @@ def _with_textual_headers(
             result.append(word)
             continue
         header = next(words)
-        if word == "-include-pch" and (found := _PRECOMPILED.fullmatch(header)):
+        if word == "-include-pch" and (found := command.PRECOMPILED.fullmatch(header)):
             header = found[1]
         if not (directory / header).is_file():
             header = str(headers.get(Path(header).name, header))

@@ -44,11 +44,8 @@ class Module:
 
     @property
     def profiles(self) -> list[str]:
-        return [
-            word.partition("=")[2]
-            for word in self.arguments
-            if word.startswith(command.PROFILE_FLAGS)
-        ]
+        flags = (word for word in self.arguments if word.startswith(command.PROFILE_FLAGS))
+        return [word.partition("=")[2] for word in flags]
 
     @property
     def index(self) -> Path:
@@ -263,13 +260,9 @@ def _read(root: Path, complete: Completer | None) -> Corpus:
     names = description["modules"]
     if not isinstance(names, list) or not names:
         raise ValueError("it lists no modules")
-    ours: Any = {
-        **_FORMAT.stamp,
-        "plan": (
-            objectives.THIN_LINK if description.get("has_thinlto") else objectives.COMPILE
-        ).name,
-        "programs": [{"modules": range(len(names)), "link": {}}],
-    }
+    implied = objectives.THIN_LINK if description.get("has_thinlto") else objectives.COMPILE
+    whole = {"modules": range(len(names)), "link": {}}
+    ours: Any = {**_FORMAT.stamp, "plan": implied.name, "programs": [whole]}
     if (root / _OURS).exists():
         ours = limits.read_json(limits.member(root, _OURS))
     _FORMAT.check(ours, root)

@@ -30,8 +30,12 @@ def unique_names(paths: Sequence[Path]) -> list[str]:
     names = []
     for path in normal:
         seen[path] += 1
-        names.append(path[len(top) :].lstrip("/") + f"~{seen[path]}" * (seen[path] > 1))
+        names.append(numbered(path[len(top) :].lstrip("/"), seen[path]))
     return names
+
+
+def numbered(name: str, occurrence: int) -> str:
+    return f"{name}~{occurrence}" if occurrence > 1 else name
 
 
 def run_clang(

@@ -9,11 +9,15 @@ from typing import Any
 
 from mlinline.corpus.store import Corpus
 from mlinline.diff.codegen import Code, Generator
-from mlinline.errors import MlinlineError
-from mlinline.support import files, limits
-from mlinline.support.formats import Format
-from mlinline.support.outputs import require_replaceable
-from mlinline.support.progress import SILENT, Progress
+from mlinline.support import (
+    SILENT,
+    Format,
+    MlinlineError,
+    Progress,
+    files,
+    limits,
+    require_replaceable,
+)
 
 INDEX = "baseline.json"
 _FORMAT = Format(

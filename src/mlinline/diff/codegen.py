@@ -1,7 +1,6 @@
 """Compiles a corpus to assembly, with a chosen Clang and a chosen source of inlining decisions."""
 
 import re
-import tempfile
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,11 +9,8 @@ from mlinline.compile import channel
 from mlinline.corpus.skips import first_error
 from mlinline.corpus.store import Corpus, Module
 from mlinline.diff import listing
-from mlinline.errors import MlinlineError
 from mlinline.sandbox import Boundary
-from mlinline.support import process
-from mlinline.support.limits import Limits
-from mlinline.support.progress import SILENT, Progress
+from mlinline.support import SILENT, Limits, MlinlineError, Progress, files, process
 from mlinline.toolchain import symbols
 from mlinline.toolchain.llvm import Toolchain
 
@@ -55,8 +51,7 @@ class Generator:
         return first_error(done.stdout) or f"exit code {done.returncode}"
 
     def code(self, module: Module) -> Code:
-        with tempfile.TemporaryDirectory(prefix="mlinline-") as name:
-            scratch = Path(name)
+        with files.scratch() as scratch:
             failure = self.run(module, "module.s", scratch) or self._assemble(module, scratch)
             if failure:
                 return Code(failure=failure)

@@ -8,7 +8,7 @@ from mlinline.corpus.store import Corpus
 from mlinline.diff import listing
 from mlinline.diff.baseline import Baseline
 from mlinline.diff.codegen import Code, Generator
-from mlinline.support.progress import SILENT, Progress
+from mlinline.support import SILENT, Progress
 
 ORDER = "(order of functions)"
 

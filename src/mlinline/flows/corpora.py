@@ -1,9 +1,9 @@
 """Gets a corpus out of whatever a command was given."""
 
 import contextlib
-import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from mlinline.builds import cmake, kinds
@@ -18,7 +18,7 @@ from mlinline.gate.trial import Gate
 from mlinline.model import POLICY_FILE, Objective, Policy, shipped
 from mlinline.profile import folder
 from mlinline.record import recording
-from mlinline.support import MlinlineError, require_outside, require_replaceable
+from mlinline.support import MlinlineError, files, require_outside, require_replaceable
 from mlinline.toolchain import Context
 from mlinline.train.summary import Summary
 
@@ -66,16 +66,14 @@ def extracted(
         found: list[Path | CodeBase] = []
         for path in inputs:
             if code_bases.is_list(path):
-                listed = [
-                    e for e in code_bases.entries([path], (), Gate(binaries)) if not e.held_out
-                ]
+                entries = code_bases.entries([path], (), Gate(binaries))
+                listed = [each for each in entries if not each.held_out]
                 require_outside(out, *(each.path for each in listed))
                 found += stack.enter_context(code_bases.opened(listed, None, context, True))
             elif build := _build_at(path, link_flags, context, stack):
                 require_outside(out, path)
-                found.append(
-                    CodeBase(build, Gate(binaries), name=str(len(found)) if len(inputs) > 1 else "")
-                )
+                name = str(len(found)) if len(inputs) > 1 else ""
+                found.append(CodeBase(build, Gate(binaries), name=name))
             else:
                 found.append(path)
         bases, supplies = [each for each in found if isinstance(each, CodeBase)], []
@@ -103,13 +101,11 @@ def train(
 
     Under ThinLTO a recording gets both steps, and so does a corpus that is given its `builds`.
     """
-    with _opened(
-        path, builds, context, lambda bases: choice.best(bases, start or shipped())
-    ) as found:
-        corpus, bases, context, scratch = found
+    choose = partial(choice.best, start=start or shipped())
+    with _opened(path, builds, context, choose) as (corpus, bases, context, scratch):
         if bases and training.has_two_steps(corpus.objective):
-            files = out / POLICY_FILE, out / "compiles", scratch / "link"
-            return training.train_two_steps(corpus, bases, *files, settings, start)[0]
+            paths = out / POLICY_FILE, out / "compiles", scratch / "link"
+            return training.train_two_steps(corpus, bases, *paths, settings, start)[0]
         is_bare = any(not each.build.host.route.has_advisor for each in bases)
         return training.train(
             corpus, out / POLICY_FILE, replace(settings, bare=is_bare), context, start
@@ -136,7 +132,7 @@ def _opened(
     """The corpus at `path` or that of the recording there, its builds, and a scratch folder."""
     is_recording = recording.is_recording(path)
     with contextlib.ExitStack() as stack:
-        scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="mlinline-")))
+        scratch = stack.enter_context(files.scratch())
         teaching = [each for each in builds if not each.held_out]
         bases = stack.enter_context(code_bases.opened(teaching, None, context)) if teaching else []
         if is_recording:

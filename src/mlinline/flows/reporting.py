@@ -27,10 +27,8 @@ def _with_risks(
     is_asked = policy.network_for(corpus.objective).is_bare or not corpus.objective.is_in_link
     if Place.SLOT not in policy.networks or not is_asked:
         return verdict
-    found, subject = (
-        risks.calls_at_risk(corpus, policy.bare, pool, context.progress),
-        verdict.subject,
-    )
+    found = risks.calls_at_risk(corpus, policy.bare, pool, context.progress)
+    subject = verdict.subject
     verdict = verdict.including(replace(subject, facts=replace(subject.facts, calls_at_risk=found)))
     if not found:
         return verdict

@@ -157,10 +157,8 @@ def _train(
     context: Context,
 ) -> _Trained:
     """Nothing takes the place of the policy in `out` before the verdict."""
-    file, has_two_steps = (
-        out / "training" / POLICY_FILE,
-        bases and training.has_two_steps(corpus.objective),
-    )
+    file = out / "training" / POLICY_FILE
+    has_two_steps = bases and training.has_two_steps(corpus.objective)
     first_out = out / "compiles" if has_two_steps else file.parent
     start = _start(used, corpus, first_out, settings, out)
     settings = replace(settings, checkpoint=checkpoint.path_for(out / POLICY_FILE))
@@ -206,10 +204,8 @@ def _publish(
 
 def _about_the_choice(verdict: Verdict, file: Path) -> list[str]:
     if not (winner := verdict.winner):
-        earlier = (
-            f"{file} is still that of an earlier run" if file.exists() else "none is published"
-        )
-        return [f"no policy passed, so {earlier}"]
+        left = f"{file} is still that of an earlier run" if file.exists() else "none is published"
+        return [f"no policy passed, so {left}"]
     new = verdict.find(NEW)
     if not new or winner.facts.policy_digest == new.facts.policy_digest:
         return []

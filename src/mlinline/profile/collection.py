@@ -1,7 +1,6 @@
 """Gets a build's profile: instruments it, runs the workloads, and supplements the result."""
 
 import shlex
-import tempfile
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -75,17 +74,17 @@ class _Counter:
             words += [data.NO_EARLY_INLINER] if marked else []
             self._instrumented[marked] = self._build.adding(Flags(tuple(words)))
         site = Site.of(self._instrumented[marked], Flags())
-        with tempfile.TemporaryDirectory(prefix="mlinline-") as scratch:
+        with files.scratch() as scratch:
             for workload in workloads:
                 context.progress.note(f"Profiling: {shlex.join(workload)}")
                 site.command(workload, LLVM_PROFILE_FILE=f"{scratch}/%m.profraw").run()
-            if not (raw := sorted(path for path in Path(scratch).iterdir() if path.stat().st_size)):
+            if not (raw := sorted(path for path in scratch.iterdir() if path.stat().st_size)):
                 raise MlinlineError(
                     "the workloads wrote no profile. Have them run a program of the build, "
                     "as {build}/NAME, that ends by itself. Clang must link that program."
                 )
             if marked:
-                raw.append(Path(scratch, "mark.proftext"))
+                raw.append(scratch / "mark.proftext")
                 data.save(Profile((":ir",), (data.MARK,)), raw[-1], context.toolchain)
             data.merge(raw, self._root / name, context.toolchain)
         return self._root / name

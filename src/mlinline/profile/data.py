@@ -2,7 +2,6 @@
 
 import hashlib
 import os
-import tempfile
 from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
@@ -20,16 +19,8 @@ NO_EARLY_INLINER = "-mllvm=-disable-preinline"
 MARK = Record("__mlinline_no_early_inliner", 0, (0,))
 
 # A profile's summary has these cut-offs, in millionths. LLVM takes the next one up.
-CUTOFFS = (
-    10_000,
-    *range(100_000, 1_000_000, 100_000),
-    950_000,
-    990_000,
-    999_000,
-    999_900,
-    999_990,
-    999_999,
-)
+_TENTHS = range(100_000, 1_000_000, 100_000)
+CUTOFFS = (10_000, *_TENTHS, 950_000, 990_000, 999_000, 999_900, 999_990, 999_999)
 _HOT_CUTOFF = 990_000
 _CONTEXT_SENSITIVE = 1 << 60  # In a record's hash. Such records have a summary of their own.
 _TEXT_SUFFIXES = (".proftext", ".txt")
@@ -43,20 +34,18 @@ _CURE = "Make one with -fprofile-generate and llvm-profdata, or `mlinline profil
 
 def merge(inputs: Sequence[Path], out: Path, toolchain: Toolchain, *options: str) -> None:
     """Have llvm-profdata write the sum of `inputs`, atomically."""
-    with tempfile.TemporaryDirectory(prefix="mlinline-") as scratch:
+    with files.scratch() as scratch:
         for number, path in enumerate(inputs):  # It would read a comma in a name as a weight.
-            Path(scratch, f"input{number}").symlink_to(path.absolute())
-        files.put(
-            Path(scratch, "list"), ("\n".join(f"input{n}" for n in range(len(inputs)))).encode()
-        )
+            (scratch / f"input{number}").symlink_to(path.absolute())
+        files.put(scratch / "list", "\n".join(f"input{n}" for n in range(len(inputs))).encode())
         argv = ["merge", *_WHOLE, *options, "--input-files=list", "--output=merged"]
-        done = process.attempt([toolchain.tool("llvm-profdata"), *argv], cwd=Path(scratch))
+        done = process.attempt([toolchain.tool("llvm-profdata"), *argv], cwd=scratch)
         if done.returncode:
             limits.require_space(done.stdout)
             raise MlinlineError(
                 f"llvm-profdata cannot read {inputs[0]}. {_CURE}\n{process.tail(done.stdout, 3)}"
             )
-        files.write_bytes(out, Path(scratch, "merged").read_bytes())
+        files.write_bytes(out, (scratch / "merged").read_bytes())
 
 
 def load(path: Path, toolchain: Toolchain) -> Profile:
@@ -66,9 +55,9 @@ def load(path: Path, toolchain: Toolchain) -> Profile:
     try:
         content = files.as_utf8(limits.read_bytes(path))
         if b"\0" in content[:64]:
-            with tempfile.TemporaryDirectory(prefix="mlinline-") as scratch:
-                merge([path], Path(scratch, "text"), toolchain, "--text")
-                content = Path(scratch, "text").read_bytes()
+            with files.scratch() as scratch:
+                merge([path], scratch / "text", toolchain, "--text")
+                content = (scratch / "text").read_bytes()
         profile = text.parse(os.fsdecode(content))
     except ValueError as error:
         raise MlinlineError(f"{path} is a malformed profile: {error}. {_CURE}") from error
@@ -88,9 +77,9 @@ def save(profile: Profile, out: Path, toolchain: Toolchain) -> None:
     if out.suffix in _TEXT_SUFFIXES:
         files.write_bytes(out, content)
         return
-    with tempfile.TemporaryDirectory(prefix="mlinline-") as scratch:
-        files.put(Path(scratch, "text"), content)
-        merge([Path(scratch, "text")], out, toolchain)
+    with files.scratch() as scratch:
+        files.put(scratch / "text", content)
+        merge([scratch / "text"], out, toolchain)
 
 
 def cutoff(percent: float) -> int:
@@ -123,14 +112,11 @@ def flags(path: Path, percent: float, toolchain: Toolchain) -> list[str]:
     if not any(any(record.counts) for record in profile.records):
         raise MlinlineError(f"{path} is an empty profile: all its counts are 0. Run a workload.")
     content = path.read_bytes()
-    copy = (
-        unquoted.lasting_root()
-        / "profiles"
-        / f"{hashlib.sha256(content).hexdigest()[:16]}-{toolchain.major}.profdata"
-    )
+    name = f"{hashlib.sha256(content).hexdigest()[:16]}-{toolchain.major}.profdata"
+    copy = unquoted.lasting_root() / "profiles" / name
     if not content.startswith(b"\xfflprofi\x81"):
-        with tempfile.TemporaryDirectory(prefix="mlinline-") as scratch:
-            save(profile, indexed := Path(scratch, "indexed"), toolchain)
+        with files.scratch() as scratch:
+            save(profile, indexed := scratch / "indexed", toolchain)
             content = indexed.read_bytes()
     files.restore(copy, content)
     options = [
@@ -142,4 +128,4 @@ def flags(path: Path, percent: float, toolchain: Toolchain) -> list[str]:
     ]
     # One word each, since CMake drops a repeated -mllvm.
     words = [f"-fprofile-use={copy}", *(f"-mllvm={option}" for option in options)]
-    return words + [NO_EARLY_INLINER] * (MARK in profile.records)
+    return [*words, NO_EARLY_INLINER] if MARK in profile.records else words

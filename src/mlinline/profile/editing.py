@@ -93,17 +93,11 @@ def _added(own: Record, extra: Record, peak: int) -> Record:
         return tuple(seen.most_common(255))  # An indexed profile holds no more.
 
     ours, theirs = dict(own.values), dict(extra.values)
-    values = tuple(
-        (
-            kind,
-            tuple(
-                joined(*pair)
-                for pair in zip_longest(ours.get(kind, ()), theirs.get(kind, ()), fillvalue=())
-            ),
-        )
-        for kind in ours | theirs
-    )
-    return replace(own, counts=tuple(map(plus, own.counts, extra.counts)), values=values)
+    values = []
+    for kind in ours | theirs:
+        pairs = zip_longest(ours.get(kind, ()), theirs.get(kind, ()), fillvalue=())
+        values.append((kind, tuple(joined(*pair) for pair in pairs)))
+    return replace(own, counts=tuple(map(plus, own.counts, extra.counts)), values=tuple(values))
 
 
 def project(production: Profile, benchmark: Profile, prefixes: Collection[str] = ()) -> Edit:
@@ -117,13 +111,10 @@ def project(production: Profile, benchmark: Profile, prefixes: Collection[str] =
     names, left_out = [], []
     for record in production.records:
         found = matcher.find(record)
-        if isinstance(found, str) or found in matched:
-            left_out.append(
-                (
-                    record.name,
-                    found if isinstance(found, str) else "another function has the same match",
-                )
-            )
+        if found in matched:
+            found = "another function has the same match"
+        if isinstance(found, str):
+            left_out.append((record.name, found))
             names.append(next(placeholders))
             references.setdefault(record.name, names[-1])
         else:
@@ -141,8 +132,5 @@ def project(production: Profile, benchmark: Profile, prefixes: Collection[str] =
         for record, name in zip(production.records, names, strict=True)
     )
     traces = tuple((weight, tuple(map(rename, trace))) for weight, trace in production.traces)
-    return Edit(
-        replace(production, records=records, traces=traces),
-        sorted({r.name for r in matched}),
-        left_out,
-    )
+    projected = replace(production, records=records, traces=traces)
+    return Edit(projected, sorted({each.name for each in matched}), left_out)

@@ -11,15 +11,7 @@ from mlinline.builds.cmake import Project
 from mlinline.compile import Flags
 from mlinline.profile import data
 from mlinline.record import recording
-from mlinline.support import (
-    Format,
-    MlinlineError,
-    files,
-    limits,
-    publish,
-    require_outside,
-    require_replaceable,
-)
+from mlinline.support import Format, MlinlineError, files, limits, outputs
 from mlinline.toolchain import Context, Toolchain
 
 _RECORD = "mlinline-profile.json"
@@ -66,15 +58,15 @@ class Folder:
     ) -> "Folder":
         """With the build for speed, and no profile yet."""
         what = "a folder that `mlinline profile` made"
-        require_replaceable(root, lambda old: (old / _RECORD).is_file(), what)
+        outputs.require_replaceable(root, lambda old: (old / _RECORD).is_file(), what)
         record = {**_FORMAT.stamp, "workloads": workloads, "cutoff_percent": percent}
         before = root / "before"
         if isinstance(source, Path):
-            require_outside(root, source)
+            outputs.require_outside(root, source)
             source = recording.load(source).root
         files.write_json(root / _RECORD, record)
         if isinstance(source, Path):
-            publish(source, before)
+            outputs.publish(source, before)
         else:
             if recording.is_recording(before):
                 files.remove_folder(before)

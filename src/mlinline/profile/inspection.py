@@ -42,20 +42,17 @@ def _functions(assembly: str) -> _Functions:
     source = re.search(r'(?m)^source_filename = (".*")', assembly)
     module = f"{_unquoted(source[1])};" if source else ""
     small = set(re.findall(r"(?m)^attributes (#\d+) = \{[^\"]* minsize ", assembly))
-    return [
-        (
-            module * bool(local) + _unquoted(name),
-            not small.isdisjoint(rest.split()),
-            " !prof " in rest,
-        )
-        for local, name, rest in _DEFINITION.findall(assembly)
-    ]
+    functions = []
+    for local, name, rest in _DEFINITION.findall(assembly):
+        full_name = module + _unquoted(name) if local else _unquoted(name)
+        functions.append((full_name, not small.isdisjoint(rest.split()), " !prof " in rest))
+    return functions
 
 
 def _optimised(argv: Sequence[str | Path], directory: Path | None) -> _Functions:
-    with tempfile.TemporaryDirectory(prefix="mlinline-") as scratch:
-        file = Path(scratch, "module.ll")
-        run_clang([*argv, "-emit-llvm", "-o", file], directory or Path(scratch))
+    with files.scratch() as scratch:
+        file = scratch / "module.ll"
+        run_clang([*argv, "-emit-llvm", "-o", file], directory or scratch)
         return _functions(os.fsdecode(file.read_bytes()))
 
 
@@ -89,7 +86,7 @@ def smallness(
 ) -> dict[str, bool]:
     """Whether each function is minsize once the build is optimised with `flags` added.
 
-    `plugins` has the words that make `clang -cc1` load a policy.
+    `plugins` has the flags that make `clang -cc1` load a policy.
     """
     if not isinstance(build, Path):
         return _smallness(_of_build(build, flags, plugins), "the build", context)

@@ -19,16 +19,10 @@ def split(name: str) -> tuple[str, str]:
 
 def renamed(record: Record, name: str, rename: Callable[[str], str]) -> Record:
     """The record under `name`, with the functions in its value profiles renamed."""
-    values = tuple(
-        (
-            kind,
-            sites
-            if kind == MEMORY_SIZES
-            else tuple(tuple((rename(to), n) for to, n in site) for site in sites),
-        )
-        for kind, sites in record.values
-    )
-    return replace(record, name=name, values=values)
+    values = dict(record.values)
+    for kind in values.keys() - {MEMORY_SIZES}:
+        values[kind] = tuple(tuple((rename(to), n) for to, n in site) for site in values[kind])
+    return replace(record, name=name, values=tuple(values.items()))
 
 
 def _common_ending(*paths: str) -> int:
@@ -58,12 +52,13 @@ class Matcher:
             if module and module.startswith(old):
                 module = new + module.removeprefix(old)
                 break
+        if not module:
+            return [name] if name in self._records else []
         likeness = {
             other: _common_ending(module, split(other)[0])
             for other in self._locals.get((os.path.basename(module), own), ())
         }
-        best = [other for other in likeness if likeness[other] == max(likeness.values())]
-        return best if module else [name] * (name in self._records)
+        return [other for other in likeness if likeness[other] == max(likeness.values())]
 
     def name(self, name: str) -> str:
         """What the target calls it, if that is clear."""
@@ -73,10 +68,10 @@ class Matcher:
     def find(self, record: Record) -> Record | str:
         """The target's record of the same function, or why there is none."""
         names = self._names(record.name)
-        if len(names) != 1:
-            return (
-                "several modules match; give --map-prefix" if names else "not in the other profile"
-            )
+        if not names:
+            return "not in the other profile"
+        if len(names) > 1:
+            return "several modules match; give --map-prefix"
         alike = [each for each in self._records[names[0]] if each.hash == record.hash]
         if not alike:
             return "its hash differs"

@@ -11,7 +11,7 @@ _RESAMPLES = 2000
 
 
 def _at_median(before: Any, after: Any) -> Any:
-    """Neighbouring runs share the machine's mood, which cancels in their ratio."""
+    """Runs that follow each other share the machine's load, which cancels in their ratio."""
     return np.median(after / before, axis=-1)
 
 
@@ -29,14 +29,12 @@ def compare(
     for name, ratio in (("median", _at_median), ("p95", _at_p95)):
         slowdown = float(100 * (ratio(*pairs) - 1))
         low, high = np.percentile(100 * (ratio(*pairs[:, draws]) - 1), [2.5, 97.5]).tolist()
-        verdict = (
-            "slower" if low > limit_percent else "within" if high <= limit_percent else "undecided"
-        )
-        words = {
-            "slower": "beyond",
-            "within": "within",
-            "undecided": "noise leaves it undecided whether that is within",
-        }[verdict]
+        if low > limit_percent:
+            verdict, words = "slower", "beyond"
+        elif high <= limit_percent:
+            verdict, words = "within", "within"
+        else:
+            verdict, words = "undecided", "noise leaves it undecided whether that is within"
         text = (
             f"{workload}: {slowdown:+.1f}% time at the {name} "
             f"({low:+.1f}% to {high:+.1f}%); {words} the limit of {limit_percent:g}%"

@@ -96,9 +96,8 @@ def _record(lines: _Lines) -> Record:
         size = lines.number("the number of bytes", lines.take("a bitmap")[1:].strip())
         bitmap = tuple(lines.number("a byte", most=255) for _ in range(size))
     values = []
-    for _ in range(
-        lines.number("the number of kinds", least=1, most=8) if lines.peek().isdigit() else 0
-    ):
+    kinds = lines.number("the number of kinds", least=1, most=8) if lines.peek().isdigit() else 0
+    for _ in range(kinds):
         kind, size = lines.number("a kind", most=7), lines.number("the number of sites")
         values.append((kind, tuple(_site(lines) for _ in range(size))))
     return Record(name, digest, counts, bitmap, tuple(values))
@@ -123,15 +122,8 @@ def write(profile: Profile) -> str:
             for weight, names in profile.traces:
                 lines += [weight, ",".join(names) + ","]
     for record in profile.records:
-        lines += [
-            "",
-            record.name,
-            "# Func Hash:",
-            record.hash,
-            "# Num Counters:",
-            len(record.counts),
-        ]
-        lines += ["# Counter Values:", *record.counts]
+        lines += ["", record.name, "# Func Hash:", record.hash]
+        lines += ["# Num Counters:", len(record.counts), "# Counter Values:", *record.counts]
         if record.bitmap:
             lines += ["# Num Bitmap Bytes:", f"${len(record.bitmap)}", *map(hex, record.bitmap)]
         if record.values:

@@ -4,7 +4,6 @@ import contextlib
 import os
 import resource
 import sys
-import tempfile
 import time
 from collections.abc import Sequence
 from dataclasses import replace
@@ -100,8 +99,8 @@ def record(
 
 def confined(argv: Sequence[str | Path], out: Path) -> Recording:
     """The same, but what the build writes outside the current folder lasts only while it runs."""
-    with tempfile.TemporaryDirectory(prefix="mlinline-") as scratch:
-        within = Boundary(Path(scratch), (Path.cwd(),), may_reach_out=True)
+    with files.scratch() as scratch:
+        within = Boundary(scratch, (Path.cwd(),), may_reach_out=True)
         return record(argv, out, None, within=within)
 
 

@@ -107,10 +107,8 @@ class StepWatcher:
 
     def compiled_to_pipe(self, process: Process, compile_: Command) -> None:
         """What reads the pipe is a step, which a replay gives the compile's output as a file."""
-        product, pipe = (
-            Product(compile_.digest, frozenset([compile_]), compile_, None),
-            process.stdout.name,
-        )
+        product = Product(compile_.digest, frozenset([compile_]), compile_, None)
+        pipe = process.stdout.name
         self._printed[pipe] = compile_.output, product
         if process.parent:
             process.parent.has_heard[pipe] = product.origins

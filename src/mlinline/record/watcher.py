@@ -98,9 +98,7 @@ class Watcher:
         self.read_by_builders = self._steps.read_by_builders
         self.programs: set[str] = set()
         self.other_compiler = ""  # The first program that seems to compile, and is not Clang.
-        self._hiding: dict[
-            Process, list[float]
-        ] = {}  # From when to when each could not be followed.
+        self._hiding: dict[Process, list[float]] = {}  # From when to when each was not followed.
         self.unfollowed: dict[Command, str] = {}  # The program that may have made an input.
 
     def executes(self, pid: int, parent: int | None) -> None:
@@ -173,7 +171,8 @@ class Watcher:
         while process and process.pid == pid:  # With each program that it ran before.
             tool = self._tools.pop(process, None)
             if tool and tool.process is process and succeeded:
-                self._linked(pid, tool) if tool.is_linker else self._compiled(pid, tool)
+                keep = self._linked if tool.is_linker else self._compiled
+                keep(pid, tool)
             elif succeeded and not (tool or process.runs_tools or process.is_shell):
                 self.other_compiler = self.other_compiler or _if_compiler(process.started)
             if process in self._hiding:

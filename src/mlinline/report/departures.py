@@ -108,18 +108,14 @@ def survey(
         top = own.most_common(_CALLEES)
         readable = symbols.demangled(toolchain, dict(top))
         departing, agreeing = features((not answer, answer)), features((not answer, not answer))
+        has_both = len(departing) and len(agreeing)
         departures[title] = {
             "calls": own.total(),
             "callees": [{"name": readable[name], "calls": count} for name, count in top],
-            "drivers": _drivers(policy, departing, agreeing)
-            if len(departing) and len(agreeing)
-            else [],
+            "drivers": _drivers(policy, departing, agreeing) if has_both else [],
         }
-    # As in a link, the first copy of a function counts.
-    sizes = [
-        Counter(
-            {name: size for each in reversed(surveys) for name, size in each.sizes[side].items()}
-        )
-        for side in range(2 * with_sizes)
-    ]
+    sizes = [Counter[str](), Counter[str]()] if with_sizes else []
+    for each in reversed(surveys):  # As in a link, the first copy of a function counts.
+        for total, own_sizes in zip(sizes, each.sizes, strict=True):
+            dict.update(total, own_sizes)
     return departures, sizes

@@ -99,14 +99,8 @@ def _table(report: Mapping[str, Any]) -> dict[str, Any]:
     for name, before in sorted(baseline["programs"].items(), key=lambda row: row[0] not in held):
         sizes = [each["programs"].get(name) for each in columns]
         gains = [size and before and 100 * (1 - size / before) for size in sizes]
-        rows.append(
-            {
-                "name": name,
-                "held_out": name in held,
-                "bytes": before,
-                "cells": list(zip(sizes, gains, strict=True)),
-            }
-        )
+        cells = list(zip(sizes, gains, strict=True))
+        rows.append({"name": name, "held_out": name in held, "bytes": before, "cells": cells})
     ticks = _ticks([0, *(gain for row in rows for _, gain in row["cells"] if gain)], 0.1)
     return {"columns": columns, "rows": rows, "ticks": ticks}
 

@@ -64,16 +64,8 @@ class Boundary:
         how["env"] = {**(how.get("env") or os.environ), **self.env}
         if self.is_layered:
             kind = "open" if self.may_reach_out else "sealed"
-            lead = [
-                sys.executable,
-                "-I",
-                "-S",
-                _LAYERED,
-                kind,
-                self.root.absolute(),
-                *self.own,
-                "--",
-            ]
+            python = [sys.executable, "-I", "-S"]
+            lead = [*python, _LAYERED, kind, self.root.absolute(), *self.own, "--"]
             return subprocess.Popen([*map(str, lead), *argv], **how)
         if not landlock.is_available():  # Not Linux on a machine that we know.
             return subprocess.Popen(argv, **how)

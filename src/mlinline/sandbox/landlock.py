@@ -75,13 +75,8 @@ def _filter(landlock_version: int) -> bytes:
     for name, call in syscalls.CALLS.items():
         answers[name] = refused if call.use is Use.CHANGE else syscalls.ALLOW
     # Early versions let a file that is opened only for reading be emptied. openat2 hides its flags.
-    harmless = (
-        os.O_RDONLY,
-        os.O_WRONLY,
-        os.O_RDWR,
-        os.O_WRONLY | os.O_TRUNC,
-        os.O_RDWR | os.O_TRUNC,
-    )
+    writing = (os.O_WRONLY, os.O_RDWR)
+    harmless = (os.O_RDONLY, *writing, *(mode | os.O_TRUNC for mode in writing))
     for name, flags in (("open", 1), ("openat", 2)):
         answers[name] = Only(flags, harmless, refused, os.O_ACCMODE | os.O_TRUNC)
     answers["openat2"] = syscalls.ABSENT

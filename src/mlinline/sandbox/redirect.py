@@ -69,9 +69,7 @@ class Redirector:
             return 0
         if place != given:
             thread.replace(call.path, f"{place}/" if given.endswith("/") else place)
-            if (
-                thread.name == "openat2"
-            ):  # Its limits on the way to the file suit only the old path.
+            if thread.name == "openat2":  # Its limits on the lookup suit only the old path.
                 how = thread.read(thread.arguments[2], 16)
                 thread.replace(2, how.ljust(min(thread.arguments[3], 4096), b"\0"))
         return None

@@ -7,6 +7,7 @@ import os
 import re
 import shutil
 import stat
+import tempfile
 import uuid
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -31,6 +32,13 @@ def as_utf8(data: bytes) -> bytes:
     """Text in any of Unicode's encodings, with or without a byte order mark. Raises ValueError."""
     text = data.decode(json.detect_encoding(data), "surrogateescape")
     return text.encode(errors="surrogateescape")
+
+
+@contextlib.contextmanager
+def scratch() -> Iterator[Path]:
+    """An empty folder, which is removed after the block."""
+    with tempfile.TemporaryDirectory(prefix="mlinline-") as name:
+        yield Path(name)
 
 
 def _sibling(path: Path) -> Path:
@@ -152,7 +160,8 @@ def sweep(path: Path) -> None:
     draft = re.compile(re.escape(f".{path.name}.") + r"[0-9a-f]{12}\.tmp")
     for left in path.parent.glob(".*.tmp"):
         if draft.fullmatch(left.name):
-            shutil.rmtree(left) if left.is_dir() else left.unlink()
+            remove = shutil.rmtree if left.is_dir() else os.unlink
+            remove(left)
 
 
 def remove_folder(path: Path) -> None:

@@ -4,7 +4,6 @@ import contextlib
 import hashlib
 import shutil
 import sys
-import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -15,7 +14,7 @@ from mlinline.toolchain.llvm import WITHOUT_PLUGIN, Toolchain
 
 SOURCES = Path(__file__).parent.parent / "native"
 LOADER, CORE, _SERVER = "mlinline.so", "core.so", "server.so"
-_CORE_FLOORS, _SERVER_FLOORS = ("policy", "advisor", "plugin"), ("objects", "server")
+_CORE_LAYERS, _SERVER_LAYERS = ("policy", "advisor", "plugin"), ("objects", "server")
 _LOADER_SOURCE = SOURCES / "plugin/Loader.cpp"
 
 # The libraries take LLVM's symbols from the compiler that loads them.
@@ -50,12 +49,12 @@ def compile_flags(toolchain: Toolchain) -> list[str]:
     return ["-std=c++17", "-fno-exceptions", "-fno-rtti", "-fPIC", f"-I{SOURCES}", *search]
 
 
-def _sources(floors: Sequence[str]) -> list[Path]:
-    return sorted(path for floor in floors for path in (SOURCES / floor).glob("*.[ch]*"))
+def _sources(layers: Sequence[str]) -> list[Path]:
+    return sorted(path for layer in layers for path in (SOURCES / layer).glob("*.[ch]*"))
 
 
-def sources_key(floors: Sequence[str] = _CORE_FLOORS, start: str = "") -> str:
-    content = b"".join([start.encode(), *map(Path.read_bytes, _sources(floors))])
+def sources_key(layers: Sequence[str] = _CORE_LAYERS, start: str = "") -> str:
+    content = b"".join([start.encode(), *map(Path.read_bytes, _sources(layers))])
     return hashlib.sha256(content).hexdigest()[:12]
 
 
@@ -66,9 +65,9 @@ def folder(toolchain: Toolchain) -> Path:
     return files.cache_root() / "native" / f"{toolchain.version}-{sources_key(start=identity)}"
 
 
-def _compile(toolchain: Toolchain, floors: Sequence[str], draft: Path, level: str) -> None:
+def _compile(toolchain: Toolchain, layers: Sequence[str], draft: Path, level: str) -> None:
     """As one translation unit, since most of the time goes into LLVM's headers."""
-    parts = [path for path in _sources(floors) if path.suffix == ".cpp" and path != _LOADER_SOURCE]
+    parts = [path for path in _sources(layers) if path.suffix == ".cpp" and path != _LOADER_SOURCE]
     lines = (f'#include "{path.relative_to(SOURCES)}"\n' for path in parts)
     files.put(draft / "all.cpp", "".join(lines).encode())
     flags = [*compile_flags(toolchain), level, "-fvisibility-inlines-hidden"]
@@ -91,8 +90,8 @@ def pair(native: Path, policy: Policy, draft: Path) -> None:
 
 def _self_test(toolchain: Toolchain, native: Path) -> None:
     """Have Clang keep a call that its heuristic would inline."""
-    with tempfile.TemporaryDirectory(prefix="mlinline-") as name:
-        pair(native, Policy.of(NEVER), scratch := Path(name))
+    with files.scratch() as scratch:
+        pair(native, Policy.of(NEVER), scratch)
         files.put(scratch / "a.c", _ONE_CALL.encode())
         argv = [str(toolchain.clang), "-Oz", f"-fpass-plugin={scratch / LOADER}", "-S"]
         done = process.attempt(
@@ -109,7 +108,7 @@ def ensure(toolchain: Toolchain, progress: Progress = SILENT) -> Path:
 
     def build(draft: Path) -> None:
         progress.note(f"Building the plugin for LLVM {toolchain.version}, once: compiling")
-        _compile(toolchain, _CORE_FLOORS, draft, "-O2")
+        _compile(toolchain, _CORE_LAYERS, draft, "-O2")
         progress.note("Building the plugin: linking and testing")
         _clang(toolchain, draft, *_LINK, "-o", CORE, "all.o")
         flags = [*compile_flags(toolchain), "-O1", *_LINK]
@@ -148,10 +147,8 @@ def server(toolchain: Toolchain, progress: Progress = SILENT) -> Path:
 
     def build(draft: Path) -> None:
         progress.note(f"Building the fork server for LLVM {toolchain.version}")
-        _compile(toolchain, _SERVER_FLOORS, draft, "-O1")
+        _compile(toolchain, _SERVER_LAYERS, draft, "-O1")
         _clang(toolchain, draft, *_LINK, "-o", _SERVER, native / "all.o", "all.o")
 
-    return (
-        files.cached_folder(native.with_name(f"{native.name}-{sources_key(_SERVER_FLOORS)}"), build)
-        / _SERVER
-    )
+    place = native.with_name(f"{native.name}-{sources_key(_SERVER_LAYERS)}")
+    return files.cached_folder(place, build) / _SERVER
