@@ -1,5 +1,6 @@
 from typing import Any
 
+from PB.recipes.mlinline.clang_ml_training import InputProperties
 from recipe_engine import recipe_api
 
 from .base import Codebase
@@ -10,7 +11,7 @@ from .several import Several
 
 
 class CodebaseApi(recipe_api.RecipeApi):
-    def kind(self, props: Any) -> Any:
+    def kind(self, props: InputProperties) -> Any:
         """The class of the code base that the recipe's properties select. It runs no step."""
         if props.manifest:
             return Fuchsia
@@ -18,7 +19,7 @@ class CodebaseApi(recipe_api.RecipeApi):
             return Several
         return RecordedProject if props.build_command else CMakeProject
 
-    def checkout(self, props: Any) -> Codebase:
+    def checkout(self, props: InputProperties) -> Codebase:
         """The checkout stage: fetches the code base that the recipe's properties select."""
         with self.m.step.nest("checkout") as stage:
             codebase = self.kind(props)(self.m, props)

@@ -3,6 +3,7 @@
 from collections.abc import Generator, Mapping
 from typing import Any
 
+from PB.recipes.mlinline.clang_ml_training import InputProperties
 from recipe_engine.config_types import Path
 from RECIPE_MODULES.mlinline.toolkit.api import Call, Task
 
@@ -16,7 +17,7 @@ _BESIDE_SAMPLES_LTO = (
 
 
 class CMakeProject(Project):
-    def __init__(self, m: Any, props: Any, *folders: Path) -> None:
+    def __init__(self, m: Any, props: InputProperties, *folders: Path) -> None:
         super().__init__(m, props, *folders)
         self._options = list(props.cmake_options)
         self._is_sample = not (props.source_dir or props.git_url)

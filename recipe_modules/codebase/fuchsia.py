@@ -5,6 +5,7 @@ from typing import Any
 
 from google.protobuf import json_format
 from PB.mlinline.training import Verdict
+from PB.recipes.mlinline.clang_ml_training import InputProperties
 from recipe_engine.config_types import Path
 
 from .base import IN_USE, POLICY_FILE, Codebase, ExtractIr, Model, NeedsOf, archive_report
@@ -31,7 +32,7 @@ class Fuchsia(Codebase):
     default_free_gb = 300
     in_git = needs_package = True
 
-    def __init__(self, m: Any, props: Any) -> None:
+    def __init__(self, m: Any, props: InputProperties) -> None:
         self._m, self._props = m, props
         self._root = m.infra.work_dir / "fuchsia"
         self._baselines: dict[str, Sizes] = {}

@@ -6,6 +6,7 @@ from typing import Any
 
 from google.protobuf import json_format
 from PB.mlinline.training import Verdict
+from PB.recipes.mlinline.clang_ml_training import InputProperties
 from recipe_engine.config_types import Path
 
 from .base import IN_USE, POLICY_FILE, START, Codebase, Model, NeedsOf, archive_report
@@ -18,7 +19,7 @@ class Gated(Codebase):
     # What `build` makes and the gate reads: a build, a profile's folder, or a list of those.
     _build_dir: Path
 
-    def __init__(self, m: Any, props: Any) -> None:
+    def __init__(self, m: Any, props: InputProperties) -> None:
         self._m, self._props = m, props
         self._clang: Path | str = ""
 

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from google.protobuf import json_format
+from PB.recipes.mlinline.clang_ml_training import InputProperties
 from recipe_engine.config_types import Path
 from RECIPE_MODULES.mlinline.toolkit.api import Call, Task
 
@@ -29,7 +30,7 @@ _BUILT_BY = (
 
 class Project(Gated):
     def __init__(
-        self, m: Any, props: Any, root: Path | None = None, kept: Path | None = None
+        self, m: Any, props: InputProperties, root: Path | None = None, kept: Path | None = None
     ) -> None:
         """One of several has its own folder, `root`, and `kept` for what outlasts the run."""
         super().__init__(m, props)

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from PB.recipes.mlinline.clang_ml_training import InputProperties
 from recipe_engine.config_types import Path
 from RECIPE_MODULES.mlinline.toolkit.api import Call, Task
 
@@ -9,7 +10,7 @@ from .project import Project
 
 
 class RecordedProject(Project):
-    def __init__(self, m: Any, props: Any, *folders: Path) -> None:
+    def __init__(self, m: Any, props: InputProperties, *folders: Path) -> None:
         super().__init__(m, props, *folders)
         self._recording = self._products / "recording"
         if not self.has_profile:

@@ -4,6 +4,7 @@ import hashlib
 from collections.abc import Mapping
 from typing import Any
 
+from PB.recipes.mlinline.clang_ml_training import InputProperties
 from recipe_engine.config_types import Path
 from RECIPE_MODULES.mlinline.toolkit.api import Task
 
@@ -16,7 +17,7 @@ class Several(Gated):
     default_free_gb = 10
     in_git = False  # No one commit names them, so each model is a release of its own.
 
-    def __init__(self, m: Any, props: Any) -> None:
+    def __init__(self, m: Any, props: InputProperties) -> None:
         super().__init__(m, props)
         self._build_dir = m.infra.work_dir / "code_bases.json"
         self._projects: dict[str, Project] = {}

@@ -2,6 +2,7 @@ import contextlib
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+from PB.recipe_modules.mlinline.docker.properties import InputProperties
 from recipe_engine import recipe_api
 from recipe_engine.config_types import Path
 
@@ -11,7 +12,7 @@ Mounts = Sequence[tuple[Path | str, Path | str]]
 
 
 class DockerApi(recipe_api.RecipeApi):
-    def __init__(self, props: Any, **kwargs: Any) -> None:
+    def __init__(self, props: InputProperties, **kwargs: Any) -> None:
         super().__init__(**kwargs)
         self._command = list(props.command) or ["docker"]
         self._container_options = list(props.container_options)

@@ -3,6 +3,7 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import Any
 
+from PB.recipes.mlinline.clang_ml_training import InputProperties
 from recipe_engine import recipe_api
 
 _FUCHSIA_NEEDS = ("manifest", "remote")
@@ -63,7 +64,7 @@ _PACKAGE_PART = r"(?!\.+(/|$))[a-z0-9_.-]+"
 
 
 class OptionsApi(recipe_api.RecipeApi):
-    def check(self, props: Any) -> None:
+    def check(self, props: InputProperties) -> None:
         """Stops the build on properties that are unknown, incomplete or in conflict.
 
         Raises:
@@ -85,7 +86,7 @@ class OptionsApi(recipe_api.RecipeApi):
             text = f"0 means the default for {', '.join(zeros)}"
             self.m.step.empty("properties", self.m.step.WARNING, text, raise_on_failure=False)
 
-    def of_code_bases(self, props: Any) -> list[Any]:
+    def of_code_bases(self, props: InputProperties) -> list[InputProperties]:
         """For each of `code_bases`, the properties of a run on that project alone."""
         found = []
         for entry in props.code_bases:
@@ -95,20 +96,20 @@ class OptionsApi(recipe_api.RecipeApi):
             found.append(own)
         return found
 
-    def _warmstart(self, props: Any) -> Iterator[str]:
+    def _warmstart(self, props: InputProperties) -> Iterator[str]:
         path = self.m.infra.user_path(props.warmstart)
         if props.warmstart not in ("", "shipped") and not self.m.path.exists(path):
             yield f"`{path}` does not exist. Set `warmstart` to a policy file, or to shipped."
         yield from self._outside_work_dir(props, "warmstart")
 
-    def _outside_work_dir(self, props: Any, *names: str) -> Iterator[str]:
+    def _outside_work_dir(self, props: InputProperties, *names: str) -> Iterator[str]:
         work_dir = self.m.path.abspath(self.m.infra.work_dir)
         for name in names:
             path = self.m.infra.user_path(value := getattr(props, name))
             if value and f"{path}/".startswith(f"{work_dir}/"):
                 yield f"`{name}` is in `{work_dir}`, which each run empties. Use another --workdir."
 
-    def _code_bases(self, props: Any, given: set[str]) -> Iterator[str]:
+    def _code_bases(self, props: InputProperties, given: set[str]) -> Iterator[str]:
         for name in _PROJECT:
             if name in given and name not in _FOR_ALL_CODE_BASES:
                 yield f"`{name}` is for one project. Move it into an entry of `code_bases`."
@@ -138,7 +139,7 @@ class OptionsApi(recipe_api.RecipeApi):
         if all(entry.held_out for entry in props.code_bases):
             yield "All of `code_bases` are held out. Add one to train on."
 
-    def _fuchsia(self, props: Any, given: set[str]) -> Iterator[str]:
+    def _fuchsia(self, props: InputProperties, given: set[str]) -> Iterator[str]:
         selector = next(name for name in _FUCHSIA if name in given)
         for name in _PROJECT:
             if name in given:
@@ -161,7 +162,7 @@ class OptionsApi(recipe_api.RecipeApi):
             if not re.fullmatch(r"\w[\w-]*", name):
                 yield f"`{name}` in `fint_params_paths` names a folder. Use one such as x64."
 
-    def _project(self, props: Any, given: set[str]) -> Iterator[str]:
+    def _project(self, props: InputProperties, given: set[str]) -> Iterator[str]:
         if props.trainer == "mlgo":
             yield "The mlgo trainer works only on Fuchsia. Remove `trainer`, or set `manifest`."
         if props.git_revision and not props.git_url:
@@ -194,7 +195,7 @@ def _unknown(given: Iterable[str], message: Any) -> Iterator[str]:
         yield f"Unknown property `{name}`. {hint}"
 
 
-def _build_command(props: Any, given: set[str]) -> Iterator[str]:
+def _build_command(props: InputProperties, given: set[str]) -> Iterator[str]:
     if not (props.source_dir or props.git_url):
         yield "`build_command` needs `source_dir` or `git_url`."
     if not props.build_command[0]:
@@ -207,7 +208,7 @@ def _build_command(props: Any, given: set[str]) -> Iterator[str]:
             )
 
 
-def _lto(props: Any) -> Iterator[str]:
+def _lto(props: InputProperties) -> Iterator[str]:
     if not props.lto:
         return
     if props.lto not in ("full", "thin"):
@@ -221,7 +222,7 @@ def _lto(props: Any) -> Iterator[str]:
         )
 
 
-def _values(props: Any, given: set[str]) -> Iterator[str]:
+def _values(props: InputProperties, given: set[str]) -> Iterator[str]:
     trainer = props.trainer or ("mlgo" if props.manifest else "mlinline")
     if trainer not in _ONLY_FOR:
         yield f"`trainer` is `{trainer}`. Use mlinline or mlgo."

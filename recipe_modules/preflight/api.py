@@ -1,5 +1,4 @@
-from typing import Any
-
+from PB.recipes.mlinline.clang_ml_training import InputProperties
 from recipe_engine import recipe_api
 
 _GB = 10**9
@@ -7,7 +6,7 @@ _TIMEOUT_S = 60
 
 
 class PreflightApi(recipe_api.RecipeApi):
-    def check(self, props: Any) -> None:
+    def check(self, props: InputProperties) -> None:
         """The preflight stage: checks the machine and its rights, and fetches the trainer.
 
         Args:

@@ -5,6 +5,7 @@ from typing import Any
 from PB.go.chromium.org.luci.buildbucket.proto import common
 from PB.mlinline.training import Verdict
 from PB.recipe_engine.result import RawResult
+from PB.recipes.mlinline.clang_ml_training import InputProperties
 from recipe_engine import recipe_api
 from recipe_engine.config_types import Path
 
@@ -23,7 +24,7 @@ class Release:
 
 
 class ReleaseApi(recipe_api.RecipeApi):
-    def check_right(self, props: Any, codebase: Any) -> None:
+    def check_right(self, props: InputProperties, codebase: Any) -> None:
         """Asks CIPD whether a build that is to publish there will be allowed to.
 
         Args:
@@ -45,12 +46,12 @@ class ReleaseApi(recipe_api.RecipeApi):
                 "Give it the WRITER role there with `cipd acl-edit`, or set `cipd_prefix`."
             )
 
-    def wanted(self, props: Any) -> bool:
+    def wanted(self, props: InputProperties) -> bool:
         """Whether the properties ask for packages, and not just for a verdict."""
         return props.publish or not props.HasField("publish")
 
     def fetch_latest(
-        self, props: Any, codebase: Any, platforms: Sequence[str], to_train: bool
+        self, props: InputProperties, codebase: Any, platforms: Sequence[str], to_train: bool
     ) -> latest.Held | None:
         """The latest stage: installs the release that a new one would replace, if there is one.
 
@@ -78,7 +79,7 @@ class ReleaseApi(recipe_api.RecipeApi):
 
     def conclude(
         self,
-        props: Any,
+        props: InputProperties,
         codebase: Any,
         policy: Any,
         packages: Mapping[str, Path],
@@ -128,7 +129,7 @@ class ReleaseApi(recipe_api.RecipeApi):
             status=common.SUCCESS if verdict.passed else common.FAILURE, summary_markdown=text
         )
 
-    def _refusal(self, props: Any) -> str:
+    def _refusal(self, props: InputProperties) -> str:
         """Why this build must not publish even a good model, or ""."""
         if not self.wanted(props):
             return "`publish` is false"
@@ -213,7 +214,7 @@ class ReleaseApi(recipe_api.RecipeApi):
         return not holder
 
 
-def _prefix(props: Any, codebase: Any) -> str:
+def _prefix(props: InputProperties, codebase: Any) -> str:
     return props.cipd_prefix or codebase.default_prefix
 
 

@@ -1,5 +1,6 @@
 from typing import Any
 
+from PB.recipe_modules.mlinline.tensorflow.properties import InputProperties
 from recipe_engine import recipe_api
 from recipe_engine.config_types import Path
 
@@ -13,7 +14,7 @@ _RUNTIME_FOLDERS = ("include", "xla_aot_runtime_src")
 
 
 class TensorflowApi(recipe_api.RecipeApi):
-    def __init__(self, props: Any, **kwargs: Any) -> None:
+    def __init__(self, props: InputProperties, **kwargs: Any) -> None:
         super().__init__(**kwargs)
         self._own_python = props.python
 

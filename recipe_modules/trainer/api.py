@@ -1,5 +1,6 @@
 from typing import Any
 
+from PB.recipes.mlinline.clang_ml_training import InputProperties
 from recipe_engine import recipe_api
 
 from .base import Trainer
@@ -8,16 +9,16 @@ from .mlinline import Mlinline
 
 
 class TrainerApi(recipe_api.RecipeApi):
-    def kind(self, props: Any) -> type[Trainer]:
+    def kind(self, props: InputProperties) -> type[Trainer]:
         """The class of the trainer that the recipe's properties select. It runs no step."""
         name = props.trainer or self.m.codebase.kind(props).default_trainer
         return Mlgo if name == Mlgo.name else Mlinline
 
-    def programs(self, props: Any) -> list[str]:
+    def programs(self, props: InputProperties) -> list[str]:
         """The programs that the trainer expects to find on the machine."""
         return self.kind(props).programs(self.m)
 
-    def fetch(self, props: Any) -> None:
+    def fetch(self, props: InputProperties) -> None:
         """Downloads what the trainer runs, which `prepare` expects to be there.
 
         Raises:
@@ -27,7 +28,7 @@ class TrainerApi(recipe_api.RecipeApi):
         self.m.toolkit.install()
         self.kind(props).fetch(self.m, props)
 
-    def prepare(self, props: Any, codebase: Any) -> Trainer:
+    def prepare(self, props: InputProperties, codebase: Any) -> Trainer:
         """The toolchain stage: sets up the trainer that the properties select, and its Clang."""
         with self.m.step.nest("toolchain"):
             return self.kind(props)(self.m, props, codebase)

@@ -6,6 +6,7 @@ from typing import Any
 
 from google.protobuf import json_format
 from PB.mlinline.training import Provenance
+from PB.recipes.mlinline.clang_ml_training import InputProperties
 from recipe_engine.config_types import Path
 from RECIPE_MODULES.mlinline.codebase.base import POLICY_FILE, Model
 
@@ -35,7 +36,7 @@ class Trainer(abc.ABC):
     # The folder in a model that is published as the policy.
     _policy_folder: str
 
-    def __init__(self, m: Any, props: Any, codebase: Any) -> None:
+    def __init__(self, m: Any, props: InputProperties, codebase: Any) -> None:
         self._m, self._props, self._codebase = m, props, codebase
         self._work_dir = m.infra.work_dir
         self._model_dir = self._work_dir / "model"
@@ -55,7 +56,7 @@ class Trainer(abc.ABC):
         return []
 
     @staticmethod  # noqa: B027 - a trainer may need nothing
-    def fetch(m: Any, props: Any) -> None:
+    def fetch(m: Any, props: InputProperties) -> None:
         """Downloads what it needs besides the toolkit."""
 
     def extract_corpus(self) -> Corpus:

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from PB.recipes.mlinline.clang_ml_training import InputProperties
 from recipe_engine.config_types import Path
 from RECIPE_MODULES.mlinline.codebase.base import ClangNeeds, Model
 
@@ -28,7 +29,7 @@ class Mlgo(Trainer):
     name = "mlgo"
     _policy_folder = "saved_policy"
 
-    def __init__(self, m: Any, props: Any, codebase: Any) -> None:
+    def __init__(self, m: Any, props: InputProperties, codebase: Any) -> None:
         super().__init__(m, props, codebase)
         self._image = _image(m, props)
         self._vocab_dir = self._new_folder("vocab")
@@ -38,7 +39,7 @@ class Mlgo(Trainer):
         return [m.docker.program, "luci-auth"] if m.infra.on_builder else [m.docker.program]
 
     @staticmethod
-    def fetch(m: Any, props: Any) -> None:
+    def fetch(m: Any, props: InputProperties) -> None:
         image = _image(m, props)
         registry = image.partition("/")[0]
         # The token is the account's own, so only Google's registries get to see it.
@@ -165,7 +166,7 @@ class Mlgo(Trainer):
         )
 
 
-def _image(m: Any, props: Any) -> str:
+def _image(m: Any, props: InputProperties) -> str:
     return props.mlgo_image or ":".join(m.pins("ml-compiler-opt"))
 
 
