@@ -2,7 +2,8 @@
 
 LLVM's channel does not say which call it asks about, so the launcher cannot apply the advisor's
 rules (`native/advisor/Rules.h`) call by call. It compiles a file on trial instead, with and without
-the policy, and compares what Clang prints.
+the policy, and compares what Clang prints. That Clang may be newer than ours, so a file with
+anything that `known_ir` does not list goes to the heuristic.
 """
 
 import contextlib
@@ -10,8 +11,8 @@ import re
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from mlinline.compile import channel
-from mlinline.compile.listing import DEFINITION, NAME, Listing, text_of
+from mlinline.compile import channel, known_ir
+from mlinline.compile.listing import NAME, Listing, text_of
 from mlinline.corpus import Skip, command
 from mlinline.model import Policy
 
@@ -27,19 +28,15 @@ _INSTRUMENTS = (
     *("-coverage-data-file", "-coverage-notes-file", "-finstrument-function", "-pg"),
     *("-fxray-instrument", "-fmemory-profile"),
 )
-_FRAME_INTRINSICS = (
-    "returnaddress|addressofreturnaddress|frameaddress|sponentry|eh.dwarf.cfa|eh.unwind.init|"
-    "read_register|read_volatile_register|write_register"
-)
+# These are fragile even where they are recognised, or on every function.
 _IN_SOURCE = {
     "section": r'^define .* section "(?!\.text\.startup"|__TEXT,__StaticInit)|"implicit-section-',
     "interrupt": r'^attributes .*"(interrupt|signal|no_caller_saved_registers)"|^define .*_intrcc ',
     "assembly": r'^ .* asm (\w+ )*"(?!")',
-    "frame": rf"^declare .*@llvm\.({_FRAME_INTRINSICS})\b",
     "setjmp": r"^attributes .* returns_twice ",
     "stack": r'^attributes .*"warn-stack-size"',
     "exempt": "mlinline-exempt",
-    "floating-point": r"^declare .*@(fe\w+(round|env|except)|llvm\..*(mxcsr|fps?cr|rounding))\(",
+    "floating-point": r"^declare .*@fe\w+(round|env|except)\(",
     "target": r'^target triple = "bpf',
 }
 # All functions of a file must have one value of each.
@@ -53,14 +50,10 @@ _LIBRARY = re.compile(
     r"(?m)^declare .*@(_ZN?K?St|_Zn|_Zd[la]Pv|__cxa_|__gxx_|__ctype_|__isoc|"
     r"((m|c|re)alloc|free|f?printf|f?puts|fwrite|fopen|getenv|__errno_location)\()"
 )
-_KNOWN_INTRINSIC = re.compile(
-    r"(lifetime|invariant|dbg|assume|experimental\.noalias|mem(cpy|move|set)|trap|eh\.typeid|"
-    r"[su](min|max|cmp|add|sub|mul)|abs|ct(lz|tz|pop)|bswap|bitreverse|fsh[lr]|fabs|fmuladd|"
-    r"copysign|sqrt|floor|ceil|trunc|round|m(in|ax)num|is\.fpclass|vector|load\.relative)\b"
-)
 _OPAQUE = re.compile(
-    r" asm |alloca \[|alloca \w+, i\d+ |addrspace\(|@_*(errno_location|pthread_self|\w+context|"
-    r"backtrace|explicit_bzero|memset_s|memset_explicit)\("
+    r"alloca \[|alloca \w+, i\d+ |addrspace\(|@llvm\.mem.* i1 true\)|@_*(errno_location|"
+    r"pthread_self|\w+context|alloca|backtrace|Unwind_Backtrace|dlopen|dlv?sym|explicit_bzero|"
+    r"memset_s|memset_explicit)\("
 )
 # An `and` of two variables, in a function that also has one of these, may apply a mask.
 _AND = re.compile(r"= and [^%\n]+%\S+, %")
@@ -92,8 +85,8 @@ def clearance(arguments: Sequence[str], policy: Policy, run: Frontend, scratch: 
         run([*backend, ir, "-disable-llvm-passes", *output], None)
         return listing
 
-    # If a fault is the file's own, the real compile reports it.
-    with contextlib.suppress(Skip):
+    # If a fault is the file's own, the real compile reports it. The others are from unknown output.
+    with contextlib.suppress(Skip, ValueError, KeyError):
         frontend = [*command.without_outputs(arguments), "-disable-llvm-passes"]
         run([*frontend, "-emit-llvm", "-o", str(source)], None)
         if _is_fragile(text_of(source)):
@@ -104,6 +97,8 @@ def clearance(arguments: Sequence[str], policy: Policy, run: Frontend, scratch: 
             more = [f"-force-attribute={name}:noinline" for name in sorted(kept)]
             more = [word for option in more for word in ("-mllvm", option)]
             ours = compiled(f"ours{trial}", more, channel.Follower(policy))
+            if ours.bodies != plain.bodies and not ours.has_asked_model:
+                return None  # So the remarks do not tell what was inlined.
             if wrongly := _wrongly_inlined(plain, ours):
                 kept |= wrongly
             else:
@@ -166,12 +161,13 @@ def _needs_more_helpers(plain: Listing, ours: Listing) -> bool:
 
 def _is_harmless(plain: Listing, function: str) -> bool:
     """One that a plain compile has inlined everywhere cannot depend on staying a call."""
-    body = plain.bodies.get(function, "")
+    if (body := plain.bodies.get(function)) is None:
+        return True
     return (
-        all(map(_KNOWN_INTRINSIC.match, re.findall(r"@llvm\.([\w.]+)", body)))
+        not known_ir.unknown_in_code(body, only_harmless=True)
         and not _OPAQUE.search(body)
         and not (_AND.search(body) and _BLEND.search(body))
-        and plain.frame_bytes[function] < _LARGE_FRAME_BYTES
+        and plain.frame_bytes.get(function, _LARGE_FRAME_BYTES) < _LARGE_FRAME_BYTES
     )
 
 
@@ -179,12 +175,9 @@ def _is_fragile(text: str) -> bool:
     """Whether the unoptimised IR has something for which the whole file goes to the heuristic."""
     if any(re.search(pattern, text, re.MULTILINE) for pattern in _IN_SOURCE.values()):
         return True
-    groups = dict(re.findall(r"(?m)^attributes (#\d+) = (.*)", text))
-    used = {
-        " ".join(groups[number] for number in re.findall(r"(?<= )#\d+", head))
-        for name, head, _ in DEFINITION.findall(text)
-        if not name.startswith("__clang_") and " section " not in head  # Clang makes those up.
-    }
+    if not known_ir.is_understood(text):
+        return True
+    used = set(known_ir.function_attributes(text))
     return any(len({tuple(re.findall(check, each)) for each in used}) > 1 for check in _CHECKS)
 
 

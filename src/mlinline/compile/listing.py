@@ -7,13 +7,10 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
+from mlinline.toolchain import remarks
+
 NAME = r'(?:"[^"]*"|[-\w$.]+)'
 DEFINITION = re.compile(rf"(?ms)^define [^@\n]*@({NAME})(\([^\n]*)\n(.*?)^}}$")
-# The heuristic's remark, or that of a model.
-_INLINED = re.compile(
-    r"(?m)^Name: +(?:Inlined|InliningSuccess\w*)\n(?:(?!Function:).*\n)*"
-    r"Function: +'?([^'\n]+).*\n(?:(?!---).*\n)*?.*Callee: +'?([^'\n]+)"
-)
 # How the names of the compiler's helpers start, such as __aeabi_uidiv and memcpy.
 _HELPER = re.compile(r"(?<![\w.$])(?:__(?!aeabi_unwind|stack_chk)|mem)\w+")
 
@@ -42,8 +39,12 @@ class Listing:
     @cached_property
     def inlined(self) -> set[tuple[str, str]]:
         """Each callee, with a caller that it went into."""
-        remarks = _INLINED.findall(text_of(self.file(".yaml")))
-        return {(callee, caller) for caller, callee in remarks}
+        found = remarks.read(self.file(".yaml"), b"!Passed")
+        return {(each["Callee"], each["Function"]) for each in found}
+
+    @property
+    def has_asked_model(self) -> bool:
+        return b"inline-ml" in self.file(".yaml").read_bytes()
 
     @cached_property
     def frame_bytes(self) -> Counter[str]:
