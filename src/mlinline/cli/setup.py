@@ -126,7 +126,7 @@ def verify(
 
 @app.command(context_settings={"allow_interspersed_args": False})
 def launch(
-    words: Annotated[list[str], Argument(metavar="COMPILER ARGUMENT...", help="The compile.")],
+    words: Annotated[list[str], Argument(metavar="COMPILER ARGUMENT...", help="The command.")],
     policy: options.Policy = None,
 ) -> None:
     """Run a Clang that cannot load plugins under a policy."""

@@ -232,7 +232,9 @@ def train(
     budget: Budget = None,
     rounds: Rounds = None,
     cluster: Cluster = None,
-    warmstart: options.Policy = None,
+    warmstart: Annotated[
+        Path | None, Option(metavar="FILE", help="The policy to start from. Default: shipped.")
+    ] = None,
     plugin_features: PluginFeatures = False,
     algorithm: Annotated[
         Algorithm, Option(help="`ppo` is MLGO's method, for comparison.")

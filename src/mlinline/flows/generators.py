@@ -14,10 +14,10 @@ from mlinline.toolchain import Context, llvm, loading
 
 def choose(
     context: Context,
-    policy: Path | None,
-    package: Path | None,
-    clang: str | None,
-    arguments: Sequence[str],
+    policy: Path | None = None,
+    package: Path | None = None,
+    clang: str | None = None,
+    arguments: Sequence[str] = (),
 ) -> Generator:
     """A policy goes through the plugin, unless `clang` is given. All else uses the channel."""
     if policy and package:
