@@ -8,7 +8,6 @@ from safety import policies
 
 from mlinline import Policy
 from mlinline.compile.flags import following
-from mlinline.inlining import flips
 from mlinline.toolchain import build_tools
 
 
@@ -64,6 +63,8 @@ STORES = " ".join(f"port[{number}] = n + {number};" for number in range(12))
         ("-Oz -fstack-protector", "__attribute__((no_stack_protector))", "", False),
         ("-Oz", '__attribute__((section(".ram")))', "", False),
         ("-Oz", "", "keep(__builtin_return_address(0));", False),
+        ("-Oz", "", "*port = __builtin_readcyclecounter();", False),
+        ("-Oz", '__attribute__((zero_call_used_regs("all")))', "", False),
         ("-Oz", "", "struct { int a; char b[4][300]; } large; keep(&large);", False),
     ],
 )
@@ -74,7 +75,7 @@ def test_the_launcher_leaves_a_file_that_a_rule_touches_to_the_heuristic(
         f"void keep(void *);\nvoid callee(volatile int *port, int n) {{ {in_callee} {STORES} }}\n"
     )
     tree.write({"a.c": f"{text}{caller} void top(volatile int *p, int n) {{ callee(p, n); }}"})
-    policies.ALWAYS.save(tree.root / "policy")
+    Policy.of(policies.ALWAYS).save(tree.root / "policy")
     argv = [toolchain.clang, *options.split(), "-S", "a.c", "-o", "-"]
     assert (
         cli("launch", "--policy=policy", *argv, cwd=tree.root).stdout != tree.run(*argv)
@@ -96,7 +97,7 @@ def test_the_launcher_passes_everything_else_through(cli, tree, toolchain):
 def test_a_changed_policy_never_reuses_an_object(cli, tree, toolchain, program, route):
     env = cli.env | {"CCACHE_DIR": str(tree.root / "ccache")}
     objects = []
-    for policy in (flips.NEVER, Policy.shipped(), flips.NEVER):
+    for policy in (Policy.of(policies.NEVER), Policy.shipped(), Policy.of(policies.NEVER)):
         policy.save(tree.root / "policy")
         words = [program("ccache"), toolchain.clang, "-Oz", "-MD", "-c", "a.c", "-o", "a.o"]
         if route == "plugin":

@@ -12,6 +12,7 @@ from mlinline.corpus import store
 from mlinline.inlining import flips
 from mlinline.linkmodel.atoms import FUNCTION
 from mlinline.linkmodel.link import Linked, Shares
+from mlinline.model.network import NEVER
 from mlinline.toolchain import symbols
 
 
@@ -28,7 +29,7 @@ def test_training_and_clang_give_the_same_object(
         with Session.open(compiler, module) as session:
             assert session.baseline().text_bytes == symbols.text_bytes(toolchain, plain)
             assert session.object_file.read_bytes() == plain.read_bytes()
-            session.compile(policy)
+            session.compile(policy.network_for())
             assert unmarked(session.object_file) == unmarked(tmp_path / "real.o")
             assert session.object_file.read_bytes() != plain.read_bytes()
 
@@ -68,7 +69,7 @@ def test_slices_predict_whole_compiles(compiler, demo_corpus):
         ruled, pairs = flips.script_of(base.fixed), []
         for outcome in outcomes:
             flipped = {(caller, outcome.flip.callee): new for caller, new in outcome.flip.answers}
-            whole = session.compile(flips.NEVER, script | flipped)
+            whole = session.compile(NEVER, script | flipped)
             if all(
                 ruled.get(call, new) == new for call, new in flips.script_of(whole.fixed).items()
             ):

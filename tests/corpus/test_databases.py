@@ -29,7 +29,7 @@ def extracted(context, tree, toolchain, compiler, tmp_path):
         decisions = {}
         for module in corpus.modules:
             with Session.open(compiler, module) as session:
-                decisions[module.name] = len(session.compile(Policy.shipped()).decisions)
+                decisions[module.name] = len(session.compile(Policy.shipped().bare).decisions)
         return decisions, dict(skipped.counts)
 
     return run

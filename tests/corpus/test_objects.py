@@ -4,6 +4,7 @@ import shlex
 import shutil
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -12,6 +13,8 @@ from mlinline import MlinlineError, Policy
 from mlinline.compile.rollout import Session
 from mlinline.corpus import extract, store
 from mlinline.linkmodel.link import Linked
+from mlinline.model import Place
+from mlinline.model.network import NEVER
 from mlinline.toolchain import symbols
 
 EMBED = ("-Xclang", "-fembed-bitcode=all")
@@ -118,7 +121,9 @@ def test_thinlto_is_trained_at_link_time(cli, data, tree, toolchain, tmp_path):
     cli("build", data / "demo", "--out", build, *(f"--cmake-option={each}" for each in options))
     report = cli.json("run", build, "--out", out, "--rounds=1", "--check=./demo", "--pipeline=own")
     assert report["decisions"] > 0 and report["gain_percent"] > 0
-    assert store.load(out / "corpus").plan == Policy.load(report["policy"]).plan
+    assert store.load(out / "corpus").objective == Policy.load(report["policy"]).objective_in(
+        "thin"
+    )
     printed = cli.json("flags", "--policy", report["policy"])
     assert printed["link_flags"] in printed["flags"]
     dry_run = [toolchain.clangxx, "-###", "-flto=thin", "-fuse-ld=lld", *build.rglob("*.cpp.o")]
@@ -139,8 +144,7 @@ def test_thinlto_is_trained_at_link_time(cli, data, tree, toolchain, tmp_path):
     # With lld's cache, another policy is asked again, and the same one is not.
     Policy.load(report["policy"]).save(tmp_path / "first")
     other = Policy.load(report["policy"])
-    other.layers[-1].bias[0] += 1
-    other.save(tmp_path / "second")
+    replace(other, networks={**other.networks, Place.THIN_LINK: NEVER}).save(tmp_path / "second")
     asked = []
     for name in ("first", "second", "first"):
         flags = shlex.split(cli.json("flags", "--policy", tmp_path / name)["link_flags"])

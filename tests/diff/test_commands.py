@@ -33,13 +33,14 @@ def test_the_compiled_model_generates_the_trained_code(cli, demo_corpus, recorde
 
 
 def test_clangs_own_channel_gives_the_plugins_objects(
-    demo_corpus, demo_policy, compiled, toolchain, compiler, tmp_path, unmarked, monkeypatch
+    demo_corpus, demo_policy, compiled, context, compiler, tmp_path, unmarked, monkeypatch
 ):
+    toolchain = context.toolchain
     monkeypatch.setenv("MLINLINE_WITHOUT_RULES", "1")
     ways = {
-        "plugin.o": generators.choose(toolchain, demo_policy),
-        "python.o": generators.choose(toolchain, demo_policy, clang=str(toolchain.clang)),
-        "package.o": generators.choose(toolchain, package=compiled),
+        "plugin.o": generators.choose(context, demo_policy),
+        "python.o": generators.choose(context, demo_policy, clang=str(toolchain.clang)),
+        "package.o": generators.choose(context, package=compiled),
     }
     assert [bool(way.arguments) for way in ways.values()] == [True, False, False]
     for module in store.load(demo_corpus).modules:
@@ -47,7 +48,7 @@ def test_clangs_own_channel_gives_the_plugins_objects(
         assert len({unmarked(tmp_path / name) for name in ways}) == 1
     # The sizes that a baseline records are those that training saw.
     with Session.open(compiler, module) as session:
-        trained = session.compile(Policy.load(demo_policy)).text_bytes
+        trained = session.compile(Policy.load(demo_policy).bare).text_bytes
         assert ways["package.o"].code(module).text_bytes == trained
 
 

@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 from mlinline import MlinlineError
 from mlinline.diff import baseline, compare, listing
 from mlinline.flows import generators
+from mlinline.toolchain import Context
 
 TARGETS = [
     "x86_64-linux-gnu",
@@ -45,7 +46,7 @@ PLAIN = {"a.cpp": PROGRAM.replace("FIRST", "")}
 @pytest.fixture
 def differences(toolchain, tmp_path):
     def between(old, new):
-        generator = generators.choose(toolchain)
+        generator = generators.choose(Context())
         recorded = baseline.record(old, generator, tmp_path / "baseline", jobs=1)
         found = compare.compare(new, generator, recorded, jobs=1)
         assert found.modules == 1
@@ -118,7 +119,7 @@ def test_a_version_1_baseline_still_compares(sample, corpus_of, toolchain):
     corpus = corpus_of("c", {"one.c": "int one(void) { return 1; }"}, "--target=x86_64-linux-gnu")
     stored = baseline.Baseline.load(sample)
     assert stored.code("one.c").function_bytes == (("one", 4),)
-    found = compare.compare(corpus, generators.choose(toolchain), stored, jobs=1)
+    found = compare.compare(corpus, generators.choose(Context()), stored, jobs=1)
     assert (found.modules, found.differences) == (1, [])
 
 

@@ -9,7 +9,8 @@ import pytest
 
 from mlinline.compile.rollout import Session
 from mlinline.corpus import extract
-from mlinline.inlining import flips
+from mlinline.model import Policy
+from mlinline.model.network import NEVER
 from mlinline.profile import data as profiles
 from mlinline.profile import inspection
 from mlinline.toolchain import symbols
@@ -60,7 +61,7 @@ def test_the_corpus_carries_the_profile_and_hot_callers_keep_the_heuristic(
     (module,) = extract.load((tmp_path / "corpus").rename(tmp_path / "moved"), toolchain).modules
     assert (module.root / module.profiles[0]).is_file()
     with Session.open(compiler, module) as session:
-        rollout = session.compile(flips.NEVER)
+        rollout = session.compile(NEVER)
         callers = [
             {session.functions[caller].symbol for caller in rows["caller"]}
             for rows in (rollout.decisions, rollout.fixed)
@@ -68,7 +69,7 @@ def test_the_corpus_carries_the_profile_and_hot_callers_keep_the_heuristic(
         trained = session.object_file.read_bytes()
     assert "rare_never" in callers[0] - callers[1] and "usual_sum" in callers[1] - callers[0]
 
-    flips.NEVER.save(tmp_path / "never")
+    Policy.of(NEVER).save(tmp_path / "never")
     flags = cli("flags", "--policy", tmp_path / "never", "--profile", built[1]["profile"]).stdout
     argv = [toolchain.clang, "-O2", "-DNDEBUG", *shlex.split(flags), "-c", data / "hot/main.c"]
     subprocess.run(argv, cwd=tmp_path, check=True)

@@ -6,7 +6,8 @@ import pytest
 
 from mlinline.compile.rollout import Session
 from mlinline.corpus import store
-from mlinline.inlining import flips
+from mlinline.model import Policy
+from mlinline.model.network import NEVER
 from mlinline.report import page
 
 # Chromium would otherwise call home.
@@ -117,7 +118,7 @@ def test_explain_gives_what_a_flip_really_costs(cli, tree, compiler, tmp_path):
         ("src/b.cpp", "c++ -Oz -g -c src/b.cpp"), ("a.c", "cc -Oz -c a.c")
     )
     cli("corpus", tree.root, "--link-flags=-static", "--out", tmp_path / "corpus")
-    flips.NEVER.save(tmp_path / "never")
+    Policy.of(NEVER).save(tmp_path / "never")
     explain = ["explain", tmp_path / "corpus", "--policy", tmp_path / "never"]
     calls = cli.json(*explain, "--file", tree.root / "src/b.cpp")["calls"]
     assert [(c["callee_name"], c["place"][-4:], c["heuristic"], c["policy"]) for c in calls] == [
@@ -129,7 +130,7 @@ def test_explain_gives_what_a_flip_really_costs(cli, tree, compiler, tmp_path):
     with Session.open(compiler, store.load(tmp_path / "corpus").modules[0]) as session:
         number = {function.symbol: i for i, function in enumerate(session.functions)}
         sizes = [
-            sum(atom.size for atom in session.compile(flips.NEVER, script).atoms)
+            sum(atom.size for atom in session.compile(NEVER, script).atoms)
             for script in ({}, {(number["_Z6secondi"], number["_ZN1n5noisyEi"]): "1"})
         ]
     assert calls[3]["flip_bytes"] == pytest.approx(sizes[1] - sizes[0], abs=4)
