@@ -91,11 +91,12 @@ def run(
         env={**link.env, **env},
         within=within,
     )
-    rows = (
-        row for file in scratch.glob("remarks*") for row in remarks.read(file, b"NumStackBytes")
-    )
-    frames = {row["Function"]: int(row["NumStackBytes"]) for row in rows}
-    return Linked(output, mirror, said, Counter(frames))
+    frames: Counter[str] = Counter()
+    for file in scratch.glob("remarks*"):
+        with remarks.FORMAT.reading(file):
+            for row in remarks.read(file, b"NumStackBytes"):
+                frames[row["Function"]] = int(row["NumStackBytes"])
+    return Linked(output, mirror, said, frames)
 
 
 def _asking_for_frames(argv: Sequence[str], file: Path) -> list[str]:
