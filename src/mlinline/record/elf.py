@@ -2,19 +2,16 @@
 
 import io
 import os
-
-from elftools.common.exceptions import ELFError
-from elftools.elf.constants import SH_FLAGS
-from elftools.elf.dynamic import DynamicSection
-from elftools.elf.elffile import ELFFile
-from elftools.elf.gnuversions import GNUVerNeedSection
-from elftools.elf.sections import Section
+from typing import Any
 
 from mlinline.toolchain import symbols
 
 
-def _sections(content: bytes) -> list[Section]:
+def _sections(content: bytes) -> list[Any]:
     """Empty unless it is a whole ELF executable or shared library."""
+    from elftools.common.exceptions import ELFError  # Late: it would slow every command's start.
+    from elftools.elf.elffile import ELFFile
+
     try:
         file = ELFFile(io.BytesIO(content))
         return list(file.iter_sections()) if file["e_type"] in ("ET_EXEC", "ET_DYN") else []
@@ -25,7 +22,7 @@ def _sections(content: bytes) -> list[Section]:
 def is_program(content: bytes) -> bool:
     """Whether it has code in sections, which can be measured. A file of debug data has none."""
     return content.startswith(symbols.WASM) or any(
-        each["sh_type"] == "SHT_PROGBITS" and each["sh_flags"] & SH_FLAGS.SHF_EXECINSTR
+        each["sh_type"] == "SHT_PROGBITS" and each["sh_flags"] & symbols.EXECUTE
         for each in _sections(content)
     )
 
@@ -38,21 +35,21 @@ def searching(content: bytes, libraries: set[str]) -> bytes:
     """
     sections, edited = _sections(content), io.BytesIO(content)
 
-    def without_folder(table: Section, offset: int) -> int:
+    def without_folder(table: Any, offset: int) -> int:
         start = sections[table["sh_link"]]["sh_offset"] + offset
         folder, slash, name = content[start : content.index(b"\0", start)].rpartition(b"/")
         return offset + len(folder + slash) if os.fsdecode(name) in libraries else offset
 
     for section in sections:
         edited.seek(section["sh_offset"])
-        if isinstance(section, DynamicSection):
+        if section["sh_type"] == "SHT_DYNAMIC":
             for tag in section.iter_tags():
                 if tag.entry.d_tag == "DT_NEEDED":
                     tag.entry.d_val = without_folder(section, tag.entry.d_val)
                 elif tag.entry.d_tag == "DT_RPATH":
                     tag.entry.d_tag = "DT_RUNPATH"
                 edited.write(section.structs.Elf_Dyn.build(tag.entry))
-        elif isinstance(section, GNUVerNeedSection):
+        elif section["sh_type"] == "SHT_GNU_verneed":
             for version, _ in section.iter_versions():
                 version.entry.vn_file = without_folder(section, version.entry.vn_file)
                 written = edited.write(section.structs.Elf_Verneed.build(version.entry))

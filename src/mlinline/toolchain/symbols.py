@@ -13,7 +13,7 @@ from mlinline.toolchain.llvm import Toolchain
 
 _OPTIONS = {"Section": "--sections", "Symbol": "--symbols", "DynamicSymbol": "--dyn-symbols"}
 WASM = b"\0asm"  # How a WebAssembly file begins.
-_WRITE, _ALLOC, _EXECUTE = 1, 2, 4
+_WRITE, _ALLOC, EXECUTE = 1, 2, 4
 
 
 class Memory(NamedTuple):
@@ -78,7 +78,7 @@ def header(binary: Path) -> Header:
 
 
 def is_code(section: Any) -> bool:
-    return bool(section["Flags"]["Value"] & _EXECUTE)
+    return bool(section["Flags"]["Value"] & EXECUTE)
 
 
 def plain_name(symbol: str) -> str:
@@ -136,8 +136,8 @@ def section_bytes(toolchain: Toolchain, binary: Path) -> Counter[Section]:
     sizes: Counter[Section] = Counter()
     for row in rows_of(toolchain, binary, "Section"):
         flags = row["Flags"]["Value"]
-        if flags & _ALLOC and (flags & _EXECUTE or not flags & _WRITE):
-            sizes[Section(row["Name"]["Name"], bool(flags & _EXECUTE))] += row["Size"]
+        if flags & _ALLOC and (flags & EXECUTE or not flags & _WRITE):
+            sizes[Section(row["Name"]["Name"], bool(flags & EXECUTE))] += row["Size"]
     return sizes
 
 
