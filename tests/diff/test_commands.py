@@ -13,9 +13,17 @@ ONE, TWO = {"one.c": "int one(int x) { return x + 1; }"}, {"two.c": "int two(voi
 
 
 @pytest.fixture(scope="module")
-def recorded(cli, demo_corpus, demo_policy, tmp_path_factory):
+def bare_policy(demo_policy, tmp_path_factory):
+    """The network that a package compiles, as a policy that the plugin follows too."""
+    file = tmp_path_factory.mktemp("bare") / "policy"
+    Policy.of(Policy.load(demo_policy).bare).save(file)
+    return file
+
+
+@pytest.fixture(scope="module")
+def recorded(cli, demo_corpus, bare_policy, tmp_path_factory):
     out = tmp_path_factory.mktemp("diff") / "baseline"
-    options = ["--out", out, "--policy", demo_policy]
+    options = ["--out", out, "--policy", bare_policy]
     assert cli.json("diff", "baseline", demo_corpus, *options, env=WITHOUT_RULES)["modules"] == 6
     return out
 
@@ -33,12 +41,20 @@ def test_the_compiled_model_generates_the_trained_code(cli, demo_corpus, recorde
 
 
 def test_clangs_own_channel_gives_the_plugins_objects(
-    demo_corpus, demo_policy, compiled, context, compiler, tmp_path, unmarked, monkeypatch
+    demo_corpus,
+    demo_policy,
+    bare_policy,
+    compiled,
+    context,
+    compiler,
+    tmp_path,
+    unmarked,
+    monkeypatch,
 ):
     toolchain = context.toolchain
     monkeypatch.setenv("MLINLINE_WITHOUT_RULES", "1")
     ways = {
-        "plugin.o": generators.choose(context, demo_policy),
+        "plugin.o": generators.choose(context, bare_policy),
         "python.o": generators.choose(context, demo_policy, clang=str(toolchain.clang)),
         "package.o": generators.choose(context, package=compiled),
     }
