@@ -1,1 +1,0 @@
-"""The training set of the shipped policies."""
