@@ -1,37 +1,33 @@
-#!/usr/bin/env python3
 """Times `mlinline generate` for all six platforms, verification included, and sizes the packages.
+
+    tools/run.sh benchmarks/embedding.py [POLICY]
 
 Exits with 1 unless that takes under 5 s and each package is under 500 KB without its reference.
 """
 
-import argparse
-import json
-import resource
 import statistics
-import subprocess
 import sys
 import tempfile
 import time
 from pathlib import Path
 from typing import Any
 
-SHIPPED = Path(__file__).resolve().parents[1] / "src/mlinline/model/shipped.safetensors"
+from harness import children_cpu_s, mlinline, parser_for
+
 TARGET_S, TARGET_BYTES = 5.0, 500_000
 
 
-def measure(policy: Path) -> tuple[float, float, list[dict[str, Any]]]:
+def measure(policy: Path | None) -> tuple[float, float, list[dict[str, Any]]]:
     """Returns the seconds on the clock, the seconds of CPU, and the packages."""
     with tempfile.TemporaryDirectory() as out:
-        argv = [sys.executable, "-m", "mlinline", "generate", f"--policy={policy}", f"--out={out}"]
-        started, before = time.monotonic(), resource.getrusage(resource.RUSAGE_CHILDREN)
-        report = json.loads(subprocess.check_output([*argv, "--json"]))
-        wall_s, after = time.monotonic() - started, resource.getrusage(resource.RUSAGE_CHILDREN)
-    return wall_s, sum(after[:2]) - sum(before[:2]), report["packages"]
+        started_s, spent_s = time.monotonic(), children_cpu_s()
+        report = mlinline("generate", "--out", out, *([f"--policy={policy}"] if policy else []))
+        return time.monotonic() - started_s, children_cpu_s() - spent_s, report["packages"]
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("policy", type=Path, nargs="?", default=SHIPPED)
+    parser = parser_for(__doc__)
+    parser.add_argument("policy", type=Path, nargs="?")
     parser.add_argument("--runs", type=int, default=3)
     options = parser.parse_args()
     walls, cpus, reports = zip(*(measure(options.policy) for _ in range(options.runs)), strict=True)

@@ -1,6 +1,6 @@
 """Measures the environment's latency on a corpus, and checks its heuristic against -Oz.
 
-python benchmarks/environment.py CORPUS
+tools/run.sh benchmarks/environment.py CORPUS
 """
 
 import contextlib

@@ -1,24 +1,19 @@
-"""Measures size against speed with a profile, and prints the table of docs/profiles.md.
+"""Measures size against speed with a profile.
 
-    python benchmarks/hot_code.py --out out/hot
+    tools/run.sh benchmarks/hot_code.py --out out/hot
 
 The profile comes from one input, and the times from another.
 """
 
 import argparse
 import random
+import shlex
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
-from programs.log import CONTEXT, LOG
-from programs.options import BY_NAME
-
-from mlinline.flows import corpora, profiled, training
-from mlinline.flows.judging import Contest
-from mlinline.profile import data
-from mlinline.profile.collection import Request
-from mlinline.profile.race import Limits
+from harness import LOG, mlinline, parser_for
+from programs import PROGRAMS
 
 
 def lua(folder: Path, seed: int) -> list[str]:
@@ -45,37 +40,32 @@ WORKLOADS: dict[str, Callable[[Path, int], list[str]]] = {"lua": lua, "ninja": n
 
 
 def measure(name: str, folder: Path, options: argparse.Namespace) -> None:
-    program = replace(BY_NAME[name], level="-O2")
-    configured = program.prepare(folder / "source", LOG)
-    request = Request([WORKLOADS[name](folder, 1)], None, options.cutoff)
-    made = profiled.build(configured, request, folder / "builds", CONTEXT)
-    corpus, *_ = corpora.extracted([made.database], folder / "corpus", CONTEXT)
-    settings = training.Settings(rounds=options.rounds)
-    policy = training.train(corpus, folder / "policy.safetensors", settings, CONTEXT).policy
-    gate, timed = program.gate(folder / "source"), [WORKLOADS[name](folder, 2)]
-    limits = Limits(repeats=options.repeats)
-    outcome = profiled.evaluate(
-        folder / "builds", Contest(policy), None, gate, limits, folder, CONTEXT, timed
-    )
-    ours = outcome.verdict.subject
-    assert ours.facts.variants and ours.speed
-    fast, *_, small = ours.facts.variants
-    for row in ours.facts.variants:
-        share = (fast.bytes - row.bytes) / (fast.bytes - small.bytes)
-        time = f"{row.median_s:.3f} | {row.median_s / fast.median_s - 1:+.1%}"
-        print(f"| {name} | {row.name} | {row.bytes:,} | {share:.0%} | {time} |")
-    LOG.note("\n".join([f"Check: {ours.check}", *(row.text for row in ours.speed)]))
+    program = replace(PROGRAMS[name], level="-O2")
+    project = program.prepare(source := folder / "source", LOG)
+    common = [str(project.source), *(f"--cmake-option={each}" for each in project.options)]
+    common += [f"--cold-cutoff={options.cutoff}"] if options.cutoff else []
+    profiled, timed = (f"--workload={shlex.join(WORKLOADS[name](folder, n))}" for n in (1, 2))
+    made = mlinline("profile", "build", *common, profiled, "--out", folder / "profiled")
+    words = [timed, f"--profile={made['profile']}", *program.gate_options(source)]
+    words += [f"--rounds={options.rounds}", f"--repeats={options.repeats}"]
+    report = mlinline("profile", "run", *common, *words, "--out", folder / "model")
+    fast, *_, small = report["variants"]
+    for row in report["variants"]:
+        share = (fast["bytes"] - row["bytes"]) / (fast["bytes"] - small["bytes"])
+        time = f"{row['median_s']:.3f} | {row['median_s'] / fast['median_s'] - 1:+.1%}"
+        print(f"| {name} | {row['name']} | {row['bytes']:,} | {share:.0%} | {time} |")
+    LOG.note("\n".join([f"Check: {report['check']}", *(row["text"] for row in report["speed"])]))
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
+    parser = parser_for(__doc__)
     parser.add_argument("--out", type=Path, required=True)
-    parser.add_argument("--cutoff", type=float, default=data.DEFAULT_CUTOFF_PERCENT)
+    parser.add_argument("--cutoff", type=float, metavar="PERCENT")
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--repeats", type=int, default=100)
-    parser.add_argument("--only", nargs="+", choices=WORKLOADS, default=WORKLOADS)
+    parser.add_argument("--programs", nargs="+", choices=WORKLOADS, default=WORKLOADS)
     options = parser.parse_args()
-    for name in options.only:
+    for name in options.programs:
         measure(name, options.out.resolve() / name, options)
 
 

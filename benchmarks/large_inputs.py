@@ -1,6 +1,6 @@
 """Times reading a database of 50,000 entries, and opening a report of 10,000 functions.
 
-python benchmarks/large_inputs.py
+tools/run.sh benchmarks/large_inputs.py
 """
 
 import json

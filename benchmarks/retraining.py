@@ -1,28 +1,22 @@
 """Retrains on ninja a year after the policy in use was trained, from that and from the shipped one.
 
-    PYTHONPATH=src "$(python3 tools/bootstrap.py dev)" benchmarks/retraining.py CLONE --out out/year
+    tools/run.sh benchmarks/retraining.py CLONE --out out/year
 
 CLONE is a git clone of ninja-build/ninja. Exits with 1 unless retraining gives the least.
 """
 
-import argparse
 import io
-import json
 import subprocess
 import sys
 import tarfile
 from pathlib import Path
 from typing import Any
 
-from best_stock import kept
+from harness import kept, mlinline, parser_for, record
 
 OLD = "bf84799b"
 FLAGS = "-flto -ffunction-sections -fdata-sections -fvisibility=hidden"
 LINK = "-fuse-ld=lld -Wl,--gc-sections -Wl,--icf=all"
-
-
-def mlinline(*words: str | Path) -> Any:
-    return json.loads(subprocess.check_output([sys.executable, "-m", "mlinline", *words, "--json"]))
 
 
 def recorded(clone: Path, commit: str, folder: Path) -> Path:
@@ -45,15 +39,12 @@ def recorded(clone: Path, commit: str, folder: Path) -> Path:
             folder / "build",
         ]
         subprocess.run(argv, stdout=sys.stderr, check=True)
-        record = [sys.executable, "-m", "mlinline", "record", f"--out={recording}", "--"]
-        subprocess.run(
-            [*record, tools["ninja"], "-C", folder / "build"], stdout=sys.stderr, check=True
-        )
+        record([tools["ninja"]], folder / "build", recording)
     return recording
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
+    parser = parser_for(__doc__)
     parser.add_argument("clone", type=Path)
     parser.add_argument("--out", type=Path, required=True)
     options = parser.parse_args()
@@ -64,10 +55,7 @@ def main() -> None:
     old, new = (recorded(options.clone, commit, out / commit[:8]) for commit in (OLD, later))
 
     def run(name: str, *words: str | Path) -> Any:
-        return kept(
-            out / f"{name}.json",
-            lambda: mlinline("run", *words, "--plugin-features", "--out", out / name),
-        )
+        return kept(out / f"{name}.json", lambda: mlinline("run", *words, "--out", out / name))
 
     first = run("old", old, "--rounds=5")
     again = run("retrained", new, "--budget=120", "--warmstart", first["policy"])

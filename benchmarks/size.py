@@ -1,123 +1,176 @@
-"""Measures linked sizes on real programs, and prints the table of docs/results.md.
+"""Measures the linked size of real programs with the `mlinline` command, as a user would.
 
-    PYTHONPATH=src "$(python3 tools/bootstrap.py toolkit)" benchmarks/size.py --out out/size
+    tools/run.sh benchmarks/size.py --out out/size --builds full-lto no-lto --train 300
 
-Each program's figures are kept under --out, so an interrupted run goes on where it stopped.
-A budget of 0 leaves that stage out.
+It prints a table for each kind of build and each stage: untrained, trained and tuned. Every column
+is a gain over the stock build, except "Model's share", which is the gain over "No model".
+Builds are kept below --out. So are results, until the policy or mlinline's source changes.
 """
 
-import json
+import argparse
+import hashlib
+import shlex
 import statistics
 import sys
-from dataclasses import replace
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from programs import Program
-from programs.log import CONTEXT, LOG
-from programs.options import BY_NAME, parser_for
+from build_kinds import KINDS, Kind
+from harness import kept, mlinline, parser_for
+from programs import PROGRAMS
+from stock import Stock, smallest
 
-from mlinline import Policy
-from mlinline.builds import cmake, kinds
-from mlinline.compile import Flags
-from mlinline.corpus import extract, store
-from mlinline.flows import training
-from mlinline.gate import evaluate
-from mlinline.support import files
-from mlinline.toolchain import symbols
+from mlinline.model import POLICY_FILE, Place, Policy, shipped
 
-STAGES = ("shipped", "trained", "tuned")
-FOLDING = Flags(link=("-fuse-ld=lld", "-Wl,--icf=all"))
+_TOOLKIT = Path(__file__).resolve().parents[1] / "src/mlinline"
+_AVERAGES: dict[str, Callable[[list[float]], float]] = {
+    "Geometric mean": statistics.geometric_mean,
+    "Median": statistics.median,
+}
 
 
-def measure(
-    program: Program, folder: Path, policy: Policy, train_s: float, tune_s: float
-) -> dict[str, Any]:
-    toolchain = CONTEXT.toolchain
-    build, gate = folder / "build", program.gate(folder / "source")
-    cmake.build(program.prepare(folder / "source", LOG), build, CONTEXT)
-    if not store.is_corpus(folder / "corpus"):
-        extract.extract([build], folder / "corpus", CONTEXT, cmake.link_flags)
-    corpus = store.load(folder / "corpus")
-    before = symbols.text_bytes(toolchain, build / program.binary)
-    result: dict[str, Any] = {"baseline_bytes": before}
-    history = policy.digest[:12]  # In each file's name, so that only an equal search resumes.
-
-    for stage, search, budget_s in (
-        ("shipped", None, 0),
-        ("trained", training.train, train_s),
-        ("tuned", training.tune, tune_s),
-    ):
-        if search and not budget_s:
-            continue
-        if search:
-            history += f"-{stage}-{budget_s:g}"
-            file = folder / f"{history}.safetensors"
-            settings = training.Settings(budget_s)
-            result[f"{stage}_summary"] = search(corpus, file, settings, CONTEXT, policy)
-            policy = Policy.load(file)
-        with kinds.opened(build, folder / "gate", CONTEXT) as opened:
-            report = evaluate.evaluate(opened, policy, gate)
-            folded, unaided = (
-                opened.size([program.binary], flags + FOLDING)
-                for flags in (opened.host.route.following(policy), Flags())
-            )
-        if report.subject.check != "passed":
-            sys.exit(f"{program.name} fails its check with the {stage} policy: {report.failures}")
-        result[stage] = report.totals[1] / before
-        result[f"{stage}_icf"] = folded / unaided
-        LOG.note(f"{program.name}, {stage}: {percent(result[stage])} smaller")
-    return result
+@dataclass(frozen=True)
+class Row:
+    stock: Stock
+    stock_bytes: int
+    ratios: dict[str, float]  # By column: 1 less the gain.
 
 
-def percent(ratio: float) -> str:
-    return f"{1 - ratio:z.1%}"
+def results_folder(stock: Stock, policy: Policy) -> Path:
+    digest = hashlib.sha256(policy.digest.encode())
+    for path in sorted(_TOOLKIT.rglob("*")):
+        if path.is_file() and "__pycache__" not in path.parts:
+            digest.update(path.read_bytes())
+    return stock.folder / digest.hexdigest()[:12]
 
 
-def traits(program: Program) -> str:
-    words = [program.language, program.templates and f"templates: {program.templates}"]
-    words += ["exceptions" * program.exceptions, "`--gc-sections`" * program.gc_sections]
-    words += ["`--icf=all`" * program.icf]
-    return ", ".join(filter(None, words))
+def judged(stock: Stock, command: str, out: Path, *options: str | Path) -> Any:
+    """The report of `evaluate` or `run`. A program may grow, but it must pass its check."""
+
+    def measure() -> Any:
+        gate = stock.program.gate_options(stock.source)
+        report = mlinline(command, stock.recording, *gate, *options, "--out", out)
+        if report["check"] != "passed":
+            sys.exit(f"{stock.program.name} fails in {out}: {report['failures']}")
+        return report
+
+    return kept(out.with_name(f"{out.name}.json"), measure)
 
 
-def table(results: dict[Program, dict[str, Any]]) -> str:
-    stages = [stage for stage in STAGES if stage in next(iter(results.values()))]
+def row_of(stock: Stock, report: Any) -> Row:
+    before, after, saved = report["baseline_bytes"], report["policy_bytes"], report["split"]
+    without_model = before - saved["by_other_flags"]
+    ratios = {
+        "Gain": after / before,
+        "In code": 1 - saved["in_code"] / before,
+        "In tables": 1 - saved["in_tables"] / before,
+        "No model": without_model / before,
+        "Model's share": after / without_model,
+    }
+    return Row(stock, before, ratios)
 
-    def cells(group: list[dict[str, Any]]) -> list[str]:
-        def mean(key: str) -> str:
-            return percent(statistics.geometric_mean(each[key] for each in group))
 
-        return [*map(mean, stages), " / ".join(mean(f"{stage}_icf") for stage in stages)]
+def comparisons(
+    stock: Stock, kind: Kind, policy: Path, options: argparse.Namespace
+) -> Iterator[tuple[str, int]]:
+    """The sizes of the builds that `mlinline evaluate` does not make, by column."""
+    program = stock.program
+    if options.peer and kind.peer_in:
+        words = [*options.peer, "--link"] if kind.peer_in == "LINKER" else options.peer
+        launchers = (f"-DCMAKE_{x}_{kind.peer_in}_LAUNCHER={';'.join(words)}" for x in ("C", "CXX"))
+        launched = replace(program, cmake_options=(*program.cmake_options, *launchers))
+        yield "Peer", stock.bytes_by_hand(launched, "peer")
+    if options.without_rules:
+        flags = shlex.split(mlinline("flags", "--policy", policy)["flags"])
+        following = replace(program, flags=(*program.flags, *flags))
+        env = {"MLINLINE_WITHOUT_RULES": "1"}
+        yield "Without the rules", stock.bytes_by_hand(following, "without-rules", env)
 
-    rows = [["Program", "Traits", "Bytes at `-Oz`", *map(str.title, stages), "With `--icf=all`"]]
-    rows.append(["---"] * 2 + ["--:"] * (2 + len(stages)))
-    for program, result in results.items():
-        size = f"{result['baseline_bytes']:,}"
-        rows.append([program.name, traits(program), size, *cells([result])])
-    for language in ("C++", "C"):
-        if group := [
-            result
-            for program, result in results.items()
-            if program.language == language and not program.target.runner
-        ]:
-            rows.append([f"**Geometric mean, {language}**", "on the host", "", *cells(group)])
-    return "\n".join(f"| {' | '.join(row)} |" for row in rows)
+
+def trained(stock: Stock, kind: Kind, start: Path, budget_s: float) -> Any:
+    out, budget = start.with_name(f"trained-{budget_s:g}"), f"--budget={budget_s}"
+    if not kind.thin_link_only:
+        return judged(stock, "run", out, budget, "--warmstart", start)
+    # `run` would train for the compiles too.
+    corpus, model = start.with_name("corpus"), start.with_name(f"training-{budget_s:g}")
+
+    def train() -> Any:
+        mlinline("corpus", stock.recording, "--plan=thin-link", "--out", corpus)
+        return mlinline("train", corpus, budget, "--warmstart", start, "--out", model)
+
+    return judged(stock, "evaluate", out, "--policy", kept(model / "done.json", train)["policy"])
+
+
+def tuned(stock: Stock, start: Path, budget_s: float) -> Any:
+    out, model = (start.with_name(f"{name}-{budget_s:g}") for name in ("tuned", "tuning"))
+
+    def tune() -> Any:
+        options = [f"--budget={budget_s}", f"--policy={start}", f"--out={model / POLICY_FILE}"]
+        return mlinline("tune", stock.recording, *options)
+
+    return judged(stock, "evaluate", out, "--policy", kept(model / "done.json", tune)["policy"])
+
+
+def stages(kind: Kind, name: str, options: argparse.Namespace) -> Iterator[tuple[str, Row]]:
+    """Each stage starts from the policy of the stage before."""
+    policy = Policy.load(options.policy) if options.policy else shipped()
+    if kind.thin_link_only:
+        policy = policy.without(Place.COMPILE, Place.THIN_COMPILE, Place.FULL_LINK, Place.SLOT)
+    stock = smallest(kind, name, options.out.resolve())
+    policy.save(file := results_folder(stock, policy) / POLICY_FILE)
+    row = row_of(stock, judged(stock, "evaluate", file.with_name("untrained"), "--policy", file))
+    for column, linked_bytes in comparisons(stock, kind, file, options):
+        row.ratios[column] = linked_bytes / row.stock_bytes
+    yield "untrained", row
+    if options.train:
+        report = trained(stock, kind, file, options.train)
+        file = Path(report["policy"])
+        yield f"trained for {options.train:g} s", row_of(stock, report)
+    if options.tune:
+        yield f"tuned for {options.tune:g} s", row_of(stock, tuned(stock, file, options.tune))
+
+
+def table(rows: list[Row], kind: Kind) -> str:
+    columns = list(rows[0].ratios)
+    lines = [["Program", "Stock bytes", *columns], ["---", *["--:"] * (1 + len(columns))]]
+    for row in rows:
+        gains = (f"{1 - row.ratios[column]:z.1%}" for column in columns)
+        lines.append([kind.title_of(row.stock.program), f"{row.stock_bytes:,}", *gains])
+    if len(rows) > 1:
+        for title, average in _AVERAGES.items():
+            means = (average([row.ratios[column] for row in rows]) for column in columns)
+            lines.append([f"**{title}**", "", *(f"{1 - mean:z.1%}" for mean in means)])
+    return "\n".join(f"| {' | '.join(cells)} |" for cells in lines)
 
 
 def main() -> None:
     parser = parser_for(__doc__)
-    parser.add_argument("--embeddable", action="store_true", help="without the plugin's features")
-    parser.add_argument("--icf", action="store_true", help="link with --icf=all, and train for it")
+    add = parser.add_argument
+    add("--out", type=Path, required=True, metavar="DIR")
+    add("--builds", nargs="+", choices=KINDS, default=["best"], help="rows of build_kinds.py")
+    add("--programs", nargs="+", choices=PROGRAMS, help="in place of each kind's own")
+    add("--policy", type=Path, metavar="FILE", help="in place of the shipped one")
+    add("--train", type=float, metavar="SECONDS", help="also train on each program")
+    add("--tune", type=float, metavar="SECONDS", help="also tune on each program")
+    add("--without-rules", action="store_true", help="add a column without the safety rules")
+    add(
+        "--peer",
+        type=shlex.split,
+        metavar="COMMAND",
+        help="add a column for another model to `fuchsia` and `chromium`. The command goes\n"
+        "before a compile's words, and with --link before a link's",
+    )
     options = parser.parse_args()
-    start, results = Policy.shipped(plugin_features=not options.embeddable), {}
-    for program in (replace(BY_NAME[name], icf=options.icf) for name in options.only):
-        folder = options.out.resolve() / (program.name + "-icf" * options.icf)
-        kept = folder / f"{start.digest[:12]}-{options.train:g}-{options.tune:g}.json"
-        if not kept.exists():
-            files.write_json(kept, measure(program, folder, start, options.train, options.tune))
-        results[program] = json.loads(kept.read_text())
-    print(table(results))
+    for build in options.builds:
+        kind, by_stage = KINDS[build], defaultdict(list)
+        for name in options.programs or kind.programs:
+            for stage, row in stages(kind, name, options):
+                by_stage[stage].append(row)
+        for stage, rows in by_stage.items():
+            print(f"### {build}, {stage}\n\n{table(rows, kind)}\n", flush=True)
 
 
 if __name__ == "__main__":

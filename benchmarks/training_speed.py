@@ -1,57 +1,42 @@
 """Measures how training uses compile time, on a corpus.
 
-python benchmarks/training_speed.py ppo CORPUS       # against MLGO's method
-python benchmarks/training_speed.py corpus CORPUS    # repeated to 1,000 and 10,000 modules
-python benchmarks/training_speed.py workers CORPUS   # 1,000 of them, with one Dask worker and two
+tools/run.sh benchmarks/training_speed.py ppo CORPUS      # against MLGO's method
+tools/run.sh benchmarks/training_speed.py corpus CORPUS   # repeated to 1,000 and 10,000 modules
+tools/run.sh benchmarks/training_speed.py workers CORPUS  # 1,000, on one Dask worker and two
 """
 
-import argparse
 import contextlib
 import json
+import math
 import os
 import subprocess
-import sys
 import tempfile
 import time
-from dataclasses import astuple, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import psutil
-from programs.log import CONTEXT, LOG
+from harness import MLINLINE, mlinline, parser_for
 
-from mlinline import Policy
-from mlinline.compile import workers
 from mlinline.corpus import store
-from mlinline.gate.verdict import gain_percent
-from mlinline.train import counterfactual, ppo, trace, warmstart
-from mlinline.train.rounds import Job
-from mlinline.train.summary import Summary
 
 
-def train(
-    method: Any,
-    corpus: store.Corpus,
-    start: Policy,
-    budget_s: float | None = None,
-    rounds: int | None = None,
-) -> Summary:
-    with workers.start(CONTEXT) as pool, tempfile.TemporaryDirectory() as out:
-        return method.train(Job(corpus, Path(out, "policy"), pool, budget_s, rounds, 0, LOG), start)
-
-
-def against_ppo(corpus: store.Corpus, budget_s: float) -> None:
+def against_ppo(corpus: Path, budget_s: float, scratch: Path) -> None:
     """Both start from one clone of the heuristic. Ours stops soon, once it has passed PPO."""
-    with workers.start(CONTEXT) as pool:
-        start = warmstart.clone(trace.record(corpus, pool)[0], 0)
-    theirs = train(ppo, corpus, start, budget_s)
-    goal = theirs.estimate
-    print(f"PPO: {gain_percent(*astuple(goal))}% in {theirs.cpu_s} CPU s")
+    mlinline("trace", corpus, "--out", trace := scratch / "trace.npz")
+    mlinline("warmstart", trace, "--clone", "--out", start := scratch / "clone.safetensors")
+
+    def train(name: str, *options: str) -> int:
+        summary = mlinline("train", corpus, "--warmstart", start, *options, "--out", scratch / name)
+        sizes = summary["estimate"]
+        gain = 1 - sizes["policy_bytes"] / sizes["baseline_bytes"]
+        print(f"{name}: {gain:.2%} in {summary['cpu_s']} CPU s", flush=True)
+        return sizes["policy_bytes"]
+
+    goal_bytes = train("PPO", "--algorithm=ppo", f"--budget={budget_s}")
     for rounds in range(1, 9):
-        ours = train(counterfactual, corpus, start, rounds=rounds)
-        gain = gain_percent(*astuple(ours.estimate))
-        print(f"Ours: {gain}% in {ours.cpu_s} CPU s, with {ours.labels} labels")
-        if ours.estimate.policy_bytes <= goal.policy_bytes:
+        if train(f"Ours, round {rounds}", f"--rounds={rounds}") <= goal_bytes:
             break
 
 
@@ -59,15 +44,7 @@ def timed(corpus: Path, rounds: int, *options: str) -> str:
     """Runs `mlinline train`, which writes its checkpoint before the first round and after each."""
     peak, saved, began = 0, dict[int, float](), time.monotonic()
     with tempfile.TemporaryDirectory() as out:
-        argv = [
-            sys.executable,
-            "-m",
-            "mlinline",
-            "train",
-            str(corpus),
-            f"--rounds={rounds}",
-            *options,
-        ]
+        argv = [*MLINLINE, "train", str(corpus), f"--rounds={rounds}", *options]
         child = subprocess.Popen([*argv, f"--out={out}", "--json"], stdout=subprocess.PIPE)
         while child.poll() is None:
             time.sleep(0.25)
@@ -79,7 +56,9 @@ def timed(corpus: Path, rounds: int, *options: str) -> str:
                 )
         summary = json.loads(child.communicate()[0])
     ends = list(saved.values())[1 : rounds + 1]
-    later = f", later ones take {(ends[-1] - ends[0]) / (rounds - 1):.1f} s" if ends[1:] else ""
+    later = ""
+    if len(ends) > 1:
+        later = f", later ones take {(ends[-1] - ends[0]) / (rounds - 1):.1f} s"
     return (
         f"the first round ends after {ends[0]:.0f} s{later}; {summary['elapsed_s']} s in all, "
         f"{summary['labels']} labels, {peak / 1e9:.2f} GB, policy {summary['policy_digest'][:12]}"
@@ -89,7 +68,7 @@ def timed(corpus: Path, rounds: int, *options: str) -> str:
 def repeated(corpus: store.Corpus, modules: int, out: Path) -> Path:
     """One code base, of copies of the corpus's programs."""
     programs = []
-    for number in range(-(-modules // len(corpus.modules))):
+    for number in range(math.ceil(modules / len(corpus.modules))):
         copies = {m: replace(m, name=f"{number}/{m.name}") for m in corpus.modules}
         for old, new in copies.items():
             (out / new.name).parent.mkdir(parents=True, exist_ok=True)
@@ -103,7 +82,7 @@ def repeated(corpus: store.Corpus, modules: int, out: Path) -> Path:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
+    parser = parser_for(__doc__)
     parser.add_argument("what", choices=("ppo", "corpus", "workers"))
     parser.add_argument("corpus", type=Path)
     parser.add_argument("--budget", type=float, default=600, metavar="SECONDS", help="for PPO")
@@ -111,7 +90,8 @@ def main() -> None:
     options = parser.parse_args()
     corpus = store.load(options.corpus)
     if options.what == "ppo":
-        against_ppo(corpus, options.budget)
+        with tempfile.TemporaryDirectory() as scratch:
+            against_ppo(corpus.root, options.budget, Path(scratch))
     elif options.what == "corpus":
         for count in 1000, 10_000:
             with tempfile.TemporaryDirectory(dir=corpus.root.parent) as out:
@@ -124,8 +104,10 @@ def main() -> None:
         with tempfile.TemporaryDirectory(dir=corpus.root.parent) as out:
             root = repeated(corpus, 1000, Path(out))
             for count in 1, 2:
-                with distributed.LocalCluster(n_workers=count, threads_per_worker=1, **how) as crew:
-                    address = f"--cluster={crew.scheduler_address}"
+                with distributed.LocalCluster(
+                    n_workers=count, threads_per_worker=1, **how
+                ) as cluster:
+                    address = f"--cluster={cluster.scheduler_address}"
                     print(f"{count} workers: {timed(root, options.rounds, address)}")
 
 

@@ -4,12 +4,12 @@ import os
 import shlex
 import shutil
 import subprocess
-import sys
 import tomllib
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from harness import MLINLINE
 from safety import debian
 
 from mlinline.record import recording
@@ -81,7 +81,7 @@ def _environment(package: Package, toolchain: Toolchain, tools: Path, flags: str
         "CXX": "g++",
         "CLANG": str(toolchain.clang),
         "FLAGS": " ".join([_ALWAYS, flags, *(_TRAITS[each] for each in package.traits)]),
-        "CXX_ONLY": "-stdlib=libc++" * ("libc++" in package.traits),
+        "CXX_ONLY": "-stdlib=libc++" if "libc++" in package.traits else "",
     }
 
 
@@ -105,6 +105,6 @@ def recorded(package: Package, lto: str, top: Path, toolchain: Toolchain) -> Pat
     runs = package.make or [Path(package.program).name]
     # Its generated files are up to date, whatever the order in which they were unpacked.
     script = " && ".join(f"make ACLOCAL=: AUTOCONF=: AUTOMAKE=: AUTOHEADER=: {x}" for x in runs)
-    record = [sys.executable, "-m", "mlinline", "record", f"--out={made}", "--", "sh", "-c", script]
+    record = [*MLINLINE, "record", f"--out={made}", "--", "sh", "-c", script]
     run(record, tree / ("built" if package.system == "cmake" else ""), f"-Oz -flto={lto} {_TIGHT}")
     return made

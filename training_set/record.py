@@ -1,17 +1,18 @@
-"""Records the programs that the shipped policies learn from, and lists them as code bases.
+"""Records the programs that the shipped policy learns from, and lists them as code bases.
 
-    PYTHONPATH=src "$(python3 tools/bootstrap.py dev)" benchmarks/training_set.py --out out/set
+    tools/run.sh training_set/record.py --out out/set
 
-It writes full.json and thin.json there, for the commands of docs/training.md. What is recorded
-already is kept. It needs Debian 12, and the packages that docs/training.md names.
+It writes full.json and thin.json there, for `mlinline corpus` and `mlinline evaluate`. What is
+recorded already is kept. It needs Debian 12, with dpkg-dev, autoconf, automake, libtool, bison,
+flex, libreadline-dev, libc++-22-dev, libc++abi-22-dev, libstdc++-12-dev-arm64-cross and
+libstdc++-12-dev-armhf-cross.
 """
 
-import argparse
 from functools import partial
 from pathlib import Path
 
-from general import builds
-from programs.log import CONTEXT, LOG
+import builds
+from harness import CONTEXT, LOG, parser_for
 
 from mlinline.support import MlinlineError, files, process
 
@@ -28,7 +29,7 @@ def entry(lto: str, out: Path, package: builds.Package) -> dict[str, object] | M
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
+    parser = parser_for(__doc__)
     parser.add_argument("--out", type=Path, required=True)
     parser.add_argument("--lto", nargs="+", choices=("full", "thin"), default=("full", "thin"))
     options = parser.parse_args()

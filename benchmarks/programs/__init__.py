@@ -1,6 +1,6 @@
-"""The real programs that are measured, pinned by hash. `general` has those that are trained on."""
+"""The real programs that are measured, pinned by hash. None is in the training set."""
 
-from .benchmark_set import BENCHMARKS
+from .benchmark_set import PROGRAMS
 from .program import Program
 
-__all__ = ["BENCHMARKS", "Program"]
+__all__ = ["PROGRAMS", "Program"]

@@ -8,7 +8,7 @@ from mlinline.builds import sample
 from mlinline.builds.sample import Sdist
 
 from .program import Program, Sources
-from .targets import AARCH64, CORTEX_M4, WASM
+from .targets import CORTEX_M4, WASM
 
 _TOOL_CHECK = (sys.executable, str(Path(__file__).resolve().with_name("tool_checks.py")))
 _FIRMWARE = ("-fno-rtti", "-fno-threadsafe-statics", "-fno-unwind-tables")
@@ -29,7 +29,6 @@ _LEVELDB = Program(
         main="db/corruption_test.cc",
     ),
     standard="c++11",
-    templates="light",
     gc_sections=True,
     flags=("-DLEVELDB_PLATFORM_POSIX", "-DOS_LINUX"),
     libraries=("pthread",),
@@ -48,7 +47,6 @@ _IMGUI = Program(
     "C++",
     Sources(("imgui*.cpp",), without=("imgui_demo.cpp",), includes=(".",), driver="imgui.cpp"),
     standard="c++11",
-    templates="light",
     gc_sections=True,
     target=CORTEX_M4,
     flags=(
@@ -97,7 +95,6 @@ _HARFBUZZ = Program(
         driver="harfbuzz.cpp",
     ),
     standard="c++11",
-    templates="heavy",
     gc_sections=True,
     flags=("-DHB_TINY", "-fno-rtti", "-fno-threadsafe-statics"),
     binary="shape",
@@ -123,7 +120,6 @@ _BULLET = Program(
     ),
     standard="c++11",
     exceptions=True,
-    templates="light",
     binary="simulate",
     check=("{binary}",),
 )
@@ -137,13 +133,12 @@ def _for_firmware(program: Program, *flags: str) -> Program:
     )
 
 
-BENCHMARKS = (
+_USUAL = (
     Program(
         "ninja",
         sample.SAMPLE,
         "C++",
         exceptions=True,
-        templates="STL",
         cmake_options=sample.CMAKE_OPTIONS,
         binary="ninja",
         check=(sys.executable, str(sample.CHECK_SCRIPT), "{binary}"),
@@ -161,7 +156,6 @@ BENCHMARKS = (
         Sources(("*.cc",)),
         standard="c++17",
         exceptions=True,
-        templates="STL",
         libraries=("pthread",),
         binary="fasttext",
         check=(*_TOOL_CHECK, "fasttext", "{binary}"),
@@ -183,7 +177,6 @@ BENCHMARKS = (
         ),
         standard="c++11",
         exceptions=True,
-        templates="heavy",
         gc_sections=True,
         binary="jsonnet",
         check=("{binary}",),
@@ -223,7 +216,6 @@ BENCHMARKS = (
         binary="cmark-gfm",
         check=(*_TOOL_CHECK, "cmark", "{binary}"),
     ),
-    replace(_LEVELDB, name="leveldb-aarch64", target=AARCH64),
     _IMGUI,
     _for_firmware(_BULLET, "-DLITTLE_MEMORY"),
     _for_firmware(_HARFBUZZ, "--embed-dir={source}/tests/data", "-DFONT=<AdobeBlank.subset.ttf>"),
@@ -239,7 +231,6 @@ _DUCKDB = Program(
     Sources(("duckdb.cpp",), includes=(".",), driver="duckdb.cpp"),
     standard="c++11",
     exceptions=True,
-    templates="heavy",
     gc_sections=True,
     libraries=("pthread",),
     binary="query",
@@ -260,12 +251,10 @@ _LIBSASS = Program(
     ),
     standard="c++11",
     exceptions=True,
-    templates="STL",
     gc_sections=True,
     libraries=("dl",),
     binary="styles",
     check=("{binary}",),
 )
 
-LARGE = (_DUCKDB, _LIBSASS)
-"""Measured only when they are named."""
+PROGRAMS = {program.name: program for program in (*_USUAL, _DUCKDB, _LIBSASS)}

@@ -2,14 +2,13 @@
 
 import shlex
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal
 
 from mlinline.builds import sample
 from mlinline.builds.cmake import Project
 from mlinline.errors import MlinlineError
-from mlinline.gate.evaluate import Gate
 from mlinline.support.progress import SILENT, Progress
 
 from .targets import DRIVERS, HOST, Target
@@ -44,9 +43,9 @@ class Program:
     sdist: sample.Sdist
     language: Literal["C", "C++"]
     sources: Sources | None = None  # None: the source has a CMakeLists.txt of its own.
+    binary: str = field(kw_only=True)
     standard: str = ""
     exceptions: bool = False
-    templates: Literal["", "light", "STL", "heavy"] = ""
     gc_sections: bool = False
     icf: bool = False
     lto: str = ""  # The value of -flto=.
@@ -55,25 +54,12 @@ class Program:
     flags: tuple[str, ...] = ()  # May hold {source}.
     libraries: tuple[str, ...] = ()
     cmake_options: tuple[str, ...] = ()
-    cmake_targets: tuple[str, ...] = ()
-    packages: tuple[str, ...] = ()
-    binary: str = ""  # Empty: the program is compiled for training and not linked.
     check: tuple[str, ...] = ()  # May hold {source}, {binary} and the gate's {build}.
 
-    @property
-    def debian_packages(self) -> tuple[str, ...]:
-        return (*self.packages, *self.target.debian_packages)
-
-    @property
-    def link_flags(self) -> list[str]:
-        """Those that change which functions the program keeps."""
-        folding = ["-fuse-ld=lld", "-Wl,--icf=all"]
-        return ["-Wl,--gc-sections"] * self.gc_sections + folding * self.icf
-
-    def tight(self, lto: str) -> "Program":
+    def tight(self) -> "Program":
         """As size-minded teams build it."""
         flags = (*self.flags, "-fvisibility=hidden")
-        return replace(self, gc_sections=True, icf=self.target.folds, lto=lto, flags=flags)
+        return replace(self, gc_sections=True, icf=self.target.folds, flags=flags)
 
     def prepare(self, source: Path, progress: Progress = SILENT) -> Project:
         """Unpack the source at `source`."""
@@ -82,12 +68,14 @@ class Program:
         # __FILE__ would otherwise make the size depend on where the sources are.
         common = [f"-ffile-prefix-map={source}/=", f"-ffile-prefix-map={DRIVERS}/=", "-w"]
         common += [*target.compile, *(flag.replace("{source}", str(source)) for flag in self.flags)]
-        common += [f"-flto={self.lto}"] * bool(self.lto)
-        link = [*target.link, *self.link_flags]
-        if self.gc_sections or self.icf:
-            common.append("-ffunction-sections")
+        link = list(target.link)
+        if self.lto:
+            common.append(f"-flto={self.lto}")
         if self.gc_sections:
-            common.append("-fdata-sections")
+            common += ["-ffunction-sections", "-fdata-sections"]
+            link.append("-Wl,--gc-sections")
+        if self.icf:
+            link += ["-fuse-ld=lld", "-Wl,--icf=all"]
         own = [f"-std={self.standard}"] if self.standard else []
         if self.language == "C++" and not self.exceptions:
             own.append("-fno-exceptions")
@@ -103,26 +91,28 @@ class Program:
             *self.cmake_options,
         ]
         if not self.sources:
-            return Project.for_size(source, options, self.cmake_targets)
-        startup = target.startup if self.binary else ()
+            return Project.for_size(source, options, ())
         options += [
-            f"-DNAME={self.binary or self.name}",
-            f"-DLINKED={bool(self.binary)}",
-            _cmake_list("SOURCES", [*self.sources.find(source), *startup]),
+            f"-DNAME={self.binary}",
+            _cmake_list("SOURCES", [*self.sources.find(source), *target.startup]),
             _cmake_list("INCLUDES", [source / folder for folder in self.sources.includes]),
             _cmake_list("LIBRARIES", [*self.libraries, *target.libraries]),
         ]
         return Project.for_size(_WRAPPER, options, ())
 
-    def gate(self, source: Path) -> Gate:
-        """The binary to measure and its check, for the source that `prepare` put at `source`."""
+    def check_command(self, source: Path, build: str = "{build}") -> list[str]:
+        """For the source that `prepare` put at `source`, and the program in the folder `build`."""
         argv: list[str] = []
         for word in self.check:
             if word == "{binary}":
-                argv += [*self.target.runner, f"{{build}}/{self.binary}"]
+                argv += [*self.target.runner, f"{build}/{self.binary}"]
             else:
-                argv.append(word.replace("{source}", str(source.resolve())))
-        return Gate(binaries=(self.binary,), check=tuple(argv))
+                argv.append(word.replace("{source}", str(source)).replace("{build}", build))
+        return argv
+
+    def gate_options(self, source: Path) -> list[str]:
+        """What makes `mlinline` measure this program and run its check."""
+        return [f"--binary={self.binary}", f"--check={shlex.join(self.check_command(source))}"]
 
 
 def _cmake_list(name: str, items: Iterable[str | Path]) -> str:

@@ -1,4 +1,4 @@
-"""Checks for programs that are tools: `python tool_checks.py {cmark|fasttext} BINARY`."""
+"""Checks for programs that are tools: `tool_checks.py {cmark|fasttext} [EMULATOR...] BINARY`."""
 
 import random
 import subprocess
@@ -26,14 +26,14 @@ def _expect(found: object, wanted: object) -> None:
         sys.exit(f"expected {wanted!r}, got {found!r}")
 
 
-def cmark(binary: str) -> None:
+def cmark(*tool: str) -> None:
     for markdown, html in _MARKDOWN.items():
-        rendered = _run(binary, "-e", "table", "-e", "strikethrough", given=markdown)
+        rendered = _run(*tool, "-e", "table", "-e", "strikethrough", given=markdown)
         _expect(rendered.replace("\n", ""), html)
-    _expect(_run(binary, "--to", "commonmark", given="Title\n===\n__b__"), "# Title\n\n**b**\n")
+    _expect(_run(*tool, "--to", "commonmark", given="Title\n===\n__b__"), "# Title\n\n**b**\n")
 
 
-def fasttext(binary: str) -> None:
+def fasttext(*tool: str) -> None:
     """Train a classifier on three topics with no word in common, then quantise it."""
     chance = random.Random(0)
     topics = ("sea", "sky", "soil")
@@ -46,13 +46,13 @@ def fasttext(binary: str) -> None:
         data.write_text("".join(f"__label__{topic} {sentence(topic)}\n" for topic in topics * 200))
         # Each thread fills a tenth of the matrix, rounded down: with fewer, some stays unset.
         options = ("-input", str(data), "-output", str(model), "-thread", "11", "-verbose", "0")
-        _run(binary, "supervised", *options, "-dim", "8", "-epoch", "20")
-        _run(binary, "quantize", *options)
+        _run(*tool, "supervised", *options, "-dim", "8", "-epoch", "20")
+        _run(*tool, "quantize", *options)
         unseen = "".join(f"{sentence(topic)}\n" for topic in topics)
         for suffix in (".bin", ".ftz"):
-            labels = _run(binary, "predict", model.with_suffix(suffix), "-", given=unseen)
+            labels = _run(*tool, "predict", model.with_suffix(suffix), "-", given=unseen)
             _expect(labels.split(), [f"__label__{topic}" for topic in topics])
 
 
 if __name__ == "__main__":
-    {"cmark": cmark, "fasttext": fasttext}[sys.argv[1]](sys.argv[2])
+    {"cmark": cmark, "fasttext": fasttext}[sys.argv[1]](*sys.argv[2:])

@@ -1,13 +1,12 @@
 """Checks the gate against builds by hand, on real projects with six build systems.
 
-    PYTHONPATH=src "$(python3 tools/bootstrap.py toolkit)" benchmarks/by_hand.py --out out/by-hand
+    tools/run.sh tests/checks/by_hand.py --out out/by-hand
 
 Each project is built under `mlinline record`, judged, and built again by hand with the printed
 flags. It needs Debian's make, meson, generate-ninja, automake, libtool, gcc-arm-none-eabi,
 libnewlib-arm-none-eabi and libstdc++-arm-none-eabi-newlib.
 """
 
-import argparse
 import json
 import os
 import re
@@ -19,24 +18,23 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from programs import BENCHMARKS
-from programs.log import CONTEXT, LOG
+from harness import CONTEXT, LOG, MLINLINE, parser_for
+from programs import PROGRAMS
 from programs.targets import CORTEX_M4
 
 from mlinline.builds import sample
 from mlinline.builds.sample import Sdist
-from mlinline.model import policy
+from mlinline.model import Policy
+from mlinline.model.network import HEURISTIC
 from mlinline.support import process
 from mlinline.toolchain import symbols
 
-KNOWN = {each.name: each for each in BENCHMARKS}
 LIBUV = Sdist(
     "uvloop",
     "0.23.0",
     "28d160f51ab4da3b187063652e643dea6831072add4adc1e6d62afbe73b6be27",
     "vendor/libuv",
 )
-MLINLINE = [sys.executable, "-m", "mlinline"]
 JOBS = f"-j{CONTEXT.jobs}"
 
 Steps = tuple[list[str], list[str]]
@@ -59,7 +57,7 @@ def lua(source: Path, flags: list[str]) -> Steps:
 
 
 def pkgconf(source: Path, flags: list[str]) -> Steps:
-    """The flags go into the project's file, as docs/gate.md says."""
+    """The flags go into the project's file."""
     start = re.compile(r"(?m)^(add_project_arguments.*# Ours\n)?(?=cc = )")
     line = f"add_project_arguments({flags}, language: 'c') # Ours\n"
     file = source / "meson.build"
@@ -91,7 +89,7 @@ def libuv(source: Path, flags: list[str]) -> Steps:
 
 
 def imgui(source: Path, flags: list[str]) -> Steps:
-    project = KNOWN["imgui-cortex-m4"].prepare(source)
+    project = PROGRAMS["imgui-cortex-m4"].prepare(source)
     cross = CORTEX_M4.flags().cmake
     lines = ['set({} "{}")'.format(*option[2:].split("=")) for option in cross]
     lines += [f'set(CMAKE_C_COMPILER "{CONTEXT.toolchain.clang}")']
@@ -111,14 +109,14 @@ def libuv_by_libtool(source: Path, flags: list[str]) -> Steps:
 
 def stripped_imgui(source: Path, flags: list[str]) -> Steps:
     configure, build = imgui(source, flags)
-    program, tool = KNOWN["imgui-cortex-m4"].binary, CONTEXT.toolchain.tool
+    program, tool = PROGRAMS["imgui-cortex-m4"].binary, CONTEXT.toolchain.tool
     strip = f"{tool('llvm-strip')} out/{program}"
     image = f"{tool('llvm-objcopy')} -O binary out/{program} out/image.bin"
     return configure, ["sh", "-c", f"{shlex.join(build)} && {strip} && {image}"]
 
 
 PROJECTS = {
-    "lua": Project("Make", KNOWN["lua"].sdist, lua),
+    "lua": Project("Make", PROGRAMS["lua"].sdist, lua),
     "pkgconf": Project(
         "Meson",
         Sdist(
@@ -140,11 +138,11 @@ PROJECTS = {
         skia,
     ),
     "libuv": Project("CMake, shared library", LIBUV, libuv, "out"),
-    "imgui": Project("CMake, Cortex-M4", KNOWN["imgui-cortex-m4"].sdist, imgui, "out"),
+    "imgui": Project("CMake, Cortex-M4", PROGRAMS["imgui-cortex-m4"].sdist, imgui, "out"),
     "libtool": Project("Automake and libtool", LIBUV, libuv_by_libtool),
     "stripped": Project(
         "CMake, Cortex-M4, stripped",
-        KNOWN["imgui-cortex-m4"].sdist,
+        PROGRAMS["imgui-cortex-m4"].sdist,
         stripped_imgui,
         image="out/image.bin",
     ),
@@ -189,7 +187,7 @@ def measure(name: str, project: Project, out: Path, repeats: int) -> str:
         ours, theirs = min(recorded), min(plain)
         return f"| {name} | {theirs:.1f} | {ours:.1f} | {ours / theirs - 1:+.0%} |"
     stamps = {path: path.lstat().st_mtime_ns for path in source.rglob("*")}
-    policy.heuristic().save(out / "heuristic")
+    Policy.of(HEURISTIC).save(out / "heuristic")
     same = judge("--policy", out / "heuristic")
     rows = judge(*([f"--check=cksum {project.image}"] if project.image else []))
     untouched = stamps == {path: path.lstat().st_mtime_ns for path in source.rglob("*")}
@@ -211,7 +209,7 @@ def measure(name: str, project: Project, out: Path, repeats: int) -> str:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
+    parser = parser_for(__doc__)
     parser.add_argument("--out", type=Path, required=True)
     parser.add_argument("--only", nargs="+", choices=PROJECTS, default=PROJECTS)
     parser.add_argument(

@@ -1,28 +1,33 @@
 """Checks that random programs print the same with a policy as without.
 
-    PYTHONPATH=src "$(python3 tools/bootstrap.py toolkit)" benchmarks/csmith_programs.py
+    tools/run.sh tests/checks/csmith_programs.py
 
-The policies and the plans take turns.
+The networks take turns, and so do the kinds of LTO.
 
 Needs Debian's csmith and libcsmith-dev. A program that prints no checksum at -Oz within a second is
 left out: its endless loop is undefined behaviour, which Clang may or may not remove.
 """
 
-import argparse
 import sys
 import tempfile
 from collections import Counter
 from functools import partial
 from pathlib import Path
 
+from harness import parser_for
 from safety import policies
 
 from mlinline.compile import following
 from mlinline.model import objectives
-from mlinline.model.policy import planned
 from mlinline.support import process
 from mlinline.toolchain import llvm
 
+OBJECTIVES = (
+    objectives.COMPILE,
+    objectives.THIN_BOTH,
+    objectives.FULL_LINK,
+    objectives.FULL_LINK_OZ,
+)
 PLAIN_CPU_S, POLICY_CPU_S = 1, 30
 OUTCOMES = ("print the same from other code", "have the same code", "differ", "left out")
 OTHER_CODE, SAME_CODE, WRONG, LEFT_OUT = OUTCOMES
@@ -57,18 +62,13 @@ def compare(toolchain: llvm.Toolchain, turns: list[Turn], seed: int) -> str:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
+    parser = parser_for(__doc__)
     parser.add_argument("--seeds", type=int, default=500, help="programs to compare")
     wanted, toolchain = parser.parse_args().seeds, llvm.find()
     turns = [
-        ([f"-flto={plan.lto}"] if plan.lto else [], following(toolchain, planned(each, plan)).line)
-        for plan in (
-            objectives.COMPILE,
-            objectives.THIN_BOTH,
-            objectives.FULL_LINK,
-            objectives.FULL_LINK_OZ,
-        )
-        for each in policies.on_trial(plan.lto).values()
+        ([f"-flto={objective.lto}"] if objective.lto else [], following(toolchain, policy).line)
+        for objective in OBJECTIVES
+        for policy in policies.on_trial(objective).values()
     ]
     counts: Counter[str] = Counter()
     while missing := wanted - (counts.total() - counts[LEFT_OUT]):

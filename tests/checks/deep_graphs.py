@@ -1,6 +1,6 @@
 """Times Clang on deep and wide call graphs, under a policy that always inlines.
 
-    PYTHONPATH=src "$(python3 tools/bootstrap.py toolkit)" benchmarks/deep_graphs.py
+    tools/run.sh tests/checks/deep_graphs.py
 
 Exits with 1 if a compile fails, or needs more than 2 minutes of CPU or 2 GB.
 """
@@ -61,7 +61,7 @@ def cost(argv: list[str]) -> tuple[str, bool]:
 
 def main() -> None:
     toolchain, passed = llvm.find(), True
-    always = following(toolchain, policies.ALWAYS).line
+    always = following(toolchain, policies.placed(policies.ALWAYS)).line
     print("| Graph | CPU time, memory |\n|---|--:|")
     with tempfile.TemporaryDirectory() as scratch:
         file = Path(scratch, "graph.c")

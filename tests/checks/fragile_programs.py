@@ -1,11 +1,10 @@
 """Builds generated programs that depend on inlining, with each policy, with and without the rules.
 
-    PYTHONPATH=src "$(python3 tools/bootstrap.py toolkit)" benchmarks/fragile_programs.py
+    tools/run.sh tests/checks/fragile_programs.py
 
-Each is compared with the plain build, in every plan and through the launcher.
+Each is compared with the plain build, for every objective of training and through the launcher.
 """
 
-import argparse
 import sys
 import tempfile
 from collections import Counter
@@ -13,33 +12,30 @@ from functools import partial
 from itertools import chain, product
 from pathlib import Path
 
+from harness import parser_for
 from safety import fragile, policies
 
 from mlinline.compile import Flags
 from mlinline.compile.routes import Launcher, Plugin
-from mlinline.model import Plan, plans
-from mlinline.model.policy import is_embeddable, planned
+from mlinline.model import Objective, objectives
 from mlinline.support import process
 from mlinline.toolchain import Context, Toolchain
 
 LAUNCHER = "launcher"
 
 
-def on_trial(context: Context, way: str) -> tuple[Plan, dict[str, Flags]]:
-    plan, route = (
-        (objectives.COMPILE, Launcher())
-        if way == LAUNCHER
-        else (objectives.named(way), Plugin(context))
-    )
-    return plan, {
-        name: route.following(planned(policy, plan))
-        for name, policy in policies.on_trial(plan.lto).items()
-        if route.has_advisor or is_embeddable(policy)
+def on_trial(context: Context, way: str) -> tuple[Objective, dict[str, Flags]]:
+    objective = objectives.COMPILE if way == LAUNCHER else objectives.named(way)
+    route = Launcher() if way == LAUNCHER else Plugin(context)
+    return objective, {
+        name: route.following(policy)
+        for name, policy in policies.on_trial(objective).items()
+        if route.has_advisor or policy.network_for(objective).is_bare
     }
 
 
 def outcome(
-    toolchain: Toolchain, plan: Plan, flags: dict[str, Flags], case: tuple[str, int]
+    toolchain: Toolchain, objective: Objective, flags: dict[str, Flags], case: tuple[str, int]
 ) -> list[str]:
     """The columns in which one program counts."""
     kind, seed = case
@@ -47,13 +43,13 @@ def outcome(
     target = targets[seed % len(targets)]
     with tempfile.TemporaryDirectory() as scratch:
         (file := Path(scratch, "program.c")).write_text(fragile.source(kind, seed))
-        build = partial(fragile.build, toolchain, file, target, plan.lto)
+        build = partial(fragile.build, toolchain, file, target, objective.lto)
         if isinstance(plain := build(), str):
             return []
         bare = (flags[name] + Flags(without_rules=True) for name in ("never", "always"))
         is_fragile = any(fragile.faults(plain, build(each)) for each in bare)
         found = [
-            f"{plan.name}: {kind}, seed {seed}, {target}, {name}: {fault}\n"
+            f"{objective.name}: {kind}, seed {seed}, {target}, {name}: {fault}\n"
             for name, ours in flags.items()
             for fault in fragile.faults(plain, build(ours))
         ]
@@ -68,12 +64,12 @@ def tally(context: Context, way: str, seeds: int) -> Counter[str]:
 
 
 def main() -> None:
-    ways = [*(plan.name for plan in objectives.ALL), LAUNCHER]
-    parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
+    ways = [*(objective.name for objective in objectives.ALL), LAUNCHER]
+    parser = parser_for(__doc__)
     parser.add_argument("--seeds", type=int, default=8, help="programs of each kind")
-    parser.add_argument("--only", nargs="+", choices=ways, default=ways, metavar="PLAN")
+    parser.add_argument("--only", nargs="+", choices=ways, default=ways, metavar="WAY")
     options, context, totals = parser.parse_args(), Context(), Counter[str]()
-    print("| Plan | Build at `-Oz` | Broken without the rules | With them |\n|---|--:|--:|--:|")
+    print("| Way | Build at `-Oz` | Broken without the rules | With them |\n|---|--:|--:|--:|")
     for way in options.only:
         counts = tally(context, way, options.seeds)
         print(f"| {way} | {counts['built']} | {counts['bare']} | {counts['ruled']} |", flush=True)

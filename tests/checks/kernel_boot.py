@@ -1,18 +1,19 @@
 """Builds a small Linux with the shipped policy, and starts a program on it under QEMU.
 
-    PYTHONPATH=src "$(python3 tools/bootstrap.py toolkit)" benchmarks/kernel_boot.py --out out/linux
+    tools/run.sh tests/checks/kernel_boot.py --out out/linux
 
 Needs Debian's linux-source-6.1, qemu-system-x86, flex, bison and bc.
 """
 
-import argparse
 import re
 import shlex
 import sys
 from pathlib import Path
 
-from mlinline import Policy
+from harness import parser_for
+
 from mlinline.compile import following
+from mlinline.model import shipped
 from mlinline.support import files, process
 from mlinline.toolchain import Toolchain, llvm
 
@@ -40,7 +41,7 @@ def build(toolchain: Toolchain, source: Path, out: Path, audit: Path) -> Path:
         f"dir /dev 755 0 0\nnod /dev/console 600 0 0 c 5 1\nfile /init {out}/first 755 0 0\n"
     )
     # At the kernel's own -Os: at -Oz, Clang calls shift routines that it lacks on this target.
-    flags = shlex.join(following(toolchain, Policy.shipped(plugin_features=True)).line)
+    flags = shlex.join(following(toolchain, shipped()).line)
     make = ["make", "-s", f"-j{process.default_jobs()}", f"-C{source}", f"O={out}", "ARCH=i386"]
     make += [f"LLVM={toolchain.prefix}/bin/", f"KCFLAGS={flags}"]
     process.run([*make, "tinyconfig"], "cannot configure Linux.")
@@ -57,7 +58,7 @@ def build(toolchain: Toolchain, source: Path, out: Path, audit: Path) -> Path:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
+    parser = parser_for(__doc__)
     parser.add_argument("--out", type=Path, required=True)
     parser.add_argument("--archive", type=Path, default="/usr/src/linux-source-6.1.tar.xz")
     options = parser.parse_args()

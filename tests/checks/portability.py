@@ -1,6 +1,6 @@
 """Compiles a package's advisor for each of the six hosts, with Zig's Clang and C libraries.
 
-    PYTHONPATH=src "$(python3 tools/bootstrap.py dev)" benchmarks/portability.py zig
+    tools/run.sh tests/checks/portability.py zig
 
 The arguments start Zig, such as `python -m ziglang`. LLVM's headers are this machine's.
 """
@@ -11,8 +11,8 @@ import sys
 import tempfile
 from pathlib import Path
 
-from mlinline import Policy
 from mlinline.aot import advisor, platforms
+from mlinline.model import shipped
 from mlinline.support import files
 from mlinline.toolchain import llvm
 
@@ -28,12 +28,13 @@ def main(zig: list[str]) -> int:
         for name in platforms.PLATFORMS
         for system, cpu in [name.split("-")]
     }
-    compilers |= {"this machine, with GCC": ["g++"]} if shutil.which("g++") else {}
+    if shutil.which("g++"):
+        compilers["this machine, with GCC"] = ["g++"]
     flags = ["-std=c++17", "-fno-exceptions", "-fno-rtti", "-O0", "-g0", f"-I{advisor.INCLUDE}"]
     flags += ["-isystem", str(llvm.find().prefix / "include"), "-c", "-o", "part.o"]
     failed = 0
     with tempfile.TemporaryDirectory() as scratch:
-        for name, data in advisor.sources(advisor.Followed.of(Policy.shipped())).items():
+        for name, data in advisor.sources(advisor.Followed.of(shipped())).items():
             files.write_bytes(Path(scratch, name), data)
         files.write_bytes(Path(scratch, "windows", CONFIG), NOT_UNIX.encode())
         for name, argv in compilers.items():

@@ -1,18 +1,17 @@
-"""Measures a shipped policy on a Rust program, with a stable rustc and lld's link-time optimiser.
+"""Checks that a Rust program prints the same with the shipped policy in lld, and gives its sizes.
 
-    PYTHONPATH=src "$(python3 tools/bootstrap.py toolkit)" benchmarks/rust_crate.py --out out/rust
+    tools/run.sh tests/checks/rust_crate.py --out out/rust
 
 Needs cargo, and a rustc whose LLVM is no newer than ours.
 """
 
-import argparse
 import sys
 from pathlib import Path
 
-from programs.log import CONTEXT
+from harness import CONTEXT, parser_for
 
 from mlinline.compile import following
-from mlinline.model.policy import shipped_for
+from mlinline.model import shipped
 from mlinline.support import process
 from mlinline.toolchain import symbols
 
@@ -21,7 +20,7 @@ FOR_SIZE = {"OPT_LEVEL": "z", "CODEGEN_UNITS": "1", "PANIC": "abort"}
 
 
 def built(out: Path, rustc_lto: str, flags: list[str]) -> tuple[int, str]:
-    """The program's size, and what it makes of a page of our manual."""
+    """The program's size, and what it makes of our README."""
     toolchain = CONTEXT.toolchain
     flags = [f"-Clinker={toolchain.clang}", "-Clink-arg=-fuse-ld=lld", *flags]
     env = {f"CARGO_PROFILE_RELEASE_{key}": value for key, value in FOR_SIZE.items()}
@@ -30,15 +29,15 @@ def built(out: Path, rustc_lto: str, flags: list[str]) -> tuple[int, str]:
     argv = ["cargo", "install", "--locked", "--force", f"--root={out}", f"{CRATE}@{VERSION}"]
     # With a target, the flags stay away from build scripts.
     process.run([*argv, "--target=host-tuple"], "cargo fails.", env=env)
-    program, page = out / "bin" / CRATE, Path(__file__).parents[1] / "docs/training.md"
+    program, page = out / "bin" / CRATE, Path(__file__).parents[2] / "README.md"
     return symbols.text_bytes(toolchain, program), process.run([program, page], "it fails.")
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
+    parser = parser_for(__doc__)
     parser.add_argument("--out", type=Path, required=True)
     out = parser.parse_args().out.resolve()
-    ours = following(CONTEXT.toolchain, shipped_for("full", plugin_features=True)).link
+    ours = following(CONTEXT.toolchain, shipped()).link
     in_lld, policy = ["-Clinker-plugin-lto"], [f"-Clink-arg={word}" for word in ours]
     builds = {
         '`lto = "fat"`': built(out, "fat", []),

@@ -1,20 +1,18 @@
-"""Builds LLVM 19 by its own CMake with a published package, and measures that Clang and lld.
+"""Builds LLVM 19 by its own CMake with a published package, and checks that Clang and lld.
 
-    PYTHONPATH=src "$(python3 tools/bootstrap.py dev)" benchmarks/whole_llvm.py --out out/whole
+    tools/run.sh tests/checks/whole_llvm.py --out out/whole
 
 It needs what .ci/run installs, Debian's clang-tools-19, and 15 GB. It goes on where it stopped.
 Exits with 1 if a claim fails.
 """
 
-import argparse
-import subprocess
 import sys
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from best_stock import kept
+from harness import kept, mlinline, parser_for
 from safety import fragile
 from whole import builds, llvm, release
 from whole.builds import Built, Ninja
@@ -23,10 +21,9 @@ from mlinline import Policy
 from mlinline.aot import package, platforms
 from mlinline.builds import sample
 from mlinline.compile import Flags, following
-from mlinline.compile.routes import SWITCH, BareModel
+from mlinline.compile.routes import SWITCH, for_slot
 from mlinline.gate.verdict import gain_percent
-from mlinline.model import POLICY_FILE
-from mlinline.model.policy import shipped_for
+from mlinline.model import POLICY_FILE, shipped
 from mlinline.support import process
 from mlinline.toolchain import llvm as toolchains
 
@@ -42,7 +39,9 @@ def change(before: int, after: int) -> str:
     return f"{before:,} to {after:,} bytes, {gain_percent(before, after):.2f}% smaller"
 
 
-class Bench:
+class WholeLlvm:
+    """One tree of LLVM. Each part configures it with another package, and yields its claims."""
+
     def __init__(self, out: Path) -> None:
         self.out, self.build = out, out / "build"
         self.installed = toolchains.find(llvm.INSTALLED)
@@ -57,14 +56,9 @@ class Bench:
 
     def generated(self, name: str, policy: Policy) -> Path:
         policy.save(file := self.out / name / POLICY_FILE)
-        options = [
-            f"--policy={file}",
-            f"--out={file.parent}",
-            f"--platform={platforms.host_name()}",
-        ]
-        argv = [sys.executable, "-m", "mlinline", "generate", *options]
-        subprocess.run(argv, stdout=sys.stderr, check=True)
-        return file.parent / platforms.host_name()
+        host = platforms.host_name()
+        mlinline("generate", "--policy", file, "--platform", host, "--out", file.parent)
+        return file.parent / host
 
     def ninja(self, name: str, *flags: str) -> Ninja:
         return Ninja(self.whole, self.source, self.out / "ninja" / name, flags)
@@ -91,7 +85,7 @@ class Bench:
         yield self._webassembly("full")
 
     def thin(self) -> Iterator[Claim]:
-        policy = shipped_for("thin", plugin_features=True)
+        policy = shipped()
         self.make("-C", self.generated("thin", policy) / package.CMAKE)
         ours = self.ninja("no-lto", "-Oz", *IN_COMPILES).linked()
         yield "No LTO: the plugin's bytes", ours == self.stock(policy, "-Oz")
@@ -113,7 +107,7 @@ class Bench:
         yield self._webassembly("thin")
 
     def slot(self) -> Iterator[Claim]:
-        root = self.generated("slot", policy := Policy.shipped())
+        root = self.generated("slot", policy := Policy.of(shipped().bare))
         # That folder holds no header, and as an -I it would have all of LLVM compiled again.
         unsaid = (
             f'list(APPEND CMAKE_${{x}}_IMPLICIT_INCLUDE_DIRECTORIES "{root}/tensorflow/include")'
@@ -129,7 +123,9 @@ class Bench:
             "LLVM_RAEVICT_MODEL_PATH": "none",
         }
         self.make("-ULLVM_*MLINLINE*", *(f"-D{name}={value}" for name, value in settings.items()))
-        words = BareModel().following(policy).compile
+        flags = for_slot(policy)
+        assert flags
+        words = flags.compile
         ours = self.ninja("slot", "-Oz", *words, "-mllvm", SELECTOR).linked()
         same = ours == self.stock(policy, "-Oz", without_rules=True)
         yield "LLVM's own slot, with a selector: the plugin's bytes without the rules", same
@@ -141,7 +137,7 @@ class Bench:
     def _webassembly(self, lto: str) -> Claim:
         size = partial(builds.webassembly, self.whole, self.out, f"-flto={lto}")
         before, after = size(), size(*IN_COMPILES)
-        return f"wasm-ld, {lto} LTO: a policy for x86-64 steps aside", after == before
+        return f"wasm-ld, {lto} LTO: the policy steps aside", after == before
 
     def _fragile(self, lto: str) -> Claim:
         file, built, broken = self.out / "fragile.c", 0, 0
@@ -154,19 +150,19 @@ class Bench:
                     broken += bool(fragile.faults(plain, made(Flags(IN_COMPILES))))
         return (
             f"Fragile programs, {lto or 'no'} LTO: {broken} of {built} break",
-            built > broken == 0,
+            built > 0 and broken == 0,
         )
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
+    parser = parser_for(__doc__)
     parser.add_argument("--out", type=Path, required=True)
     parser.add_argument("--train", type=int, default=300, metavar="SECONDS")
     options = parser.parse_args()
-    bench, passed = Bench(options.out.resolve()), True
-    parts = {"fuchsia": bench.fuchsia(options.train), "thin": bench.thin(), "slot": bench.slot()}
+    tree, passed = WholeLlvm(options.out.resolve()), True
+    parts = {"fuchsia": tree.fuchsia(options.train), "thin": tree.thin(), "slot": tree.slot()}
     for name, part in parts.items():
-        for text, holds in kept(bench.out / f"{name}.json", partial(list, part)):
+        for text, holds in kept(tree.out / f"{name}.json", partial(list, part)):
             print(f"{'ok' if holds else 'FAILED':<7}{text}", flush=True)
             passed &= holds
     sys.exit(0 if passed else 1)

@@ -4,10 +4,6 @@ cmake_minimum_required(VERSION 3.20)
 project(wrapper C CXX)
 
 # No archive stands between the objects and the link, so the database lists what is linked.
-if(LINKED)
-  add_executable(${NAME} ${SOURCES})
-  target_link_libraries(${NAME} PRIVATE ${LIBRARIES})
-else()
-  add_library(${NAME} OBJECT ${SOURCES})
-endif()
+add_executable(${NAME} ${SOURCES})
+target_link_libraries(${NAME} PRIVATE ${LIBRARIES})
 target_include_directories(${NAME} PRIVATE ${INCLUDES})

@@ -1,1 +1,1 @@
-"""What the checks of docs/safety.md share, with each other and with the tests."""
+"""What the checks of the safety rules share, with each other and with the tests."""

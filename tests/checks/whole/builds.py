@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from programs.options import BY_NAME
+from programs import PROGRAMS
 from programs.targets import DRIVERS
 
 from mlinline.builds import sample
@@ -96,7 +96,7 @@ def measured(program: Path) -> Built:
 
 def webassembly(toolchain: Toolchain, out: Path, *flags: str) -> int:
     """The bytes of Dear ImGui for WASI, after it has run."""
-    program, tools = BY_NAME["imgui-wasm"], llvm.find()
+    program, tools = PROGRAMS["imgui-wasm"], llvm.find()
     source = sample.unpack(program.sdist, out / "imgui")
     target = "--target=wasm32-wasi"
     builtins = process.run(

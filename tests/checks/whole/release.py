@@ -10,7 +10,7 @@ from pathlib import Path
 
 from mlinline.aot import platforms
 
-ROOT = Path(__file__).resolve().parents[2]
+ROOT = Path(__file__).resolve().parents[3]
 sys.path.append(str(ROOT / "tools"))
 
 from rehearsal import bot, services  # noqa: E402

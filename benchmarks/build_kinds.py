@@ -1,0 +1,71 @@
+"""The kinds of build that size.py measures. To add one, add a row to KINDS."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import product
+from typing import Literal
+
+from programs import PROGRAMS, Program
+from programs.targets import AARCH64, Target
+
+_SIX = ("ninja", "leveldb", "fasttext", "jsonnet", "harfbuzz", "bullet")
+_WITHOUT_THROW = ("ninja", "leveldb", "harfbuzz", "bullet")
+_FIRMWARE = ("imgui-cortex-m4", "bullet-cortex-m4", "harfbuzz-cortex-m4")
+_FRAME_POINTERS = ("-fno-omit-frame-pointer",)
+
+
+@dataclass(frozen=True)
+class Kind:
+    """With several `ltos` or `flag_sets`, the smallest stock build is the one that is measured."""
+
+    programs: Sequence[str]
+    ltos: Sequence[str] = ("full",)  # Values of -flto=, or "" for none.
+    flag_sets: Sequence[tuple[str, ...]] = ((),)
+    level: Literal["-Oz", "-Os"] = "-Oz"
+    exceptions: bool = True  # If the program has them.
+    tight: bool = True  # Hidden symbols, a section for each function, --gc-sections and --icf=all.
+    target: Target | None = None  # Default: the program's own.
+    thin_link_only: bool = False  # ThinLTO's compiles get no model.
+    peer_in: Literal["", "COMPILER", "LINKER"] = ""  # Where such a build has MLGO's model.
+
+    def variants(self, name: str) -> Iterator[Program]:
+        """The program of this name, in each way that this kind builds it."""
+        own = PROGRAMS[name]
+        for lto, flags in product(self.ltos, self.flag_sets):
+            program = replace(
+                own,
+                lto=lto,
+                flags=(*own.flags, *flags),
+                level=self.level,
+                exceptions=own.exceptions and self.exceptions,
+                target=self.target or own.target,
+            )
+            yield program.tight() if self.tight else program
+
+    def title_of(self, program: Program) -> str:
+        """Its name, with the variant that was the smallest if there are several."""
+        if len(self.ltos) == 1 and len(self.flag_sets) == 1:
+            return program.name
+        words = [f"-flto={program.lto}" if program.lto else "-fno-lto"]
+        words += [flag for flag in program.flags if any(flag in each for each in self.flag_sets)]
+        return f"{program.name}, `{' '.join(words)}`"
+
+
+KINDS = {
+    "best": Kind(_SIX, ltos=("full", "thin", ""), flag_sets=((), _FRAME_POINTERS)),
+    "full-lto": Kind(_SIX),
+    "frame-pointers": Kind(_SIX, flag_sets=(_FRAME_POINTERS,)),
+    "thin-lto": Kind(_SIX, ltos=("thin",)),
+    "no-lto": Kind(_SIX, ltos=("",), tight=False),
+    "no-lto-icf": Kind(_SIX, ltos=("",)),
+    "Os": Kind(_SIX, level="-Os"),
+    "fuchsia": Kind(_WITHOUT_THROW, level="-Os", exceptions=False, peer_in="COMPILER"),
+    "chromium": Kind(
+        _WITHOUT_THROW, ltos=("thin",), exceptions=False, thin_link_only=True, peer_in="LINKER"
+    ),
+    "c": Kind(("lua", "cmark-gfm")),
+    "aarch64": Kind(("leveldb",), target=AARCH64),
+    "aarch64-no-lto": Kind(("leveldb",), ltos=("",), tight=False, target=AARCH64),
+    "cortex-m": Kind(_FIRMWARE),
+    "large": Kind(("duckdb", "libsass")),
+}
