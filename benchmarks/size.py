@@ -164,6 +164,9 @@ def main() -> None:
         "before a compile's words, and with --link before a link's",
     )
     options = parser.parse_args()
+    # Leaving out the rules also changes what a policy's plan does in a link.
+    if options.without_rules and any("full" in KINDS[each].ltos for each in options.builds):
+        parser.error("--without-rules cannot measure full LTO. Give --builds no-lto.")
     for build in options.builds:
         kind, by_stage = KINDS[build], defaultdict(list)
         for name in options.programs or kind.programs:
