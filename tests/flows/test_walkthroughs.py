@@ -15,6 +15,19 @@ from mlinline.toolchain import symbols
 ROOT = Path(__file__).parents[2]
 
 
+def commands(page, heading):
+    """The shell blocks of the section that has this second-level heading."""
+    text = (ROOT / "docs" / page).read_text()
+    section = text.partition(f"\n## {heading}\n")[2].partition("\n## ")[0]
+    blocks = re.findall(r"(?s)```sh\n(.*?)```", section)
+    assert blocks, f"{page} has no commands under {heading}"
+    return re.sub(r"--budget \d+", "--rounds 1", "".join(blocks))
+
+
+def report_in(folder):
+    return json.loads((folder / "report.json").read_text())
+
+
 @pytest.fixture
 def follow(cli, toolchain, tmp_path):
     (shim := tmp_path / "bin/mlinline").parent.mkdir()
@@ -22,37 +35,46 @@ def follow(cli, toolchain, tmp_path):
     shim.chmod(0o755)
     path = os.pathsep.join([str(shim.parent), str(toolchain.clang.parent), *os.get_exec_path()])
 
-    def run(page, folder, before=""):
-        blocks = re.findall(r"(?s)```sh\n(.*?)```", (ROOT / "docs" / page).read_text())
-        script = before + re.sub(r"--budget \d+", "--rounds 1", "".join(blocks))
+    def run(script, folder):
         how = {"cwd": folder, "env": cli.env | {"PATH": path}, "stdin": subprocess.DEVNULL}
         done = subprocess.run(["sh", "-ec", script], capture_output=True, text=True, **how)
-        assert not done.returncode, done.stdout + done.stderr
-        return json.loads((folder / "model/report.json").read_text())
+        print(done.stdout)
+        assert not done.returncode, done.stderr
+        return done.stdout
 
     return run
 
 
-def test_the_tutorial_ends_at_the_printed_size(follow, data, toolchain, tmp_path):
-    report = follow("tutorial.md", folder := shutil.copytree(data / "demo", tmp_path / "demo"))
-    assert symbols.text_bytes(toolchain, folder / "demo") == report["policy_bytes"]
+def test_each_step_of_the_tutorial_is_smaller(follow, data, tmp_path):
+    folder = shutil.copytree(data / "demo", tmp_path / "demo")
+    printed = follow(commands("tutorial.md", "A C++ program"), folder)
+    plain, shipped, trained = map(int, re.findall(r"filename\n\s*(\d+)", printed))
+    assert plain > shipped > trained
+    report = report_in(folder / "model")
+    assert trained == report["policy_bytes"]
     assert report["split"]["by_policy"] > 0 and report["split"]["by_other_flags"] > 0
 
 
 def test_the_firmware_runs_at_the_printed_size(follow, program, toolchain, tmp_path):
     program("make"), program("qemu-system-arm")
     folder = shutil.copytree(ROOT / "examples/firmware", tmp_path / "firmware")
-    report = follow("firmware.md", folder)
+    follow(commands("tutorial.md", "Firmware"), folder)
+    report = report_in(folder / "model")
     assert symbols.text_bytes(toolchain, folder / "logger.elf") == report["policy_bytes"]
     assert report["check"] == "passed"
 
 
-def test_a_team_retrains_and_trains_a_general_model(follow, data, tmp_path):
+def test_a_team_retrains_tunes_and_trains_a_general_model(follow, data, tmp_path):
     folder = shutil.copytree(data / "tally", tmp_path / "tally")
-    before = "".join(
-        f"mlinline record --out {name} -- clang -Oz -Iinclude {main}.c count.c spare.c {more}\n"
-        for name, main, more in (("app", "one", ""), ("tool", "two", ""), ("service", "one", "-g"))
-    )
-    before += "mlinline run app --rounds 0 --out first\ncp first/policy.safetensors .\n"
-    assert follow("teams.md", folder, before)["retraining"]["gain_percent"] >= 0
-    assert len(json.loads((folder / "judged/report.json").read_text())["code_bases"]) == 3
+    for name, main in (("app", "one.c"), ("tool", "two.c"), ("service", "-g one.c")):
+        build = f"clang -Oz -Iinclude {main} count.c spare.c"
+        follow(f"mlinline record --out {name} -- {build}", folder)
+    follow("mlinline run app --rounds 0 --out first\ncp first/policy.safetensors .", folder)
+
+    follow(commands("measuring.md", "Keeping a policy up to date"), folder)
+    assert "in_use_bytes" in report_in(folder / "model")["retraining"]
+    assert report_in(folder / "tuned")["passed"]
+
+    follow(commands("toolchains.md", "One model for many programs"), folder)
+    held_out = [row["name"] for row in report_in(folder / "general")["code_bases"] if row["held_out"]]
+    assert held_out == ["service"]
