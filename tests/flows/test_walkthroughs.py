@@ -76,5 +76,7 @@ def test_a_team_retrains_tunes_and_trains_a_general_model(follow, data, tmp_path
     assert report_in(folder / "tuned")["passed"]
 
     follow(commands("toolchains.md", "One model for many programs"), folder)
-    held_out = [row["name"] for row in report_in(folder / "general")["code_bases"] if row["held_out"]]
+    held_out = [
+        row["name"] for row in report_in(folder / "general")["code_bases"] if row["held_out"]
+    ]
     assert held_out == ["service"]
