@@ -38,20 +38,19 @@ def follow(cli, toolchain, tmp_path):
     def run(script, folder):
         how = {"cwd": folder, "env": cli.env | {"PATH": path}, "stdin": subprocess.DEVNULL}
         done = subprocess.run(["sh", "-ec", script], capture_output=True, text=True, **how)
-        print(done.stdout)
-        assert not done.returncode, done.stderr
+        assert not done.returncode, done.stdout + done.stderr
         return done.stdout
 
     return run
 
 
-def test_each_step_of_the_tutorial_is_smaller(follow, data, tmp_path):
+def test_the_tutorial_ends_at_the_printed_size(follow, data, tmp_path):
     folder = shutil.copytree(data / "demo", tmp_path / "demo")
     printed = follow(commands("tutorial.md", "A C++ program"), folder)
-    plain, shipped, trained = map(int, re.findall(r"filename\n\s*(\d+)", printed))
-    assert plain > shipped > trained
+    plain, shipped, final = map(int, re.findall(r"filename\n\s*(\d+)", printed))
+    assert plain > shipped > final
     report = report_in(folder / "model")
-    assert trained == report["policy_bytes"]
+    assert final == report["policy_bytes"]
     assert report["split"]["by_policy"] > 0 and report["split"]["by_other_flags"] > 0
 
 
