@@ -2,7 +2,7 @@
 """Runs this repository's recipes: `./recipes.py run RECIPE`, `./recipes.py test run`.
 
 LUCI's engine does the work when `-O recipe_engine=PATH` is given, or when `cipd` and `vpython3`
-are on PATH. Otherwise src/recipe_lite does. See docs/engine.md.
+are on PATH. Otherwise src/recipe_lite does. See docs/deploying.md.
 """
 
 import os

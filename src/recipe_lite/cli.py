@@ -25,7 +25,7 @@ def _parser() -> argparse.ArgumentParser:
     parser = _Parser(
         prog="recipes.py",
         description="Runs and tests this repository's recipes, here with recipe_lite.",
-        epilog="To use LUCI's own engine, start with -O recipe_engine=PATH. See docs/engine.md.",
+        epilog="To use LUCI's own engine, start with -O recipe_engine=PATH. See docs/deploying.md.",
     )
     parser.add_argument("--package", type=Path, required=True, help=argparse.SUPPRESS)
     parser.add_argument("-O", "--repo-override", help=argparse.SUPPRESS)

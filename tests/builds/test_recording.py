@@ -110,7 +110,7 @@ ld -r count.o stamp.o nop.o -o part.o
 
 
 def documented(language):
-    text = (Path(__file__).parents[2] / "docs/using.md").read_text()
+    text = (Path(__file__).parents[2] / "docs/your-build.md").read_text()
     return text.partition(f"```{language}\n")[2].partition("```")[0]
 
 

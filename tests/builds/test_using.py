@@ -1,4 +1,4 @@
-"""The lines of docs/using.md, in each real build system, and what `verify` then says."""
+"""The lines of docs/your-build.md, in each real build system, and what `verify` then says."""
 
 import os
 import re
@@ -15,7 +15,7 @@ from mlinline.compile import following
 from mlinline.model import objectives
 from mlinline.toolchain import build_tools, plugin, symbols
 
-PAGE = (Path(__file__).parents[2] / "docs/using.md").read_text()
+PAGE = (Path(__file__).parents[2] / "docs/your-build.md").read_text()
 SOURCES = {
     "library.c": "static int twice(int x) { return 2 * x; }\n"
     "int scaled(int x) { return twice(x) + twice(x * x); }\n",

@@ -1,6 +1,6 @@
 """The mlgo trainer's container commands, as the recipe emits them, run outside a container.
 
-The demo takes Fuchsia's place. See "What has run" in docs/fuchsia.md.
+The demo takes Fuchsia's place. See "What has and has not run" in docs/results.md.
 """
 
 import csv
@@ -77,7 +77,7 @@ def test_mlgo_utils_extracts_and_combines_both_architectures(corpus, work):
 def test_ml_compiler_opt_trains_and_compiles_a_policy(step, corpus, work, repo, toolchain):
     checkout, python = os.environ.get("MLINLINE_MLGO"), os.environ.get("MLINLINE_MLGO_PYTHON")
     if not (checkout and python):
-        pytest.skip("set MLINLINE_MLGO and MLINLINE_MLGO_PYTHON, as docs/fuchsia.md says")
+        pytest.skip("set MLINLINE_MLGO and MLINLINE_MLGO_PYTHON, as CONTRIBUTING.md says")
     pinned = subprocess.check_output(["git", "-C", checkout, "rev-parse", "HEAD"], text=True)
     assert pinned.strip() in (repo / "recipe_modules/pins/api.py").read_text()
     shutil.copytree(Path(checkout, "compiler_opt"), work / "home/compiler_opt")

@@ -1,4 +1,4 @@
-"""Holds recipe_lite to LUCI's engine. See "Comparing the engines" in docs/engine.md."""
+"""Holds recipe_lite to LUCI's engine. CONTRIBUTING.md says how to run it."""
 
 import json
 import os
