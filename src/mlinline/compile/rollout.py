@@ -6,6 +6,7 @@ files to write. The reply is the object's atoms, or a failed compile's exit code
 """
 
 import contextlib
+import enum
 import json
 from collections.abc import Iterable, Iterator, Mapping, Set
 from dataclasses import dataclass
@@ -35,13 +36,25 @@ DECISION = np.dtype(
 Pair = tuple[int, int]
 """A caller and a callee."""
 
-Script = Mapping[Pair, str]
-"""Answers for a pair's calls, as "0" and "1", in the order asked. The last one repeats.
 
-A call that a rule decides uses up its answer, and ignores it.
-"""
+class Action(enum.IntEnum):
+    """What becomes of a call. The values are those of a decision's `action`."""
 
-_FIXED = 2  # Added to an action that was not the policy's to take.
+    KEEP = 0
+    INLINE = 1
+
+    @property
+    def opposite(self) -> "Action":
+        return Action(1 - self)
+
+
+Answers = tuple[Action, ...]
+"""For a pair's calls, in the order asked. The last one repeats."""
+
+Script = Mapping[Pair, Answers]
+"""Fixed answers. A call that a rule decides uses up its answer, and ignores it."""
+
+_FIXED = 2  # Added to an action that was not the network's to take.
 
 
 class Function(NamedTuple):
@@ -73,7 +86,8 @@ class Note(NamedTuple):
 
 
 def _lines(script: Script) -> list[tuple[int, int, str]]:
-    return [(*pair, answers) for pair, answers in script.items()]
+    """The server reads answers as a string of digits."""
+    return [(*pair, "".join(map(str, answers))) for pair, answers in script.items()]
 
 
 def _rollout(log: bytes, atoms: list[Atom], text_bytes: int) -> Rollout:
@@ -120,7 +134,7 @@ class Session:
         return self._compile("baseline")
 
     def compile(self, network: Network | None, script: Script | None = None) -> Rollout:
-        """Compile, asking `script` first and then `policy`, or the heuristic if that is None."""
+        """Compile, asking `script` first and then `network`, or the heuristic if that is None."""
         stored = network and self.server.stored(network)
         return self._compile("compile", policy=stored, script=_lines(script or {}))
 
@@ -146,7 +160,7 @@ class Session:
         return rollout, [note for note in notes if ruled or not note.rule]
 
     def sample(self, network: Network, temperature: float, seed: int) -> Rollout:
-        """Compile, drawing each decision with the chance that the policy's score gives it."""
+        """Compile, drawing each decision with the chance that the network's score gives it."""
         draws = {"noise": temperature * SCORE_UNIT, "seed": seed, "script": []}
         return self._compile("compile", policy=self.server.stored(network), **draws)
 

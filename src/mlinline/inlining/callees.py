@@ -12,6 +12,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from mlinline.compile.rollout import Action
 from mlinline.inlining.flips import Bench, Flip, Outcome
 from mlinline.model.features import ALL_FEATURES
 
@@ -51,10 +52,11 @@ class Callee:
                 continue
             answers = bench.answers(caller, self.number)
             # A call that an inlined function keeps is asked about again in that one's callers.
-            kept = answers.count("0") * bool(bench.size(caller))
-            inlined = answers.count("1") * bench.copies(caller)
+            kept = answers.count(Action.KEEP) if bench.size(caller) else 0
+            inlined = answers.count(Action.INLINE) * bench.copies(caller)
             if kept or inlined:
-                flip = Flip(self.number, ((caller, "01"[kept > inlined]),))
+                action = Action.INLINE if kept > inlined else Action.KEEP
+                flip = Flip(self.number, ((caller, (action,)),))
                 self._sites[caller] = _Site(
                     flip, _kind(decision), max(kept, inlined), kept + inlined
                 )
@@ -67,7 +69,7 @@ class Callee:
         drawn = [sites[i] for i in np.argsort(rng.exponential(size=len(sites)) * costs)]
         for site in drawn:
             found.setdefault(site.kind, site.flip)
-        if drawn[1:] and len(found) == 1:
+        if len(drawn) > 1 and len(found) == 1:
             return [site.flip for site in drawn[:2]]
         return list(found.values())[:_MOST_PROBES]
 
@@ -77,8 +79,8 @@ class Callee:
         by_caller: dict[int, float] = {}
         by_kind: dict[bytes, list[float]] = defaultdict(list)
         for outcome in outcomes:
-            ((caller, answer),) = outcome.flip.answers
-            site, sign = self._sites[caller], 1 if answer == "1" else -1
+            ((caller, (action,)),) = outcome.flip.answers
+            site, sign = self._sites[caller], 1 if action is Action.INLINE else -1
             by_caller[caller] = sign * outcome.in_place / site.flipped
             by_kind[site.kind].append(by_caller[caller])
             if outcome.added_bytes != outcome.in_place:

@@ -31,13 +31,13 @@ class Call:
     rule: str  # The rule that decided in the policy's place, or "".
 
 
-def _survey(session: Session, policy: Network) -> tuple[list[Atom], list[str]]:
-    return session.compile(policy).atoms, [function.symbol for function in session.functions]
+def _survey(session: Session, network: Network) -> tuple[list[Atom], list[str]]:
+    return session.compile(network).atoms, [function.symbol for function in session.functions]
 
 
 def _explain(session: Session, order: tuple[str, Network, Shares, set[int] | None]) -> list[Call]:
-    module, policy, shares, callers = order
-    rollout, notes = session.annotate(policy, ruled=True)
+    module, network, shares, callers = order
+    rollout, notes = session.annotate(network, ruled=True)
     worth: dict[int, int] = {}
     if len(rollout.decisions):
         bench = flips.Bench(session, rollout, shares)
@@ -81,7 +81,7 @@ def _is_of(module: Module, file: str) -> bool:
 
 def calls(
     corpus: Corpus,
-    policy: Network,
+    network: Network,
     file: str | None,
     function: str | None,
     toolchain: Toolchain,
@@ -97,7 +97,7 @@ def calls(
     for program in corpus.programs:
         if chosen.isdisjoint(program.modules):
             continue
-        atoms, defined = _compile(program, policy, chosen if file else set(), workers, progress)
+        atoms, defined = _compile(program, network, chosen if file else set(), workers, progress)
         shares = Linked(atoms, program.link).shares(defined, Pricing.EXACT)
         readable = symbols.demangled(toolchain, (name for names in defined for name in names))
         for module, names, own in zip(program.modules, defined, shares, strict=True):
@@ -107,7 +107,7 @@ def calls(
                 if function == name or (function or "") in readable[name]
             }
             if module in chosen and (callers or not function):
-                orders.append((module, (module.name, policy, own, callers if function else None)))
+                orders.append((module, (module.name, network, own, callers if function else None)))
     if not orders:
         raise MlinlineError(
             f"no function in {file or 'the corpus'} is named like {function}. "
@@ -127,14 +127,14 @@ def calls(
 
 
 def _compile(
-    program: Program, policy: Network, needed: set[Module], workers: WorkerPool, progress: Progress
+    program: Program, network: Network, needed: set[Module], workers: WorkerPool, progress: Progress
 ) -> tuple[list[list[Atom]], list[list[str]]]:
     """The whole program, since a flip's worth depends on what the other modules keep."""
     modules = program.modules
     results = pool.each(
         workers,
         _survey,
-        [(module, policy) for module in modules],
+        [(module, network) for module in modules],
         lambda done: progress.status(f"Compiling: {done} of {len(modules)}"),
     )
     for module, result in zip(modules, results, strict=True):
@@ -160,4 +160,4 @@ def table(found: Sequence[Call], readable: dict[str, str]) -> str:
         lines.append(f"  {answers[0]:<11}{answers[1]:<8}{worth:>7}  {readable[call.callee]}{place}")
     if not lines:
         return "There is no call here that Clang could inline."
-    return "\n".join([f"  {'Heuristic':<11}{'Network':<8}{'Flipped':>7}  Callee", *lines])
+    return "\n".join([f"  {'Heuristic':<11}{'Policy':<8}{'Flipped':>7}  Callee", *lines])

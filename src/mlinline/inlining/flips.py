@@ -15,7 +15,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from mlinline.compile.rollout import Pair, Rollout, Session
+from mlinline.compile.rollout import Action, Answers, Pair, Rollout, Script, Session
 from mlinline.inlining import pieces
 from mlinline.linkmodel.atoms import FUNCTION, Atom
 from mlinline.linkmodel.link import Shares
@@ -26,14 +26,12 @@ _FUNCTION_WORK = 100
 SLICE_WORK = 1200
 _SLICES_PER_COMPILE = 64  # Even an empty slice declares all of the module's functions.
 
-"""Behind a script, makes a whole compile decide as a slice does."""
-
 
 class Flip(NamedTuple):
-    """New answers for the calls to `callee`, as a Script holds them, for some of its callers."""
+    """New answers for the calls to `callee`, for some of its callers."""
 
     callee: int
-    answers: tuple[tuple[int, str], ...]
+    answers: tuple[tuple[int, Answers], ...]
 
     @property
     def callers(self) -> list[int]:
@@ -61,7 +59,7 @@ class Outcome:
     added_bytes: float
     cone: frozenset[int]
     code: dict[str, Code]  # Of the functions in the cone that are emitted.
-    moved: dict[str, float]  # The bytes of the functions that it brings in, or less, makes unused.
+    moved: dict[str, float]  # Bytes of the functions that it brings in (+) or makes unused (-).
     twin: int = 0  # A hash of the callee's code, if it brings that in and a linker could fold it.
     in_place: float = 0  # `added_bytes`, but for the callee's own coming or going.
 
@@ -75,18 +73,22 @@ def rows_by_pair(decisions: NDArray[np.void]) -> dict[Pair, list[int]]:
     return dict(rows)
 
 
-def script_of(decisions: NDArray[np.void]) -> dict[Pair, str]:
-    actions = decisions["action"].tolist()
+def script_of(decisions: NDArray[np.void]) -> dict[Pair, Answers]:
+    actions = list(map(Action, decisions["action"].tolist()))
     return {
-        pair: "".join(str(actions[row]) for row in rows)
-        for pair, rows in rows_by_pair(decisions).items()
+        pair: tuple(actions[row] for row in rows) for pair, rows in rows_by_pair(decisions).items()
     }
 
 
-def single_calls(script: Mapping[Pair, str]) -> list[Flip]:
+def answers_of(flips: Iterable[Flip]) -> dict[Pair, Answers]:
+    """The entries of a script that the flips replace."""
+    return {(caller, flip.callee): new for flip in flips for caller, new in flip.answers}
+
+
+def single_calls(script: Script) -> list[Flip]:
     """The flip of each call by itself."""
     return [
-        Flip(callee, ((caller, old[:call] + "10"[int(old[call])] + old[call + 1 :]),))
+        Flip(callee, ((caller, (*old[:call], old[call].opposite, *old[call + 1 :])),))
         for (caller, callee), old in script.items()
         for call in range(len(old))
     ]
@@ -121,26 +123,41 @@ def sizes_after_outlining(atoms: Sequence[Atom]) -> dict[str, float]:
 
 
 class Bench:
-    """A module, compiled under one set of decisions, on which flips are tried."""
+    """A module under one set of decisions, on which flips are measured and kept.
+
+    It starts from a `rollout` of the whole module, and learns each function's size and what the
+    function refers to. From then on it compiles only slices: the few functions that a flip can
+    change. `shares` turns their bytes into bytes of the linked program.
+
+        bench = Bench(session, session.base(network), shares)
+        batch, rest = bench.batch(bench.candidates())  # Flips that can share a compile.
+        outcomes = bench.measure(batch)                # The decisions stay as they were.
+        bench.accept([each for each in outcomes if each.added_bytes < 0])
+        session.compile(NEVER, bench.script)           # The object, with the accepted flips.
+
+    `sweep` and `pursue` repeat the middle steps until a given amount of work is spent. A bench is
+    valid until its session compiles anything else.
+    """
 
     def __init__(
         self,
         session: Session,
         rollout: Rollout,
         shares: Shares,
-        in_pieces: bool = False,
-        hasty: bool = False,
+        cuts: Sequence[Pair] = (),
+        trusts_object: bool = False,
     ) -> None:
-        """A slice gives nearly every function the code that it has in `rollout`. With `hasty` that
-        is taken on trust, which saves a compile of the module.
+        """`cuts` are inlined calls to treat as kept: see `pieces`.
+
+        A slice gives nearly every function the size that it has in the rollout's object.
+        `trusts_object` takes the sizes from there, which saves a compile of the module.
         """
         self._session, self._shares = session, shares
-        self.cuts = pieces.cuts(rollout, session.functions) if in_pieces else []
-        self._pieces = {piece for _, piece in self.cuts}
-        script = pieces.script_after(script_of(rollout.logged), self.cuts)
+        self._pieces = {piece for _, piece in cuts}
+        script = pieces.script_after(script_of(rollout.logged), cuts)
         self._symbols = [function.symbol for function in session.functions]
         self._numbers = {symbol: number for number, symbol in enumerate(self._symbols)}
-        self._callees: dict[int, dict[int, str]] = defaultdict(dict)
+        self._callees: dict[int, dict[int, Answers]] = defaultdict(dict)
         self._callers: dict[int, set[int]] = defaultdict(set)
         self._cones: dict[int, frozenset[int]] = {}
         self._copies: dict[int, int] = {}
@@ -162,7 +179,7 @@ class Bench:
         ]
         alive = {self._numbers[name] for name in emitted - shares.dead if name in self._numbers}
         outlined = sizes_after_outlining(rollout.atoms)
-        real = _code(rollout.atoms) if hasty and not (outlined or self.cuts) else {}
+        real = _code(rollout.atoms) if trusts_object and not (outlined or cuts) else {}
         self._code = {name: code for name, code in real.items() if self._numbers.get(name) in alive}
         self._code |= _code(session.slicing(script, set() if real else alive | self._pieces))
         self._roots += shares.droppable - self._reach(self._code)  # They only call each other.
@@ -175,14 +192,14 @@ class Bench:
         self._settle()
 
     @property
-    def script(self) -> dict[Pair, str]:
+    def script(self) -> dict[Pair, Answers]:
         return {
             (caller, callee): answers
             for caller, callees in self._callees.items()
             for callee, answers in callees.items()
         }
 
-    def answers(self, caller: int, callee: int) -> str:
+    def answers(self, caller: int, callee: int) -> Answers:
         return self._callees[caller][callee]
 
     def _settle(self) -> None:
@@ -236,7 +253,7 @@ class Bench:
                 if (found := pending.pop()) not in cone:
                     cone.add(found)
                     pending += [
-                        up for up in self._callers[found] if "1" in self._callees[up][found]
+                        up for up in self._callers[found] if Action.INLINE in self._callees[up][found]
                     ]
             self._cones[function] = frozenset(cone)
         return self._cones[function]
@@ -268,7 +285,7 @@ class Bench:
         """What the program saves once all calls to the callee are inlined."""
         name = self._symbols[callee]
         is_held = any(
-            (up, callee) in self._ruled and "0" in self._callees[up][callee]
+            (up, callee) in self._ruled and Action.KEEP in self._callees[up][callee]
             for up in self._callers[callee]
         )
         if is_held or name in self._roots or name not in self._live:
@@ -284,7 +301,7 @@ class Bench:
             self._copies[function] = bool(self.size(function)) + sum(
                 inlined * self.copies(up)
                 for up in self._callers[function]
-                if (inlined := self._callees[up][function].count("1"))
+                if (inlined := self._callees[up][function].count(Action.INLINE))
             )
         return self._copies[function]
 
@@ -294,7 +311,7 @@ class Bench:
     def retires(self, flip: Flip) -> bool:
         """Whether it inlines all calls to the callee that are left."""
         new, callers = dict(flip.answers), self._callers[flip.callee]
-        return all("0" not in new.get(up, self._callees[up][flip.callee]) for up in callers)
+        return all(Action.KEEP not in new.get(up, self._callees[up][flip.callee]) for up in callers)
 
     def work(self, functions: Iterable[int] | None = None) -> int:
         """How long rebuilding these functions, or all that are emitted, takes, in bytes of code."""
@@ -310,16 +327,17 @@ class Bench:
     def candidates(self) -> list[Flip]:
         """Each pair's flips, and for a callee with several callers, the flips of all of them."""
         flips = []
-        groups: dict[tuple[int, str], list[tuple[int, str]]] = defaultdict(list)
+        groups: dict[tuple[int, Action], list[tuple[int, Answers]]] = defaultdict(list)
         for caller, callees in list(self._callees.items()):
             for callee, answers in callees.items():
                 if not self.may_flip(caller, callee):
                     continue
-                for answer in "01":
-                    if answers.strip(answer):
-                        flips.append(Flip(callee, ((caller, answer),)))
-                        groups[callee, answer].append((caller, answer))
-        return flips + [Flip(key[0], tuple(group)) for key, group in groups.items() if group[1:]]
+                for action in Action:
+                    if action.opposite in answers:
+                        change = caller, (action,)
+                        flips.append(Flip(callee, (change,)))
+                        groups[callee, action].append(change)
+        return flips + [Flip(key[0], tuple(each)) for key, each in groups.items() if len(each) > 1]
 
     def _affordable(self, flips: Sequence[Flip], work: float) -> list[Flip]:
         costs = accumulate(self.work(self.cone(flip)) for flip in flips)
@@ -360,47 +378,45 @@ class Bench:
     def measure(self, batch: Sequence[Flip]) -> list[Outcome]:
         cones = [self.cone(flip) for flip in batch]
         changed = set[int]().union(*cones)
-        flipped = {(caller, flip.callee): new for flip in batch for caller, new in flip.answers}
-        made = self._compile(changed, filter(self.size, changed), flipped)
+        made = self._compile(changed, filter(self.size, changed), answers_of(batch))
         self._code |= {
             name: code for name, code in made.items() if self._numbers.get(name) not in changed
         }
         # A function that one flip brings back may be in another's cone, and so far unknown.
         known = made | self._code
-        outcomes = []
-        for flip, cone in zip(batch, cones, strict=True):
-            own = {name: made[name] for f in sorted(cone) if (name := self._symbols[f]) in made}
-            code = known | own
-            same = all(new.uses == known[name].uses for name, new in own.items())
-            live = self._live if same else self._reach(code)
-            differing = sorted((live ^ self._live) | own.keys())
-            added = sum(self._cost(name, code) for name in differing if name in live)
-            added -= sum(self._cost(name, self._code) for name in differing if name in self._live)
-            if self._shares.folds:
-                added -= self._folded_away(differing, code, live)
-            moved = {
-                name: sizes[name].size * sign * self._scale.get(name, 1)
-                for sign, names, sizes in (
-                    (1, live - self._live, code),
-                    (-1, self._live - live, self._code),
-                )
-                for name in sorted(names & sizes.keys())
-            }
-            shares = self._shares
-            added += sum(
-                size * (shares.of_having(name) - shares.functions.get(name, 1))
-                for name, size in moved.items()
-            )
-            twin, callee = 0, self._symbols[flip.callee]
-            if shares.folds and moved.get(callee, 0) > 0:
-                first = self._twin(code[callee])
-                twin = 0 if self._twins[first] else _hashed(first)
-            in_place = added
-            if (callee in live) != (callee in self._live):
-                both = sorted(own.keys() & live & self._live)
-                in_place = sum(self._cost(n, code) - self._cost(n, self._code) for n in both)
-            outcomes.append(Outcome(flip, added, cone, own, moved, twin, in_place))
-        return outcomes
+        return [
+            self._outcome(flip, cone, made, known) for flip, cone in zip(batch, cones, strict=True)
+        ]
+
+    def _outcome(
+        self, flip: Flip, cone: frozenset[int], made: Mapping[str, Code], known: dict[str, Code]
+    ) -> Outcome:
+        """Prices the program in which only this flip's cone is as in `made`."""
+        own = {name: made[name] for f in sorted(cone) if (name := self._symbols[f]) in made}
+        code, shares = known | own, self._shares
+        same = all(new.uses == known[name].uses for name, new in own.items())
+        live = self._live if same else self._reach(code)
+        differing = sorted((live ^ self._live) | own.keys())
+        added = sum(self._cost(name, code) for name in differing if name in live)
+        added -= sum(self._cost(name, self._code) for name in differing if name in self._live)
+        if shares.folds:
+            added -= self._folded_away(differing, code, live)
+        sizes = {n: code[n].size for n in sorted(live - self._live) if n in code}
+        sizes |= {n: -self._code[n].size for n in sorted(self._live - live) if n in self._code}
+        moved = {name: size * self._scale.get(name, 1) for name, size in sizes.items()}
+        added += sum(
+            size * (shares.of_having(name) - shares.functions.get(name, 1))
+            for name, size in moved.items()
+        )
+        twin, callee = 0, self._symbols[flip.callee]
+        if shares.folds and moved.get(callee, 0) > 0:
+            first = self._twin(code[callee])
+            twin = 0 if self._twins[first] else _hashed(first)
+        in_place = added
+        if (callee in live) != (callee in self._live):
+            both = sorted(own.keys() & live & self._live)
+            in_place = sum(self._cost(n, code) - self._cost(n, self._code) for n in both)
+        return Outcome(flip, added, cone, own, moved, twin, in_place)
 
     def accept(self, outcomes: Sequence[Outcome]) -> None:
         """Make flips of one batch part of the decisions that later ones are measured against."""
@@ -417,16 +433,16 @@ class Bench:
             self._settle()
 
     def _compile(
-        self, changed: set[int], emit: Iterable[int], flipped: Mapping[Pair, str]
+        self, changed: set[int], emit: Iterable[int], flipped: Script
     ) -> dict[str, Code]:
         known = {self._numbers[name] for name in self._code if name in self._numbers} - changed
-        script: dict[Pair, str] = {}
+        script: dict[Pair, Answers] = {}
         rebuild, pending = set(), sorted(changed)
         while pending:
             if (caller := pending.pop()) not in rebuild:
                 rebuild.add(caller)
                 for callee, answers in self._callees[caller].items():
                     script[caller, callee] = answers = flipped.get((caller, callee), answers)
-                    if callee in self._stale and ("1" in answers or callee not in known):
+                    if callee in self._stale and (Action.INLINE in answers or callee not in known):
                         pending.append(callee)
         return _code(self._session.slice(script, rebuild, emit, known))

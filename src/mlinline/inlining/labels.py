@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from mlinline.compile.pool import WHOLE, Shard
 from mlinline.compile.rollout import Rollout, Session
-from mlinline.inlining import flips
+from mlinline.inlining import flips, pieces
 from mlinline.inlining.callees import Callee
 from mlinline.linkmodel.atoms import Atom
 from mlinline.linkmodel.link import Shares
@@ -29,13 +29,11 @@ _SITE_BYTES = 8  # A policy file does not keep what each site saved. This is abo
 
 @dataclass(frozen=True)
 class Order:
-    policy: Network
+    network: Network
     shares: Shares = field(default_factory=Shares)
     effort: float = 0  # Time for flips, in compiles of the whole module.
     seed: tuple[int, ...] = (0,)
-    tried: Mapping[int, int] = field(
-        default_factory=dict
-    )  # By callee: how often, in earlier rounds.
+    tried: Mapping[int, int] = field(default_factory=dict)  # Earlier rounds' count, by callee.
     anchors: int = 0  # How many of the base run's decisions to return.
     shard: Shard = WHOLE
     in_pieces: bool = False
@@ -61,7 +59,7 @@ def weights(found: NDArray[np.void], is_whole_program: bool) -> NDArray[np.float
 
     A callee's later calls count less: much hangs on them only once the first is answered. In a
     whole program a very large label is mostly chance. Elsewhere it is the price of a callee that
-    other modules keep alive, unseen, and to temper it would make the policy gamble.
+    other modules keep alive, unseen, and to temper it would make the network gamble.
     """
     earlier, worth = found["features"][:, _EARLIER_CALLS].sum(axis=1), found["bytes"]
     if is_whole_program:
@@ -70,7 +68,7 @@ def weights(found: NDArray[np.void], is_whole_program: bool) -> NDArray[np.float
 
 
 def explore(session: Session, order: Order) -> Findings:
-    rollout = session.base(order.policy)
+    rollout = session.base(order.network)
     rng = np.random.default_rng(order.seed if order.shard == WHOLE else (*order.seed, *order.shard))
     anchors = rollout.decisions[rng.permutation(len(rollout.decisions))[: order.anchors]]
     labels = _label(session, rollout, order, rng) if order.effort and len(rollout.decisions) else {}
@@ -86,7 +84,7 @@ def joined(parts: Sequence[Findings]) -> Findings:
 
 
 def from_sites(session: Session, tuned: Network) -> Findings:
-    """The decisions in which a tuned policy overrules its network, as labels."""
+    """The decisions in which a tuned network's sites overrule it, as labels."""
     rollout = session.compile(tuned)
     decisions = rollout.decisions
     overruled = decisions[tuned.decide(decisions["features"]) != decisions["action"]]
@@ -97,7 +95,8 @@ def from_sites(session: Session, tuned: Network) -> Findings:
 def _label(
     session: Session, rollout: Rollout, order: Order, rng: np.random.Generator
 ) -> dict[int, NDArray[np.void]]:
-    bench = flips.Bench(session, rollout, order.shares, order.in_pieces)
+    cuts = pieces.cuts(rollout, session.functions) if order.in_pieces else []
+    bench = flips.Bench(session, rollout, order.shares, cuts)
     named = rollout.decisions[
         (rollout.decisions["caller"] >= 0) & (rollout.decisions["callee"] >= 0)
     ]
@@ -108,8 +107,8 @@ def _label(
     probes = {number: found for number, each in callees.items() if (found := each.probes(rng))}
 
     def promise(number: int) -> float:
-        """High where the policy is unsure, little is known, and compiling is cheap."""
-        scores = order.policy.scores(callees[number].decisions["features"][:_ROWS_OF_A_CALLEE])
+        """High where the network is unsure, little is known, and compiling is cheap."""
+        scores = order.network.scores(callees[number].decisions["features"][:_ROWS_OF_A_CALLEE])
         unsure = (1 + np.abs(scores).min() / SCORE_UNIT) ** -1.5
         unknown = (1 + order.tried.get(number, 0)) ** -2
         return float(unsure * unknown / sum(bench.work(bench.cone(f)) for f in probes[number]))

@@ -7,7 +7,7 @@ deep inside changes about as many bytes if the function around it stays a functi
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 
-from mlinline.compile.rollout import Function, Pair, Rollout
+from mlinline.compile.rollout import Action, Answers, Function, Pair, Rollout, Script
 from mlinline.linkmodel.atoms import FUNCTION
 from mlinline.model.features import ALL_FEATURES
 
@@ -18,7 +18,7 @@ _LEAST_WHOLE_BYTES = 800
 def cuts(rollout: Rollout, functions: Sequence[Function]) -> list[Pair]:
     """The inlined calls to keep instead, each before those that its caller is inlined by."""
     sizes = {n: atom.size for atom in rollout.atoms if atom.flags & FUNCTION for n in atom.names}
-    inlined = rollout.logged[rollout.logged["action"] == 1]
+    inlined = rollout.logged[rollout.logged["action"] == Action.INLINE]
     times, ruled = Counter(inlined["callee"].tolist()), set(rollout.fixed["callee"].tolist())
     estimates = inlined["features"][:, ALL_FEATURES.index("callee_bytes")].tolist()
     only_calls = {
@@ -42,34 +42,34 @@ def cuts(rollout: Rollout, functions: Sequence[Function]) -> list[Pair]:
     return found
 
 
-def script_after(script: dict[Pair, str], cut: Sequence[Pair]) -> dict[Pair, str]:
+def script_after(script: Script, cut: Sequence[Pair]) -> dict[Pair, Answers]:
     """The script with those calls kept.
 
     An inlined function hands the calls that it kept to its caller, which is asked about them again,
     after its own. Those answers go back to the piece.
     """
-    answers: dict[int, dict[int, str]] = defaultdict(dict)
+    answers: dict[int, dict[int, Answers]] = defaultdict(dict)
     for (caller, callee), old in script.items():
         answers[caller][callee] = old
-    hosts = {callee: caller for (caller, callee), old in script.items() if "1" in old}
+    hosts = {callee: caller for (caller, callee), old in script.items() if Action.INLINE in old}
     for host, piece in reversed(cut):
-        answers[host][piece] = "0"
+        answers[host][piece] = (Action.KEEP,)
         for callee, own in answers[piece].items():
-            if not (handed := own.count("0")):
+            if not (handed := own.count(Action.KEEP)):
                 continue
-            caller, later = host, ""
+            caller, later = host, Answers()
             while callee in answers[caller]:
                 old = answers[caller].pop(callee)
                 if old[:-handed]:
                     answers[caller][callee] = old[:-handed]
                 later = old[-handed:]
                 if (
-                    "0" not in later
+                    Action.KEEP not in later
                     or (hosts.get(caller, -1), caller) in cut
                     or caller not in hosts
                 ):
                     break
                 caller = hosts[caller]
-            if later and "0" not in later:
-                answers[piece][callee] = "1" * len(own)
+            if later and Action.KEEP not in later:
+                answers[piece][callee] = (Action.INLINE,) * len(own)
     return {(caller, callee): new for caller, row in answers.items() for callee, new in row.items()}

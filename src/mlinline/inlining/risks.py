@@ -27,8 +27,8 @@ class Risk:
 
 
 def _risks(session: Session, order: tuple[str, Network]) -> list[Risk]:
-    module, policy = order
-    rollout, notes = session.annotate(policy, ruled=True)
+    module, network = order
+    rollout, notes = session.annotate(network, ruled=True)
     names = session.labels
     decisions = rollout.logged[["caller", "callee", "action"]].tolist()
     return [
@@ -39,9 +39,9 @@ def _risks(session: Session, order: tuple[str, Network]) -> list[Risk]:
 
 
 def calls_at_risk(
-    corpus: Corpus, policy: Network, workers: WorkerPool, progress: Progress = SILENT
+    corpus: Corpus, network: Network, workers: WorkerPool, progress: Progress = SILENT
 ) -> list[Risk]:
-    """The calls for which a safety rule overrules `policy`, in the order of the corpus's modules.
+    """The calls for which a safety rule overrules `network`, in the order of the corpus's modules.
 
     LLVM's own slot has no rule, so it follows the policy there. With none, the rules change
     none of its answers.
@@ -51,7 +51,7 @@ def calls_at_risk(
     for result in pool.each(
         workers,
         _risks,
-        [(module, (module.name, policy)) for module in modules],
+        [(module, (module.name, network)) for module in modules],
         lambda done: progress.status(f"Looking for calls at risk: {done} of {len(modules)}"),
     ):
         if isinstance(result, CompileError):

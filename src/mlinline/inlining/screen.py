@@ -11,7 +11,7 @@ from collections.abc import Mapping, Set
 from typing import NamedTuple
 
 from mlinline.compile.pool import Shard
-from mlinline.compile.rollout import Pair, Rollout
+from mlinline.compile.rollout import Action, Pair, Rollout
 from mlinline.inlining import flips
 from mlinline.inlining.flips import Flip
 from mlinline.model.network import SCORE_UNIT, Network
@@ -21,7 +21,7 @@ MIN_GAIN_BYTES = 0.4
 # How many times less a flip tends to gain than the first of its callee.
 _AFTER_A_GAIN, _AFTER_A_LOSS, _ONE_OF_SEVERAL_CALLS = 2, 10, 16
 _LOSS_BYTES_PER_TIME = 3
-_SURE_SCORE = 5  # The gain falls off with the policy's score as a bell curve of this width.
+_SURE_SCORE = 5  # The gain falls off with the network's score as a bell curve of this width.
 
 
 class Known(NamedTuple):
@@ -34,7 +34,7 @@ class Known(NamedTuple):
 
 
 Memory = Mapping[int, Known]
-"""By a hash of the flip."""
+"""By the flip's hash, which is of integers alone and so the same in every process."""
 
 
 class Hope(NamedTuple):
@@ -44,12 +44,8 @@ class Hope(NamedTuple):
     callee_bytes: float  # Nothing if the program has its twin already.
 
 
-_Way = tuple[int, str]
+_Way = tuple[int, Action]
 """A callee, and the answer to which calls to it are flipped."""
-
-
-def _identity(flip: Flip) -> int:
-    return hash((flip.callee, *((caller, int("1" + new, 2)) for caller, new in flip.answers)))
 
 
 def tried_callees(pairs: Set[Pair], memory: Memory) -> set[int]:
@@ -57,7 +53,7 @@ def tried_callees(pairs: Set[Pair], memory: Memory) -> set[int]:
     return {
         callee
         for caller, callee in pairs
-        if any(_identity(Flip(callee, ((caller, new),))) in memory for new in "01")
+        if any(hash(Flip(callee, ((caller, (new,)),))) in memory for new in Action)
     }
 
 
@@ -67,7 +63,7 @@ def _share(bench: flips.Bench, every: list[Flip], shard: Shard) -> list[Flip]:
     for flip in every:
         tops[flip.callee].update(filter(bench.size, bench.cone(flip)))
     homes = {
-        callee: callee if found - {min(found)} else min(found) for callee, found in tops.items()
+        callee: callee if len(found) > 1 else min(found) for callee, found in tops.items()
     }
     return [flip for flip in every if homes[flip.callee] % shard.of == shard.number]
 
@@ -76,12 +72,12 @@ class Screen:
     """Ranks a shard's flips. `learned` holds what `memory` did not."""
 
     def __init__(
-        self, bench: flips.Bench, rollout: Rollout, policy: Network, memory: Memory, shard: Shard
+        self, bench: flips.Bench, rollout: Rollout, network: Network, memory: Memory, shard: Shard
     ) -> None:
         self._bench, self._memory = bench, memory
         self.learned: dict[int, Known] = {}
         rows = flips.rows_by_pair(rollout.decisions)
-        scores = policy.scores(rollout.decisions["features"]) / SCORE_UNIT
+        scores = network.scores(rollout.decisions["features"]) / SCORE_UNIT
         backing = (scores * (2 * rollout.decisions["action"] - 1)).clip(0, 3 * _SURE_SCORE).tolist()
         repeated = {pair: old for pair, old in bench.script.items() if 1 < len(old) <= 64}
         singles = flips.single_calls({p: old for p, old in repeated.items() if bench.may_flip(*p)})
@@ -92,10 +88,10 @@ class Screen:
         }
         self._samples: dict[_Way, tuple[float, dict[str, float]]] = {}
         for flip in self._backing:
-            if known := memory.get(_identity(flip)):
+            if known := memory.get(hash(flip)):
                 self._sample(flip, known.in_place, known.moved)
 
-    def _changes(self, flip: Flip) -> Counter[str]:
+    def _changes(self, flip: Flip) -> Counter[Action]:
         """How many calls it turns to each answer."""
         return Counter(
             new[min(call, len(new) - 1)]
@@ -121,14 +117,14 @@ class Screen:
         """Call this before the bench accepts it."""
         flip, in_place = outcome.flip, outcome.added_bytes - self._bench.price(outcome.moved)
         known = Known(in_place, outcome.moved, self._surroundings(flip), outcome.twin)
-        self.learned[_identity(flip)] = known
+        self.learned[hash(flip)] = known
         self._sample(flip, in_place, outcome.moved)
         del self._backing[flip]
 
     def hopes(self) -> list[Hope]:
         bench, kept, found = self._bench, self._bench.kept_twins(), []
         for flip in self._flips:
-            known = self.learned.get(key := _identity(flip)) or self._memory.get(key)
+            known = self.learned.get(key := hash(flip)) or self._memory.get(key)
             if known and known.twin and self._changes(flip) and not bench.size(flip.callee):
                 size = known.moved[bench.symbol(flip.callee)]
                 added = known.in_place + bench.price(known.moved) - size
@@ -136,9 +132,9 @@ class Screen:
                 found.append(Hope(outcome, 0 if known.twin in kept else size))
         return [each for each in found if each.outcome.added_bytes <= -MIN_GAIN_BYTES]
 
-    def _guess(self, flip: Flip, answer: str, calls: int) -> float | None:
+    def _guess(self, flip: Flip, answer: Action, calls: int) -> float | None:
         """The bytes that it would add: infinity if it is known not to gain, None with no clue."""
-        bench, known = self._bench, self._memory.get(_identity(flip))
+        bench, known = self._bench, self._memory.get(hash(flip))
         retired = bench.worth(flip.callee) if bench.retires(flip) else 0
         if known:
             added = known.in_place + bench.price(known.moved)
@@ -148,7 +144,7 @@ class Screen:
         if (flip.callee, answer) not in self._samples:
             return None
         each, moved = self._samples[flip.callee, answer]
-        brings_in = answer == "0" and not bench.size(flip.callee)
+        brings_in = answer is Action.KEEP and not bench.size(flip.callee)
         return each * calls - retired + (bench.price(moved) if brings_in else 0)
 
     def ranked(self) -> list[Flip]:

@@ -215,15 +215,17 @@ class Linked:
                     name: 1 / definers[name] for name in defined[number] if definers[name] > 1
                 }
             elif pricing is Pricing.EXACT:
-                having = {name: 0 for name in defined[number] if copies[name] > (name in own)}
+                having = {name: 0 for name in defined[number] if copies[name] > int(name in own)}
             droppable = set()
             for name in defined[number]:
                 if copies[name] > 1 or self._definition.get(name) not in calling:
                     continue
                 place = self._definition[name]
                 others = calling[place] - {number}
-                part = float(not others) if pricing is Pricing.EXACT else 1 / (len(others) + 1)
-                part *= all(name in bodies[other] for other in others)  # Else a call must stay.
+                part = 1 / (len(others) + 1)
+                # A call from an object that lacks the function's body must stay.
+                if any(pricing is Pricing.EXACT or name not in bodies[other] for other in others):
+                    part = 0
                 if place[0] != number:
                     imports[name] = (
                         part * self._at(place).size / class_size.get(self._class.get(place), 1)
