@@ -7,8 +7,9 @@ from mlinline.corpus import store
 from mlinline.inlining.flips import Bench
 from mlinline.linkmodel.atoms import FUNCTION
 from mlinline.linkmodel.link import Shares
+from mlinline.model import Policy, objectives
 from mlinline.model.features import ALL_FEATURES, PROGRAM_FEATURES
-from mlinline.model.policy import heuristic, never
+from mlinline.model.network import HEURISTIC, NEVER
 from mlinline.toolchain import symbols
 
 TIGHT = ["-Oz", "-Werror", "-fuse-ld=lld", "-Wl,--gc-sections"]
@@ -32,7 +33,7 @@ def test_the_link_knows_which_functions_are_twins(
     cli("record", "--out", tmp_path / "recording", *argv, cwd=tree.root)
     cli("corpus", tmp_path / "recording", "--out", tmp_path / "corpus")
     with Session.open(compiler, store.load(tmp_path / "corpus").modules[0]) as session:
-        rows = session.compile(never()).decisions
+        rows = session.compile(NEVER).decisions
         columns = list(map(ALL_FEATURES.index, PROGRAM_FEATURES))
         found = {session.labels[row["callee"]]: tuple(row["features"][columns]) for row in rows}
     # The callee's twins, its uses after folding, and the caller's twins.
@@ -61,7 +62,7 @@ def test_exact_twins_are_those_that_the_linker_folds(cli, tree, toolchain, compi
     cli("record", "--out", tmp_path / "recording", *argv, cwd=tree.root)
     cli("corpus", tmp_path / "recording", "--out", tmp_path / "corpus")
     with Session.open(compiler, store.load(tmp_path / "corpus").modules[0]) as session:
-        rollout = session.compile(never())
+        rollout = session.compile(NEVER)
         columns = list(map(ALL_FEATURES.index, ("callee_twins", "callee_exact_twins")))
         found = {
             session.labels[r["callee"]]: tuple(r["features"][columns]) for r in rollout.decisions
@@ -89,7 +90,7 @@ def test_training_folds_functions_only_if_their_strings_agree(cli, tree, toolcha
     cli("record", "--out", recording := tree.root.with_name("r"), *argv, cwd=tree.root)
     cli("corpus", recording, "--out", corpus := tree.root.with_name("corpus"))
     with Session.open(compiler, store.load(corpus).modules[0]) as session:
-        rollout = session.compile(never())
+        rollout = session.compile(NEVER)
         bench = Bench(session, rollout, Shares(folds=True))
         added = {
             session.labels[f.callee]: bench.measure([f])[0].added_bytes for f in bench.candidates()
@@ -112,7 +113,7 @@ def test_flips_are_measured_in_a_program_that_llds_passes_leave_alone(
     cli("record", "--out", tmp_path / "recording", *argv, cwd=tree.root)
     cli("corpus", tmp_path / "recording", "--plan=full-link-oz", "--out", tmp_path / "corpus")
     with Session.open(compiler, store.load(tmp_path / "corpus").modules[0]) as session:
-        bench = Bench(session, session.compile(never()), Shares())
+        bench = Bench(session, session.compile(NEVER), Shares())
         outcomes = [bench.measure([flip])[0] for flip in bench.candidates()]
     assert {name for each in outcomes for name in each.moved} == {"leaf", "one"}
 
@@ -131,7 +132,7 @@ def test_tuning_keeps_calls_that_gain_only_when_their_callees_fold(cli, tree, to
     argv = [toolchain.clang, *TIGHT, "-flto", "-ffunction-sections", "-Wl,--icf=all"]
     cli("record", "--out", tmp_path / "recording", *argv, "leaves.c", "main.c", cwd=tree.root)
     cli("corpus", tmp_path / "recording", "--out", tmp_path / "corpus")
-    heuristic().save(start := tmp_path / "start")
+    Policy.of(HEURISTIC, objectives.FULL_LINK).save(start := tmp_path / "start")
     options = ["--policy", start, "--out", tmp_path / "tuned", "--rounds=1"]
     assert cli.json("tune", tmp_path / "corpus", *options)["sites"] == len(numbers)
     options = ["--policy", tmp_path / "tuned", "--out", tmp_path / "gate"]
@@ -147,7 +148,7 @@ def test_a_global_function_costs_nothing_once_the_link_can_drop_it(cli, tree, to
     tree.write({"a.c": f"void once{body}void taken{body}{main}"})
     argv = [toolchain.clang, *TIGHT, "-ffunction-sections", "a.c"]
     cli("record", "--out", recording := tmp_path / "recording", *argv, cwd=tree.root)
-    heuristic().save(start := tmp_path / "start")
+    Policy.of(HEURISTIC).save(start := tmp_path / "start")
     tuned = cli.json(
         "tune", recording, "--policy", start, "--out", tmp_path / "tuned", "--rounds=2"
     )

@@ -5,7 +5,6 @@ import re
 import shlex
 import subprocess
 from contextlib import closing
-from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -23,16 +22,19 @@ from mlinline.inlining.flips import Bench
 from mlinline.inlining.screen import Screen
 from mlinline.linkmodel.atoms import FUNCTION
 from mlinline.linkmodel.link import Shares
-from mlinline.model import objectives
-from mlinline.model.policy import heuristic, planned, without_model
+from mlinline.model import Place, objectives, shipped
+from mlinline.model.network import HEURISTIC
+from mlinline.model.plan import SIZE_OPTIONS
+from mlinline.model.policy import without_model
 from mlinline.support import SILENT
 from mlinline.toolchain import llvm, llvm_options, symbols
-from mlinline.train import checkpoint, counterfactual, descent, imitation, scoreboard, tune
-from mlinline.train.method import Method
+from mlinline.train import counterfactual, imitation, scoreboard, tune
 from mlinline.train.rounds import Job, Search
+from mlinline.train.settings import Imitation, Labelling
 
 TIGHT = ["-Oz", "-Werror", "-fuse-ld=lld", "-Wl,--gc-sections"]
 FULL = [objectives.FULL_LINK, objectives.FULL_LINK_OZ]
+BARE = Policy.of(shipped().bare, objectives.FULL_LINK_OZ)
 
 
 @pytest.fixture(scope="module")
@@ -50,12 +52,16 @@ def build(demo, context):
         yield opened
 
 
-@pytest.mark.parametrize("plan", FULL, ids=lambda plan: plan.name)
-def test_training_and_the_real_link_give_the_same_code(build, plan, compiler, toolchain, tmp_path):
-    corpus, _ = extract.extract([build.supply(["demo"], plan)], tmp_path / "corpus", build.context)
-    policy = planned(Policy.shipped(plugin_features=True), plan)
+@pytest.mark.parametrize("objective", FULL, ids=lambda each: each.name)
+def test_training_and_the_real_link_give_the_same_code(
+    build, objective, compiler, toolchain, tmp_path
+):
+    corpus, _ = extract.extract(
+        [build.supply(["demo"], objective)], tmp_path / "corpus", build.context
+    )
+    policy = Policy.of(network := shipped().network_for(objective), objective)
     with Session.open(compiler, corpus.modules[0]) as session:
-        rollout = session.compile(policy)
+        rollout = session.compile(network)
         ours = symbols.function_bytes(toolchain, session.object_file)
     made = build.remake(following(toolchain, policy))
     real = symbols.function_bytes(toolchain, made.folder / "demo")
@@ -67,7 +73,7 @@ def test_training_and_the_real_link_give_the_same_code(build, plan, compiler, to
 
 
 def test_run_chooses_a_pipeline_and_its_flags_serve_by_hand(cli, demo, toolchain, tmp_path):
-    options = ["--rounds=1", "--plugin-features", "--check=./demo"]
+    options = ["--rounds=1", "--check=./demo"]
     report = cli.json("run", demo[1], "--out", tmp_path / "out", *options)
     assert report["stage"].startswith("full-link") and report["gain_percent"] > 1
     split = report["split"]
@@ -81,7 +87,7 @@ def test_run_chooses_a_pipeline_and_its_flags_serve_by_hand(cli, demo, toolchain
     assert symbols.text_bytes(toolchain, tmp_path / "demo") == report["policy_bytes"]
 
     # The split of the gain is that of a link by hand, with the same plan and no model.
-    unaided = following(toolchain, without_model(objectives.named(report["stage"])))
+    unaided = following(toolchain, without_model(objectives.named(report["stage"]).plan))
     subprocess.run([*demo[0], *unaided.line, "-o", "unaided"], cwd=tmp_path, check=True)
     between = symbols.text_bytes(toolchain, tmp_path / "unaided")
     assert split["by_other_flags"] == report["baseline_bytes"] - between
@@ -109,8 +115,7 @@ def no_stock_rungs(monkeypatch):
 @pytest.mark.usefixtures("no_stock_rungs")
 def test_advice_has_the_shipped_policy_in_its_best_pipeline(build, toolchain, monkeypatch):
     monkeypatch.setattr(ladder, "for_size_in_link", lambda _: Flags())
-    shipped = Policy.shipped(plugin_features=True, lto="full")
-    ways = [following(toolchain, planned(shipped, plan)) for plan in FULL]
+    ways = [following(toolchain, each) for each in (shipped(), shipped().without_plan())]
     sizes = {way.text: build.size(["demo"], way) for way in ways}
     rung = ladder.Ladder(build, Gate()).climb().rungs[-1]
     assert rung.bytes == sizes[rung.flags] == min(sizes.values()) < max(sizes.values())
@@ -119,7 +124,9 @@ def test_advice_has_the_shipped_policy_in_its_best_pipeline(build, toolchain, mo
 @pytest.mark.usefixtures("no_stock_rungs")
 def test_advice_does_not_credit_the_policy_with_its_passes(build, toolchain, monkeypatch):
     monkeypatch.setattr(ladder, "for_size_in_link", lambda _: Flags())
-    unaided = build.size(["demo"], following(toolchain, without_model(objectives.FULL_LINK_OZ)))
+    unaided = build.size(
+        ["demo"], following(toolchain, without_model(objectives.FULL_LINK_OZ.plan))
+    )
     advice = ladder.Ladder(build, Gate()).climb()
     assert advice.rungs[-2].bytes == unaided < advice.baseline_bytes == advice.stock_bytes
 
@@ -143,37 +150,25 @@ def test_advice_leaves_frame_pointers_to_the_extra_passes(cli, tree, context, mo
     assert advice.policy_bytes < advice.stock_bytes
 
 
-def test_under_thinlto_one_policy_is_trained_in_the_compiles_and_serves_both_steps(
-    cli, data, toolchain, tmp_path
-):
-    argv = [toolchain.clangxx, *TIGHT, "-flto=thin", *sorted(data.glob("demo/*.cpp")), "-o", "demo"]
-    cli("record", "--out", tmp_path / "recording", *argv, cwd=tmp_path)
-    report = cli.json("run", tmp_path / "recording", "--out", tmp_path / "out", "--rounds=0")
-    policy, corpus = Policy.load(report["policy"]), store.load(tmp_path / "out/corpus")
-    assert policy.plan == corpus.plan == objectives.THIN_BOTH
-    assert not any(module.pipeline for module in corpus.modules)
-    assert any("for a link without LTO" in each for each in report["warnings"])
-
-    env = os.environ | {"MLINLINE_AUDIT": str(tmp_path / "audit")}
-    by_hand = [*argv, *shlex.split(report["flags"])]
-    done = subprocess.run(by_hand, cwd=tmp_path, env=env, capture_output=True)
-    assert (done.returncode, done.stderr) == (0, b"")
-    assert symbols.text_bytes(toolchain, tmp_path / "demo") == report["policy_bytes"]
-    asked = [line.split()[0] for line in (tmp_path / "audit").read_text().splitlines()]
-    assert asked == [policy.digest] * 2 * len(corpus.modules)
-
-
-def test_with_the_plugins_features_each_thinlto_step_gets_its_network(
-    cli, data, toolchain, tmp_path
-):
+def test_each_thinlto_step_gets_its_network(cli, data, toolchain, tmp_path):
     argv = [toolchain.clangxx, *TIGHT, "-flto=thin", *sorted(data.glob("demo/*.cpp")), "-o", "demo"]
     recording, out, tuned = (tmp_path / name for name in ("recording", "out", "tuned"))
     cli("record", "--out", recording, *argv, cwd=tmp_path)
-    report = cli.json("run", recording, "--out", out, "--rounds=1", "--plugin-features")
-    policy, corpus = Policy.load(report["policy"]), store.load(out / "corpus")
-    first = Policy.load(out / "compiles/policy.safetensors")
-    assert policy.plan == corpus.plan == objectives.THIN_LINK_AFTER_TRAINED
-    assert policy.plan.carried.digest == (first := planned(first, objectives.COMPILE)).digest
+    report = cli.json("run", recording, "--out", out, "--rounds=1")
+    trained, corpus = Policy.load(report["training"]["policy"]), store.load(out / "corpus")
+    first = Policy.load(out / "compiles/policy.safetensors").networks[Place.THIN_COMPILE]
+    assert corpus.objective == objectives.THIN_LINK_AFTER_TRAINED
+    assert trained.networks[Place.THIN_COMPILE].digest == first.digest
+    assert first.digest != trained.networks[Place.THIN_LINK].digest and trained.bare.is_bare
+    compiles = store.load(out / "compiles/corpus")
+    assert compiles.objective == objectives.THIN_BOTH
+    assert not any(module.pipeline for module in compiles.modules)
+
+    options = ["--out", tmp_path / "staged", "--rounds=1"]
+    staged = cli.json("train", compiles.root, "--build", recording, *options)
+    assert staged["policy_digest"] == trained.digest
+    alone = cli("train", compiles.root, "--out", tmp_path / "alone", "--rounds=0")
+    assert "for a link without LTO" in alone.stdout + alone.stderr
 
     env = os.environ | {"MLINLINE_AUDIT": str(tmp_path / "audit")}
     by_hand = [*argv, *shlex.split(report["flags"])]
@@ -182,16 +177,33 @@ def test_with_the_plugins_features_each_thinlto_step_gets_its_network(
     assert symbols.text_bytes(toolchain, tmp_path / "demo") == report["policy_bytes"]
     assert report["policy_bytes"] < report["baseline_bytes"]
     asked = [line.split()[0] for line in (tmp_path / "audit").read_text().splitlines()]
-    assert asked == [policy.digest] * 2 * len(corpus.modules)
+    assert asked == [Policy.load(report["policy"]).digest] * 2 * len(corpus.modules)
 
     cli("corpus", out / "corpus", "--out", tmp_path / "copy")
     for source in (recording, tmp_path / "copy"):
-        summary = cli.json(
-            "tune", source, "--policy", report["policy"], "--out", tuned, "--rounds=0"
-        )
+        options = ["--policy", staged["policy"], "--out", tuned, "--rounds=0"]
+        summary = cli.json("tune", source, *options)
         assert summary["corpus_digest"] == corpus.digest
-        assert Policy.load(summary["policy"]).plan.carried.digest == first.digest
-    assert "two networks" in cli.refusal("flags", "--launcher", "--policy", report["policy"])
+        assert Policy.load(tuned).networks[Place.THIN_COMPILE].digest == first.digest
+
+
+@pytest.mark.parametrize("lto", ["", "thin", "full"])
+def test_the_shipped_policy_serves_each_kind_of_build_with_its_rows(data, toolchain, tmp_path, lto):
+    whole = shipped()
+    rows = Policy.shipped(lto=lto) if lto else Policy.of(whole.networks[Place.COMPILE])
+    sources = sorted(data.glob("demo/*.cpp"))
+
+    def size(policy):
+        kind = f"-flto={lto}" if lto else "-fno-lto"
+        argv = [toolchain.clangxx, *TIGHT, kind, *following(toolchain, policy).line, *sources]
+        env = os.environ | {"MLINLINE_AUDIT": str(tmp_path / policy.digest)}
+        done = subprocess.run(argv, cwd=tmp_path, env=env, capture_output=True)
+        assert (done.returncode, done.stderr) == (0, b"")
+        audit = (tmp_path / policy.digest).read_text().splitlines()
+        assert any(int(line.split()[1]) for line in audit)
+        return symbols.text_bytes(toolchain, tmp_path / "a.out")
+
+    assert len(rows.networks) < len(whole.networks) and size(whole) == size(rows)
 
 
 @pytest.fixture(scope="module")
@@ -207,15 +219,15 @@ def search(merged, compiler, monkeypatch, tmp_path):
 
     def run(method, *more, jobs=2, rounds=1, name="policy"):
         with closing(LocalPool(compiler, jobs)) as pool:
-            job = Job(merged, tmp_path / f"{name}{jobs}", pool, None, rounds, 0, SILENT)
-            return method(job, Policy.shipped(), *more)
+            job = Job(merged, BARE, tmp_path / f"{name}{jobs}", pool, None, rounds, 0, SILENT)
+            return method(job, *more)
 
     return run
 
 
 def test_a_network_learns_what_the_shards_find_on_any_number_of_workers(build, search):
     tuned = search(tune.tune, name="tuned")
-    one, two = (search(imitation.train, jobs=jobs) for jobs in (1, 2))
+    one, two = (search(imitation.train, Imitation(), jobs=jobs) for jobs in (1, 2))
     assert one.policy_digest == two.policy_digest and one.labels > 10
     start, found = tuned.curve[0].estimate.policy_bytes, tuned.estimate.policy_bytes
     assert found < 0.998 * start
@@ -223,52 +235,45 @@ def test_a_network_learns_what_the_shards_find_on_any_number_of_workers(build, s
     trained = Policy.load(one.policy)
     assert not trained.sites and trained.features == FEATURES
     untrained, *searched = (
-        build.size(["demo"], following(build.context.toolchain, planned(each, trained.plan)))
-        for each in (Policy.shipped(), trained, Policy.load(tuned.policy))
+        build.size(["demo"], following(build.context.toolchain, each))
+        for each in (BARE, trained, Policy.load(tuned.policy))
     )
     assert max(searched) < untrained
 
 
 def test_the_short_cuts_of_a_round_agree_with_the_long_way(merged, compiler):
     with Session.open(compiler, merged.modules[0]) as session:
-        rollout = session.base(policy := Policy.shipped())
-        assert session.inline(policy, {}).logged.tobytes() == rollout.logged.tobytes()
-        benches = [Bench(session, rollout, Shares(), hasty=each) for each in (True, False)]
-        hasty, careful = (list(map(b.size, range(len(session.functions)))) for b in benches)
-    differing = sum(one != other for one, other in zip(hasty, careful, strict=True))
+        rollout = session.base(network := BARE.bare)
+        assert session.inline(network, {}).logged.tobytes() == rollout.logged.tobytes()
+        benches = [Bench(session, rollout, Shares(), trusts_object=each) for each in (True, False)]
+        trusting, careful = (list(map(b.size, range(len(session.functions)))) for b in benches)
+    differing = sum(one != other for one, other in zip(trusting, careful, strict=True))
     assert differing < 0.1 * sum(map(bool, careful))
 
 
 def test_the_last_round_that_fits_takes_the_time_that_is_left(search, monkeypatch):
-    monkeypatch.setattr(descent, "_HASTY_BYTES", 0)
-    usual = search(imitation.train, name="usual").labels
+    trusting = Imitation(least_trusted_bytes=0)
+    usual = search(imitation.train, trusting, name="usual").labels
     monkeypatch.setattr(Search, "pass_s", 1000)
     monkeypatch.setattr(Search, "left_s", 2900)
-    assert 0 < search(imitation.train, name="short").labels < usual
+    assert 0 < search(imitation.train, trusting, name="short").labels < usual
     monkeypatch.setattr(Search, "left_s", 12_000)
-    assert search(imitation.train, name="long").labels > usual
+    assert search(imitation.train, trusting, name="long").labels > usual
 
 
 def test_imitation_resumes_to_the_same_policy(search):
-    search(imitation.train)
-    resumed = search(imitation.train, rounds=2)
+    search(imitation.train, Imitation())
+    resumed = search(imitation.train, Imitation(), rounds=2)
     assert (
-        resumed.curve[2].estimate == search(imitation.train, rounds=2, name="new").curve[2].estimate
+        resumed.curve[2].estimate
+        == search(imitation.train, Imitation(), rounds=2, name="new").curve[2].estimate
     )
 
 
 def test_shards_give_the_same_labels_on_any_number_of_workers(search):
-    method = Method(1, 1, 0.3, 100, keeps_start=True)
-    one, two = (search(counterfactual.train, method, jobs=jobs) for jobs in (1, 2))
+    settings = Labelling(first_effort=1, effort=1, least_steps=100)
+    one, two = (search(counterfactual.train, settings, jobs=jobs) for jobs in (1, 2))
     assert one.labels == two.labels > 10 and one.curve[1].estimate == two.curve[1].estimate
-
-
-def test_a_checkpoint_of_format_1_keeps_what_it_learned_and_is_measured_anew(search, monkeypatch):
-    with monkeypatch.context() as earlier:
-        earlier.setattr(checkpoint, "FORMAT", replace(checkpoint.FORMAT, version=1))
-        before = search(imitation.train)
-    resumed = search(imitation.train).curve[0]
-    assert resumed.estimate == before.curve[1].estimate != before.curve[0].estimate
 
 
 def test_a_round_that_the_time_cuts_short_keeps_the_start(search, monkeypatch):
@@ -279,16 +284,16 @@ def test_a_round_that_the_time_cuts_short_keeps_the_start(search, monkeypatch):
 
 
 def test_the_screen_tries_one_call_to_a_callee_first_and_nothing_twice(merged, compiler):
-    policy = Policy.shipped()
+    network = BARE.bare
     with Session.open(compiler, merged.modules[0]) as session:
-        rollout = session.base(policy)
+        rollout = session.base(network)
         bench = Bench(session, rollout, Shares())
-        screen = Screen(bench, rollout, policy, {}, WHOLE)
+        screen = Screen(bench, rollout, network, {}, WHOLE)
         ranked = screen.ranked()
         outcomes = bench.measure(bench.batch(ranked)[0])
         for outcome in outcomes:
             screen.note(outcome)
-        again = Screen(bench, rollout, policy, screen.learned, WHOLE).ranked()
+        again = Screen(bench, rollout, network, screen.learned, WHOLE).ranked()
     ways = [(flip.callee, flip.answers[0][1]) for flip in ranked]
     assert len(set(ways[:20])) > len(set(ways[-20:]))
     losses = {each.flip for each in outcomes if each.added_bytes >= 0}
@@ -296,17 +301,19 @@ def test_the_screen_tries_one_call_to_a_callee_first_and_nothing_twice(merged, c
 
 
 @pytest.mark.parametrize("lto", ["full", "thin"])
-def test_one_line_serves_both_steps_and_another_plan_is_named(cli, project, toolchain, lto):
+def test_one_line_serves_both_steps_and_a_missing_network_is_named(
+    cli, project, toolchain, lto, tmp_path
+):
     def build(kind, flags):
         argv = [toolchain.clang, "-Oz", "-Werror", f"-flto={kind}", *shlex.split(flags)]
         steps = [["-Iinclude", "-c", "one.c", "count.c"], ["one.o", "count.o", "-fuse-ld=lld"]]
         options = {"cwd": project.root, "capture_output": True, "text": True, "check": True}
         return "".join(subprocess.run([*argv, *step], **options).stderr for step in steps)
 
-    flags = cli("flags", f"--lto={lto}").stdout
-    assert build(lto, flags) == ""
-    assert "this policy was made for" in build({"full": "thin", "thin": "full"}[lto], flags)
-    assert "made for a build without LTO" in build("full", cli("flags").stdout)
+    assert build(lto, cli("flags").stdout) == ""
+    Policy.shipped(lto={"full": "thin", "thin": "full"}[lto]).save(tmp_path / "other")
+    other = cli("flags", "--policy", tmp_path / "other").stdout
+    assert "this policy has no network for" in build(lto, other)
 
 
 @pytest.mark.parametrize(
@@ -327,10 +334,10 @@ def test_fat_objects_native_objects_and_cfi(user, cli, context, toolchain, own):
         f"{clang} {own} -c two.c count.c && {clang} -c spare.c && {clang} {own} *.o",
     )
     with kinds.opened(user.recording, None, context) as build:
-        assert build.plans(["a.out"]) == FULL
+        assert build.objectives(["a.out"]) == FULL
     report = cli.json("run", user.recording, "--out", user.out, "--rounds=1", "--check=./a.out")
     assert report["policy_bytes"] <= report["baseline_bytes"] and report["decisions"]
-    assert store.load(user.out / "corpus").plan in FULL
+    assert store.load(user.out / "corpus").objective in FULL
 
 
 @pytest.mark.usefixtures("no_stock_rungs")
@@ -348,7 +355,7 @@ def test_an_older_lld_gets_only_the_options_that_it_has(llvm19, program, tmp_pat
     (tmp_path / "a.c").write_text("int main(void) { return 0; }")
     for flags in (
         for_size_in_link(older),
-        following(older, Policy.shipped(lto="full", plugin_features=True)),
+        following(older, shipped()),
     ):
         argv = [older.clang, *TIGHT, "-flto", *flags.line, "a.c"]
         done = subprocess.run(argv, cwd=tmp_path, capture_output=True)
@@ -358,7 +365,7 @@ def test_an_older_lld_gets_only_the_options_that_it_has(llvm19, program, tmp_pat
 
 def test_a_recorded_command_loses_our_flags_and_keeps_the_users(toolchain):
     own = ["clang", "a.o", *for_size_in_link(toolchain).link, "--config", "/my/clang.cfg"]
-    ours = following(toolchain, planned(heuristic(), objectives.FULL_LINK_OZ))
+    ours = following(toolchain, Policy.of(HEURISTIC, objectives.FULL_LINK_OZ))
     expanded = Path(ours.link[0][1:]).read_text().split()
     for words in ours.link, ours.lld, ours.for_other_driver, expanded:
         assert without_ours([*own, *words]) == own

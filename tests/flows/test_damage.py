@@ -18,6 +18,7 @@ from mlinline.builds.cmake import Project
 from mlinline.corpus import store
 from mlinline.diff.baseline import Baseline
 from mlinline.env.state import State
+from mlinline.model.network import NEVER
 from mlinline.profile import supplement
 from mlinline.record import recording
 from mlinline.report import page
@@ -37,7 +38,8 @@ READERS = [
     ("policy-1.safetensors", "policy", Policy.load, ""),
     ("trace-1.npz", "trace", Trace.load, ""),
     ("state-1.json", "state", State.load, ""),
-    ("checkpoint-1.npz", "check", lambda path: Checkpoint(path, {}).load(None, SILENT), ""),
+    ("checkpoint-1.npz", "check", lambda path: Checkpoint(path, {}).start(NEVER, SILENT), ""),
+    ("checkpoint-3.npz", "check", lambda path: Checkpoint(path, {}).load(None, SILENT), ""),
     ("report-1.json", "report", lambda path: page.rewrite(path, path.with_name("out")), ""),
     ("build-1.json", "mlinline-build.json", lambda path: Project.of_build(path.parent), ""),
     (

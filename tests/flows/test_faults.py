@@ -25,12 +25,14 @@ from mlinline.compile.local import LocalPool
 from mlinline.compile.rollout import Session
 from mlinline.corpus import store
 from mlinline.diff.baseline import Baseline
-from mlinline.inlining import flips
+from mlinline.model import Network, shipped
+from mlinline.model.network import NEVER
 from mlinline.support import files, limits
 from mlinline.support.progress import SILENT
 from mlinline.toolchain import plugin
-from mlinline.train import counterfactual
+from mlinline.train import checkpoint, counterfactual, imitation
 from mlinline.train.rounds import Job
+from mlinline.train.settings import Imitation, Labelling
 
 TIGHT = {limits.SECONDS_VARIABLE: "4", limits.MEMORY_VARIABLE: "1000"}
 
@@ -81,7 +83,7 @@ def test_a_failure_under_a_policy_keeps_what_repeats_it(compiler, small_corpus, 
     arguments = [*good.arguments, "-load", str(misbehaving("crash", later=True))]
     module = store.add_module(small_corpus, "bad", good.bitcode.read_bytes(), arguments)
     with pytest.raises(MlinlineError) as failure, Session.open(compiler, module) as session:
-        session.compile(Policy.shipped())
+        session.compile(shipped().bare)
     again = str(failure.value).rpartition("  $ ")[2]
     assert (
         '{"signal":11}' in subprocess.run(again, shell=True, capture_output=True, text=True).stdout
@@ -141,7 +143,7 @@ def test_a_signal_keeps_the_best_policy_and_leaves_nothing(cli, demo_corpus, tmp
 def test_killed_runs_resume_to_the_same_policy(cli, train_demo, demo_policy, tmp_path):
     arguments = [*train_demo, "--out", tmp_path]
     rng = random.Random(0)
-    for after in ("Round 0", "Round 1"):
+    for after in ("Round 0", "Round 3"):
         with subprocess.Popen([*cli.argv, *arguments], env=cli.env, stderr=subprocess.PIPE) as run:
             next(line for line in run.stderr if line.startswith(after.encode()))
             time.sleep(rng.random() / 2)
@@ -178,27 +180,50 @@ def test_a_damaged_checkpoint_is_refused_and_another_runs_is_kept(cli, small_cor
     assert (tmp_path / "out.checkpoint.previous.npz").read_bytes() == good
 
 
-@pytest.mark.parametrize("version", [1, 2])
-def test_each_format_of_checkpoint_resumes(compiler, data, tmp_path, version):
-    shutil.copy(data / f"formats/checkpoint-{version}.npz", tmp_path / "policy.checkpoint.npz")
+@pytest.fixture
+def job_at(compiler, data, tmp_path):
+    """A job of two rounds, which finds the sample checkpoint of a format in its place."""
+    corpus = store.load(data / "formats/corpus-1")
     start = Policy.load(data / "formats/policy-1.safetensors")
+
+    def job(version):
+        shutil.copy(data / f"formats/checkpoint-{version}.npz", tmp_path / "policy.checkpoint.npz")
+        return Job(corpus, start, tmp_path / "policy", workers, None, 2, 0, SILENT)
+
     with closing(LocalPool(replace(compiler, banner="clang"), 1)) as workers:
-        job = Job(
-            store.load(data / "formats/corpus-1"), tmp_path / "policy", workers, None, 2, 0, SILENT
-        )
-        assert counterfactual.train(job, start).rounds == 2
+        yield job
+
+
+@pytest.mark.parametrize("version", [1, 2])
+def test_an_earlier_releases_checkpoint_gives_the_start(job_at, tmp_path, version):
+    job = replace(job_at(version), start=Policy.shipped(), rounds=0)
+    with np.load(checkpoint.path_for(job.out)) as stored:
+        names = json.loads(stored["state"].tobytes())["state"]["best"][2]
+        best = Network.take({name: stored[entry["array"]] for name, entry in names.items()})
+    for _ in range(2):  # The second run resumes the first.
+        counterfactual.train(job, Labelling())
+        scores = Policy.load(job.out).bare.scores(rows := np.arange(380).reshape(10, 38))
+        assert scores.tolist() == best.scores(rows).tolist() != job.start.scores(rows).tolist()
+    assert (tmp_path / "policy.checkpoint.previous.npz").exists()
+
+
+def test_a_checkpoint_of_format_3_resumes(job_at, tmp_path):
+    job = job_at(3)
+    with np.load(checkpoint.path_for(job.out)) as stored:
+        method = json.loads(stored["state"].tobytes())["run"]["method"]
+    settings = Imitation(**method | {"labelling": Labelling(**method["labelling"])})
+    assert [point.round for point in imitation.train(job, settings).curve] == [0, 1, 2]
     assert not (tmp_path / "policy.checkpoint.previous.npz").exists()
 
 
 def test_a_loss_that_is_not_finite_costs_one_fit(compiler, small_corpus, monkeypatch, tmp_path):
-    notes = []
-    monkeypatch.setattr(counterfactual, "_RATE", 1e38)
+    notes, corpus, start = [], store.load(small_corpus), Policy.shipped()
     monkeypatch.setattr(SILENT, "note", notes.append)
     with closing(LocalPool(compiler, 1)) as workers:
-        job = Job(store.load(small_corpus), tmp_path / "policy", workers, None, 1, 0, SILENT)
-        assert counterfactual.train(job, Policy.shipped()).rounds == 1
+        job = Job(corpus, start, tmp_path / "policy", workers, None, 1, 0, SILENT)
+        assert counterfactual.train(job, Labelling(rate=1e38)).rounds == 1
     assert any("not finite" in note for note in notes)
-    assert Policy.load(tmp_path / "policy").digest == Policy.shipped().digest
+    assert Policy.load(tmp_path / "policy").bare.digest == start.bare.digest
 
 
 @pytest.mark.parametrize("full", ["scratch", "out"])
@@ -208,7 +233,7 @@ def test_a_full_disk_is_named_and_the_old_policy_stays(cli, demo_corpus, program
         pytest.skip("this machine allows no mount namespace")
     for name in ("scratch", "out"):
         (tmp_path / name).mkdir()
-    flips.NEVER.save(tmp_path / "old")
+    Policy.of(NEVER).save(tmp_path / "old")
     script = (
         f'mount -t tmpfs -o size=48k none {full} && cp old out/policy && "$@"; '
         'echo "$?" $(ls -A out) $(cmp old out/policy && echo old)'

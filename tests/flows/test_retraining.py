@@ -16,10 +16,11 @@ from mlinline.flows import code_bases, training
 from mlinline.gate.candidate import Candidate, Cell
 from mlinline.gate.trial import Gate
 from mlinline.gate.verdict import Group, Marks, Verdict
+from mlinline.model import shipped
 from mlinline.model.features import ALL_FEATURES
-from mlinline.model.policy import heuristic
-from mlinline.train import forest, network
-from mlinline.train.fitting import Examples, Network
+from mlinline.model.network import HEURISTIC
+from mlinline.train import forest
+from mlinline.train.fitting import Examples, FloatNetwork, with_plugin_features
 from mlinline.train.scoreboard import hold_out
 
 SOURCE = """
@@ -63,7 +64,7 @@ def test_a_held_out_build_is_judged_and_never_trained_on(cli, recorded, tmp_path
 def test_each_entry_of_a_list_has_its_own_check(cli, recorded, tmp_path):
     rows = [{"build": str(recorded("one"))}, {"build": str(recorded("three")), "check": ["false"]}]
     (tmp_path / "list.json").write_text(json.dumps({"code_bases": rows}))
-    heuristic().save(policy := tmp_path / "same")
+    Policy.of(HEURISTIC).save(policy := tmp_path / "same")
     options = ["--policy", policy, "--out", tmp_path / "out"]
     report = cli.json("evaluate", tmp_path / "list.json", *options, code=1)
     assert report["failures"] == ["three: the check exited with 1"]
@@ -108,11 +109,12 @@ def test_builds_with_different_lto_are_refused(cli, recorded, tmp_path):
 
 
 def test_run_starts_from_the_builds_policy(cli, demo_policy, recorded, toolchain, tmp_path):
-    used = replace(Policy.load(demo_policy), sites={7: 1})  # No other test loads this one.
+    network = replace(Policy.load(demo_policy).network_for(), sites={7: 1})
+    used = Policy.of(network)  # No other test loads this one.
     (word,) = following(toolchain, used).line
     build = recorded("with a policy", word)
     report = cli.json("run", build, "--rounds=0", "--out", tmp_path)
-    assert report["training"]["warmstart"] == used.digest and report["winner"] != "new"
+    assert report["training"]["warmstart"] == network.digest and report["winner"] != "new"
     assert report["retraining"]["policy_bytes"] <= report["retraining"]["in_use_bytes"]
     shutil.rmtree(word[1:].removesuffix(".flags"))
     assert "to restore it" in cli.refusal("recheck", build, "--policy", demo_policy)
@@ -126,7 +128,7 @@ def test_a_better_policy_in_out_is_not_overwritten(cli, demo_build, demo_policy,
 
 
 def test_recheck_fails_once_a_policy_has_stopped_paying(cli, demo_build, tmp_path):
-    heuristic().save(idle := tmp_path / "idle")
+    Policy.of(HEURISTIC).save(idle := tmp_path / "idle")
     said = cli("recheck", demo_build, "--policy", idle, code=1).stdout
     assert "shipped policy now gives a smaller" in said and "Train it again" in said
 
@@ -134,7 +136,7 @@ def test_recheck_fails_once_a_policy_has_stopped_paying(cli, demo_build, tmp_pat
 def test_a_start_that_wins_is_written_and_a_damaged_policy_in_use_loses(
     cli, demo_build, demo_policy, tmp_path
 ):
-    heuristic().save(idle := tmp_path / "idle")
+    Policy.of(HEURISTIC).save(idle := tmp_path / "idle")
     (tmp_path / "damaged").write_text("no policy")
     rivals = ["--start", demo_policy, "--in-use", tmp_path / "damaged"]
     report = cli.json("evaluate", demo_build, "--policy", idle, *rivals, "--out", tmp_path / "out")
@@ -236,10 +238,10 @@ def test_trees_teach_a_network_the_rule_behind_noisy_labels(monkeypatch):
     monkeypatch.setattr(forest, "_STEPS", 500)
     rng, users = np.random.default_rng(0), FEATURES.index("callee_users")
     rows = rng.integers(0, 10, (6000, len(ALL_FEATURES)))
-    truth, start = rows[:, users] > 4, Policy.shipped()
+    truth, start = rows[:, users] > 4, shipped().bare
     noisy = truth ^ (rng.random(len(rows)) < 0.25)
     examples = Examples(rows[:4000], noisy[:4000], np.ones(4000))
-    taught = forest.taught(Network.of(start), examples, rng).policy()
+    taught = forest.taught(FloatNetwork.of(start), examples, rng).rounded()
     before, after = ((each.decide(rows) == truth)[4000:].mean() for each in (start, taught))
     assert before < 0.6 and after > 0.9
 
@@ -250,16 +252,14 @@ def test_without_labels_against_it_a_network_still_refuses_to_copy_much(monkeypa
     rows = rng.integers(0, 2, (3000, len(ALL_FEATURES)))
     rows[:, growth] = rng.choice([0, 2000], len(rows))
     examples = Examples(rows, rng.random(len(rows)) < 0.9, np.ones(len(rows)))
-    start = network.with_plugin_features(Policy.shipped())
-    inlines = forest.taught(Network.of(start), examples, rng).policy().decide(rows)
+    start = with_plugin_features(shipped().bare)
+    inlines = forest.taught(FloatNetwork.of(start), examples, rng).rounded().decide(rows)
     assert inlines[rows[:, growth] == 0].mean() > 0.9 > 0.1 > inlines[rows[:, growth] > 0].mean()
 
 
-def test_a_search_that_an_earlier_release_began_goes_on(context, data, monkeypatch, tmp_path):
+def test_an_earlier_releases_network_gains_the_advisors_features(context, data, tmp_path):
+    shutil.copy(data / "formats/checkpoint-2.npz", tmp_path / "policy.checkpoint.npz")
     corpus, out = store.load(data / "formats/corpus-1"), tmp_path / "policy"
-    settings = training.Settings(rounds=0, plugin_features=True)
-    with monkeypatch.context() as earlier:
-        earlier.setattr(network, "ESTIMATES", {})
-        begun = training.train(corpus, out, settings, context).warmstart
-    assert training.train(corpus, out, settings, context).warmstart == begun
-    assert training.train(corpus, tmp_path / "new", settings, context).warmstart != begun
+    training.train(corpus, out, training.Settings(rounds=0), context)
+    network = Policy.load(out).network_for()
+    assert len(network.layers) == 2 < len(shipped().network_for().layers) and not network.is_bare

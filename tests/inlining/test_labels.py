@@ -5,13 +5,15 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from mlinline.compile.rollout import Session
+from mlinline.compile.rollout import Action, Session
 from mlinline.corpus import Link, store
 from mlinline.inlining import flips, labels, pieces
 from mlinline.linkmodel.atoms import FUNCTION, GLOBAL, IMPORT, Atom
 from mlinline.linkmodel.link import Linked, Shares
 from mlinline.model.features import ALL_FEATURES
-from mlinline.model.policy import heuristic
+from mlinline.model.network import HEURISTIC, NEVER
+
+KEEP, INLINE = Action.KEEP, Action.INLINE
 
 # Each copy of `small` is a little longer than a call to it, and two are less than the function.
 TWO_CALLEES = """
@@ -51,42 +53,42 @@ def column(found, name):
 
 @pytest.mark.parametrize("session", [TWO_CALLEES], indirect=True)
 def test_the_first_call_bears_what_inlining_them_all_would_gain(session):
-    found = labels.explore(session, labels.Order(flips.NEVER, effort=1000)).labels
+    found = labels.explore(session, labels.Order(NEVER, effort=1000)).labels
     small, large = (found[column(found, "callee_arguments") == count] for count in (0, 1))
     # Once a call is kept, the callee stays, and the next one only adds bytes.
     assert small["action"].tolist() == [True, False] and not large["action"].any()
 
-    kept = session.compile(flips.NEVER)
+    kept = session.compile(NEVER)
     script, callee = flips.script_of(kept.logged), session.labels.index("small")
-    inlined = session.compile(flips.NEVER, {p: "01"[p[1] == callee] for p in script})
+    inlined = session.compile(NEVER, {pair: (INLINE,) for pair in script if pair[1] == callee})
     assert small["bytes"][0] == pytest.approx(kept.text_bytes - inlined.text_bytes, abs=8)
 
 
 @pytest.mark.parametrize("session", [ONE_LARGE_FUNCTION], indirect=True)
 def test_a_flip_in_a_piece_costs_less_and_gives_the_same_answer(session):
-    rollout, tiny = session.base(heuristic()), session.labels.index("tiny")
-    work, added = [], []
-    for in_pieces in False, True:
-        bench = flips.Bench(session, rollout, Shares(), in_pieces)
-        flip = flips.Flip(tiny, ((session.labels.index("step2"), "1"),))
+    rollout, tiny = session.base(HEURISTIC), session.labels.index("tiny")
+    work, added, cuts = [], [], pieces.cuts(rollout, session.functions)
+    for taken in [], cuts:
+        bench = flips.Bench(session, rollout, Shares(), taken)
+        flip = flips.Flip(tiny, ((session.labels.index("step2"), (INLINE,)),))
         work.append(bench.work(bench.cone(flip)))
         added.append(bench.measure([flip])[0].added_bytes)
-    assert len(bench.cuts) == 6 and work[1] < work[0] / 2
+    assert len(cuts) == 6 and work[1] < work[0] / 2
     assert min(added) > 10
-    order = labels.Order(heuristic(), effort=1000)
+    order = labels.Order(HEURISTIC, effort=1000)
     whole, apart = (labels.explore(session, replace(order, in_pieces=x)) for x in (False, True))
     assert np.isin(whole.tried, apart.tried).all() and len(apart.labels)
 
 
 def test_calls_that_a_piece_handed_to_its_host_go_back_to_it():
     host, piece, shared, once = range(4)
-    script = {(piece, shared): "0", (piece, once): "0", (host, piece): "1"}
-    script |= {(host, shared): "100", (host, once): "1"}
+    script = {(piece, shared): (KEEP,), (piece, once): (KEEP,), (host, piece): (INLINE,)}
+    script |= {(host, shared): (INLINE, KEEP, KEEP), (host, once): (INLINE,)}
     assert pieces.script_after(script, [(host, piece)]) == {
-        (piece, shared): "0",
-        (piece, once): "1",
-        (host, piece): "0",
-        (host, shared): "10",
+        (piece, shared): (KEEP,),
+        (piece, once): (INLINE,),
+        (host, piece): (KEEP,),
+        (host, shared): (INLINE, KEEP),
     }
     assert pieces.script_after(script, []) == script
 

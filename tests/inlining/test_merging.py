@@ -1,10 +1,11 @@
+from mlinline.compile.rollout import Action
 from mlinline.inlining.flips import Flip, Outcome
 from mlinline.inlining.merging import compatible
 from mlinline.inlining.screen import Hope
 
 
 def keeping(callee, cone, added, twin=0):
-    return Outcome(Flip(callee, ((cone[0], "0"),)), added, frozenset(cone), {}, {}, twin)
+    return Outcome(Flip(callee, ((cone[0], (Action.KEEP,)),)), added, frozenset(cone), {}, {}, twin)
 
 
 def callees(flips):

@@ -5,9 +5,10 @@ from dataclasses import replace
 import pytest
 
 from mlinline import Policy
-from mlinline.compile.rollout import Session
+from mlinline.compile.rollout import Action, Session
 from mlinline.corpus import store
-from mlinline.inlining import flips
+from mlinline.model import objectives
+from mlinline.model.network import NEVER
 from mlinline.train import sites
 
 
@@ -48,15 +49,17 @@ def test_changed_code_falls_back_to_the_network(cli, compiler, tmp_path, change,
         return Session.open(compiler, store.load(folder / "corpus").modules[0])
 
     with session_of("old", "x * 5") as session:
-        rollout = session.compile(flips.NEVER, {(1, 0): "1"})
-        policy = replace(flips.NEVER, sites=sites.sites_for(session, flips.NEVER, rollout))
+        rollout = session.compile(NEVER, {(1, 0): (Action.INLINE,)})
+        network = replace(NEVER, sites=sites.sites_for(session, NEVER, rollout))
     with session_of("new", change or "x * 5") as session:
-        assert session.compile(policy).decisions["action"].tolist() == [applies]
+        assert session.compile(network).decisions["action"].tolist() == [applies]
 
 
 @pytest.mark.long
 def test_sites_are_labels_for_training(cli, demo_corpus, tuned, tmp_path):
-    replace(Policy.load(tuned["policy"]), sites={}).save(tmp_path / "plain")
+    Policy.of(replace(Policy.load(tuned["policy"]).network_for(), sites={})).save(
+        tmp_path / "plain"
+    )
     shutil.copy(tuned["policy"], tmp_path / "tuned")
     plain, taught = (
         cli.json(
@@ -93,7 +96,7 @@ def test_two_programs_that_share_code_keep_their_own_answers(cli, tree, toolchai
     script = "; ".join([f"{cc} -c shared.c part.c one.c two.c", *links])
     cli("record", "--out", tmp_path / "r", "--", "sh", "-ec", script, cwd=tree.root)
     cli("corpus", tmp_path / "r", "--out", tmp_path / "corpus")
-    flips.NEVER.save(tmp_path / "never")
+    Policy.of(NEVER, objectives.FULL_LINK).save(tmp_path / "never")
     options = ["--policy", tmp_path / "never", "--out", tmp_path / "tuned", "--rounds=2"]
     cli("tune", tmp_path / "corpus", *options)
     options = ["--policy", tmp_path / "tuned", "--out", tmp_path / "out"]

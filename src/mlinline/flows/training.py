@@ -3,6 +3,7 @@
 import contextlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 from mlinline.compile import workers
@@ -15,9 +16,10 @@ from mlinline.toolchain import Context
 from mlinline.train import trace
 from mlinline.train import tune as tuning
 from mlinline.train.rounds import Job
+from mlinline.train.settings import Imitation, labelling_for
 from mlinline.train.summary import Summary
 
-DEFAULT_BUDGET_S = 180
+DEFAULT_BUDGET_S = 240
 
 
 @dataclass(frozen=True)
@@ -72,18 +74,21 @@ def train(
         if settings.clone:
             start = warmstart.clone(trace.record(corpus, job.workers, job.progress)[0], job.seed)
         if settings.bare or settings.ppo:  # PPO is MLGO's method, and has MLGO's features.
-            network = start.bare
+            rows = {**start.networks, **dict.fromkeys(objective.trained, start.bare)}
+            job = replace(job, start=replace(start, networks=rows))
         else:
-            network = start.network_for(objective)
-            network = fitting.with_plugin_features(network, objective.is_whole_program)
-        rows = {**start.networks, **dict.fromkeys(objective.trained, network)}
-        job = replace(job, start=replace(start, networks=rows))
+            widen = partial(fitting.with_plugin_features, whole_program=objective.is_whole_program)
+            job = replace(job, start=start, widen=widen)
         if settings.ppo:
             return ppo.train(job)
-        # Imitation learns a program's calls by heart, which is of no use to other code.
-        if objective.is_whole_program and not (corpus.is_general or panel.is_needed(corpus)):
-            return imitation.train(job)
-        return counterfactual.train(job)
+        is_clone = start.provenance.get("stage") == "warmstart"
+        labelling = labelling_for(len(corpus.code_bases), is_clone)
+        # Imitation learns a program's calls by heart. That is of no use to code outside the
+        # corpus or its panel, nor in ThinLTO, where one step changes the calls of the next.
+        if corpus.is_general or panel.is_needed(corpus) or objective.lto == "thin":
+            return counterfactual.train(job, labelling)
+        first = None if objective.is_whole_program else labelling
+        return imitation.train(job, Imitation(labelling=first))
 
 
 def has_two_steps(objective: Objective) -> bool:

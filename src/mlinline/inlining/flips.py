@@ -253,7 +253,9 @@ class Bench:
                 if (found := pending.pop()) not in cone:
                     cone.add(found)
                     pending += [
-                        up for up in self._callers[found] if Action.INLINE in self._callees[up][found]
+                        up
+                        for up in self._callers[found]
+                        if Action.INLINE in self._callees[up][found]
                     ]
             self._cones[function] = frozenset(cone)
         return self._cones[function]
@@ -432,9 +434,7 @@ class Bench:
             self._copies.clear()
             self._settle()
 
-    def _compile(
-        self, changed: set[int], emit: Iterable[int], flipped: Script
-    ) -> dict[str, Code]:
+    def _compile(self, changed: set[int], emit: Iterable[int], flipped: Script) -> dict[str, Code]:
         known = {self._numbers[name] for name in self._code if name in self._numbers} - changed
         script: dict[Pair, Answers] = {}
         rebuild, pending = set(), sorted(changed)

@@ -62,9 +62,7 @@ def _share(bench: flips.Bench, every: list[Flip], shard: Shard) -> list[Flip]:
     tops: dict[int, set[int]] = defaultdict(set)
     for flip in every:
         tops[flip.callee].update(filter(bench.size, bench.cone(flip)))
-    homes = {
-        callee: callee if len(found) > 1 else min(found) for callee, found in tops.items()
-    }
+    homes = {callee: callee if len(found) > 1 else min(found) for callee, found in tops.items()}
     return [flip for flip in every if homes[flip.callee] % shard.of == shard.number]
 
 

@@ -54,10 +54,13 @@ class Checkpoint:
             return wanted
         with FORMAT.reading(self.path):
             FORMAT.check(whole := _read(self.path), self.path)
-            if whole[FORMAT.key] < FORMAT.version:
-                progress.note(f"Starting from the best policy in {self.path}, an earlier release's")
-                return Network.take(whole["state"]["best"][2])
-            return Network.take(whole["state"]["start"]) if whole["run"] == self.run else wanted
+            if whole[FORMAT.key] == FORMAT.version:
+                return Network.take(whole["state"]["start"]) if whole["run"] == self.run else wanted
+            best = Network.take(whole["state"]["best"][2])
+        if len(best.features) > len(wanted.features):  # This build may be unable to supply them.
+            return wanted
+        progress.note(f"Starting from the best policy in {self.path}, an earlier release's")
+        return best
 
     def save(self, state: State) -> None:
         arrays: dict[str, NDArray[Any]] = {}
@@ -83,7 +86,9 @@ class Checkpoint:
             return None
         with FORMAT.reading(self.path):
             FORMAT.check(whole := _read(self.path), self.path)
-            differing = [name for name, value in self.run.items() if whole["run"][name] != value]
+            differing = [
+                name for name, value in self.run.items() if whole["run"].get(name) != value
+            ]
             if rounds is not None and whole["state"]["round"] > rounds:
                 differing.append("number of rounds")
             if whole[FORMAT.key] < FORMAT.version:

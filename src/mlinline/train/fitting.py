@@ -22,27 +22,8 @@ from mlinline.model.network import MAX_ACTIVATION, SCORE_UNIT, Layer, Network
 HIDDEN = (64, 64)
 _BATCH = 256
 _CUTS = (0, 1, 2, 3, 4, 5, 7, 9, 12, 16, 22, 30, 42, 60, 90, 140, 220, 400, 800)
-_SIGNED_CUTS = (
-    -60,
-    -42,
-    -30,
-    -22,
-    -16,
-    -12,
-    -9,
-    -6,
-    -3,
-    0,
-    2,
-    4,
-    7,
-    10,
-    14,
-    19,
-    25,
-    32,
-    *_CUTS[12:],
-)
+_NEGATIVE_CUTS = (-60, -42, -30, -22, -16, -12, -9, -6, -3)
+_SIGNED_CUTS = (*_NEGATIVE_CUTS, 0, 2, 4, 7, 10, 14, 19, 25, 32, *_CUTS[12:])
 _SHIFTS = (2, 12)  # Of the first layer and of the others: weights reach ±16 and ±8.
 
 Weights = list[tuple[Any, Any]]
@@ -57,23 +38,22 @@ class Examples:
     margins: NDArray[np.float64] | None = None  # Taken off each logit, so that it must go further.
 
 
-def with_plugin_features(policy: Network, whole_program: bool = False) -> Network:
+def with_plugin_features(network: Network, whole_program: bool = False) -> Network:
     """A network that decides alike, and has inputs for the advisor's features to learn from."""
-    tops = PLUGIN_FEATURES | (PROGRAM_FEATURES if whole_program else {})
-    tops |= ESTIMATES | (FOLDING if whole_program else {})
+    tops = PLUGIN_FEATURES | ESTIMATES | (PROGRAM_FEATURES | FOLDING if whole_program else {})
     added = [
         (number, cut)
         for name, top in tops.items()
-        if (number := ALL_FEATURES.index(name)) not in policy.input_feature
+        if (number := ALL_FEATURES.index(name)) not in network.input_feature
         for cut in (_SIGNED_CUTS if name.startswith("growth") else _CUTS)
         if cut < top
     ]
     feature, threshold = np.array(added, np.int64).reshape(-1, 2).T
-    first, *rest = policy.layers
+    first, *rest = network.layers
     return replace(
-        policy,
-        input_feature=np.append(policy.input_feature, feature.astype(np.int32)),
-        input_threshold=np.append(policy.input_threshold, threshold),
+        network,
+        input_feature=np.append(network.input_feature, feature.astype(np.int32)),
+        input_threshold=np.append(network.input_threshold, threshold),
         layers=(replace(first, weight=np.pad(first.weight, ((0, len(added)), (0, 0)))), *rest),
     )
 
@@ -123,15 +103,15 @@ class FloatNetwork:
         return FloatNetwork(feature, threshold, jax.tree.map(np.float32, weights))
 
     @staticmethod
-    def of(policy: Network) -> "FloatNetwork":
+    def of(network: Network) -> "FloatNetwork":
         weights = []
-        for index, layer in enumerate(policy.layers):
+        for index, layer in enumerate(network.layers):
             unit = SCORE_UNIT * 2.0**layer.shift
             weights.append(
                 (layer.weight * ((SCORE_UNIT if index else 1) / unit), layer.bias / unit)
             )
         weights = jax.tree.map(np.float32, weights)
-        return FloatNetwork(policy.input_feature, policy.input_threshold, weights)
+        return FloatNetwork(network.input_feature, network.input_threshold, weights)
 
     def rounded(self) -> Network:
         """The network in fixed point."""

@@ -31,9 +31,9 @@ def _varied(rows: NDArray[np.int64], rng: np.random.Generator) -> NDArray[np.int
     return np.where(rng.random(copies.shape) < _VARIED_SHARE, rng.permutation(copies), copies)
 
 
-def taught(network: FloatNetwork, examples: Examples, rng: np.random.Generator) -> FloatNetwork:
+def taught(model: FloatNetwork, examples: Examples, rng: np.random.Generator) -> FloatNetwork:
     """The trees read only those features that the network does."""
-    read = np.unique(network.input_feature)
+    read = np.unique(model.input_feature)
     trees = HistGradientBoostingClassifier(**_TREES, early_stopping=False, random_state=0)
     weights = examples.weights / examples.weights.mean()
     telling = examples.features[examples.weights >= np.median(examples.weights)]
@@ -49,4 +49,4 @@ def taught(network: FloatNetwork, examples: Examples, rng: np.random.Generator) 
         logits -= ((rows[:, _EVERYWHERE] - _SAFE_GROWTH) / _GROWTH_PER_LOGIT).clip(0, _MOST_DOUBT)
     # Most calls are plain cases. The network's time goes to those near the line.
     lessons = Examples(rows, (1 + np.tanh(logits / 2)) / 2, 1 / (1 + np.abs(logits)))
-    return network.fit(lessons, _STEPS, _RATE, rng, _WEIGHT_DECAY)
+    return model.fit(lessons, _STEPS, _RATE, rng, _WEIGHT_DECAY)

@@ -19,29 +19,23 @@ from mlinline.train import rounds, trace
 from mlinline.train.checkpoint import State
 from mlinline.train.fitting import FloatNetwork, Weights, logits
 from mlinline.train.rounds import Job, Search
+from mlinline.train.settings import Ppo
 from mlinline.train.summary import Summary
 
-_EPISODES = 2  # Sampled compiles of each module in each round.
-_TEMPERATURE = 1.5  # A cloned policy is too sure of itself to explore at 1.
-_CLIP = 0.8  # With the usual 0.2, the few dozen rounds of a short run change almost no decision.
-_ENTROPY = 0.003
-_RATE = 1e-3
-_STEPS = 200
-_BATCH = 1024
-
-_OPTIMISER = optax.chain(optax.clip_by_global_norm(1.0), optax.adam(_RATE))
+_SETTINGS = Ppo()
+_OPTIMISER = optax.chain(optax.clip_by_global_norm(1.0), optax.adam(_SETTINGS.rate))
 
 
 @dataclass(frozen=True)
 class _Order:
-    policy: Network
+    network: Network
     episodes: int = 0
     seed: tuple[int, ...] = (0,)
 
 
 @dataclass(frozen=True)
 class _Episodes:
-    atoms: list[Atom]  # Of the policy without sampling.
+    atoms: list[Atom]  # Of the network without sampling.
     calls: int
     decisions: list[NDArray[np.void]]
     object_bytes: list[int]
@@ -49,8 +43,8 @@ class _Episodes:
 
 def _play(session: Session, order: _Order) -> _Episodes:
     seeds = np.random.default_rng(order.seed).integers(1 << 31, size=order.episodes).tolist()
-    sampled = [session.sample(order.policy, _TEMPERATURE, seed) for seed in seeds]
-    greedy = session.compile(order.policy)
+    sampled = [session.sample(order.network, _SETTINGS.temperature, seed) for seed in seeds]
+    greedy = session.compile(order.network)
     decisions, sizes = [run.decisions for run in sampled], [run.text_bytes for run in sampled]
     return _Episodes(greedy.atoms, len(greedy.decisions), decisions, sizes)
 
@@ -61,14 +55,18 @@ def _step(
 ) -> tuple[Weights, Any]:
     def chance(weights: Weights) -> Any:
         """The logit of the action that was taken."""
-        return logits(weights, inputs.astype(jnp.float32)) * (2 * actions - 1) / _TEMPERATURE
+        return (
+            logits(weights, inputs.astype(jnp.float32)) * (2 * actions - 1) / _SETTINGS.temperature
+        )
 
     def loss(weights: Weights) -> Any:
         now = chance(weights)
         ratio = jnp.exp(jax.nn.log_sigmoid(now) - jax.nn.log_sigmoid(chance(old)))
-        gain = jnp.minimum(ratio * advantages, ratio.clip(1 - _CLIP, 1 + _CLIP) * advantages)
+        gain = jnp.minimum(
+            ratio * advantages, ratio.clip(1 - _SETTINGS.clip, 1 + _SETTINGS.clip) * advantages
+        )
         entropy = optax.sigmoid_binary_cross_entropy(now, jax.nn.sigmoid(now))
-        return -(gain + _ENTROPY * entropy).mean()
+        return -(gain + _SETTINGS.entropy * entropy).mean()
 
     updates, state = _OPTIMISER.update(jax.grad(loss)(weights), state)
     return optax.apply_updates(weights, updates), state
@@ -76,14 +74,14 @@ def _step(
 
 class _Learner(rounds.Learner):
     def __init__(self, start: Network) -> None:
-        self.network = FloatNetwork.of(start)
-        self._moments = _OPTIMISER.init(self.network.weights)
+        self.model = FloatNetwork.of(start)
+        self._moments = _OPTIMISER.init(self.model.weights)
 
     def state(self) -> State:
-        return {"weights": self.network.weights, "moments": jax.tree.leaves(self._moments)}
+        return {"weights": self.model.weights, "moments": jax.tree.leaves(self._moments)}
 
     def restore(self, state: State) -> None:
-        self.network = self.network.holding(state["weights"])
+        self.model = self.model.holding(state["weights"])
         self._moments = jax.tree.unflatten(jax.tree.structure(self._moments), state["moments"])
 
     def fit(self, played: list[_Episodes], number: int, job: Job) -> None:
@@ -97,15 +95,15 @@ class _Learner(rounds.Learner):
             ]
         )
         advantages = (advantages / (advantages.std() or 1)).astype(np.float32)
-        inputs = self.network.encode(decisions["features"])
+        inputs = self.model.encode(decisions["features"])
         actions = decisions["action"].astype(np.float32)
-        weights, moments = self.network.weights, self._moments
+        weights, moments = self.model.weights, self._moments
         rng = np.random.default_rng((job.seed, number))
-        for batch in rng.integers(len(decisions), size=(_STEPS, _BATCH)):
+        for batch in rng.integers(len(decisions), size=(_SETTINGS.steps, _SETTINGS.batch)):
             rows = inputs[batch], actions[batch], advantages[batch]
-            weights, moments = _step(weights, moments, self.network.weights, *rows)
-        if (fitted := replace(self.network, weights=weights)).is_finite:
-            self.network, self._moments = fitted, moments
+            weights, moments = _step(weights, moments, self.model.weights, *rows)
+        if (fitted := replace(self.model, weights=weights)).is_finite:
+            self.model, self._moments = fitted, moments
         else:
             job.progress.note(f"Round {number}'s loss was not finite. Going on without its fit.")
 
@@ -113,24 +111,26 @@ class _Learner(rounds.Learner):
         self.measure(search, 0)
 
     def passes(self, search: Search, number: int) -> float:
-        return _EPISODES + 2
+        return _SETTINGS.episodes + 2
 
     def step(self, search: Search, number: int) -> bool:
-        policy, job, modules = self.network.rounded(), search.job, len(search.board.modules)
-        orders = [_Order(policy, _EPISODES, (job.seed, number, i)) for i in range(modules)]
+        network, job, modules = self.model.rounded(), search.job, len(search.board.modules)
+        orders = [
+            _Order(network, _SETTINGS.episodes, (job.seed, number, i)) for i in range(modules)
+        ]
         played = search.each(_play, orders)
         if not search.is_measured:
-            search.record(policy, number - 1)
+            search.record(network, number - 1)
         self.fit(list(played.values()), number, job)
         return True
 
     def measure(self, search: Search, number: int) -> None:
-        policy = self.network.rounded()
-        played = search.each(_play, [_Order(policy)] * len(search.board.modules))
+        network = self.model.rounded()
+        played = search.each(_play, [_Order(network)] * len(search.board.modules))
         if not any(run.calls for run in played.values()):
             raise trace.no_call_sites(search.job.corpus)
-        search.record(policy, number)
+        search.record(network, number)
 
 
 def train(job: Job) -> Summary:
-    return rounds.run(job, _Learner, "ppo")
+    return rounds.run(job, lambda start, _: _Learner(start), _SETTINGS, "ppo")

@@ -17,8 +17,8 @@ from mlinline.model import Network, Place, Policy, shipped
 from mlinline.support import MlinlineError, Progress, files
 from mlinline.train import checkpoint
 from mlinline.train.checkpoint import State
-from mlinline.train.method import MANY_CODE_BASES
 from mlinline.train.scoreboard import Score, Scoreboard, hold_out
+from mlinline.train.settings import MANY_CODE_BASES, Method
 from mlinline.train.summary import Estimate, Point, Summary
 
 
@@ -27,12 +27,15 @@ class _Compiled(Protocol):
     def atoms(self) -> list[Atom]: ...
 
 
+_Method = TypeVar("_Method", bound=Method)
 _Order = TypeVar("_Order")
 _Result = TypeVar("_Result", bound=_Compiled)
 
 # Every worker repeats a sharded module's base run, so its rounds are longer.
 SHARDED_EFFORT = 2
-_PASSES_OF_A_SHORT_ROUND, _MARGIN, _FIT_S = 4, 1.5, 20
+_PASSES_OF_A_SHORT_ROUND = 4
+_PASSES_BESIDE_A_ROUND = 4
+_TIME_MARGIN, _FIT_S = 1.5, 20
 
 
 @dataclass(frozen=True)
@@ -49,13 +52,13 @@ class Job:
     progress: Progress
     checkpoint: Path | None = None  # Default: beside `out`.
     may_overrun: bool = False  # The budget grows if it would hold no round.
+    widen: Callable[[Network], Network] = lambda network: network  # Adds inputs to learn from.
 
 
 class Learner(abc.ABC):
     """A method of search, which `run` calls round after round."""
 
     samples = True  # Whether a large corpus is measured on a panel of its modules.
-    holds_out = False  # Whether some modules give it no labels.
 
     @abc.abstractmethod
     def state(self) -> State: ...
@@ -75,6 +78,10 @@ class Learner(abc.ABC):
     def measure(self, search: "Search", number: int) -> None:
         """Record the policy as it stands after that round."""
 
+    def holds_out(self, number: int) -> bool:
+        """Whether some modules have given no labels up to this round."""
+        return False
+
     def passes(self, search: "Search", number: int) -> float | None:
         """About how many baselines a round is worth. With None, rounds go on to the deadline."""
         return None
@@ -88,12 +95,17 @@ class Learner(abc.ABC):
         return {}
 
 
-def run(job: Job, learner_from: Callable[[Network], Learner], stage: str) -> Summary:
+def run(
+    job: Job,
+    learner_from: Callable[[Network, _Method], Learner],
+    settings: _Method,
+    stage: str = "train",
+) -> Summary:
     """Search until the job's time or rounds are spent. Raises MlinlineError if nothing compiles.
 
-    `stage` names the method in the policy's provenance.
+    `stage` names the command in the policy's provenance.
     """
-    search = Search(job, learner_from, stage)
+    search = Search(job, lambda start: learner_from(start, settings), settings, stage)
     learner = search.learner
     with search.running() as afresh:
         if afresh:
@@ -109,11 +121,25 @@ def run(job: Job, learner_from: Callable[[Network], Learner], stage: str) -> Sum
 
 
 class Search:
-    """What a learner has to work with."""
+    """One run of a learner: its clock, its workers, its best network so far and its checkpoint.
 
-    def __init__(self, job: Job, learner_from: Callable[[Network], Learner], stage: str) -> None:
+    `run` leads it through its life:
+
+    1. `running` resumes from the checkpoint, or else compiles the baseline, and the learner begins.
+    2. `rounds` saves the checkpoint, and yields the next number while the budget holds a round.
+    3. In a round the learner hands tasks to the workers with `each` or `in_parts`, which put the
+       objects on the `board`. Then `record` links them, and writes the policy if it is the best.
+    4. `fit_bare_network` adds the row for LLVM's own slot, and `summary` reports.
+
+    A *pass* is the time that it takes to compile each module once.
+    """
+
+    def __init__(
+        self, job: Job, learner_from: Callable[[Network], Learner], settings: Method, stage: str
+    ) -> None:
         self.job, objective = job, job.corpus.objective
-        wanted = job.start.network_for(objective)
+        self._settings = asdict(settings)
+        wanted = job.widen(job.start.network_for(objective))
         self._provenance: dict[str, Any] = {
             "stage": stage,
             "compiler": job.workers.compiler.banner,
@@ -122,14 +148,16 @@ class Search:
             "warmstart": wanted.digest,
         }
         path = job.checkpoint or checkpoint.path_for(job.out)
-        self._checkpoint = checkpoint.Checkpoint(path, dict(self._provenance))
+        self._checkpoint = checkpoint.Checkpoint(
+            path, self._provenance | {"method": self._settings}
+        )
         self._provenance["plan"] = objective.name
-        self._start = self._checkpoint.start(wanted, job.progress)
+        self._start = job.widen(self._checkpoint.start(wanted, job.progress))
         self.learner = learner = learner_from(self._start)
         measured = panel.of(job.corpus, job.seed) if learner.samples else job.corpus
         self.is_sampled = measured is not job.corpus
         self.board = Scoreboard(
-            measured, job.progress, hold_out(measured) if learner.holds_out else set()
+            measured, job.progress, hold_out(measured) if learner.holds_out(0) else set()
         )
         self.round = 0  # The last one finished.
         self._began, self._cpu_before_s = time.monotonic(), job.workers.cpu_s
@@ -150,7 +178,7 @@ class Search:
     def _first_round_s(self, pass_s: float) -> int:
         """A budget for the baseline, the start's measurement, one round and its measurement."""
         passes = self.learner.passes(self, 1) or _PASSES_OF_A_SHORT_ROUND
-        return math.ceil(_MARGIN * (passes + 4) * pass_s + _FIT_S)
+        return math.ceil(_TIME_MARGIN * (passes + _PASSES_BESIDE_A_ROUND) * pass_s + _FIT_S)
 
     @contextlib.contextmanager
     def running(self) -> Iterator[bool]:
@@ -213,7 +241,8 @@ class Search:
         while True:
             self.save()
             began, number = time.monotonic(), self.round + 1
-            worth = (passes := self.learner.passes(self, number)) or 1
+            passes = self.learner.passes(self, number)
+            worth = passes or 1
             round_s = worth * (self._round_pass_s or self._pass_s)
             spare_s = 1.1 * round_s + 1.5 * self._pass_s if passes else 0
             is_owed = number == 1 and self.job.may_overrun
@@ -234,12 +263,16 @@ class Search:
 
     @property
     def pass_s(self) -> float:
-        """About how long it takes to compile each module once."""
         return self._pass_s
 
     def has_time_for_shards(self, then_s: float) -> bool:
         """Whether a worker could prepare a merged module, try some flips and apply them."""
         return not self.board.is_merged or self.left_s > 2 * self._pass_s + then_s
+
+    @property
+    def best(self) -> Network:
+        assert self._best
+        return self._best[2]
 
     @property
     def rounds_without_gain(self) -> int:
@@ -251,18 +284,11 @@ class Search:
         return bool(self._curve) and self._curve[-1].round == self.round
 
     def each(
-        self,
-        task: Callable[[Session, _Order], _Result],
-        orders: Sequence[_Order | None],
-        *,
-        partly: bool = False,
+        self, task: Callable[[Session, _Order], _Result], orders: Sequence[_Order | None]
     ) -> dict[int, _Result]:
-        """Run `task` on each module that has an order, and put the objects on the board.
-
-        When time runs out this ends the search, or with `partly` returns what is done.
-        """
+        """Run `task` on each module that has an order, and put the objects on the board."""
         given = {i: [order] for i in self.board.active if (order := orders[i]) is not None}
-        return {i: parts[0] for i, parts in self.in_parts(task, given, partly=partly).items()}
+        return {i: parts[0] for i, parts in self.in_parts(task, given).items()}
 
     def in_parts(
         self,
@@ -271,7 +297,10 @@ class Search:
         *,
         partly: bool = False,
     ) -> dict[int, list[_Result]]:
-        """The same, with a task for each of a module's orders. The first gives its object."""
+        """The same, with a task for each of a module's orders. The first gives its object.
+
+        When time runs out this ends the search, or with `partly` returns what is done.
+        """
         given = [(i, order) for i in self.board.active for order in orders.get(i, ())]
 
         def tick(done: int) -> None:
@@ -296,7 +325,7 @@ class Search:
             number: parts for number, parts in good.items() if len(parts) == len(orders[number])
         }
         for number, parts in good.items():
-            self.board.atoms[number] = parts[0].atoms
+            self.board.atoms[number] = parts[0].atoms or self.board.atoms[number]
         return good
 
     def beyond(
@@ -316,6 +345,8 @@ class Search:
     def record(self, network: Network, number: int) -> None:
         """Score the board's objects, which `network` made after `number` rounds."""
         score = self.board.score()
+        if not self.learner.holds_out(number):
+            score = replace(score, held_out=(0, 0))
         # A policy for a few code bases must not have lost on those that it has not learned from.
         # Of many it learns no quirks, and their mean tells more than the few that are held out.
         first = self._curve[0].held_out.policy_bytes if self._curve else math.inf
@@ -353,7 +384,11 @@ class Search:
         curve = [
             [each.round, *astuple(each.estimate), *astuple(each.held_out)] for each in self._curve
         ]
-        provenance = self._provenance | {"round": number, "curve": curve}
+        provenance = self._provenance | {
+            "round": number,
+            "curve": curve,
+            "settings": self._settings,
+        }
         return Policy(networks, objective.plan, self._architectures, provenance)
 
     def _write_best(self) -> None:
@@ -380,17 +415,20 @@ class Search:
                 "itself, so go by the linked sizes of `run` or `evaluate`"
             )
         if self._budget_s and self.job.rounds != 0 and not self._curve[-1].round:
-            needed_s = max(self._first_round_s(self._pass_s), math.ceil(_MARGIN * self._budget_s))
+            needed_s = max(
+                self._first_round_s(self._pass_s), math.ceil(_TIME_MARGIN * self._budget_s)
+            )
             yield f"{self._budget_s:g} s held no round of training. Give it about {needed_s} s"
 
     def summary(self) -> Summary:
         assert self._best
         score, number, _ = self._best
+        unseen = [p.held_out for p in self._curve if p.round <= number and p.held_out.policy_bytes]
         return Summary(
             **self._provenance,
             notes=list(self._notes()),
             estimate=Estimate(*score.total),
-            held_out=Estimate(*score.held_out),
+            held_out=unseen[-1] if unseen else Estimate(0, 0),
             policy=self.job.out.absolute(),
             policy_digest=self._best_policy().digest,
             rounds=self._curve[-1].round,

@@ -12,7 +12,7 @@ from mlinline.linkmodel.link import Linked, Pricing, Shares
 from mlinline.support import Progress
 from mlinline.train import trace
 from mlinline.train.checkpoint import State
-from mlinline.train.method import MANY_CODE_BASES
+from mlinline.train.settings import MANY_CODE_BASES
 
 _EVERY_MODULE, _EVERY_CODE_BASE, _OF_MANY = 10, 4, 11
 SHARDS = 8  # Of a module that is the whole corpus, for each MiB.
@@ -50,7 +50,8 @@ def hold_out(corpus: Corpus) -> set[int]:
     groups, every = [[module] for module in corpus.modules], _EVERY_MODULE
     if corpus.is_general:
         groups, every = list(corpus.code_bases.values()), _EVERY_CODE_BASE
-        groups *= len(groups) >= every
+        if len(groups) < every:
+            return set()
         every = _OF_MANY if len(groups) >= MANY_CODE_BASES else every
     groups.sort(key=lambda group: -sum(module.bitcode.stat().st_size for module in group))
     return {numbers[module] for group in groups[every // 2 :: every] for module in group}

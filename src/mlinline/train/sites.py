@@ -1,4 +1,4 @@
-"""A tuned policy's table of call sites, as native/advisor/Advisor.cpp reads it."""
+"""A tuned network's table of call sites, as native/advisor/Advisor.cpp reads it."""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence

@@ -29,7 +29,7 @@ class Summary:
     seed: int
     warmstart: str
     estimate: Estimate
-    held_out: Estimate
+    held_out: Estimate  # As of the last round, up to the best, that had not learned from them.
     policy: Path
     policy_digest: str
     rounds: int

@@ -26,7 +26,7 @@ _IGNORED = ("node_count", "edge_count")
 class Trace:
     features: NDArray[np.int64]  # [decisions, FEATURES]
     actions: NDArray[np.bool_]
-    input_feature: NDArray[np.int32]  # The scaling, as a Policy holds it.
+    input_feature: NDArray[np.int32]  # The scaling, as a Network holds it.
     input_threshold: NDArray[np.int64]
 
     def save(self, path: Path) -> None:

@@ -1,33 +1,55 @@
-"""Searches a code base's own call sites for decisions that beat its policy's."""
+"""Searches a code base's own call sites for decisions that beat its network's."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
 from mlinline.model import Network, Policy
-from mlinline.train import rounds, sites
+from mlinline.train import improving, rounds, sites
+from mlinline.train.checkpoint import State
 from mlinline.train.descent import Descent
 from mlinline.train.rounds import Job, Search
+from mlinline.train.settings import Tuning
 from mlinline.train.summary import Summary
 
 
-class _Tuner(Descent):
-    def __init__(self, start: Network, are_programs: bool) -> None:
-        super().__init__(keeps_fingerprints=are_programs)
-        self._start, self._are_programs = start, are_programs
+class _Tuner(rounds.Learner):
+    samples = False
+
+    def __init__(self, start: Network, settings: Tuning) -> None:
+        self._start, self._descent = start, Descent(settings)
+        self._fingerprints: dict[int, Sequence[int]] = {}  # They tell whole programs apart.
+
+    def state(self) -> State:
+        return self._descent.state() | {"fingerprints": list(self._fingerprints.items())}
+
+    def restore(self, state: State) -> None:
+        self._descent.restore(state)
+        self._fingerprints = dict(state["fingerprints"])
 
     def begin(self, search: Search) -> None:
-        self.start_from(search, self._start)
-        self.require_calls(search)
+        self._descent.compile(search, dict.fromkeys(search.board.active, self._start))
+        self._descent.require_calls(search)
+        if search.job.corpus.objective.is_whole_program:
+            self._fingerprints = {i: each.fingerprints for i, each in self._descent.modules.items()}
         self.measure(search, 0)
 
     def step(self, search: Search, number: int) -> bool:
-        if goes_on := self.descend(search, self._start, number):
-            self.measure(search, number)
-        return goes_on
+        descent, start = self._descent, self._start
+        if not descent.is_worth_a_round(search, search.pass_s):
+            return False
+        # It takes about a pass to apply a divided module's gains, and another to compile it.
+        spare_s = search.left_s - 2 * search.pass_s
+        divided = descent.improve(search, improving.improve_object, start, number, spare_s)
+        descent.compile(
+            search, {i: replace(start, sites=descent.modules[i].sites) for i in divided}
+        )
+        self.measure(search, number)
+        return True
 
     def measure(self, search: Search, number: int) -> None:
-        found = [self.modules[i] for i in sorted(self.modules)]
-        rows = [(each.sites, each.fingerprints if self._are_programs else ()) for each in found]
+        modules = self._descent.modules
+        rows = [(modules[i].sites, self._fingerprints.get(i, ())) for i in sorted(modules)]
         search.record(replace(self._start, sites=sites.merged(rows)), number)
 
     def facts(self, job: Job) -> dict[str, Any]:
@@ -36,5 +58,4 @@ class _Tuner(Descent):
 
 def tune(job: Job) -> Summary:
     """Search from the job's start, keeping the best network and sites so far in its file."""
-    are_programs = job.corpus.objective.is_whole_program
-    return rounds.run(job, lambda start: _Tuner(start, are_programs), "tune")
+    return rounds.run(job, _Tuner, Tuning(), "tune")

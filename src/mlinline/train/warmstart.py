@@ -15,6 +15,6 @@ _RATE = 3e-3
 def clone(trace: Trace, seed: int) -> Policy:
     rng = np.random.default_rng(seed)
     examples = Examples(trace.features, trace.actions, np.ones(len(trace.actions)))
-    network = FloatNetwork.random(trace.input_feature, trace.input_threshold, rng)
-    policy = Policy.of(network.fit(examples, _STEPS, _RATE, rng).rounded())
+    model = FloatNetwork.random(trace.input_feature, trace.input_threshold, rng)
+    policy = Policy.of(model.fit(examples, _STEPS, _RATE, rng).rounded())
     return replace(policy, provenance={"stage": "warmstart", "seed": seed})
