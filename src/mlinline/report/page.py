@@ -73,6 +73,7 @@ def render(report: Mapping[str, Any]) -> str:
     environment.globals |= {"plot": _plot}
     provenance = dict(report.get("provenance", {}))
     curve = provenance.pop("curve", [])
+    provenance.pop("settings", None)  # Too many for the page. The JSON has them.
     series = {
         "All modules": [(row[0], 100 * (1 - row[2] / row[1])) for row in curve if row[1]],
         "Held out": [(row[0], 100 * (1 - row[4] / row[3])) for row in curve if row[3]],
