@@ -360,7 +360,7 @@ def test_an_older_lld_gets_only_the_options_that_it_has(llvm19, program, tmp_pat
         argv = [older.clang, *TIGHT, "-flto", *flags.line, "a.c"]
         done = subprocess.run(argv, cwd=tmp_path, capture_output=True)
         assert (done.returncode, done.stderr) == (0, b"")
-    assert b"mlinline:link:" in (tmp_path / "a.out").read_bytes()
+    assert b"mlinline:full-link:" in (tmp_path / "a.out").read_bytes()
 
 
 def test_a_recorded_command_loses_our_flags_and_keeps_the_users(toolchain):
