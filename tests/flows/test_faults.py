@@ -283,7 +283,8 @@ def test_two_runs_share_a_cache_but_not_an_output(cli, toolchain, small_corpus, 
     ]
     (flag,) = {run.communicate()[0].decode().strip() for run in runs}
     folder = Path(flag.removeprefix("@")).with_suffix("")
-    assert {*os.listdir(folder)} == {"clang.cfg", plugin.CORE, plugin.LOADER, "policy.safetensors"}
+    expected = {"clang.cfg", plugin.CORE, plugin.LOADER, "policy.safetensors"}
+    assert {*os.listdir(folder)} == expected | {"ld.lld", f"ld.lld-{toolchain.major}"}
 
 
 @pytest.mark.parametrize(
