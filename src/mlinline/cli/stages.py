@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from mlinline.cli import verdicts
+from mlinline.cli import advice, verdicts
 from mlinline.cli.common import (
     CorpusFolder,
     Lto,
@@ -360,4 +360,4 @@ def advise(
     ] = None,
 ) -> Result:
     """Measure what safe stock flags, and then the shipped policy, would save on a build."""
-    return verdicts.advised(judging.advise(build, _gate(binary, check, check_arg), lto, context))
+    return advice.advised(judging.advise(build, _gate(binary, check, check_arg), lto, context))

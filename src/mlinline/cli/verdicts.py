@@ -1,4 +1,4 @@
-"""Verdicts and advice, as text for a terminal."""
+"""Verdicts, as text for a terminal."""
 
 from dataclasses import astuple
 
@@ -6,7 +6,6 @@ from mlinline.cli.common import Result
 from mlinline.flows.reporting import Outcome
 from mlinline.gate import view
 from mlinline.gate.candidate import IN_USE
-from mlinline.gate.ladder import Advice, Rung
 from mlinline.gate.verdict import Verdict, gain_percent
 
 
@@ -90,32 +89,3 @@ def judged(outcome: Outcome) -> Result:
         lines.append(f"  ld.lld itself: {facts.lld_flags}")
         lines.append(f"  g++, or Clang with --ld-path: {facts.other_driver_flags}")
     return Result(brief, "\n".join(lines), verdict.passed)
-
-
-def _rung(rung: Rung, remark: str = "") -> list[str]:
-    size = "fails" if rung.bytes is None else f"{rung.bytes:,}"
-    details = (("Flags", rung.flags), ("Risk" if rung.bytes else "Cause", rung.risk))
-    rows = (f"{'':16}{label}: {text}" for label, text in details if text)
-    return [f"{size:>12}  {rung.name}{remark}", *rows]
-
-
-def advised(found: Advice) -> Result:
-    lines = [f"{'Bytes':>12}  Rung"]
-    for rung in found.rungs:
-        lines += _rung(rung, "" if rung.kept else " (left out)")
-    if found.apart:
-        lines.append("Not recommended, since each may change behaviour. On top of the flags below:")
-        lines += [line for rung in found.apart for line in _rung(rung)]
-    lines += [f"Note: {warning}" for warning in found.warnings]
-    lines += [f"FAILED: {failure}" for failure in found.failures]
-    stock = gain_percent(found.baseline_bytes, found.stock_bytes)
-    ours = gain_percent(found.stock_bytes, found.policy_bytes)
-    more = f" With the shipped policy, untrained, it is {ours:.2f}% more." if ours else ""
-    lines.append(f"Stock flags save {stock:.2f}%.{more}")
-    unchecked = "none. Give --check to have each rung tested"
-    lines.append(f"Check: {unchecked if found.check == 'none' else found.check}")
-    if found.flags:
-        lines.append("Put these after your build's common flags, in its compiles and its links.")
-    lines.append(f"Flags: {found.flags or 'none'}")
-    lines += [f"Launcher: {found.launcher}"] if found.launcher else []
-    return Result(found, "\n".join(lines), not found.failures)
