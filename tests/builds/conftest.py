@@ -4,7 +4,8 @@ from pathlib import Path
 
 import pytest
 
-from mlinline.model import policy
+from mlinline.model import Policy
+from mlinline.model.network import HEURISTIC
 from mlinline.toolchain import symbols
 
 
@@ -12,7 +13,7 @@ from mlinline.toolchain import symbols
 def heuristic(tmp_path_factory):
     """A policy that gives the heuristic's own answer."""
     file = tmp_path_factory.mktemp("heuristic") / "policy"
-    policy.heuristic().save(file)
+    Policy.of(HEURISTIC).save(file)
     return file
 
 

@@ -21,6 +21,7 @@ from mlinline.model import Objective, Policy, objectives
 from mlinline.record import elf, recorder, recording
 from mlinline.record.recording import Command, Recording
 from mlinline.replay import counterparts, offers, outline, proof, relink, variant
+from mlinline.replay.objects import Objects
 from mlinline.replay.replay import Products, Replay
 from mlinline.support import MlinlineError
 from mlinline.toolchain import Context, calls, llvm, symbols
@@ -55,7 +56,7 @@ class RecordedBuild:
     def __init__(self, stored: Recording, sides: Sides, scratch: Path, context: Context) -> None:
         self.host, self._sides = _host(stored, context), sides
         self.context = self.host.context
-        self._as_recorded = Replay(stored, scratch, self.context)
+        self._as_recorded = Replay(stored, scratch, self.context, Objects())
         self._replay = self._as_recorded.without_ours() or self._as_recorded
         self._choose_route()
         self.programs, self.warnings = stored.programs, recorder.gaps(stored)
@@ -296,7 +297,7 @@ class RecordedBuild:
         if flags == Flags():
             return self
         other = copy.copy(self)
-        other._replay = Replay(variant.of(self._replay, flags), self._replay.folder(), self.context)
+        other._replay = self._replay.of(variant.of(self._replay, flags))
         other._original, other.added = self.original, self.added + flags
         other._choose_route()
         return other

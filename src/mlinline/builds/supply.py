@@ -50,7 +50,8 @@ def of(
     surveys = []
     for link in links:
         argv = [*(word for word in link.argv if word not in relink.STRIPS), "-t", "-t"]
-        argv += ["--no-demangle"] * host.is_wasm  # Its names of functions are then the symbols.
+        if host.is_wasm:
+            argv.append("--no-demangle")  # Its names of functions are then the symbols.
         if objective.is_in_link:
             argv.append(f"--save-temps={_SAVED[objective.lto].step}")
         linked = replay.link(link, argv, made.copy())
@@ -67,11 +68,9 @@ def of(
             work = [shared[each] for each in taken]
         kept, exported = symbols.defined(toolchain, linked.output)
         options = [word.lstrip("-") for word in link.argv if word.startswith("-")]
-        collects = ["gc-sections"] * host.is_wasm + [
-            word for word in options if word.endswith("gc-sections") and "print" not in word
-        ]
+        collects = [word for word in options if word in ("gc-sections", "no-gc-sections")]
         facts = Link(
-            gc_sections=collects[-1:] == ["gc-sections"],
+            gc_sections=collects[-1] == "gc-sections" if collects else host.is_wasm,
             icf="icf=all" in options,
             dynamic=any(word.startswith(("dynamic-linker", "shared")) for word in options),
             objective=objective,

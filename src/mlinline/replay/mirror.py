@@ -18,7 +18,7 @@ class Mirror:
     """Each file stands at its absolute path below `root`, so relative names work as they are."""
 
     def __init__(self, root: Path, command: Command, contents: Mapping[str, Path]) -> None:
-        self.root, self._command, self._contents = root / "root", command, contents
+        self.root, self._command, self.contents = root / "root", command, contents
         self.directory = self.place(command.directory)
         self.directory.mkdir(parents=True, exist_ok=True)
         for name, content in contents.items():
@@ -35,7 +35,7 @@ class Mirror:
         """Whether a file that is named by its absolute path is now gone from there, or changed."""
         return not all(
             os.path.isfile(name) and filecmp.cmp(name, content, shallow=False)
-            for name, content in self._contents.items()
+            for name, content in self.contents.items()
             if name.startswith("/")
         )
 
@@ -77,7 +77,7 @@ class Mirror:
         """A file for Clang's -ivfsoverlay, which shows it each file at its old absolute path."""
         roots = {
             re.sub("^/+", "/", os.path.normpath(name)): str(content)
-            for name, content in self._contents.items()
+            for name, content in self.contents.items()
             if name.startswith("/")
         }
         rows = [{"type": "file", "name": n, "external-contents": c} for n, c in roots.items()]
@@ -90,5 +90,5 @@ class Mirror:
     def with_profile_kept(self, word: str) -> str:
         """A flag that names a profile, with the path of the recording's copy."""
         flag, _, name = word.partition("=")
-        is_kept = word.startswith(PROFILE_FLAGS) and name in self._contents
-        return f"{flag}={self._contents[name]}" if is_kept else word
+        is_kept = word.startswith(PROFILE_FLAGS) and name in self.contents
+        return f"{flag}={self.contents[name]}" if is_kept else word

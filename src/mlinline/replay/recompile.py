@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from pathlib import Path
+from typing import NamedTuple
 
 from mlinline.compile import channel
 from mlinline.compile.flags import quietly
@@ -16,7 +17,7 @@ from mlinline.corpus.units import run_clang
 from mlinline.record.recording import Command
 from mlinline.replay.mirror import Mirror
 from mlinline.sandbox import Boundary
-from mlinline.support import Limits
+from mlinline.support import Limits, files
 
 _INPUT = re.compile(r"(--config=|-f[\w-]+=(?:[^/=]+=)?|)(/[^=]*)")
 
@@ -29,6 +30,13 @@ def _chain(jobs: list[list[str]], source: str) -> list[list[str]]:
             chain.append(job)
             source = job[job.index("-o") + 1] if "-o" in job else "-"
     return chain
+
+
+class Compiled(NamedTuple):
+    """What a compile tells beside its object."""
+
+    frames: Counter[str]  # The bytes of each function's stack frame.
+    audit: list[str]  # What the advisor wrote to MLINLINE_AUDIT.
 
 
 @dataclass(frozen=True)
@@ -56,7 +64,7 @@ class Job:
         fronts = [command.without_side_files(job[1:]) for job in chain if job[1] == "-cc1"]
         if not fronts or "-E" in fronts[-1]:
             raise Skip("not C or C++")
-        assembler = chain[len(fronts)] if "-S" in fronts[-1] and chain[len(fronts) :] else []
+        assembler = chain[len(fronts)] if "-S" in fronts[-1] and len(chain) > len(fronts) else []
         job = Job(recorded, mirror, fronts[-1], assembler)
         # Under -save-temps, and for a C++ module, earlier jobs make the last one's input.
         for earlier, later in pairwise(fronts):
@@ -78,8 +86,6 @@ class Job:
         argv = [self.recorded.argv[0], *arguments, *own]
         folder, env = self.mirror.directory, self.recorded.env | dict(env or {})
         within = self._boundary
-        if audit := env.get("MLINLINE_AUDIT"):
-            within = within.allowing(Path(audit))
         if not agent:
             run_clang(argv, folder, env, within=within)
         elif (
@@ -93,8 +99,10 @@ class Job:
         within = self.mirror.boundary
         return within.with_layer() if self.mirror.differs_from_disk else within
 
-    def make(self, out: Path, env: Mapping[str, str], agent: channel.Agent | None) -> Counter[str]:
-        """Write the object, and return the bytes of each function's stack frame. Raises Skip."""
+    def make(self, out: Path, env: Mapping[str, str], agent: channel.Agent | None = None) -> Compiled:
+        """Write the object. Raises Skip."""
+        files.put(audit := out.with_suffix(".audit"), b"")
+        env = {**env, "MLINLINE_AUDIT": str(audit)}
         frames, first = out.with_suffix(".su"), out.with_suffix(".s") if self.assembler else out
         self.run([*self.arguments, "-stack-usage-file", str(frames), "-o", str(first)], agent, env)
         if self.assembler:
@@ -103,4 +111,5 @@ class Job:
             run_clang(argv, self.mirror.directory, within=self._boundary)
         rows = os.fsdecode(frames.read_bytes()).splitlines() if frames.exists() else []
         fields = (row.rsplit("\t", 2) for row in rows)
-        return Counter({place.rpartition(":")[2]: int(size) for place, size, _ in fields})
+        sizes = Counter({place.rpartition(":")[2]: int(size) for place, size, _ in fields})
+        return Compiled(sizes, audit.read_text().splitlines())

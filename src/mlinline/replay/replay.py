@@ -14,6 +14,7 @@ from mlinline.model import Policy
 from mlinline.record import archives
 from mlinline.record.recording import Command, Recording, digest_of
 from mlinline.replay import derived, relink, restep
+from mlinline.replay.objects import Objects
 from mlinline.replay.recompile import Job
 from mlinline.support import MlinlineError, files, process
 from mlinline.toolchain import Context
@@ -37,8 +38,18 @@ class Products:
 
 
 class Replay:
-    def __init__(self, stored: Recording, scratch: Path, context: Context) -> None:
-        self.stored, self.context = stored, context
+    """Runs a recording's commands again in a scratch folder, which must outlive it.
+
+        replay = Replay(stored, scratch, context, Objects())
+        replay.make(Flags()).files[link]            # the user's own program
+        replay.make(Flags(("-Oz",))).files[link]    # the same, had the build got that flag
+
+    It keeps all that it has made, so each set of flags is built once. Compiles go through
+    `Objects`, and so do not run if any earlier command has run the same.
+    """
+
+    def __init__(self, stored: Recording, scratch: Path, context: Context, objects: Objects) -> None:
+        self.stored, self.context, self._objects = stored, context, objects
         self._scratch, self._numbers = scratch, itertools.count()
         self._linked: dict[Flags, Products] = {}
         self._compiled: dict[Flags, Products] = {}
@@ -49,6 +60,10 @@ class Replay:
     def folder(self) -> Path:
         (folder := self._scratch / str(next(self._numbers))).mkdir()
         return folder
+
+    def of(self, other: Recording) -> "Replay":
+        """A replay of a variant of this build."""
+        return Replay(other, self.folder(), self.context, self._objects)
 
     def compiles_behind(self, maker: Command) -> list[Command]:
         """The compiles whose code is in the object that `maker` gave."""
@@ -82,7 +97,7 @@ class Replay:
         ]
         if [each.argv for each in compiles + links] == [c.argv for c in old.compiles + old.links]:
             return None
-        return Replay(replace(old, compiles=compiles, links=links), self.folder(), self.context)
+        return self.of(replace(old, compiles=compiles, links=links))
 
     @cached_property
     def _waves(self) -> list[list[Command]]:
@@ -154,7 +169,6 @@ class Replay:
         """Run compiles that do not depend on each other, and add what they give to `made`."""
         policy, more = given.launched and Policy.load(given.launched), given.compile
         cleared = self._launched(compiles, policy, given, made) if policy else {}
-        (audit := self.folder() / "audit").touch()
 
         def one(command: Command) -> None:
             scratch = self.folder()
@@ -163,11 +177,13 @@ class Replay:
             try:
                 job = self.job(command, [*more, *(keeping or ())], made, scratch)
                 out = scratch / "out.o"
-                env = {"MLINLINE_AUDIT": str(audit), **given.env}
-                made.frames[command] = job.make(out, env, agent)
-                made.files[command] = out
                 if agent:
+                    compiled = job.make(out, given.env, agent)
                     made.audit.append(agent.audit)
+                else:
+                    compiled = self._objects.make(job, out, given.env)
+                made.files[command], made.frames[command] = out, compiled.frames
+                made.audit.extend(compiled.audit)
                 self._derived.require_pinned_stays(command, out)
             except Skip as skip:
                 if skip.cause != "not C or C++":
@@ -183,7 +199,6 @@ class Replay:
 
         for done, _ in enumerate(process.in_parallel(one, compiles, self.context.jobs), 1):
             self.context.progress.status(f"Compiling again: {done} of {len(compiles)}")
-        made.audit += audit.read_text().splitlines()
 
     def compile(self, given: Flags = _NONE) -> Products:
         """Run every compile that depends on no link with these flags too, once."""
