@@ -16,13 +16,14 @@ from pathlib import Path
 from mlinline.builds import cmake
 from mlinline.builds.build import Needs, Remade
 from mlinline.builds.host import Host
+from mlinline.builds.kept_recording import KeptRecording
 from mlinline.builds.recorded import RecordedBuild
 from mlinline.builds.sides import Side, Sides
 from mlinline.compile import Flags
 from mlinline.record import in_place, recorder
-from mlinline.record.recording import Command
+from mlinline.record.recording import Command, Recording
 from mlinline.replay.replay import Products
-from mlinline.sandbox import seal
+from mlinline.sandbox import Boundary, seal
 from mlinline.support import MlinlineError, files, process, require_outside
 from mlinline.toolchain import Context, build_tools
 
@@ -46,7 +47,7 @@ class CMakeFolder(RecordedBuild):
         build = ["--parallel", str(context.jobs)]
         build += ["--target", *project.targets] if project.targets else []
 
-        context.progress.note(f"Recording a copy of {folder} in {self._copy}")
+        context.progress.note(f"Configuring a copy of {folder} in {self._copy}")
         require_outside(self._copy, cache.source)
         cmake.ask_for_model(sides.after.cleared().folder)
         if not files.is_public(str(folder / "CMakeCache.txt")):
@@ -76,10 +77,24 @@ class CMakeFolder(RecordedBuild):
                 cmake.run_build(
                     [program, "--build", folder, *build], folder, failure, is_repeat=True
                 )
-        build = [program, "--build", str(self._copy), *build, "--config", chosen]
+        own_path, own = (
+            cache["CMAKE_CACHEFILE_DIR"],
+            [folder / each for each in found[chosen].programs],
+        )
+        kept = KeptRecording(self._copy, own_path, [chosen, project.targets], own)
+        if self._deeds or not (stored := kept.restored(scratch / "kept")):
+            context.progress.note(f"Recording a copy of {folder} in {self._copy}")
+            build = [program, "--build", str(self._copy), *build, "--config", chosen]
+            stored = self._record(build, scratch / "recording", within, failure)
+            stored = stored.relocated(str(self._copy), own_path)
+            if not self._deeds:
+                kept.keep(stored)
+        super().__init__(stored, sides, scratch, context)
+
+    def _record(self, build: Sequence[str], out: Path, within: Boundary, failure: str) -> Recording:
         with tempfile.TemporaryFile(dir=within.folder) as log, self._blaming_refusals():
             try:
-                stored = recorder.record(build, scratch / "recording", self._copy, log, within)
+                stored = recorder.record(build, out, self._copy, log, within)
             except recorder.BuildFailed as error:
                 log.seek(0)
                 said = process.tail(os.fsdecode(log.read()))
@@ -87,8 +102,7 @@ class CMakeFolder(RecordedBuild):
             log.seek(0)
             self._deeds += seal.deeds_in(os.fsdecode(log.read()))
         self._require_own_outputs(stored.steps)
-        moved = stored.relocated(str(self._copy), cache["CMAKE_CACHEFILE_DIR"])
-        super().__init__(moved, sides, scratch, context)
+        return stored
 
     def _needs_outside(self, deed: str) -> str:
         return (
