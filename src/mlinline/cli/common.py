@@ -99,6 +99,7 @@ class _Terminal(Progress):
     """Progress on standard error: a live line on a terminal, an occasional one in a log."""
 
     def __init__(self) -> None:
+        self.as_json = False  # Standard output is then one document, at the end.
         self._live: Live | None = None
         self._printed_at = time.monotonic()
 
@@ -120,6 +121,11 @@ class _Terminal(Progress):
             self._live.start()
         elif time.monotonic() - self._printed_at > _QUIET_S:
             self.note(text)
+
+    def result(self, text: str) -> None:
+        if not self.as_json:
+            self.clear()
+            print(text, flush=True)
 
     def clear(self) -> None:
         if self._live:
@@ -183,6 +189,7 @@ def command(
         @functools.wraps(function)
         def invoke(as_json: bool, **given: Any) -> None:
             undertaker.hire()
+            _TERMINAL.as_json = as_json
             try:
                 outs.require_harmless(function.__module__, function.__name__, given)
                 with files.claimed(given["out"]) if given.get("out") else contextlib.nullcontext():

@@ -10,5 +10,8 @@ class Progress:
     def status(self, text: str) -> None:
         """The state of the work under way, which replaces the previous state."""
 
+    def result(self, text: str) -> None:
+        """A part of the command's output that is known before the rest."""
+
 
 SILENT = Progress()
