@@ -98,6 +98,10 @@ class Build(Protocol):
     def links_past_clang(self) -> bool:
         """Whether a link finds lld in a way that the flags for Clang do not reach."""
 
+    @property
+    def has_x86_unwind_tables(self) -> bool:
+        """Whether some compile writes them."""
+
     def lto(self, names: Sequence[str]) -> str:
         """The value of -flto= that most objects of these programs have, or ""."""
 

@@ -1,7 +1,9 @@
 """A recording as a Build."""
 
+import contextlib
 import copy
 import os
+import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
@@ -15,7 +17,7 @@ from mlinline.builds.sides import Side, Sides
 from mlinline.compile import Flags
 from mlinline.compile.flags import policy_files
 from mlinline.compile.routes import Plugin
-from mlinline.corpus import command
+from mlinline.corpus import Skip, command
 from mlinline.corpus.extract import Supply
 from mlinline.model import Objective, Policy, objectives
 from mlinline.record import elf, recorder, recording
@@ -26,6 +28,9 @@ from mlinline.replay.replay import Products, Replay
 from mlinline.support import MlinlineError
 from mlinline.toolchain import Context, calls, llvm, symbols
 from mlinline.toolchain.calls import Graph
+
+_FOR_TARGET = re.compile(r"-[fm]|--target")
+_UNWINDS = re.compile(r"-funwind-tables(=\d)?|-fexceptions")
 
 
 def _is_assembly(compile_: Command) -> bool:
@@ -50,6 +55,13 @@ def _host(stored: Recording, context: Context) -> Host:
 
 
 class RecordedBuild:
+    """Makes the programs again by replaying the recorded commands. See `Build` for its methods.
+
+    `kinds.opened` gives one, with a scratch folder that lasts as long as its block. `baseline`
+    comes first, and proves that the replay gives the user's own programs. Then `remake` puts
+    them into --out with any flags, and `adding` gives a copy whose commands all have more flags.
+    """
+
     added = Flags()
     _original: "RecordedBuild | None" = None  # If flags are added.
 
@@ -212,6 +224,23 @@ class RecordedBuild:
             for link in self._links.values()
             if link.driver and relink.is_lld(link.argv[0])
         )
+
+    @property
+    def has_x86_unwind_tables(self) -> bool:
+        replay = self._replay
+        # The driver is asked once for each set of options that can matter.
+        kinds = {
+            (each.argv[0], *filter(_FOR_TARGET.match, each.argv)): each
+            for each in replay.stored.compiles
+            if not _is_assembly(each)
+        }
+        for compile_ in kinds.values():
+            with contextlib.suppress(Skip):
+                arguments = replay.job(compile_, (), Products(), replay.folder()).arguments
+                is_x86 = re.fullmatch(r"x86_64|i\d86", command.architecture(arguments))
+                if is_x86 and any(map(_UNWINDS.fullmatch, arguments)):
+                    return True
+        return False
 
     def lto(self, names: Sequence[str]) -> str:
         stored = self._replay.stored

@@ -1,34 +1,54 @@
 """The results of `advise`, as text for a terminal."""
 
 from mlinline.cli.common import Result
-from mlinline.gate.ladder import Advice, Rung
+from mlinline.cli.verdicts import flag_lines
+from mlinline.gate.advice import Advice, Measurement
 from mlinline.gate.verdict import gain_percent
+from mlinline.support import Progress
 
 
-def _rung(rung: Rung, remark: str = "") -> list[str]:
-    size = "fails" if rung.bytes is None else f"{rung.bytes:,}"
-    details = (("Flags", rung.flags), ("Risk" if rung.bytes else "Cause", rung.risk))
+def _lines(step: Measurement, remark: str = "") -> list[str]:
+    size = "fails" if step.bytes is None else f"{step.bytes:,}"
+    details = (("Flags", step.flags), ("Risk" if step.bytes else "Cause", step.risk))
     rows = (f"{'':16}{label}: {text}" for label, text in details if text)
-    return [f"{size:>12}  {rung.name}{remark}", *rows]
+    return [f"{size:>12}  {step.name}{remark}", *rows]
 
 
-def advised(found: Advice) -> Result:
-    lines = [f"{'Bytes':>12}  Rung"]
-    for rung in found.rungs:
-        lines += _rung(rung, "" if rung.kept else " (left out)")
-    if found.apart:
-        lines.append("Not recommended, since each may change behaviour. On top of the flags below:")
-        lines += [line for rung in found.apart for line in _rung(rung)]
-    lines += [f"Note: {warning}" for warning in found.warnings]
-    lines += [f"FAILED: {failure}" for failure in found.failures]
-    stock = gain_percent(found.baseline_bytes, found.stock_bytes)
-    ours = gain_percent(found.stock_bytes, found.policy_bytes)
-    more = f" With the shipped policy, untrained, it is {ours:.2f}% more." if ours else ""
-    lines.append(f"Stock flags save {stock:.2f}%.{more}")
-    unchecked = "none. Give --check to have each rung tested"
-    lines.append(f"Check: {unchecked if found.check == 'none' else found.check}")
-    if found.flags:
-        lines.append("Put these after your build's common flags, in its compiles and its links.")
-    lines.append(f"Flags: {found.flags or 'none'}")
-    lines += [f"Launcher: {found.launcher}"] if found.launcher else []
-    return Result(found, "\n".join(lines), not found.failures)
+class Table:
+    """Prints each step as soon as it has been measured, and then gives the rest of the text."""
+
+    def __init__(self, progress: Progress) -> None:
+        self._progress = progress
+        self._shown: list[Measurement] = []
+
+    def show(self, step: Measurement) -> None:
+        lines = [] if self._shown else [f"{'Bytes':>12}  Step"]
+        lines += _lines(step, "" if step.kept else " (left out)")
+        self._shown.append(step)
+        self._progress.result("\n".join(lines))
+
+    def advised(self, found: Advice) -> Result:
+        pairs = zip(self._shown, found.rungs, strict=True)
+        replaced = [first.name for first, last in pairs if first.kept and not last.kept]
+        lines = [f"Replaced by later steps: {', '.join(replaced)}"] if replaced else []
+        if found.apart:
+            lines.append(
+                "Not recommended, since each may change behaviour. On top of the flags below:"
+            )
+            lines += [line for step in found.apart for line in _lines(step)]
+        lines += [f"Note: {warning}" for warning in found.warnings]
+        lines += [f"FAILED: {failure}" for failure in found.failures]
+        stock = gain_percent(found.baseline_bytes, found.stock_bytes)
+        ours = gain_percent(found.stock_bytes, found.policy_bytes)
+        more = f" With the shipped policy, untrained, it is {ours:.2f}% more." if ours else ""
+        lines.append(f"Stock flags save {stock:.2f}%.{more}")
+        unchecked = "none. Give --check to have each step tested"
+        lines.append(f"Check: {unchecked if found.check == 'none' else found.check}")
+        if found.flags:
+            lines.append("Put these after your build's common flags.")
+            lines += flag_lines(found)
+        else:
+            lines.append("Flags: none")
+        if found.launcher:
+            lines.append(f"Launcher: {found.launcher}")
+        return Result(found, "\n".join(lines), not found.failures)

@@ -5,7 +5,8 @@ from dataclasses import astuple
 from mlinline.cli.common import Result
 from mlinline.flows.reporting import Outcome
 from mlinline.gate import view
-from mlinline.gate.candidate import IN_USE
+from mlinline.gate.advice import Advice
+from mlinline.gate.candidate import IN_USE, Facts
 from mlinline.gate.verdict import Verdict, gain_percent
 
 
@@ -35,6 +36,16 @@ def _table(verdict: Verdict) -> list[str]:
         failures = verdict.failures_of(each) if each.competes or each.name == IN_USE else []
         outcome = "wins" if each is verdict.winner else "".join(failures[:1]).partition("\n")[0]
         lines.append(f"  {each.name:<12}{size:>12}{share:>9}  {outcome:.100}".rstrip())
+    return lines
+
+
+def flag_lines(found: Advice | Facts) -> list[str]:
+    lines = [f"Compile flags: {found.compile_flags or 'none'}"]
+    lines.append(f"Link flags:    {found.link_flags or 'none'}")
+    if found.lld_flags:
+        lines.append("This build does not find lld through Clang. For such a link, give")
+        lines.append(f"  ld.lld itself: {found.lld_flags}")
+        lines.append(f"  g++, or Clang with --ld-path: {found.other_driver_flags}")
     return lines
 
 
@@ -73,7 +84,7 @@ def judged(outcome: Outcome) -> Result:
         f"  {row.name:<20}{row.bytes:>12,} bytes{row.median_s:>10.3f} s"
         for row in facts.variants or ()
     ]
-    is_contest = verdict.rivals[1:] or verdict.code_bases or verdict.find(IN_USE)
+    is_contest = len(verdict.rivals) > 1 or verdict.code_bases or verdict.find(IN_USE)
     lines += _table(verdict) if is_contest else []
     if again := view.retraining(verdict):
         sizes = f"{again.in_use_bytes:,} -> {again.policy_bytes:,} bytes"
@@ -84,8 +95,6 @@ def judged(outcome: Outcome) -> Result:
         lines += [f"Built with {facts.compiler}", f"Trained with {facts.training_compiler}"]
     shown = ("check", "policy", "report", "launcher" if facts.launcher else "flags")
     lines += [f"{name.title() + ':':<7} {brief[name]}" for name in shown if brief.get(name)]
-    if facts.lld_flags:
-        lines.append("This build does not find lld through Clang. For the policy's flag, give")
-        lines.append(f"  ld.lld itself: {facts.lld_flags}")
-        lines.append(f"  g++, or Clang with --ld-path: {facts.other_driver_flags}")
+    if facts.lld_flags or (facts.link_flags and facts.link_flags != facts.compile_flags):
+        lines += flag_lines(facts)
     return Result(brief, "\n".join(lines), verdict.passed)

@@ -64,6 +64,8 @@ class Facts:
     """What a report tells of a candidate, under these names. No rule reads it."""
 
     flags: str = ""
+    compile_flags: str | None = None  # The same apart, as in `printed.Printed`.
+    link_flags: str | None = None
     stage: str | None = None  # The name of the policy's plan.
     policy_digest: str | None = None
     sites: Sites | None = None

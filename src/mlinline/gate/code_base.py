@@ -8,13 +8,12 @@ from typing import Protocol, TypeVar
 
 from mlinline.builds.build import Build, Remade
 from mlinline.compile import Flags, launcher
-from mlinline.gate import comparison, losses
+from mlinline.gate import comparison, losses, printed
 from mlinline.gate.candidate import NO_MODEL, Candidate, Facts, Sites
 from mlinline.gate.trial import Gate, Trial, cause, chosen
 from mlinline.model import Objective, Policy
 from mlinline.model.policy import without_model
 from mlinline.support import MlinlineError, process
-from mlinline.toolchain import unquoted
 
 _FRAMES, _LOSSES = 20, 5  # The most that a verdict lists.
 
@@ -83,16 +82,14 @@ class CodeBase:
         """Raises MlinlineError if the policy cannot get into this build."""
         build, trial = self.build, self.trial
         flags, host = self._route.following(policy), build.host
-        past_clang = flags.lld and build.links_past_clang
         objective = policy.objective_in(self._lto if policy.places_in(self._lto) else None)
         facts = Facts(
-            (self.build.added + flags).text,
-            objective.name,
-            policy.digest,
+            flags=(build.added + flags).text,
+            **printed.of(build.added + flags, build)._asdict(),
+            stage=objective.name,
+            policy_digest=policy.digest,
             compiler=host.banner,
             training_compiler=None if host.trains else self.build.context.toolchain.banner,
-            lld_flags=unquoted.joined(flags.lld) if past_clang else None,
-            other_driver_flags=unquoted.joined(flags.for_other_driver) if past_clang else None,
             launcher=shlex.join(launcher.command(flags.launched)) if flags.launched else None,
         )
         found, after = trial.measured(name, flags)

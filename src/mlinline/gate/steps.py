@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 
 from mlinline.builds.build import Build
@@ -16,6 +16,8 @@ _WRAPS = r"--?wrap[= ]\S+"
 _LEVEL, _KIND_OF_LTO = r"-O(\d|s|z|g|fast)?", r"-flto(=\w+)?"
 # Bitcode does not carry these, so under LTO a file that has one loses it.
 _FOR_ONE_OBJECT = r"-mllvm \S+|-f(no-)?((tree-)?(slp-)?vectorize|unroll-loops)|-Wa,\S+"
+_EXPORTS = r"-f(PIC|pic)|--?shared|-Bshareable|-E|--?export-dynamic\S*|--?dynamic-list\S*"
+_RELOCATED_AT_START = r"--?(pie|pic-executable|shared)|-Bshareable"
 
 
 @dataclass(frozen=True)
@@ -27,15 +29,23 @@ class Step:
     needs_lld: bool = False
     changes_behaviour: bool = False  # It may, in a right program, and no measurement can tell.
     is_for_whole_link: bool = False  # It changes how the link compiles every file.
+    replaces: tuple[str, ...] = ()  # The names of the steps that it makes needless.
 
 
 LLD = Step("lld", Flags(link=("-fuse-ld=lld",)), "", f"{_BY_ANOTHER_LINKER}|{_WRAPS}")
 OZ = Step("-Oz", Flags(("-Oz",)), "slower code", "-Ofast")
+COLLECTION = Step(
+    "garbage collection",
+    Flags(link=("-Wl,--gc-sections",)),
+    "drops code and data that nothing refers to",
+    "--?no-gc-sections",
+)
 SECTIONS = Step(
     "sections and garbage collection",
-    Flags(("-ffunction-sections", "-fdata-sections"), ("-Wl,--gc-sections",)),
-    "drops code and data that nothing refers to",
-    "-fno-(function|data)-sections|--?no-gc-sections",
+    Flags(("-ffunction-sections", "-fdata-sections")) + COLLECTION.flags,
+    COLLECTION.risk,
+    f"-fno-(function|data)-sections|{COLLECTION.undoes}",
+    replaces=(COLLECTION.name,),
 )
 HIDDEN = Step(
     "hidden symbols",
@@ -56,9 +66,10 @@ FRAME_POINTERS = Step(
     "one register less; it pays through smaller unwind tables",
     "-fomit-frame-pointer",
 )
+_THIN = Step("ThinLTO", Flags(("-flto=thin",)), "longer links", "-fno-lto", is_for_whole_link=True)
 LTO = {
-    kind: Step(name, Flags((flag,)), "longer links", "-fno-lto", is_for_whole_link=True)
-    for kind, name, flag in (("thin", "ThinLTO", "-flto=thin"), ("full", "full LTO", "-flto"))
+    "thin": _THIN,
+    "full": replace(_THIN, name="full LTO", flags=Flags(("-flto",)), replaces=(_THIN.name,)),
 }
 STRING_TAILS = Step("merged string tails", Flags(link=("-Wl,-O2",)), "longer links")
 FOR_SIZE_IN_LINK = Step(
@@ -68,24 +79,22 @@ FOR_SIZE_IN_LINK = Step(
     rf"\S*({'|'.join(each.partition('=')[0] for each in SIZE_OPTIONS)})(=\S+)?",
     is_for_whole_link=True,
 )
-BEFORE_LTO = (OZ, SECTIONS, HIDDEN, SAFE_FOLDING)
-AFTER_LTO = (
-    STRING_TAILS,
-    FRAME_POINTERS,
-    Step(
-        "folding of all identical code",
-        Flags(link=("-Wl,--icf=all",)),
-        "two functions can have one address, so comparing pointers to them goes wrong",
-        needs_lld=True,
-        changes_behaviour=True,
-    ),
-    Step(
-        "packed relocations",
-        Flags(link=("-Wl,-z,pack-relative-relocs",)),
-        "the program starts only with glibc 2.36, or another loader that knows DT_RELR",
-        changes_behaviour=True,
-    ),
+ALL_FOLDING = Step(
+    "folding of all identical code",
+    Flags(link=("-Wl,--icf=all",)),
+    "two functions can have one address, so comparing pointers to them goes wrong",
+    needs_lld=True,
+    changes_behaviour=True,
 )
+PACKED_RELOCATIONS = Step(
+    "packed relocations",
+    Flags(link=("-Wl,-z,pack-relative-relocs",)),
+    "the program starts only with glibc 2.36, or another loader that knows DT_RELR",
+    changes_behaviour=True,
+)
+BEFORE_LTO = (OZ, HIDDEN)
+IN_LINK = (COLLECTION, SAFE_FOLDING, STRING_TAILS)
+AFTER_LTO = (FRAME_POINTERS, ALL_FOLDING, PACKED_RELOCATIONS)
 
 
 def _words(pattern: str, argv: Sequence[str]) -> list[str]:
@@ -112,11 +121,14 @@ def _fastest(levels: set[str]) -> str:
 
 
 class Choices:
-    """What a build has asked for."""
+    """What a build has asked for, and so which steps are open to it."""
 
     def __init__(self, build: Build) -> None:
         compiles, links, drivers = build.commands
-        self.has_lld = all(relink.is_lld(argv[0]) for argv in links)
+        self._build, by_lld = build, [relink.is_lld(argv[0]) for argv in links]
+        self.has_lld = all(by_lld)
+        # Only Clang can be told to run another linker.
+        self._can_have_lld = any(by_lld) or len(drivers) == len(links)
         self._lines = {" ".join(argv) for argv in (*compiles, *links, *drivers)}
         self._link_levels = {word for argv in links for word in _words("-O[01]", argv)}
         self._frame_pointers = _singled_out("-f(no-)?omit-frame-pointer", compiles)
@@ -137,6 +149,21 @@ class Choices:
     def allows_plan(self) -> bool:
         """A plan gives functions frame pointers, and knows nothing of a file's flags."""
         return "-fomit-frame-pointer" not in self._frame_pointers
+
+    def can_apply(self, step: Step) -> bool:
+        """Whether the step can make this build's programs smaller at all."""
+        is_wasm = self._build.host.is_wasm
+        if step in (SAFE_FOLDING, ALL_FOLDING) and is_wasm:
+            return False
+        if step.needs_lld or step in LTO.values():
+            return self._can_have_lld
+        if step is HIDDEN:  # Without these, every symbol is already known to stay in its program.
+            return bool(self._asks(_EXPORTS))
+        if step is PACKED_RELOCATIONS:
+            return bool(self._asks(_RELOCATED_AT_START)) and not is_wasm
+        if step is FRAME_POINTERS:
+            return self._build.has_x86_unwind_tables
+        return True
 
     def _asks(self, pattern: str) -> str:
         whole = _whole(pattern)

@@ -103,7 +103,9 @@ class Objects:
         names = (name for word in arguments for name in (word, *word.split("=")))
         paths = (os.path.join(job.mirror.directory, name) for name in names)
         named = [self._digest(path) for path in paths if os.path.isfile(path)]
-        return key_of(self._compiler(job), arguments, named, variables, self._inputs(job), source.digest)
+        return key_of(
+            self._compiler(job), arguments, named, variables, self._inputs(job), source.digest
+        )
 
     def _digest(self, path: str) -> str:
         if (version := (path, _stamp(path))) not in self._digests:

@@ -99,7 +99,9 @@ class Job:
         within = self.mirror.boundary
         return within.with_layer() if self.mirror.differs_from_disk else within
 
-    def make(self, out: Path, env: Mapping[str, str], agent: channel.Agent | None = None) -> Compiled:
+    def make(
+        self, out: Path, env: Mapping[str, str], agent: channel.Agent | None = None
+    ) -> Compiled:
         """Write the object. Raises Skip."""
         files.put(audit := out.with_suffix(".audit"), b"")
         env = {**env, "MLINLINE_AUDIT": str(audit)}

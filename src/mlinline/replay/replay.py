@@ -48,7 +48,9 @@ class Replay:
     `Objects`, and so do not run if any earlier command has run the same.
     """
 
-    def __init__(self, stored: Recording, scratch: Path, context: Context, objects: Objects) -> None:
+    def __init__(
+        self, stored: Recording, scratch: Path, context: Context, objects: Objects
+    ) -> None:
         self.stored, self.context, self._objects = stored, context, objects
         self._scratch, self._numbers = scratch, itertools.count()
         self._linked: dict[Flags, Products] = {}
@@ -337,6 +339,9 @@ class Replay:
         # The driver hands its level on to LTO.
         is_lto = bool(link.driver) and any(each.lto for each in self.stored.compiles)
         other_level = is_lto and any(word.startswith("-O") for word in more.compile)
-        if other_linker or other_level or any(word.startswith("-flto") for word in more.compile):
+        # lld needs no option for LTO, and another linker needs the driver to name a plugin.
+        is_direct_lld = not link.driver and relink.is_lld(link.argv[0])
+        adds_lto = any(word.startswith("-flto") for word in more.compile)
+        if other_linker or other_level or (adds_lto and not is_direct_lld):
             return relink.through_driver(self.stored, link, more, self.folder())
         return [*link.argv, *more.for_linker]
