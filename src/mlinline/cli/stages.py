@@ -360,4 +360,5 @@ def advise(
     ] = None,
 ) -> Result:
     """Measure what safe stock flags, and then the shipped policy, would save on a build."""
-    return advice.advised(judging.advise(build, _gate(binary, check, check_arg), lto, context))
+    gate, table = _gate(binary, check, check_arg), advice.Table(context.progress)
+    return table.advised(judging.advise(build, gate, lto, context, table.show))

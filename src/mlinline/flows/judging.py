@@ -10,10 +10,10 @@ from mlinline.flows import code_bases, starts
 from mlinline.flows.code_bases import Entry
 from mlinline.flows.reporting import Outcome, report
 from mlinline.gate import entrants, table, view
+from mlinline.gate.advice import Advice, FlagSearch, Listener
 from mlinline.gate.candidate import IN_USE, NEW, SHIPPED, START
 from mlinline.gate.code_base import CodeBase
 from mlinline.gate.evaluate import Evaluation
-from mlinline.gate.ladder import Advice, Ladder
 from mlinline.gate.trial import Gate
 from mlinline.gate.verdict import Marks, Verdict
 from mlinline.model import Policy, shipped
@@ -94,7 +94,9 @@ def judge(file: Path, marks: Marks, out: Path | None) -> Outcome:
     return Outcome(verdict, page.write(content, out) if out else content)
 
 
-def advise(folder: Path, gate: Gate, lto: str | None, context: Context) -> Advice:
+def advise(
+    folder: Path, gate: Gate, lto: str | None, context: Context, listener: Listener
+) -> Advice:
     with opened(folder, None, context, Needs(gate.binaries)) as build:
-        ladder = Ladder(build, gate)
-        return ladder.climb_to(lto) if lto else ladder.climb()
+        search = FlagSearch(build, gate, listener)
+        return search.for_lto(lto) if lto else search.smallest()

@@ -12,6 +12,7 @@ from mlinline.flows import code_bases, starts, training
 from mlinline.flows.code_bases import Entry
 from mlinline.flows.reporting import Outcome, report
 from mlinline.gate import choice, entrants
+from mlinline.gate.advice import FlagSearch
 from mlinline.gate.candidate import (
     BASELINE,
     IN_USE,
@@ -26,7 +27,6 @@ from mlinline.gate.candidate import (
 from mlinline.gate.code_base import CodeBase
 from mlinline.gate.entrants import Entrant
 from mlinline.gate.evaluate import Evaluation
-from mlinline.gate.ladder import Ladder
 from mlinline.gate.verdict import Marks, Verdict
 from mlinline.model import POLICY_FILE, Policy, shipped
 from mlinline.model.network import HEURISTIC
@@ -140,9 +140,9 @@ def run_on(
 
 
 def _advised(base: CodeBase) -> CodeBase:
-    (ladder := Ladder(base.build, base.gate)).climb()
-    build = base.build.adding(ladder.stock_flags)
-    build.context.progress.note(f"Adding the advised flags: {ladder.stock_flags.text or 'none'}")
+    (search := FlagSearch(base.build, base.gate)).smallest()
+    build = base.build.adding(search.stock_flags)
+    build.context.progress.note(f"Adding the advised flags: {search.stock_flags.text or 'none'}")
     Needs(base.gate.binaries, to_train=True).require(build.programs, build.commands.compiles)
     return CodeBase(build, base.gate, base.examiner, base.name, base.held_out)
 
