@@ -6,11 +6,11 @@ import shlex
 import shutil
 
 import pytest
+from safety.policies import NEVER, placed
 
 from mlinline import Policy
 from mlinline.compile import Session
 from mlinline.corpus import store
-from mlinline.inlining import flips
 from mlinline.linkmodel.link import Linked
 from mlinline.toolchain import build_tools, symbols
 
@@ -210,7 +210,7 @@ def test_the_module_follows_its_policy_and_such_a_build_can_be_trained(user, cma
     module = cli("flags", "--cmake-module").stdout.strip()
     lines = f'include("{module}")\nmlinline_apply(one tally POLICY "{tmp_path}/my policy")'
     user.tree.write({"last.cmake": lines})
-    flips.NEVER.save(tmp_path / "my policy")
+    placed(NEVER).save(tmp_path / "my policy")
     command = ["env", f"PYTHONPATH={cli.env['PYTHONPATH']}", *cli.argv]
     build = cmake(f"-DMLINLINE_COMMAND={';'.join(command)}")
     never = symbols.text_bytes(user.toolchain, build / "one")
@@ -225,7 +225,7 @@ def test_the_module_follows_its_policy_and_such_a_build_can_be_trained(user, cma
 
 
 def test_it_says_how_much_of_a_tuned_policy_still_matches(user, cmake, cli, tmp_path):
-    flips.NEVER.save(tmp_path / "never")
+    placed(NEVER).save(tmp_path / "never")
     cli("corpus", build := cmake(), "--out", tmp_path / "corpus")
     options = ["--policy", tmp_path / "never", "--out", tmp_path / "tuned", "--rounds=2"]
     total = cli.json("tune", tmp_path / "corpus", *options)["sites"]

@@ -9,6 +9,7 @@ import pytest
 
 from mlinline import Policy
 from mlinline.compile import following
+from mlinline.model import Place, shipped
 from mlinline.support import SILENT
 from mlinline.toolchain import conda, symbols
 
@@ -47,12 +48,10 @@ def run_and_repeat_by_hand(cli, tree, toolchain, argv, *options):
 
 def test_clang_23_is_judged_with_a_policy_that_ours_trained(cli, demo, toolchain, clang23):
     argv = [clang23, "-Oz", "main.cpp"]
-    report = run_and_repeat_by_hand(
-        cli, demo, toolchain, argv, "--check=./demo", "--plugin-features"
-    )
+    report = run_and_repeat_by_hand(cli, demo, toolchain, argv, "--check=./demo")
     assert "version 23" in report["compiler"] and report["training_compiler"] == toolchain.banner
     assert report["gain_percent"] > 2 and not report["flags"]
-    Policy.shipped(plugin_features=True).save(file := demo.root / "policy")
+    shipped().without(Place.SLOT).save(file := demo.root / "policy")
     arguments = ["evaluate", demo.root.parent / "recording", "--out", demo.root.parent / "gate"]
     assert "can have no plugin" in cli.refusal(*arguments, "--policy", file)
 

@@ -12,10 +12,10 @@ from pathlib import Path
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from safety.policies import HEURISTIC, placed
 
 from mlinline import MlinlineError, Policy
 from mlinline.corpus import store
-from mlinline.model.policy import heuristic
 from mlinline.record import archives, recording
 from mlinline.sandbox import tracer
 from mlinline.toolchain import symbols
@@ -169,7 +169,7 @@ def test_the_documented_lines_follow_a_policy_as_it_changes(user, cli, program, 
     tree.write({file: text.replace(place, f"\n{lines}{place}")})
     for source, key in (
         (Policy.shipped(plugin_features=True), "policy"),
-        (heuristic(), "baseline"),
+        (placed(HEURISTIC), "baseline"),
     ):
         source.save(tree.root / "policy.safetensors")
         tree.run(*build.split(), env=env)

@@ -7,11 +7,9 @@ import shutil
 import subprocess
 import sys
 
-import numpy as np
 import pytest
+from safety.policies import ALWAYS, placed
 
-from mlinline import Policy
-from mlinline.model.policy import Layer
 from mlinline.record import recording
 from mlinline.toolchain import symbols
 
@@ -260,8 +258,7 @@ int other(int n) { fill(n); return 1; }
 
 
 def inlining_all(folder):
-    layer = Layer(np.zeros((1, 1), np.int16), np.ones(1, np.int32), 0)
-    Policy(np.zeros(1, np.int32), np.zeros(1, np.int64), (layer,)).save(folder / "always")
+    placed(ALWAYS).save(folder / "always")
     return folder / "always"
 
 

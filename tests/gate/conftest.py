@@ -3,6 +3,11 @@ import contextlib
 import pytest
 
 from mlinline.builds import kinds
+from mlinline.gate.candidate import NEW
+from mlinline.gate.code_base import CodeBase
+from mlinline.gate.entrants import Entrant
+from mlinline.gate.evaluate import Evaluation
+from mlinline.gate.trial import Gate
 from mlinline.toolchain import Context
 
 
@@ -17,6 +22,16 @@ def record(cli, tree, toolchain, tmp_path):
         return tmp_path / "recording"
 
     return run
+
+
+@pytest.fixture
+def evaluate():
+    """Gives the verdict on one policy alone."""
+
+    def verdict(build, policy):
+        return Evaluation([CodeBase(build, Gate())]).enter({NEW: Entrant(policy)}).verdict()
+
+    return verdict
 
 
 @pytest.fixture

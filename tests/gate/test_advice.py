@@ -1,12 +1,15 @@
 """A build that follows `advise` is still the program that it was."""
 
 import shlex
+import subprocess
 
 import pytest
 
 from mlinline.compile import Flags
-from mlinline.gate import ladder, steps
+from mlinline.gate import steps
+from mlinline.gate.advice import FlagSearch
 from mlinline.gate.trial import Gate
+from mlinline.model import shipped
 from mlinline.toolchain import symbols
 
 TWINS = """
@@ -16,6 +19,7 @@ int (*volatile hook)(void *) = keep_going, (*volatile unset)(void *) = not_set;
 """
 MAIN = "extern int (*volatile hook)(), (*volatile unset)(); int main() { return hook == unset; }"
 TIGHT = "-Oz -ffunction-sections -fdata-sections -fuse-ld=lld -Wl,--gc-sections"
+STEPS = (*steps.BEFORE_LTO, *steps.IN_LINK, *steps.LTO.values(), steps.SECTIONS, *steps.AFTER_LTO)
 
 
 def rungs(advice, key="rungs"):
@@ -36,7 +40,7 @@ def test_folding_that_may_change_behaviour_is_listed_apart(cli, record, tree, to
     assert symbols.text_bytes(toolchain, tree.root / "advised") == advice["policy_bytes"]
 
 
-def test_a_rung_that_fails_the_check_is_left_out(cli, record, tree):
+def test_a_step_that_fails_the_check_is_left_out(cli, record, tree):
     source = "int puts(const char *);\nint main(void) {\n#ifdef __OPTIMIZE_SIZE__\nreturn 1;\n"
     tree.write({"a.c": source + '#endif\nreturn puts("a long text, for its bytes") < 0; }'})
     recording = record("cc -O2 -fno-lto a.c -o app")
@@ -88,23 +92,65 @@ def test_one_commands_own_choice_stands(record, open_build, tree, first, second,
     tree.write({"b.c": "int main(void) { return 0; }"})
     lines = f"cc {first} -c a.c", f"cc {second} -c b.c", f"cc -fuse-ld=lld {link} a.o b.o"
     choices = steps.Choices(open_build(record(*lines)))
-    rungs = (*steps.BEFORE_LTO, *steps.LTO.values(), *steps.AFTER_LTO)
-    assert {step.name: word for step in rungs if (word := choices.against(step))} == own
+    assert {step.name: word for step in STEPS if (word := choices.against(step))} == own
 
 
 def test_full_lto_that_loses_alone_is_tried_with_the_policy(record, open_build, data, monkeypatch):
     build = open_build(record(f"cxx {TIGHT} '{data}'/demo/*.cpp -o demo"))
-    monkeypatch.setattr(steps, "BEFORE_LTO", ())
-    monkeypatch.setattr(steps, "AFTER_LTO", ())
-    offer = ladder.Ladder._offer
-    # As if neither kind had paid.
-    monkeypatch.setattr(
-        ladder.Ladder, "_offer", lambda self, step: "LTO" in step.name or offer(self, step)
-    )
-    advice = ladder.Ladder(build, Gate()).climb()
-    without_lto = build.size(["demo"], build.host.route.following(build.host.route.shipped("")))
+    monkeypatch.setattr(FlagSearch, "_offer", lambda *given, **how: False)  # As if none had paid.
+    advice = FlagSearch(build, Gate()).smallest()
+    without_lto = build.size(["demo"], build.host.route.following(shipped()))
     assert "-flto" in advice.flags.split() and not advice.stock_flags
     assert advice.policy_bytes < without_lto < build.size(["demo"], Flags())
+
+
+@pytest.mark.parametrize(
+    ("words", "skipped"),
+    [
+        ("-fPIC -shared", []),
+        ("-fPIE -pie", [steps.HIDDEN]),
+        ("-fno-pic -static -Wl,-E", [steps.PACKED_RELOCATIONS]),
+        ("-fPIC -shared -fno-asynchronous-unwind-tables", [steps.FRAME_POINTERS]),
+        ("-fPIC -shared --target=aarch64-linux-gnu", [steps.FRAME_POINTERS]),
+    ],
+)
+def test_a_step_that_cannot_apply_is_skipped(record, open_build, words, skipped):
+    line = f"cc --target=x86_64-linux-gnu -Oz -nostdlib -fuse-ld=lld -Wl,-ef {words} a.c"
+    choices = steps.Choices(open_build(record(line)))
+    assert [step for step in STEPS if not choices.can_apply(step)] == skipped
+
+
+def test_each_step_is_printed_before_the_next_is_measured(cli, record, tree):
+    tree.write({"a.c": MAIN, "b.c": TWINS})
+    argv = [*cli.argv, "advise", record("cc -Oz a.c b.c"), "--lto=full"]
+    env = {name: value for name, value in cli.env.items() if name != "PYTHONUNBUFFERED"}
+    how = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True, "env": env}
+    said = subprocess.run(argv, check=True, **how).stdout
+    marks = ["  as it is", "Measuring: full LTO", "  full LTO", "Measuring: sections", "Link flags"]
+    assert sorted(marks, key=said.index) == marks
+
+
+def test_a_direct_lld_gets_lto_and_the_policy(cli, record, tree, toolchain, tmp_path):
+    start = "int f(int); volatile int v; void _start(void) { for (;;) v = f(v) + f(v + 1); }"
+    tree.write({"b.c": start, "c.c": TWINS})
+    compiles = [toolchain.clang, "--target=thumbv7m-none-eabi", "-Os", "-c", "a.c", "b.c", "c.c"]
+    link = [toolchain.tool("ld.lld"), "a.o", "b.o", "c.o", "-o", "fw"]
+    recording = record(*(shlex.join(map(str, argv)) for argv in (compiles, link)))
+
+    def by_hand(found):
+        tree.run(*compiles, "-Werror", *shlex.split(found["compile_flags"]))
+        tree.run(*link, *shlex.split(found["lld_flags"]))
+        return symbols.text_bytes(toolchain, tree.root / "fw")
+
+    advice = cli.json("advise", recording)
+    assert rungs(advice)["full LTO"]["kept"] and "-flto" in advice["compile_flags"].split()
+    assert "--load-pass-plugin" not in advice["compile_flags"]
+    assert rungs(advice)["the shipped policy"]["bytes"]
+    assert not {"frame pointers", "hidden symbols", "ThinLTO"} & rungs(advice).keys()
+    assert by_hand(advice) == advice["policy_bytes"] < advice["baseline_bytes"]
+    report = cli.json("run", recording, "--advised", "--rounds=0", "--out", tmp_path / "out")
+    assert "--load-pass-plugin" in report["lld_flags"] and "--gc-sections" in report["lld_flags"]
+    assert by_hand(report) == report["policy_bytes"]
 
 
 def test_run_takes_the_advised_build(cli, record, tree, toolchain, tmp_path):
@@ -117,3 +163,8 @@ def test_run_takes_the_advised_build(cli, record, tree, toolchain, tmp_path):
     assert "-Oz" in report["flags"].split() and report["split"]["by_other_flags"] > 0
     tree.run(toolchain.clang, "-O2", *shlex.split(report["flags"]), "a.c", "b.c", "-o", "app")
     assert report["policy_bytes"] == symbols.text_bytes(toolchain, tree.root / "app")
+    tree.run(
+        toolchain.clang, "-O2", *shlex.split(report["compile_flags"]), "-Werror", "-c", "a.c", "b.c"
+    )
+    tree.run(toolchain.clang, "-O2", *shlex.split(report["link_flags"]), "-Werror", "a.o", "b.o")
+    assert report["policy_bytes"] == symbols.text_bytes(toolchain, tree.root / "a.out")

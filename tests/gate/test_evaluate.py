@@ -1,13 +1,10 @@
 import json
 import shutil
 import subprocess
-from dataclasses import replace
 
-import numpy as np
 import pytest
+from safety.policies import ALWAYS, NEVER, placed
 
-from mlinline.inlining import flips
-from mlinline.model.policy import Layer, never
 from mlinline.toolchain import build_tools, symbols
 
 SOURCE = """
@@ -15,7 +12,6 @@ int puts(const char *);
 void report(int n) { puts("a"); puts("b"); puts("c"); if (n) puts("d"); puts("e"); puts("f"); }
 int main(int n, char **v) { report(n); report(n - 1); report(n - 2); report(n - 3); return 0; }
 """
-ALWAYS = replace(flips.NEVER, layers=(Layer(np.zeros((1, 1), np.int16), np.ones(1, np.int32), 0),))
 
 
 def snapshot(folder):
@@ -32,8 +28,8 @@ def tiny(tmp_path):
         "cmake_minimum_required(VERSION 3.16)\nproject(tiny C)\n"
         'set(CMAKE_C_FLAGS "-Werror")\nadd_executable(tiny a.c)\n'
     )
-    ALWAYS.save(tmp_path / "always")
-    flips.NEVER.save(tmp_path / "never")
+    placed(ALWAYS).save(tmp_path / "always")
+    placed(NEVER).save(tmp_path / "never")
     return source
 
 
@@ -80,7 +76,7 @@ def test_a_package_is_judged_built_in_and_in_llvms_slot(cli, tree, toolchain, tm
     main = "int main(int n, char **v) { return one(n); }"
     tree.write({"a.c": f"inline int one(int x) {{ return x - 1; }}\n{main}"})
     cli("record", "--out", tmp_path / "recording", toolchain.clang, "-Oz", "a.c", cwd=tree.root)
-    never().save(tmp_path / "never")
+    placed(NEVER).save(tmp_path / "never")
     arguments = ["evaluate", tmp_path / "recording", "--policy", tmp_path / "never"]
     arguments += ["--out", tmp_path / "out"]
     assert "slot" not in str(cli.json(*arguments, code=None)["failures"])

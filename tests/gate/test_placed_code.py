@@ -1,17 +1,12 @@
 """The gate keeps code where a linker script puts it, though no attribute tells the advisor."""
 
-from dataclasses import replace
-
-import numpy as np
 import pytest
+from safety.policies import ALWAYS, NEVER, placed
 
 from mlinline.compile import Flags
 from mlinline.gate import losses, steps
-from mlinline.gate.evaluate import Gate, evaluate
-from mlinline.model.policy import Layer, never
 from mlinline.toolchain import symbols
 
-ALWAYS = replace(never(), layers=(Layer(np.zeros((1, 1), np.int16), np.ones(1, np.int32), 0),))
 BARE = (
     "cc --target=thumbv7m-none-eabi -Oz -ffreestanding -ffunction-sections -nostdlib -fuse-ld=lld "
     "-Wl,--gc-sections -T link.ld"
@@ -28,17 +23,17 @@ ERASE = "int erase(int x) { return ready(x) ^ ready(x * x) ^ ready(x >> 9); }\n"
 @pytest.mark.parametrize(
     ("rule", "source", "policy", "fault"),
     [
-        ("*(.text.erase)", SHORT, never(), "has a new call out of .ram, from erase to ready"),
+        ("*(.text.erase)", SHORT, NEVER, "has a new call out of .ram, from erase to ready"),
         ("*(.text.ready)", LONG, ALWAYS, "loses ready from the script's rule *(.text.ready)"),
         ("*b.o(.text*)", LONG, ALWAYS, ""),
-        ("*b.o(.text*)", SHORT, never(), ""),
+        ("*b.o(.text*)", SHORT, NEVER, ""),
     ],
     ids=["calls_out", "lost", "inlined_within_the_file", "kept_within_the_file"],
 )
-def test_a_policy(record, open_build, tree, toolchain, rule, source, policy, fault):
+def test_a_policy(evaluate, record, open_build, tree, toolchain, rule, source, policy, fault):
     tree.write({"a.c": START + NEXT, "b.c": source + ERASE, "link.ld": SCRIPT.format(rule)})
     build = open_build(record(f"{BARE} -w -c a.c b.c", f"{BARE} a.o b.o -o fw"))
-    verdict = evaluate(build, policy, Gate())
+    verdict = evaluate(build, placed(policy))
     assert verdict.subject.faults == ([f"fw {fault}"] if fault else [])
     assert not fault or f"fw {fault}" in verdict.failures
     ready = next(row for row in verdict.subject.facts.functions if row.name == "ready")
@@ -55,7 +50,7 @@ def test_lto_may_not_copy_a_function_that_stays_in_ram(record, open_build, tree,
     ]
 
 
-def test_a_placed_file_may_lose_its_copy_of_an_inline_function(record, open_build, tree):
+def test_a_placed_file_may_lose_its_copy_of_an_inline_function(evaluate, record, open_build, tree):
     shared = '__attribute__((visibility("hidden"))) ' + LONG.replace("static", "inline")
     start = (
         'extern "C" { ' + START.replace("erase(x)", "erase(ready(x) + ready(x * x))") + NEXT + "}"
@@ -64,6 +59,6 @@ def test_a_placed_file_may_lose_its_copy_of_an_inline_function(record, open_buil
     tree.write(sources | {"link.ld": SCRIPT.format("*b.o(.text*)")})
     line = f"{BARE} -fno-exceptions"
     build = open_build(record(f"{line} -w -c a.cpp b.cpp", f"{line} b.o a.o -o fw"))
-    found = evaluate(build, ALWAYS, Gate()).subject
+    found = evaluate(build, placed(ALWAYS)).subject
     ready = next(row for row in found.facts.functions if row.name == "ready(int)")
     assert ready.baseline_bytes and not ready.policy_bytes and not found.faults

@@ -2,16 +2,13 @@ import json
 import re
 from dataclasses import replace
 
-import numpy as np
 import pytest
+from safety.policies import ALWAYS, NEVER, placed
 
 from mlinline.gate import view
 from mlinline.gate.candidate import BASELINE, Candidate, Cell, Slowdown
 from mlinline.gate.verdict import Verdict
-from mlinline.inlining import flips
-from mlinline.model.policy import Layer
 
-ALWAYS = replace(flips.NEVER, layers=(Layer(np.zeros((1, 1), np.int16), np.ones(1, np.int32), 0),))
 DEEP = """
 struct ints { volatile int at[14]; };
 int wide(int n) { struct ints a; for (int i = 0; i < 14; ++i) a.at[i] = n * i; return a.at[n]; }
@@ -79,7 +76,7 @@ def test_a_stored_table_names_its_winner_and_a_damaged_one_is_refused(cli, data,
 
 def test_a_function_that_is_no_longer_inlined_has_not_grown(cli, record, tree, tmp_path):
     tree.write({"a.c": DEEP.replace("int wide", "static int wide").replace("wide(n);", "")})
-    flips.NEVER.save(tmp_path / "never")
+    placed(NEVER).save(tmp_path / "never")
     options = ["--policy", tmp_path / "never", "--out", tmp_path / "out", "--max-stack-growth=30"]
     report = cli.json("evaluate", record("cc -Oz a.c"), *options, code=None)
     functions = json.loads((tmp_path / "out/report.json").read_text())["functions"]
@@ -98,7 +95,7 @@ def test_the_gate_names_the_calls_at_risk(cli, tree, toolchain, tmp_path):
     tree.write({"a.c": source})
     cli("record", "--out", tmp_path / "r", toolchain.clang, "-Oz", "a.c", cwd=tree.root)
     cli("corpus", tmp_path / "r", "--out", tmp_path / "corpus")
-    flips.NEVER.save(tmp_path / "never")
+    placed(NEVER).save(tmp_path / "never")
     options = [
         "--policy",
         tmp_path / "never",
@@ -120,7 +117,7 @@ def test_a_stack_frame_that_grows_is_named_and_can_fail(cli, tree, toolchain, tm
     source = DEEP.replace("__attribute__", deep).replace("wide(n + 1)", "deep(n); wide(n + 1)")
     tree.write({"a.c": source})
     cli("record", "--out", tmp_path / "r", toolchain.clang, "-Oz", *lto, "a.c", cwd=tree.root)
-    ALWAYS.save(tmp_path / "always")
+    placed(ALWAYS).save(tmp_path / "always")
     arguments = [
         "evaluate",
         tmp_path / "r",

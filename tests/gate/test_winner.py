@@ -4,21 +4,20 @@ import json
 import os
 from dataclasses import replace
 
-import numpy as np
 import pytest
+from safety.policies import ALWAYS, HEURISTIC, NEVER, placed
 
 from mlinline.builds.host import Host
 from mlinline.compile.routes import Launcher
-from mlinline.flows import run, starts, training
+from mlinline.flows import run, training
 from mlinline.flows.code_bases import Entry
-from mlinline.gate.evaluate import Gate, evaluate
-from mlinline.model import Policy, objectives
-from mlinline.model.policy import Layer, heuristic, never, planned
+from mlinline.gate import entrants
+from mlinline.gate.trial import Gate
+from mlinline.model import Policy, objectives, shipped
 from mlinline.report import page
 from mlinline.support import MlinlineError
 from mlinline.toolchain import Context, symbols
 
-ALWAYS = replace(never(), layers=(Layer(np.zeros((1, 1), np.int16), np.ones(1, np.int32), 0),))
 SOURCE = """
 int puts(const char *);
 void report(int n) { puts("a"); puts("b"); puts("c"); if (n) puts("d"); puts("e"); puts("f"); }
@@ -28,18 +27,21 @@ int main(int n, char **v) { report(n); report(n - 1); report(n - 2); report(n - 
 
 @pytest.fixture
 def running(record, tree, tmp_path, monkeypatch):
-    """Runs with a real corpus and real links, in which training ends with the given policy."""
+    """Runs with a real corpus and real links, in which training ends with the given network.
+
+    `untrained` takes the place of the shipped policy.
+    """
     recording, train = record(f"cat > a.c <<'END'{SOURCE}END", "cc -Oz a.c"), training.train
 
-    def go(trained, start=None):
+    def go(trained, untrained=None):
         def fake(corpus, out, settings, context, start):
             summary = train(corpus, out, settings, context)
-            trained.save(out)
+            placed(trained).save(out)
             return summary
 
         monkeypatch.setattr(training, "train", fake)
-        if start:
-            monkeypatch.setattr(starts, "as_rival", lambda *given: start)
+        for module in (run, entrants) if untrained else ():
+            monkeypatch.setattr(module, "shipped", lambda: placed(untrained))
         settings = training.Settings(rounds=0)
         return run.run(
             [Entry(recording, Gate())], settings, tmp_path / "out", Context(jobs=1)
@@ -53,21 +55,21 @@ def published(tmp_path):
     return Policy.load(tmp_path / "out/policy.safetensors").digest, report
 
 
-def test_a_larger_policy_gives_way_to_its_start_and_then_to_the_heuristic(running, tmp_path):
-    assert running(ALWAYS, start=never())["winner"] == "start"
+def test_a_larger_policy_gives_way_to_the_shipped_one_and_then_to_the_heuristic(running, tmp_path):
+    assert running(ALWAYS)["winner"] == "shipped"
     digest, report = published(tmp_path)
-    assert digest == report["policy_digest"] == never().digest
+    assert digest == report["policy_digest"] == shipped().digest
     assert "a.out grew" in report["warnings"][-1] and report["passed"]
-    assert running(ALWAYS, start=ALWAYS)["winner"] == "in use"
+    assert running(ALWAYS, untrained=ALWAYS)["winner"] == "in use"
     (tmp_path / "out/policy.safetensors").unlink()
-    assert running(ALWAYS, start=ALWAYS)["winner"] == "heuristic"
-    assert published(tmp_path)[0] == heuristic().digest
+    assert running(ALWAYS, untrained=ALWAYS)["winner"] == "heuristic"
+    assert published(tmp_path)[0] == placed(HEURISTIC).digest
 
 
 def test_the_launcher_publishes_no_larger_policy(running, tmp_path, monkeypatch):
     of = Host.of
     monkeypatch.setattr(Host, "of", lambda *given: replace(of(*given), route=Launcher()))
-    report = running(ALWAYS, start=ALWAYS)
+    report = running(ALWAYS, untrained=ALWAYS)
     assert not report["passed"] and not (tmp_path / "out/policy.safetensors").exists()
 
 
@@ -75,7 +77,7 @@ def test_the_launcher_publishes_no_larger_policy(running, tmp_path, monkeypatch)
 def test_a_run_that_stops_leaves_the_old_policy_with_its_report(
     running, tmp_path, monkeypatch, fault
 ):
-    running(never(), start=never())
+    running(NEVER, untrained=NEVER)
     before = published(tmp_path)
 
     def stop(*given):
@@ -110,13 +112,13 @@ def test_a_policy_that_breaks_the_build_fails_the_gate(cli, record, tree, toolch
     size = len(symbols.loaded_sections(toolchain, tree.root / "a.out")[".text"])
     tree.write({"size.ld": f'ASSERT(SIZEOF(.text) <= {size}, "too large")'})
     recording = record("cc -Oz -fuse-ld=lld a.c size.ld")
-    ALWAYS.save(tmp_path / "always")
+    placed(ALWAYS).save(tmp_path / "always")
     options = ["--policy", tmp_path / "always", "--out", tmp_path / "out"]
     (failure,) = cli.json("evaluate", recording, *options, code=1)["failures"]
     assert "does not build" in failure and "too large" in failure
 
 
-def test_a_model_that_loses_to_no_model_fails(record, open_build, tree):
+def test_a_model_that_loses_to_no_model_fails(evaluate, record, open_build, tree):
     loop = """__attribute__((noinline)) int f{0}(int n) {{ int s = 0;
       for (int i = 0; i < n; i++) for (int j = 0; j < n; j++)
         if (g[j] & {0}) s += g[i * 3 + j] * {0} + n / 7;
@@ -130,6 +132,6 @@ def test_a_model_that_loses_to_no_model_fails(record, open_build, tree):
     main += f"int main(int n, char **v) {{ return wide(n) >> n{calls}; }}"
     tree.write({"a.c": source, "b.c": main})
     build = open_build(record("cc -w -Oz -flto -fuse-ld=lld a.c b.c"))
-    verdict = evaluate(build, planned(never(), objectives.FULL_LINK_OZ), Gate())
+    verdict = evaluate(build, placed(NEVER, objectives.FULL_LINK_OZ))
     assert verdict.split.by_policy < 0 < verdict.totals[0] - verdict.totals[1]
     assert not verdict.passed and "the model costs" in verdict.failures[0]
