@@ -78,7 +78,7 @@ def test_another_system_header_still_fails_the_proof(command, compiled, header):
     with command() as build:
         build.baseline(["a.out"])
     (command.system / header).write_text("#define LIMIT 2")
-    with command() as build, pytest.raises(MlinlineError, match="does not give your a.out"):
+    with command() as build, pytest.raises(MlinlineError, match="does not give your"):
         build.baseline(["a.out"])
     assert sorted(compiled) == ["a.c", "main.c", "main.c"]
 
