@@ -154,7 +154,8 @@ def test_a_direct_lld_gets_lto_and_the_policy(cli, record, tree, toolchain, tmp_
 
 
 def test_run_takes_the_advised_build(cli, record, tree, toolchain, tmp_path):
-    tree.write({"a.c": MAIN, "b.c": TWINS + tree.calls})
+    main = "int f(int); int main(int n, char **v) { return !f(n); }"
+    tree.write({"a.c": main, "b.c": TWINS + tree.calls})
     recording = record("cc -O2 a.c b.c -o app")
     options = ["--out", tmp_path / "out", "--rounds=0", "--check=./app"]
     assert "for speed" in cli.refusal("run", recording, *options)
