@@ -124,6 +124,7 @@ def test_the_entries_used_least_recently_go(folder, monkeypatch):
     assert sorted(os.listdir(folder)) == ["a", "c", "d"]
 
 
+CALLER = "int f(int); int main(int n, char **v) { return f(n); }"
 PROJECT = """cmake_minimum_required(VERSION 3.16)
 project(tiny C)
 add_library(part a.c)
@@ -132,18 +133,28 @@ target_link_libraries(tiny part)
 """
 
 
+@pytest.fixture
+def recorded(monkeypatch):
+    """The command of each build that is recorded."""
+    commands, record = [], recorder.record
+
+    def counting(argv, *given):
+        commands.append(argv)
+        return record(argv, *given)
+
+    monkeypatch.setattr(recorder, "record", counting)
+    return commands
+
+
 def test_a_cmake_folder_is_recorded_again_only_after_a_change(
-    tree, toolchain, context, tmp_path, monkeypatch, compiled
+    tree, toolchain, context, tmp_path, recorded, compiled
 ):
-    main = "int f(int); int main(int n, char **v) { return f(n); }"
-    tree.write({"CMakeLists.txt": PROJECT, "main.c": main})
+    tree.write({"CMakeLists.txt": PROJECT, "main.c": CALLER})
     cmake, build = build_tools.ensure("cmake"), tmp_path / "build"
     options = [f"-DCMAKE_MAKE_PROGRAM={build_tools.ensure('ninja')}", "-DCMAKE_C_FLAGS=-Oz"]
     options += [f"-DCMAKE_C_COMPILER={toolchain.clang}", "-DCMAKE_C_COMPILER_WORKS=ON"]
     tree.run(cmake, "-S.", "-B", build, "-GNinja", *options)
     tree.run(cmake, "--build", build)
-    recorded, record = [], recorder.record
-    monkeypatch.setattr(recorder, "record", lambda *given: recorded.append(1) or record(*given))
 
     def baseline():
         with kinds.opened(build, None, context) as opened:
@@ -152,16 +163,31 @@ def test_a_cmake_folder_is_recorded_again_only_after_a_change(
     assert baseline() == baseline() == (build / "tiny").read_bytes()
     assert (len(recorded), len(compiled)) == (1, 2)
     for change in (
-        {"main.c": main.replace("f(n)", "f(n) + 1")},
-        {"main.c": main, "CMakeLists.txt": f"{PROJECT}target_compile_options(part PRIVATE -O0)"},
+        {"main.c": CALLER.replace("f(n)", "f(n) + 1")},
+        {"main.c": CALLER, "CMakeLists.txt": f"{PROJECT}target_compile_options(part PRIVATE -O0)"},
     ):
         tree.write(change)
         with pytest.raises(MlinlineError, match="cmake --build"):
             baseline()
 
-    # A check may need what any other command writes.
-    notes = "add_custom_target(notes ALL ${CMAKE_COMMAND} -E touch notes)"
-    tree.write({"CMakeLists.txt": PROJECT + notes})
-    for out in (tmp_path / "one", tmp_path / "two"):
-        with kinds.opened(build, out, context):
-            assert (out / "policy/notes").exists()
+
+def test_a_generated_file_is_kept_only_while_it_is_the_same(cli, tree, context, tmp_path, recorded):
+    copying = """add_custom_command(OUTPUT notes DEPENDS notes.in
+      COMMAND ${CMAKE_COMMAND} -E copy "${PROJECT_SOURCE_DIR}/notes.in" notes)
+    add_custom_target(all_notes ALL DEPENDS notes)"""
+    tree.write({"CMakeLists.txt": PROJECT + copying, "main.c": CALLER, "notes.in": "old"})
+    cli(
+        "build",
+        tree.root,
+        "--out",
+        tmp_path / "build",
+        "--cmake-option=-DCMAKE_C_COMPILER_WORKS=ON",
+    )
+
+    def notes(out):
+        with kinds.opened(tmp_path / "build", tmp_path / out, context):
+            return (tmp_path / out / "policy/notes").read_text()
+
+    assert notes("one") == notes("two") == "old" and len(recorded) == 1
+    tree.write({"notes.in": "new"})
+    assert notes("three") == "new"

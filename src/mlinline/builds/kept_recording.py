@@ -1,10 +1,13 @@
 """Keeps the recording of a CMake folder's copy, so that the next command need not build one."""
 
+import json
 import os
 import re
-from collections.abc import Sequence
+import shutil
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from mlinline.builds import cmake
 from mlinline.record import in_place, recording
 from mlinline.record.recording import Command, Recording
 from mlinline.replay.cache import Cache, key_of
@@ -22,9 +25,9 @@ _SHELLS_OWN = ("_", "OLDPWD", "PWD", "SHLVL")
 class KeptRecording:
     """Is made after the copy has been configured, and before it is built.
 
-    Only a build that leaves nothing but objects, archives and programs is kept, since what other
-    commands read is unknown. It is found again if CMake has generated the same files, the
-    environment and the user's own programs are the same, and no source has changed.
+    A recording is found again if CMake has generated the same files, the environment and the
+    user's own programs are the same, and no source has changed. What a custom command reads is
+    unknown, so a build in which one writes a file is kept only if `mlinline build` made the folder.
     """
 
     def __init__(self, copy: Path, folder: str, choices: object, programs: Sequence[Path]) -> None:
@@ -54,33 +57,48 @@ class KeptRecording:
             for each in (os.path.basename(name), *final.aliases)
         }
         written = {name for name, _ in self._files_of_copy().items() - self._configured.items()}
-        if (
-            stored.steps
-            or stored.ended
-            or not all(map(_INTERMEDIATE.fullmatch, written - programs))
-        ):
+        generated = {
+            name: in_place.digest_at(str(self._copy / name))
+            for name in written - programs
+            if not _INTERMEDIATE.fullmatch(name)
+        }
+        if stored.steps or stored.ended or not self._folder_has(generated):
             return
         stored.save()
         digests = sorted(stored.digests)
         for digest in digests:
             if self._cache.get(digest) is None:
                 self._cache.put(digest, stored.file(digest).read_bytes())
-        index = (stored.root / recording.INDEX).read_bytes()
-        self._cache.put(self._key, " ".join(digests).encode() + b"\n" + index)
+        index = (stored.root / recording.INDEX).read_text()
+        self._cache.put(self._key, json.dumps([index, digests, generated]).encode())
 
     def restored(self, root: Path) -> Recording | None:
         """The recording in the new folder `root`, if it still describes the build."""
         if (entry := self._cache.get(self._key)) is None:
             return None
-        digests, _, index = entry.partition(b"\n")
+        index, digests, generated = json.loads(entry)
         (root / "files").mkdir(parents=True)
-        for digest in digests.decode().split():
+        for digest in digests:
             if (content := self._cache.get(digest)) is None:
                 return None
             files.put(root / "files" / digest, content, files.PRIVATE)
-        files.put(root / recording.INDEX, index, files.PRIVATE)
+        files.put(root / recording.INDEX, index.encode(), files.PRIVATE)
         stored = recording.load(root)
-        return stored if self._has_same_sources(stored) else None
+        if not self._has_same_sources(stored) or not self._folder_has(generated):
+            return None
+        for name in generated:  # A check may need them.
+            (self._copy / name).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy(Path(self._folder, name), self._copy / name)
+        return stored
+
+    def _folder_has(self, generated: Mapping[str, str]) -> bool:
+        """Only a folder of ours has just been built, and so shows what a new copy would get."""
+        if generated and not cmake.is_ours(Path(self._folder)):
+            return False
+        return all(
+            digest and digest == in_place.digest_at(os.path.join(self._folder, name))
+            for name, digest in generated.items()
+        )
 
     def _has_same_sources(self, stored: Recording) -> bool:
         for command in stored.commands:
