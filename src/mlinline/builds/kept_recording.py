@@ -15,7 +15,8 @@ from mlinline.support import files
 
 # Logs, the programs with which CMake tries a compiler, and our own files.
 _INCIDENTAL = re.compile(
-    r"\.cmake/|\.mlinline(/tmp/|-replay)|\.ninja_|CMakeFiles/([\d.]+/(?!\w+\.cmake$)|[^/]+\.(log|yaml))"
+    r"\.cmake/|\.mlinline(/tmp/|-replay)|\.ninja_"
+    r"|CMakeFiles/([\d.]+/(?!\w+\.cmake$)|_CMakeLTOTest|[^/]+\.(log|yaml))"
 )
 # What a build writes beside its programs, and no check needs.
 _INTERMEDIATE = re.compile(r".*\.(o|obj|a|d|pch)|.*/compiler_depend\.\w+")
