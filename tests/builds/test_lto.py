@@ -16,7 +16,8 @@ from mlinline.compile.flags import for_size_in_link, without_ours
 from mlinline.compile.local import LocalPool
 from mlinline.compile.pool import WHOLE
 from mlinline.corpus import extract, store
-from mlinline.gate import ladder, steps
+from mlinline.gate import advice as advising
+from mlinline.gate import steps
 from mlinline.gate.trial import Gate
 from mlinline.inlining.flips import Bench
 from mlinline.inlining.screen import Screen
@@ -109,25 +110,25 @@ def test_run_chooses_a_pipeline_and_its_flags_serve_by_hand(cli, demo, toolchain
 def no_stock_rungs(monkeypatch):
     monkeypatch.setattr(steps, "BEFORE_LTO", ())
     monkeypatch.setattr(steps, "AFTER_LTO", ())
-    monkeypatch.setattr(ladder, "LTO", {"full": steps.LTO["full"]})
+    monkeypatch.setattr(steps, "IN_LINK", ())
 
 
 @pytest.mark.usefixtures("no_stock_rungs")
 def test_advice_has_the_shipped_policy_in_its_best_pipeline(build, toolchain, monkeypatch):
-    monkeypatch.setattr(ladder, "for_size_in_link", lambda _: Flags())
-    ways = [following(toolchain, each) for each in (shipped(), shipped().without_plan())]
+    monkeypatch.setattr(advising, "for_size_in_link", lambda _: Flags())
+    ways = [build.host.route.following(each) for each in (shipped(), shipped().without_plan())]
     sizes = {way.text: build.size(["demo"], way) for way in ways}
-    rung = ladder.Ladder(build, Gate()).climb().rungs[-1]
+    rung = advising.FlagSearch(build, Gate()).smallest().rungs[-1]
     assert rung.bytes == sizes[rung.flags] == min(sizes.values()) < max(sizes.values())
 
 
 @pytest.mark.usefixtures("no_stock_rungs")
 def test_advice_does_not_credit_the_policy_with_its_passes(build, toolchain, monkeypatch):
-    monkeypatch.setattr(ladder, "for_size_in_link", lambda _: Flags())
+    monkeypatch.setattr(advising, "for_size_in_link", lambda _: Flags())
     unaided = build.size(
         ["demo"], following(toolchain, without_model(objectives.FULL_LINK_OZ.plan))
     )
-    advice = ladder.Ladder(build, Gate()).climb()
+    advice = advising.FlagSearch(build, Gate()).smallest()
     assert advice.rungs[-2].bytes == unaided < advice.baseline_bytes == advice.stock_bytes
 
 
@@ -144,7 +145,7 @@ def test_advice_leaves_frame_pointers_to_the_extra_passes(cli, tree, context, mo
     cli("record", "--out", recording, *argv, cwd=tree.root)
     monkeypatch.setattr(steps, "AFTER_LTO", (steps.FRAME_POINTERS,))
     with kinds.opened(recording, None, context) as build:
-        advice = ladder.Ladder(build, Gate()).climb()
+        advice = advising.FlagSearch(build, Gate()).smallest()
     assert "-fno-omit-frame-pointer" in advice.stock_flags
     assert "-fno-omit-frame-pointer" not in advice.flags
     assert advice.policy_bytes < advice.stock_bytes
@@ -342,7 +343,7 @@ def test_fat_objects_native_objects_and_cfi(user, cli, context, toolchain, own):
 
 @pytest.mark.usefixtures("no_stock_rungs")
 def test_advice_names_each_option_for_size_once(build):
-    advice = ladder.Ladder(build, Gate()).climb()
+    advice = advising.FlagSearch(build, Gate()).smallest()
     assert advice.stock_bytes < advice.baseline_bytes
     for line in (advice.stock_flags, advice.flags):
         assert [line.count(f",{option}") for option in SIZE_OPTIONS] == [1] * 6

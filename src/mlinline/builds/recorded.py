@@ -1,7 +1,9 @@
 """A recording as a Build."""
 
+import contextlib
 import copy
 import os
+import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
@@ -15,16 +17,20 @@ from mlinline.builds.sides import Side, Sides
 from mlinline.compile import Flags
 from mlinline.compile.flags import policy_files
 from mlinline.compile.routes import Plugin
-from mlinline.corpus import command
+from mlinline.corpus import Skip, command
 from mlinline.corpus.extract import Supply
 from mlinline.model import Objective, Policy, objectives
 from mlinline.record import elf, recorder, recording
 from mlinline.record.recording import Command, Recording
 from mlinline.replay import counterparts, offers, outline, proof, relink, variant
+from mlinline.replay.objects import Objects
 from mlinline.replay.replay import Products, Replay
 from mlinline.support import MlinlineError
 from mlinline.toolchain import Context, calls, llvm, symbols
 from mlinline.toolchain.calls import Graph
+
+_FOR_TARGET = re.compile(r"-[fm]|--target")
+_UNWINDS = re.compile(r"-funwind-tables(=\d)?|-fexceptions")
 
 
 def _is_assembly(compile_: Command) -> bool:
@@ -49,13 +55,20 @@ def _host(stored: Recording, context: Context) -> Host:
 
 
 class RecordedBuild:
+    """Makes the programs again by replaying the recorded commands. See `Build` for its methods.
+
+    `kinds.opened` gives one, with a scratch folder that lasts as long as its block. `baseline`
+    comes first, and proves that the replay gives the user's own programs. Then `remake` puts
+    them into --out with any flags, and `adding` gives a copy whose commands all have more flags.
+    """
+
     added = Flags()
     _original: "RecordedBuild | None" = None  # If flags are added.
 
     def __init__(self, stored: Recording, sides: Sides, scratch: Path, context: Context) -> None:
         self.host, self._sides = _host(stored, context), sides
         self.context = self.host.context
-        self._as_recorded = Replay(stored, scratch, self.context)
+        self._as_recorded = Replay(stored, scratch, self.context, Objects())
         self._replay = self._as_recorded.without_ours() or self._as_recorded
         self._choose_route()
         self.programs, self.warnings = stored.programs, recorder.gaps(stored)
@@ -75,9 +88,11 @@ class RecordedBuild:
         """Tell the plugin's route what this build's links are like."""
         if not self.host.route.has_advisor:
             return
-        ltos = frozenset(each.lto for each in self._replay.stored.compiles if each.lto)
-        obstacle = self._why_links_take_no_plugin() if ltos else ""
-        names_lld = bool(ltos) and not obstacle and self._has_link_that_names_lld()
+        ltos = frozenset(
+            each.lto for each in self._replay.stored.compiles if not _is_assembly(each)
+        )
+        obstacle = self._why_links_take_no_plugin() if any(ltos) else ""
+        names_lld = any(ltos) and not obstacle and self._has_link_that_names_lld()
         self.host = replace(self.host, route=Plugin(self.context, ltos, obstacle, names_lld))
 
     @property
@@ -212,6 +227,23 @@ class RecordedBuild:
             if link.driver and relink.is_lld(link.argv[0])
         )
 
+    @property
+    def has_x86_unwind_tables(self) -> bool:
+        replay = self._replay
+        # The driver is asked once for each set of options that can matter.
+        kinds = {
+            (each.argv[0], *filter(_FOR_TARGET.match, each.argv)): each
+            for each in replay.stored.compiles
+            if not _is_assembly(each)
+        }
+        for compile_ in kinds.values():
+            with contextlib.suppress(Skip):
+                arguments = replay.job(compile_, (), Products(), replay.folder()).arguments
+                is_x86 = re.fullmatch(r"x86_64|i\d86", command.architecture(arguments))
+                if is_x86 and any(map(_UNWINDS.fullmatch, arguments)):
+                    return True
+        return False
+
     def lto(self, names: Sequence[str]) -> str:
         stored = self._replay.stored
         links = [self._links[name] for name in names]
@@ -296,7 +328,7 @@ class RecordedBuild:
         if flags == Flags():
             return self
         other = copy.copy(self)
-        other._replay = Replay(variant.of(self._replay, flags), self._replay.folder(), self.context)
+        other._replay = self._replay.of(variant.of(self._replay, flags))
         other._original, other.added = self.original, self.added + flags
         other._choose_route()
         return other

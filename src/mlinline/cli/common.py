@@ -39,7 +39,8 @@ def subcommands(name: str, purpose: str) -> typer.Typer:
 class _Terminal(Progress):
     """Progress on standard error: a live line on a terminal, an occasional one in a log."""
 
-    def __init__(self) -> None:
+    def __init__(self, as_json: bool) -> None:
+        self._as_json = as_json  # Standard output is then one document, at the end.
         self._live: Live | None = None
         self._printed_at = time.monotonic()
 
@@ -61,6 +62,11 @@ class _Terminal(Progress):
             self._live.start()
         elif time.monotonic() - self._printed_at > _QUIET_S:
             self.note(text)
+
+    def result(self, text: str) -> None:
+        if not self._as_json:
+            self.clear()
+            print(text, flush=True)
 
     def clear(self) -> None:
         if self._live:
@@ -111,7 +117,7 @@ class Command(TyperCommand):
 
     def invoke(self, ctx: Any) -> None:
         jobs, seed, llvm, as_json = map(ctx.params.pop, ("jobs", "seed", "llvm", "as_json"))
-        terminal = _Terminal()
+        terminal = _Terminal(as_json)
         prefix = None if llvm is None else Path(llvm)
         ctx.obj = Context(jobs or process.default_jobs(), seed, prefix, terminal)
         watchdog.start()

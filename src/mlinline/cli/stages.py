@@ -7,7 +7,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from mlinline.cli import options, outs, verdicts
+from mlinline.cli import advice, options, outs, verdicts
 from mlinline.cli.common import Command, Invocation, Result, app
 from mlinline.cli.options import Lto, Pipeline
 from mlinline.cli.verdicts import change, judged
@@ -346,4 +346,5 @@ def advise(
     ] = None,
 ) -> Result:
     """Measure what safe stock flags, and then the shipped policy, would save on a build."""
-    return verdicts.advised(judging.advise(build, gate_of(binary, check, check_arg), lto, ctx.obj))
+    gate, table = gate_of(binary, check, check_arg), advice.Table(ctx.obj.progress)
+    return table.advised(judging.advise(build, gate, lto, ctx.obj, table.show))

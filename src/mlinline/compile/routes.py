@@ -42,7 +42,7 @@ class Plugin(Route):
     """Clang and lld load the advisor."""
 
     context: Context
-    ltos: frozenset[str] = frozenset({"thin", "full"})  # The build's values of -flto=.
+    ltos: frozenset[str] = frozenset({"", "thin", "full"})  # Each compile's -flto=, or "".
     obstacle: str = ""  # Why the build's links can load no plugin, and the cure.
     names_lld: bool = False  # The build gives Clang the linker's path, so the word misses a link.
     name = "plugin"
@@ -58,6 +58,8 @@ class Plugin(Route):
             return Flags(found.compile)
         if self.obstacle:
             raise MlinlineError(f"this policy decides in the link, but {self.obstacle}")
+        if self.ltos == {"full"}:  # No compile asks a network, so none needs to run again.
+            found = replace(found, compile=())
         return replace(found, link=tuple(found.for_other_driver)) if self.names_lld else found
 
     def as_packaged(self, policy: Policy) -> dict[str, Flags]:
