@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from mlinline import MlinlineError, Policy
-from mlinline.compile.rollout import Session
+from mlinline.compile.rollout import Action, Session
 from mlinline.corpus import extract, store
 from mlinline.linkmodel.link import Linked
 from mlinline.model import Place
@@ -54,7 +54,7 @@ def test_objects_and_archives_with_embedded_bitcode(
     objects = []
     for module in corpus.modules:
         with Session.open(compiler, module) as session:
-            objects.append(session.compile(None, {(0, 2): "0", (1, 2): "0"}))
+            objects.append(session.compile(None, {(0, 2): (Action.KEEP,), (1, 2): (Action.KEEP,)}))
     # The inline function is in both objects, and once in the program.
     size = Linked([each.atoms for each in objects], store.Link()).size
     assert 0.6 < size / sum(each.text_bytes for each in objects) < 0.97

@@ -144,7 +144,7 @@ def test_training_flips_only_the_calls_that_no_rule_decides(compiler, examples):
         flipped = {session.labels[flip.callee] for flip in bench.candidates()}
         assert flipped == {"ordinary_callee", "barrier_callee"}
 
-        against = {pair: "10"[int(old[0])] for pair, old in flips.script_of(rollout.fixed).items()}
+        against = {pair: (old[0].opposite,) for pair, old in flips.script_of(rollout.fixed).items()}
         session.compile(flips.NEVER, bench.script | against)
         assert session.object_file.read_bytes() == made
 

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from mlinline.compile.rollout import Session
+from mlinline.compile.rollout import Action, Session
 from mlinline.corpus import store
 from mlinline.model import Policy
 from mlinline.model.network import NEVER
@@ -131,7 +131,7 @@ def test_explain_gives_what_a_flip_really_costs(cli, tree, compiler, tmp_path):
         number = {function.symbol: i for i, function in enumerate(session.functions)}
         sizes = [
             sum(atom.size for atom in session.compile(NEVER, script).atoms)
-            for script in ({}, {(number["_Z6secondi"], number["_ZN1n5noisyEi"]): "1"})
+            for script in ({}, {(number["_Z6secondi"], number["_ZN1n5noisyEi"]): (Action.INLINE,)})
         ]
     assert calls[3]["flip_bytes"] == pytest.approx(sizes[1] - sizes[0], abs=4)
     assert calls[2]["flip_bytes"] < 0 < calls[3]["flip_bytes"]
