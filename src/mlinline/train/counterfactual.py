@@ -248,4 +248,4 @@ def _drawn(
 
 def train(job: Job, settings: Labelling) -> Summary:
     """If the job's start is tuned, its sites are the first labels."""
-    return rounds.run(job, Labeller, settings)
+    return rounds.run(job, lambda start: Labeller(start, settings), settings)

@@ -186,4 +186,5 @@ class _LabellingImitator(_Imitator):
 
 def train(job: Job, settings: Imitation) -> Summary:
     """If the job's start is tuned, its sites are the first labels or the first decisions."""
-    return rounds.run(job, _LabellingImitator if settings.labelling else _Imitator, settings)
+    learner = _LabellingImitator if settings.labelling else _Imitator
+    return rounds.run(job, lambda start: learner(start, settings), settings)

@@ -133,4 +133,4 @@ class _Learner(rounds.Learner):
 
 
 def train(job: Job) -> Summary:
-    return rounds.run(job, lambda start, _: _Learner(start), _SETTINGS, "ppo")
+    return rounds.run(job, _Learner, _SETTINGS, "ppo")

@@ -27,7 +27,6 @@ class _Compiled(Protocol):
     def atoms(self) -> list[Atom]: ...
 
 
-_Method = TypeVar("_Method", bound=Method)
 _Order = TypeVar("_Order")
 _Result = TypeVar("_Result", bound=_Compiled)
 
@@ -96,16 +95,13 @@ class Learner(abc.ABC):
 
 
 def run(
-    job: Job,
-    learner_from: Callable[[Network, _Method], Learner],
-    settings: _Method,
-    stage: str = "train",
+    job: Job, learner_from: Callable[[Network], Learner], settings: Method, stage: str = "train"
 ) -> Summary:
     """Search until the job's time or rounds are spent. Raises MlinlineError if nothing compiles.
 
     `stage` names the command in the policy's provenance.
     """
-    search = Search(job, lambda start: learner_from(start, settings), settings, stage)
+    search = Search(job, learner_from, settings, stage)
     learner = search.learner
     with search.running() as afresh:
         if afresh:
@@ -302,13 +298,9 @@ class Search:
         When time runs out this ends the search, or with `partly` returns what is done.
         """
         given = [(i, order) for i in self.board.active for order in orders.get(i, ())]
-
-        def tick(done: int) -> None:
-            self.job.progress.status(f"Task {done} of {len(given)}: {self._state()}")
-
         work = [(self.board.modules[i], order) for i, order in given]
         try:
-            results = dict(enumerate(pool.each(self.job.workers, task, work, tick, self._deadline)))
+            results = dict(enumerate(self.beyond(task, work)))
         except OutOfTime as late:
             if not partly:
                 raise

@@ -16,8 +16,8 @@ from mlinline.train.summary import Summary
 class _Tuner(rounds.Learner):
     samples = False
 
-    def __init__(self, start: Network, settings: Tuning) -> None:
-        self._start, self._descent = start, Descent(settings)
+    def __init__(self, start: Network) -> None:
+        self._start, self._descent = start, Descent(Tuning())
         self._fingerprints: dict[int, Sequence[int]] = {}  # They tell whole programs apart.
 
     def state(self) -> State:
