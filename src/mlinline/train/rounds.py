@@ -9,6 +9,8 @@ from dataclasses import asdict, astuple, dataclass, replace
 from pathlib import Path
 from typing import Any, Protocol, TypeVar
 
+import msgspec
+
 from mlinline.compile import CompileError, Session, pool
 from mlinline.compile.pool import OutOfTime, Shard, WorkerPool
 from mlinline.corpus import Corpus, Module, command, panel
@@ -220,8 +222,9 @@ class Search:
         self._checkpoint.save(state)
 
     def _restore(self, state: State) -> None:
-        with checkpoint.FORMAT.reading(self._checkpoint.path):
-            self.round, self._curve = int(state["round"]), list(map(_point, state["curve"]))
+        with checkpoint.FORMAT.reading(self._checkpoint.path, msgspec.ValidationError):
+            self.round = int(state["round"])
+            self._curve = msgspec.convert(state["curve"], list[Point])
             elapsed_s, cpu_s, self._pass_s, self._round_pass_s = map(float, state["seconds"])
             score, number, tensors = state["best"]
             self.board.restore(state["board"])
@@ -435,8 +438,3 @@ class Search:
 
 def _percent(ratio: float) -> str:
     return f"{abs(1 - ratio):.2%} {'larger' if ratio > 1 else 'smaller'}"
-
-
-def _point(stored: State) -> Point:
-    sizes = (Estimate(**stored[name]) for name in ("estimate", "held_out"))
-    return Point(stored["round"], stored["cpu_s"], *sizes)
