@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 import numpy as np
 from numpy.typing import NDArray
@@ -47,10 +47,10 @@ class Findings:
     tried: list[int]  # Callees.
 
 
-def _as_labels(decisions: NDArray[np.void], total_bytes: float) -> NDArray[np.void]:
+def _as_labels(decisions: NDArray[np.void], bytes_each: float) -> NDArray[np.void]:
     labels = np.empty(len(decisions), LABEL)
     labels["features"], labels["action"] = decisions["features"], decisions["action"]
-    labels["bytes"] = total_bytes / max(1, len(decisions))
+    labels["bytes"] = bytes_each
     return labels
 
 
@@ -77,18 +77,12 @@ def explore(session: Session, order: Order) -> Findings:
     return Findings(atoms, _as_labels(anchors, 0), found, list(labels))
 
 
-def joined(parts: Sequence[Findings]) -> Findings:
-    """What the shards of one module found."""
-    labels = np.concatenate([each.labels for each in parts])
-    return replace(parts[0], labels=labels, tried=[key for each in parts for key in each.tried])
-
-
 def from_sites(session: Session, tuned: Network) -> Findings:
     """The decisions in which a tuned network's sites overrule it, as labels."""
     rollout = session.compile(tuned)
     decisions = rollout.decisions
     overruled = decisions[tuned.decide(decisions["features"]) != decisions["action"]]
-    found = _as_labels(overruled, _SITE_BYTES * len(overruled))
+    found = _as_labels(overruled, _SITE_BYTES)
     return Findings(rollout.atoms, found[:0], found, [])
 
 

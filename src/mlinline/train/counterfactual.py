@@ -105,11 +105,8 @@ class Labeller(rounds.Learner):
         return Examples(both["features"], chances, both["bytes"])
 
     def bare(self, start: Network, best: Network, job: Job) -> Network:
-        settings, model, rng = (
-            self._settings,
-            FloatNetwork.of(start),
-            np.random.default_rng(job.seed),
-        )
+        settings, model = self._settings, FloatNetwork.of(start)
+        rng = np.random.default_rng(job.seed)
         examples, steps = self._examples(settings.bare_anchor_share, best), settings.most_steps
         fitted = model.fit(
             examples, steps, settings.rate, rng, settings.weight_decay, model.weights
@@ -187,8 +184,9 @@ class Labeller(rounds.Learner):
         if due:
             search.record(network, search.round)
         found = [
-            (i, labels.joined(each), sizes[i] * min(1, self._times(search, i)))
-            for i, each in done.items()
+            (i, findings, sizes[i] * min(1, self._times(search, i)))
+            for i, of_shards in done.items()
+            for findings in of_shards
         ]
         self.add(
             _drawn(search, order, parts, self._settings.whole_every)
@@ -227,18 +225,10 @@ def _drawn(
     ]
     chosen = list(islice(panel.in_turns(groups), len(board.modules) // parts))
     shares, sizes = board.shares_of_a_newcomer(), board.code_base_bytes
-    work = [
-        (
-            module,
-            replace(
-                order,
-                shares=shares[name],
-                seed=(job.seed, number, i),
-                in_pieces=i % whole_every != 0,
-            ),
-        )
-        for i, (name, module) in enumerate(chosen)
-    ]
+    work = []
+    for i, (name, module) in enumerate(chosen):
+        own = replace(order, shares=shares[name], seed=(job.seed, number, i))
+        work.append((module, replace(own, in_pieces=i % whole_every != 0)))
     for (name, _), found in zip(chosen, search.beyond(labels.explore, work), strict=True):
         if isinstance(found, CompileError):
             job.progress.note(f"No labels: {found}")
