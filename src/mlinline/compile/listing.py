@@ -68,10 +68,8 @@ class Listing:
         reached: set[str] = set()
         pending = [function]
         while pending and function not in reached:
-            called = {each.strip('"') for each in self._calls(pending.pop())} - reached
+            calls = re.findall(rf"@({NAME})\(", self.bodies.get(pending.pop(), ""))
+            called = {each.strip('"') for each in calls} - reached
             reached |= called
             pending += called
         return function in reached
-
-    def _calls(self, function: str) -> list[str]:
-        return re.findall(rf"@({NAME})\(", self.bodies.get(function, ""))

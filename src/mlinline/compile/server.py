@@ -7,7 +7,6 @@ import os
 import select
 import shlex
 import subprocess
-import tempfile
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
@@ -65,11 +64,8 @@ class Server:
         own = {"LLVM_DISABLE_SYMBOLIZATION": "1", **_settings(module)}
         # One of LLVM's own options may name a file to write, and a server gets no second try.
         names_files = any(a == "-mllvm" and "/" in b for a, b in pairwise(module.arguments))
-        with (
-            tempfile.TemporaryDirectory(prefix="mlinline-") as scratch,
-            Path(scratch, "stderr").open("wb") as errors,
-        ):
-            clang = Boundary(Path(scratch), needs_layer=names_files).start(
+        with files.scratch() as scratch, (scratch / "stderr").open("wb") as errors:
+            clang = Boundary(scratch, needs_layer=names_files).start(
                 argv,
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
@@ -80,7 +76,7 @@ class Server:
             )
             try:
                 compiler.limits.confine(clang.pid)
-                server = Server(compiler, module, argv, clang, Path(scratch))
+                server = Server(compiler, module, argv, clang, scratch)
                 yield server
                 server.finish()
             finally:
@@ -103,7 +99,7 @@ class Server:
         self._unread = b""
         self._networks: dict[Network, str] = {}
         self._context: list[dict[str, object]] = []  # The requests that the next answer depends on.
-        self._failed = False
+        self.has_failed = False
 
     def stored(self, network: Network) -> str:
         """The name by which a request refers to the network."""
@@ -165,17 +161,13 @@ class Server:
             return sum(sum(each.cpu_times()[:4]) for each in [first, *first.children()])
         return 0
 
-    @property
-    def has_failed(self) -> bool:
-        return self._failed
-
     def finish(self) -> None:
         """Between requests it ends at once, and so accounts for its children's CPU time."""
-        if not self._failed:
+        if not self.has_failed:
             self._clang.communicate()
 
     def _failure(self, what: str) -> CompileError:
-        self._failed = True
+        self.has_failed = True
         # With the disk full, Clang could not even have said so.
         files.put(self.scratch / "probe", bytes(1 << 16))
         said = (self.scratch / "stderr").read_text(errors="replace").partition("PLEASE submit")[0]
@@ -193,11 +185,8 @@ class Server:
             return shlex.join([*self._compiler.command(self._module), "-o", "/dev/null"])
         kept = {name: Policy.of(network).to_bytes() for network, name in self._networks.items()}
         kept["requests"] = "".join(f"{json.dumps(each)}\n" for each in self._context).encode()
-        folder = (
-            files.cache_root()
-            / "failures"
-            / hashlib.sha256(b"".join(kept.values())).hexdigest()[:16]
-        )
+        digest = hashlib.sha256(b"".join(kept.values())).hexdigest()
+        folder = files.cache_root() / "failures" / digest[:16]
         with contextlib.suppress(OSError):  # A read-only cache must not end the run.
             for name, content in kept.items():
                 files.write_bytes(folder / name, content)

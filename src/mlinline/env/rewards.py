@@ -1,7 +1,6 @@
 """What an episode's object is worth."""
 
 import statistics
-import tempfile
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -71,20 +70,16 @@ class Judge:
     def _time(self, *sides: list[bytes]) -> tuple[float, float]:
         assert self._runtime
         link = self._runtime.link or [f"{self._compiler.clang}++", "{objects}", "-o", "{binary}"]
-        with tempfile.TemporaryDirectory(prefix="mlinline-") as scratch:
+        with files.scratch() as scratch:
             commands = []
             for side, contents in enumerate(sides):
                 binary = f"{scratch}/program{side}"
                 objects = [f"{binary}.{number}.o" for number in range(len(contents))]
                 for path, content in zip(objects, contents, strict=True):
                     files.put(Path(path), content)
-                words = [
-                    each
-                    for word in link
-                    for each in (
-                        objects if word == "{objects}" else [word.replace("{binary}", binary)]
-                    )
-                ]
+                words = []
+                for word in link:
+                    words += objects if word == "{objects}" else [word.replace("{binary}", binary)]
                 process.run(
                     words, "cannot link the program. Give a link command with its libraries."
                 )

@@ -14,11 +14,6 @@ _Place = tuple[int, int]
 _FOLDING_PASSES = 4
 
 
-def import_bytes(symbol: str) -> int:
-    """What calling a shared library's function adds: symbol, name, version, relocation, stub."""
-    return 24 + len(symbol) + 1 + 2 + 24 + 16
-
-
 class Pricing(enum.Enum):
     """What a module pays for having a copy of a function that others may have too."""
 
@@ -72,7 +67,9 @@ class Linked:
         self.size = sum(kept.values()) + sum(map(self._import_bytes, self._imported))
 
     def _import_bytes(self, symbol: str) -> int:
-        return import_bytes(symbol) if self._link.dynamic and symbol not in self._definition else 0
+        """What calling a shared library adds: symbol, name, version, relocation and stub."""
+        is_imported = self._link.dynamic and symbol not in self._definition
+        return 24 + len(symbol) + 1 + 2 + 24 + 16 if is_imported else 0
 
     def _atoms(self) -> Iterable[tuple[_Place, Atom]]:
         for number, atoms in enumerate(self._objects):
