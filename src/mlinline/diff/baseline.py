@@ -3,7 +3,7 @@
 import gzip
 import hashlib
 import re
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -47,12 +47,7 @@ def record(
             data = code.assembly.encode()
             digest = hashlib.sha256(data).hexdigest()
             files.put(draft / f"{digest}.s.gz", gzip.compress(data, 3, mtime=0))
-            modules[module.name] = {
-                "assembly": digest,
-                "text_bytes": code.text_bytes,
-                "function_bytes": code.function_bytes,
-                "failure": code.failure,
-            }
+            modules[module.name] = asdict(replace(code, assembly=digest))
         index = {**_FORMAT.stamp, **generator.description, "modules": modules}
         files.write_json(draft / INDEX, index)
     return Baseline.load(out)
@@ -85,7 +80,7 @@ class Baseline:
                 data = stream.read(limits.MAX_FILE_BYTES)
             if hashlib.sha256(data).hexdigest() != entry.assembly:
                 raise ValueError(f"the checksum of {name} does not match")
-        return Code(data.decode(), entry.text_bytes, entry.function_bytes, entry.failure)
+        return replace(entry, assembly=data.decode())
 
 
 def _entry(stored: Any) -> Code:
