@@ -2,7 +2,7 @@
 
 from collections import Counter
 from dataclasses import dataclass
-from typing import TypedDict
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,13 +19,6 @@ _CALLEES = 15
 
 _Kind = tuple[bool, bool]
 """The heuristic's answer, and the policy's."""
-
-
-class _Driver(TypedDict):
-    feature: str
-    share: float
-    median: int
-    usual_median: int
 
 
 @dataclass(frozen=True)
@@ -59,11 +52,11 @@ def _survey(session: Session, order: tuple[Network, int, bool]) -> _Survey:
 
 def _drivers(
     policy: Network, departing: NDArray[np.int64], agreeing: NDArray[np.int64]
-) -> list[_Driver]:
+) -> list[dict[str, Any]]:
     """The share of departures that vanish when a feature takes an agreed call's value."""
     answers = policy.decide(departing)
     donors = agreeing[np.random.default_rng(0).integers(len(agreeing), size=len(departing))]
-    rows: list[_Driver] = []
+    rows: list[dict[str, Any]] = []
     for column, name in enumerate(ALL_FEATURES):
         changed = departing.copy()
         changed[:, column] = donors[:, column]
