@@ -101,11 +101,11 @@ class InlineEnv(gymnasium.Env[Any, Any]):
         super().reset(seed=seed)
         self._player, fault = None, "it has no call that Clang could inline"
         wanted = (options or {}).get("benchmark", self._chosen)
-        for benchmark in (
-            [self._known(wanted)]
-            if wanted
-            else self.np_random.permutation(self.benchmarks).tolist()
-        ):
+        if wanted:
+            choices = [self._known(wanted)]
+        else:
+            choices = self.np_random.permutation(self.benchmarks).tolist()
+        for benchmark in choices:
             try:
                 if self._start(benchmark):
                     return self._observation(), self._info()
@@ -169,13 +169,8 @@ class InlineEnv(gymnasium.Env[Any, Any]):
             self._player = None
             self._players.pop(module).close()
             reason = str(error).partition("\n  $ ")[0]
-            return (
-                self._observation(),
-                0.0,
-                False,
-                True,
-                {"benchmark": self._benchmark, "reason": reason},
-            )
+            info: dict[str, Any] = {"benchmark": self._benchmark, "reason": reason}
+            return self._observation(), 0.0, False, True, info
         self._actions.append("1" if action else "0")
         if not isinstance(outcome, Ending):
             self._ask(outcome)
@@ -211,11 +206,9 @@ class InlineEnv(gymnasium.Env[Any, Any]):
     def replay(self, state: State) -> _Step:
         """Go to a saved state. Raises MlinlineError unless every observation and the size recur."""
         observation, info = self.reset(options={"benchmark": state.benchmark})
-        last = (
-            self.multistep(map(int, state.actions))
-            if state.actions
-            else (observation, 0.0, False, False, info)
-        )
+        last = observation, 0.0, False, False, info
+        if state.actions:
+            last = self.multistep(map(int, state.actions))
         if self.state != state:
             raise MlinlineError(
                 f"the saved state of {state.benchmark} does not recur. "
