@@ -67,9 +67,38 @@ def attempt(
     A command that is made from the user's must run `within` a boundary.
     """
     timeout_s = limits.seconds if limits else timeout_s
-    return until_unhindered(
-        lambda boundary: _attempt(argv, cwd, env, timeout_s, limits, quiet, boundary), within
-    )
+
+    def once(boundary: Boundary | None) -> subprocess.CompletedProcess[str]:
+        start = boundary.start if boundary else subprocess.Popen
+        try:
+            child = start(
+                argv,
+                cwd=cwd,
+                env={**os.environ, **env} if env else None,
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.PIPE if quiet else subprocess.STDOUT,
+                encoding=sys.getfilesystemencoding(),
+                errors="surrogateescape",
+            )
+        except (OSError, ValueError) as error:  # The second is for a NUL in an argument.
+            return subprocess.CompletedProcess(argv, _CANNOT_START, f"error: {error}")
+        _running[threading.get_ident()] = child
+        try:
+            if limits:
+                limits.confine(child.pid)
+            said, errors = child.communicate(timeout=timeout_s)
+            code = child.returncode
+            return subprocess.CompletedProcess(argv, code, errors if quiet and code else said)
+        except subprocess.TimeoutExpired:
+            return subprocess.CompletedProcess(
+                argv, TIMED_OUT, f"error: no result after {timeout_s:g} s"
+            )
+        finally:
+            del _running[threading.get_ident()]
+            end(child)
+
+    return until_unhindered(once, within)
 
 
 def until_unhindered(
@@ -81,45 +110,6 @@ def until_unhindered(
         return done
     again = run(within.with_layer())
     return done if again.returncode == _CANNOT_START else again
-
-
-def _attempt(
-    argv: Sequence[str | Path],
-    cwd: Path | None,
-    env: Mapping[str, str] | None,
-    timeout_s: float | None,
-    limits: Limits | None,
-    quiet: bool,
-    within: Boundary | None,
-) -> subprocess.CompletedProcess[str]:
-    start = within.start if within else subprocess.Popen
-    try:
-        child = start(
-            argv,
-            cwd=cwd,
-            env={**os.environ, **env} if env else None,
-            stdin=subprocess.DEVNULL,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.PIPE if quiet else subprocess.STDOUT,
-            encoding=sys.getfilesystemencoding(),
-            errors="surrogateescape",
-        )
-    except (OSError, ValueError) as error:  # The second is for a NUL in an argument.
-        return subprocess.CompletedProcess(argv, _CANNOT_START, f"error: {error}")
-    _running[threading.get_ident()] = child
-    try:
-        if limits:
-            limits.confine(child.pid)
-        said, errors = child.communicate(timeout=timeout_s)
-        code = child.returncode
-        return subprocess.CompletedProcess(argv, code, errors if quiet and code else said)
-    except subprocess.TimeoutExpired:
-        return subprocess.CompletedProcess(
-            argv, TIMED_OUT, f"error: no result after {timeout_s:g} s"
-        )
-    finally:
-        del _running[threading.get_ident()]
-        end(child)
 
 
 def kill_tree(pid: int) -> None:
