@@ -47,22 +47,21 @@ def _sibling(path: Path) -> Path:
 
 
 @contextlib.contextmanager
-def writing(path: Path) -> Iterator[None]:
-    """An OSError in the block names `path`. That of a failed write names no file by itself."""
+def _created(path: Path, mode: int, shown: Path) -> Iterator[BinaryIO]:
+    """It has its mode, less the umask, before it has any content.
+
+    An OSError in the block names `shown`. That of a failed write names no file by itself.
+    """
     try:
-        yield
+        with open(path, "wb", opener=lambda name, flags: os.open(name, flags, mode)) as stream:
+            yield stream
     except OSError as error:
-        raise OSError(error.errno, error.strerror, str(path)) from error
-
-
-def _created(path: Path, mode: int) -> BinaryIO:
-    """It has its mode, less the umask, before it has any content."""
-    return open(path, "wb", opener=lambda name, flags: os.open(name, flags, mode))
+        raise OSError(error.errno, error.strerror, str(shown)) from error
 
 
 def put(path: Path, data: bytes, mode: int = 0o666) -> None:
     """Write a file of a scratch folder or a draft, which nobody reads yet."""
-    with writing(path), _created(path, mode) as stream:
+    with _created(path, mode, shown=path) as stream:
         stream.write(data)
 
 
@@ -78,7 +77,7 @@ def write_bytes(path: Path, data: bytes, mode: int = 0o666) -> None:
     """Replace `path` so that a reader sees the old content or the new, never a part."""
     draft = _sibling(path)
     try:
-        with writing(path), _created(draft, mode) as stream:
+        with _created(draft, mode, shown=path) as stream:
             stream.write(data)
             stream.flush()
             os.fsync(stream.fileno())
