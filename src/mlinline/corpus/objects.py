@@ -46,11 +46,17 @@ def jobs(paths: Sequence[Path], toolchain: Toolchain) -> Iterator[tuple[str, Cal
         if listed.returncode:
             yield name, partial(_unreadable, first_error(listed.stdout))
             continue
+        with path.open("rb") as stream:
+            is_thin = stream.read(7) == b"!<thin>"  # It only names its members.
         members: Counter[str] = Counter()
-        for member in map(os.path.basename, listed.stdout.splitlines()):
+        for line in listed.stdout.splitlines():
+            member = os.path.basename(line)
             members[member] += 1
             label = numbered(f"{name}.members/{member}", members[member])
-            yield label, partial(_read_member, path, member, members[member], toolchain)
+            if is_thin:
+                yield label, partial(_read, Path(line), toolchain)
+            else:
+                yield label, partial(_read_member, path, member, members[member], toolchain)
 
 
 def _unreadable(detail: str) -> Unit:
@@ -60,13 +66,6 @@ def _unreadable(detail: str) -> Unit:
 def _read_member(archive: Path, member: str, count: int, toolchain: Toolchain) -> Unit:
     tool = toolchain.tool("llvm-ar")
     with files.scratch() as scratch:
-        with archive.open("rb") as stream:
-            is_thin = stream.read(7) == b"!<thin>"
-        if is_thin:  # It only names its members.
-            paths = process.attempt([tool, "t", archive]).stdout.splitlines()
-            return _read(
-                [Path(p) for p in paths if os.path.basename(p) == member][count - 1], toolchain
-            )
         done = process.attempt([tool, "xN", "--", str(count), archive, member], cwd=scratch)
         if done.returncode:
             limits.require_space(done.stdout)
