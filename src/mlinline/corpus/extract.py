@@ -30,7 +30,14 @@ class Supply:
 
 def load(root: Path, toolchain: Toolchain) -> Corpus:
     """Read a corpus to compile it with `toolchain`."""
-    corpus = store.load(root, objects.completer(toolchain))
+
+    def complete(bitcode: Path, flags: Sequence[str]) -> list[str]:
+        try:
+            return objects.implied_arguments(bitcode, toolchain, flags)
+        except Skip as skip:
+            raise MlinlineError(f"cannot use {bitcode}: {skip.cause} ({skip.detail}).") from skip
+
+    corpus = store.load(root, complete)
     try:
         objects.disassembly(
             min(corpus.modules, key=lambda m: m.bitcode.stat().st_size).bitcode, toolchain

@@ -11,7 +11,7 @@ from mlinline.corpus import command, driver
 from mlinline.corpus.skips import Skip, first_error
 from mlinline.corpus.units import Unit, numbered, unique_names
 from mlinline.sandbox import Boundary
-from mlinline.support import Limits, MlinlineError, files, limits, process
+from mlinline.support import Limits, files, limits, process
 from mlinline.toolchain import Toolchain
 
 _ARCHIVES = (".a", ".lib")
@@ -142,18 +142,6 @@ def implied_arguments(
     words = driver.plan(argv, Path("/"), bitcode).arguments[:-1]
     name = words.index("-main-file-name")
     return command.backend(words[:name] + words[name + 2 :])
-
-
-def completer(toolchain: Toolchain) -> Callable[[Path, Sequence[str]], list[str]]:
-    """What `store.load` needs for a corpus without -cc1 commands."""
-
-    def complete(bitcode: Path, flags: Sequence[str]) -> list[str]:
-        try:
-            return implied_arguments(bitcode, toolchain, flags)
-        except Skip as skip:
-            raise MlinlineError(f"cannot use {bitcode}: {skip.cause} ({skip.detail}).") from skip
-
-    return complete
 
 
 def known_to(toolchain: Toolchain, arguments: list[str]) -> list[str]:
