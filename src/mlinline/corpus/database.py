@@ -43,25 +43,20 @@ def _os(text: str) -> str:
 
 
 def read(path: Path) -> list[Entry]:
-    def refuse(fault: object) -> MlinlineError:
-        return MlinlineError(f"{path} is not a compilation database: {fault}. {_CURE}")
-
     try:
-        rows = limits.read_json(path)
+        if not isinstance(rows := limits.read_json(path), list):
+            raise ValueError("it is not a JSON list")
+        return [_entry(number, row, path.absolute().parent) for number, row in enumerate(rows, 1)]
     except ValueError as error:
-        raise refuse(error) from error
-    if not isinstance(rows, list):
-        raise refuse("it is not a JSON list")
-    entries = []
-    home = path.absolute().parent
-    for number, row in enumerate(rows, 1):
-        match row:
-            case {"directory": str(directory), "file": str(file), "arguments": [*words]} if all(
-                isinstance(word, str) for word in words
-            ):
-                entries.append(Entry(home / _os(directory), _os(file), tuple(map(_os, words))))
-            case {"directory": str(directory), "file": str(file), "command": str(command)}:
-                entries.append(Entry(home / _os(directory), _os(file), _os(command)))
-            case _:
-                raise refuse(f'entry {number} needs "directory", "file", and a command')
-    return entries
+        raise MlinlineError(f"{path} is not a compilation database: {error}. {_CURE}") from error
+
+
+def _entry(number: int, row: object, home: Path) -> Entry:
+    match row:
+        case {"directory": str(directory), "file": str(file), "arguments": [*words]} if all(
+            isinstance(word, str) for word in words
+        ):
+            return Entry(home / _os(directory), _os(file), tuple(map(_os, words)))
+        case {"directory": str(directory), "file": str(file), "command": str(command)}:
+            return Entry(home / _os(directory), _os(file), _os(command))
+    raise ValueError(f'entry {number} needs "directory", "file", and a command')
