@@ -86,5 +86,5 @@ class _Counter:
             if marked:
                 raw.append(scratch / "mark.proftext")
                 data.save(Profile((":ir",), (data.MARK,)), raw[-1], context.toolchain)
-            data.merge(raw, self._root / name, context.toolchain)
+            files.write_bytes(self._root / name, data.merged(raw, context.toolchain))
         return self._root / name

@@ -32,8 +32,8 @@ _WHOLE = (
 _CURE = "Make one with -fprofile-generate and llvm-profdata, or `mlinline profile build`."
 
 
-def merge(inputs: Sequence[Path], out: Path, toolchain: Toolchain, *options: str) -> None:
-    """Have llvm-profdata write the sum of `inputs`, atomically."""
+def merged(inputs: Sequence[Path], toolchain: Toolchain, *options: str) -> bytes:
+    """The sum of `inputs`, as llvm-profdata writes it."""
     with files.scratch() as scratch:
         for number, path in enumerate(inputs):  # It would read a comma in a name as a weight.
             (scratch / f"input{number}").symlink_to(path.absolute())
@@ -45,7 +45,7 @@ def merge(inputs: Sequence[Path], out: Path, toolchain: Toolchain, *options: str
             raise MlinlineError(
                 f"llvm-profdata cannot read {inputs[0]}. {_CURE}\n{process.tail(done.stdout, 3)}"
             )
-        files.write_bytes(out, (scratch / "merged").read_bytes())
+        return (scratch / "merged").read_bytes()
 
 
 def load(path: Path, toolchain: Toolchain) -> Profile:
@@ -55,9 +55,7 @@ def load(path: Path, toolchain: Toolchain) -> Profile:
     try:
         content = files.as_utf8(limits.read_bytes(path))
         if b"\0" in content[:64]:
-            with files.scratch() as scratch:
-                merge([path], scratch / "text", toolchain, "--text")
-                content = (scratch / "text").read_bytes()
+            content = merged([path], toolchain, "--text")
         profile = text.parse(os.fsdecode(content))
     except ValueError as error:
         raise MlinlineError(f"{path} is a malformed profile: {error}. {_CURE}") from error
@@ -73,13 +71,16 @@ def load(path: Path, toolchain: Toolchain) -> Profile:
 
 def save(profile: Profile, out: Path, toolchain: Toolchain) -> None:
     """Write it as text if `out` ends in .proftext or .txt, else indexed."""
-    content = os.fsencode(text.write(profile))
     if out.suffix in _TEXT_SUFFIXES:
-        files.write_bytes(out, content)
-        return
+        files.write_bytes(out, os.fsencode(text.write(profile)))
+    else:
+        files.write_bytes(out, _indexed(profile, toolchain))
+
+
+def _indexed(profile: Profile, toolchain: Toolchain) -> bytes:
     with files.scratch() as scratch:
-        files.put(scratch / "text", content)
-        merge([scratch / "text"], out, toolchain)
+        files.put(scratch / "text", os.fsencode(text.write(profile)))
+        return merged([scratch / "text"], toolchain)
 
 
 def cutoff(percent: float) -> int:
@@ -115,9 +116,7 @@ def flags(path: Path, percent: float, toolchain: Toolchain) -> list[str]:
     name = f"{hashlib.sha256(content).hexdigest()[:16]}-{toolchain.major}.profdata"
     copy = unquoted.lasting_root() / "profiles" / name
     if not content.startswith(b"\xfflprofi\x81"):
-        with files.scratch() as scratch:
-            save(profile, indexed := scratch / "indexed", toolchain)
-            content = indexed.read_bytes()
+        content = _indexed(profile, toolchain)
     files.restore(copy, content)
     options = [
         "-pgo-cold-func-opt=minsize",
