@@ -316,19 +316,16 @@ def load(root: Path) -> Recording:
         found = Recording(root, compiler, compiles, links, unseen, rewritten, steps)
         if not compiles:
             raise ValueError("it has no compile")
-        if not all(re.fullmatch("[0-9a-f]{64}", each) for each in _named_digests(found)):
-            raise ValueError("a digest is not a SHA-256")
+        for command in found.commands:
+            named = (command.digest, *command.inputs.values(), *command.sides.values())
+            if not all(re.fullmatch("[0-9a-f]{64}", each) for each in named):
+                raise ValueError("a digest is not a SHA-256")
         for digest in sorted(found.digests):
             if digest_of(limits.member(root, f"files/{digest}").read_bytes()) != digest:
                 raise ValueError(f"the checksum of files/{digest} does not match")
         if found.finals.keys() != found.program_links.keys():
             raise ValueError("a program has no link")
     return found
-
-
-def _named_digests(stored: Recording) -> Iterator[str]:
-    for command in stored.commands:
-        yield from (command.digest, *command.inputs.values(), *command.sides.values())
 
 
 def _from_version_1(index: dict[str, Any]) -> dict[str, Any]:

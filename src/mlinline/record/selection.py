@@ -71,10 +71,8 @@ class _Selection:
         self._find_lost([product for _, product in found])
 
     def _was_the_program(self, product: Product) -> bool:
-        magics = (
-            self._whole.magic(each)[:4] for each in (product.digest, _program(product).digest)
-        )
-        return len(set(magics)) == 1
+        magic = self._whole.magic
+        return magic(product.digest)[:4] == magic(_program(product).digest)[:4]
 
     def _measure_in_place_of_images(self, products: list[Product]) -> None:
         """A build may keep only a raw image, which has no sections."""
@@ -112,17 +110,14 @@ class _Selection:
         """The build's own script may have read it, and written it under another name."""
         for path in (path for path, origins in self._watcher.suspect.items() if link in origins):
             content = self._unfollowed(path)
-            if recording.digest_of(content) == link.digest:
+            if (digest := recording.digest_of(content)) == link.digest:
                 self.places[link] = path
                 self.faults.pop(link, None)
                 return
             is_image = b"\0" in content and Path(path).stem == Path(link.output).stem
-            if is_image or (elf.is_program(content) and not self._is_a_link(content)):
+            if is_image or (elf.is_program(content) and not self._whole.maker("", digest)):
                 self.places[link] = path
                 self.faults[link] = "the script that also runs the compiler makes it from the link"
-
-    def _is_a_link(self, content: bytes) -> bool:
-        return self._whole.maker("", recording.digest_of(content)) is not None
 
     def needed_by(self, *commands: Command) -> set[Command]:
         found, pending = set(commands), list(commands)
