@@ -108,20 +108,18 @@ class Race:
         commands, repeats = [site.command(workload) for site in sites], self.limits.repeats
         progress = self.for_speed.context.progress
 
-        def timed(these: Sequence[timing.Command]) -> list[list[float]]:
-            return timing.interleaved(
-                these, repeats, lambda done: progress.status(f"Timing: {done} of {repeats}")
-            )
+        def tick(done: int) -> None:
+            progress.status(f"Timing: {done} of {repeats}")
 
         def compared() -> list[Slowdown]:
             return speed.compare(shlex.join(workload), fast, ours, self.limits.max_slowdown_percent)
 
-        fast, ours, *_ = first = timed(commands)
+        fast, ours, *_ = first = timing.interleaved(commands, repeats, tick)
         for _ in range(_MOST_ROUNDS - 1):
             outcomes = {row.verdict for row in compared()}
             if "slower" in outcomes or "undecided" not in outcomes:
                 break
             progress.note(f"Undecided after {len(ours)} runs, so timing {repeats} more")
-            more = timed(commands[:2])
+            more = timing.interleaved(commands[:2], repeats, tick)
             fast, ours = fast + more[0], ours + more[1]
         return first, compared()

@@ -145,9 +145,8 @@ class Only(NamedTuple):
 
 
 _LOAD, _AND, _EQUAL, _ABOVE, _JUMP, _ANSWER = 0x20, 0x54, 0x15, 0x25, 0x05, 0x06
-_Instruction = tuple[
-    int, int, int, int
-]  # Its code, how far it jumps if true and if false, a value.
+# Its code, how far it jumps if true and if false, a value.
+_Instruction = tuple[int, int, int, int]
 
 
 def _answering(answer: int | Only) -> list[_Instruction]:
