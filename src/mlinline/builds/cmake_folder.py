@@ -14,10 +14,9 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from mlinline.builds import cmake
-from mlinline.builds.build import Needs, Remade
+from mlinline.builds.build import Build, Needs, Remade
 from mlinline.builds.host import Host
 from mlinline.builds.kept_recording import KeptRecording
-from mlinline.builds.recorded import RecordedBuild
 from mlinline.builds.sides import Side, Sides
 from mlinline.compile import Flags
 from mlinline.record import in_place, recorder
@@ -30,7 +29,7 @@ from mlinline.toolchain import Context, build_tools
 _PREFERRED = ("MinSizeRel", "Release", "RelWithDebInfo")
 
 
-class CMakeFolder(RecordedBuild):
+class CMakeFolder(Build):
     def __init__(
         self, folder: Path, sides: Sides, scratch: Path, context: Context, needs: Needs | None
     ) -> None:

@@ -8,7 +8,6 @@ from pathlib import Path
 from mlinline.builds import cmake, sides
 from mlinline.builds.build import Build, Needs
 from mlinline.builds.cmake_folder import CMakeFolder
-from mlinline.builds.recorded import RecordedBuild
 from mlinline.corpus import objects
 from mlinline.record import recording
 from mlinline.toolchain import Context
@@ -38,6 +37,6 @@ def opened(
                 stored = recording.load(folder)
                 if needs:
                     needs.require(stored.programs, [each.argv for each in stored.compiles])
-                yield RecordedBuild(stored, both, scratch, context)
+                yield Build(stored, both, scratch, context)
             else:
                 yield CMakeFolder(folder, both, scratch, context, needs)
