@@ -22,7 +22,7 @@ from mlinline.corpus.extract import Supply
 from mlinline.model import Objective, Policy, objectives
 from mlinline.record import elf, recorder, recording
 from mlinline.record.recording import Command, Recording
-from mlinline.replay import counterparts, offers, outline, proof, relink, variant
+from mlinline.replay import counterparts, offers, outline, proof, relink
 from mlinline.replay.objects import Objects
 from mlinline.replay.replay import Products, Replay
 from mlinline.support import MlinlineError
@@ -396,7 +396,7 @@ class Build:
         if flags == Flags():
             return self
         other = copy.copy(self)
-        other._replay = self._replay.of(variant.of(self._replay, flags))
+        other._replay = self._replay.adding(flags)
         other.added = self.added + flags
         other._choose_route()
         return other

@@ -18,6 +18,12 @@ def quietly(words: list[str]) -> list[str]:
     return ["--start-no-unused-arguments", *words, "--end-no-unused-arguments"]
 
 
+def added(argv: Sequence[str], words: Sequence[str]) -> list[str]:
+    """A command of Clang with these flags after its own."""
+    end = argv.index("--") if "--" in argv else len(argv)
+    return [*argv[:end], *quietly(list(words)), *argv[end:]]
+
+
 def rules_variable(without_rules: bool) -> dict[str, str]:
     """Set in either case, so that a measurement never inherits it."""
     return {"MLINLINE_WITHOUT_RULES": "1" if without_rules else "0"}

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from mlinline.compile import channel
-from mlinline.compile.flags import quietly
+from mlinline.compile.flags import added
 from mlinline.corpus import Skip, command, driver
 from mlinline.corpus.skips import first_error
 from mlinline.corpus.units import run_clang
@@ -57,9 +57,9 @@ class Job:
         program, *words = recorded.argv
         # The driver checks that its inputs exist, and knows nothing of overlays.
         words = [m[1] + mirror.if_kept(m[2]) if (m := _INPUT.fullmatch(w)) else w for w in words]
-        end = words.index("--") if "--" in words else len(words)
-        words[end:end] = quietly(list(flags))
-        jobs = driver.jobs([program, *words], mirror.directory, recorded.env, mirror.root)
+        jobs = driver.jobs(
+            [program, *added(words, flags)], mirror.directory, recorded.env, mirror.root
+        )
         chain = _chain([list(map(mirror.original, job)) for job in jobs], recorded.source)
         fronts = [command.without_side_files(job[1:]) for job in chain if job[1] == "-cc1"]
         if not fronts or "-E" in fronts[-1]:

@@ -3,7 +3,7 @@
 import itertools
 import shutil
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
 from pathlib import Path
@@ -63,10 +63,6 @@ class Replay:
         (folder := self._scratch / str(next(self._numbers))).mkdir()
         return folder
 
-    def of(self, other: Recording) -> "Replay":
-        """A replay of a variant of this build."""
-        return Replay(other, self.folder(), self.context, self._objects)
-
     def compiles_behind(self, maker: Command) -> list[Command]:
         """The compiles whose code is in the object that `maker` gave."""
         stored = self.stored
@@ -85,21 +81,43 @@ class Replay:
                 return [maker]
         return [found for each in earlier if each for found in self.compiles_behind(each)]
 
+    def _variant(
+        self,
+        for_driver: Callable[[Sequence[str]], list[str]],
+        for_linker: Callable[[Command], list[str]],
+    ) -> "Replay":
+        """A replay with other words in the commands.
+
+        Their digests still name the old outputs, which is how a replay knows each one's maker.
+        """
+        compiles = [replace(each, argv=for_driver(each.argv)) for each in self.stored.compiles]
+        links = [
+            replace(each, argv=for_linker(each), driver=tuple(for_driver(each.driver)))
+            if each.driver
+            else replace(each, argv=for_linker(each))
+            for each in self.stored.links
+        ]
+        other = replace(self.stored, compiles=compiles, links=links)
+        return Replay(other, self.folder(), self.context, self._objects)
+
     def without_ours(self) -> "Replay | None":
         """The same build without the flags of a policy that it already uses, if it does."""
-        old = self.stored
-        compiles = [replace(each, argv=flags.without_ours(each.argv)) for each in old.compiles]
-        links = [
-            replace(
-                each,
-                argv=flags.without_ours(each.argv),
-                driver=tuple(flags.without_ours(each.driver)),
-            )
-            for each in old.links
-        ]
-        if [each.argv for each in compiles + links] == [c.argv for c in old.compiles + old.links]:
+        commands = self.stored.compiles + self.stored.links
+        if all(flags.without_ours(each.argv) == each.argv for each in commands):
             return None
-        return self.of(replace(old, compiles=compiles, links=links))
+        return self._variant(flags.without_ours, lambda link: flags.without_ours(link.argv))
+
+    def adding(self, more: Flags) -> "Replay":
+        """The same build, had it been given these flags too."""
+        is_lto = any(word.startswith("-flto") for word in more.compile)
+
+        def for_linker(link: Command) -> list[str]:
+            if not link.driver or (link.is_partial and not is_lto):
+                return [*link.argv, *more.for_linker]
+            # A compile's flag can change the link too, as by a run-time library.
+            return relink.through_driver(self.stored, link, more, self.folder())
+
+        return self._variant(lambda argv: flags.added(argv, more.compile + more.link), for_linker)
 
     @cached_property
     def _waves(self) -> list[list[Command]]:
