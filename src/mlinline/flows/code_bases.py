@@ -152,7 +152,7 @@ def opened(
         def open_one(entry: Entry) -> CodeBase:
             return stack.enter_context(_one(entry, out, context, to_train))
 
-        bases = list(by_name(given, open_one, context.jobs).values())
+        bases = list(by_name({each.name: each for each in given}, open_one, context.jobs).values())
         if len(banners := {each.build.host.banner for each in bases}) > 1:
             raise MlinlineError(
                 f"the builds use {' and '.join(sorted(banners))}. Build them all with one Clang."

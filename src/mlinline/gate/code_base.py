@@ -1,16 +1,16 @@
 """One build's part in a verdict: its programs, as each policy makes them."""
 
 import shlex
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import Protocol, TypeVar
 
-from mlinline.builds.build import Build, Remade
+from mlinline.builds.build import Build, Needs, Remade
 from mlinline.compile import Flags, launcher
 from mlinline.gate import comparison, losses, printed
 from mlinline.gate.candidate import NO_MODEL, Candidate, Facts, Sites
-from mlinline.gate.trial import Gate, Trial, cause, chosen
+from mlinline.gate.trial import Gate, Trial, cause
 from mlinline.model import Objective, Policy
 from mlinline.model.policy import without_model
 from mlinline.support import MlinlineError, process
@@ -48,7 +48,7 @@ class CodeBase:
     def programs(self) -> list[str]:
         """Those to measure. A build that links none can still give a corpus."""
         build, wanted = self.build, self.gate.binaries
-        return chosen(build, wanted) if build.programs or wanted else []
+        return Needs(wanted).require(build.programs) if build.programs or wanted else []
 
     @cached_property
     def objectives(self) -> list[Objective]:
@@ -177,30 +177,25 @@ class CodeBase:
         return [f"{self.name}: {each}" if self.name else each for each in found]
 
 
-class _Named(Protocol):
-    @property
-    def name(self) -> str: ...
-
-
 _T = TypeVar("_T")
-_N = TypeVar("_N", bound=_Named)
+_Item = TypeVar("_Item")
 
 
-def by_name(items: Sequence[_N], work: Callable[[_N], _T], jobs: int) -> dict[str, _T]:
+def by_name(items: Mapping[str, _Item], work: Callable[[_Item], _T], jobs: int) -> dict[str, _T]:
     """Side by side. An error starts with the name of its item."""
 
-    def named(item: _N) -> tuple[str, _T]:
+    def named(name: str) -> tuple[str, _T]:
         try:
-            return item.name, work(item)
+            return name, work(items[name])
         except MlinlineError as error:
-            error.args = (f"{item.name}: {error}",) if item.name else error.args
+            error.args = (f"{name}: {error}",) if name else error.args
             raise
 
     is_alone = jobs == 1 or len(items) == 1
-    return dict(map(named, items) if is_alone else process.in_parallel(named, items, jobs))
+    return dict(map(named, items) if is_alone else process.in_parallel(named, list(items), jobs))
 
 
 def each_of(bases: Sequence[CodeBase], work: Callable[[CodeBase], _T]) -> dict[str, _T]:
     """Side by side, unless one of them takes times."""
-    takes_times = any(each.examiner for each in bases)
-    return by_name(bases, work, 1 if takes_times else bases[0].build.context.jobs)
+    jobs = 1 if any(each.examiner for each in bases) else bases[0].build.context.jobs
+    return by_name({each.name: each for each in bases}, work, jobs)

@@ -24,11 +24,6 @@ class Gate:
     as_package: Sequence[str] = ()  # Where its package runs, and must pass too: BUILT_IN, IN_SLOT.
 
 
-def chosen(build: Build, wanted: Sequence[str]) -> list[str]:
-    """The names of the programs to measure."""
-    return Needs(wanted).require(build.programs)
-
-
 def cause(error: MlinlineError) -> str:
     """Why some flags do not build, in one line. Raises the error if they are not to blame."""
     if isinstance(error, limits.DiskFull):
@@ -42,7 +37,7 @@ def cause(error: MlinlineError) -> str:
 class Trial:
     def __init__(self, build: Build, gate: Gate) -> None:
         self.build, self.gate = build, gate
-        self.names = chosen(build, gate.binaries)
+        self.names = Needs(gate.binaries).require(build.programs)
         self.before = build.baseline(self.names)
         self.baseline = Candidate(BASELINE, self._cells(self.before), competes=False)
         build.original.outlines(Flags())  # A fault in this is the build's, and no candidate's.

@@ -161,7 +161,7 @@ class Verdict:
         if found := [fault for row in rows if (fault := _in_row(*row, slack))]:
             return found
         ratio, mark = self.ratio(candidate), self.marks.min_gain_percent
-        where = " on the held-out programs" * any(each.held_out for each in self.code_bases)
+        where = " on the held-out programs" if any(g.held_out for g in self.code_bases) else ""
         if ratio > 1:
             found.append(f"the size{where} grew by {ratio - 1:.3%}")
         elif (gain := gain_percent(1, ratio)) < mark:
