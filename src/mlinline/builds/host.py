@@ -1,7 +1,6 @@
 """A build's own Clang, and the choice of the route by which a policy gets into it."""
 
 import os
-import tempfile
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -35,9 +34,8 @@ class Host:
         try:
             plugin.ensure(llvm.inspect(prefix), context.progress)
         except plugin.NoPluginError as error:
-            return Host(
-                clang, context, banner, Launcher(f"{prefix}: {error.cause}"), False, is_wasm
-            )
+            route = Launcher(f"{prefix}: {error.cause}")
+            return Host(clang, context, banner, route, False, is_wasm)
         except llvm.UnsuitableError as error:
             return Host(clang, context, banner, Launcher(str(error)), False, is_wasm)
         if is_chosen:
@@ -58,10 +56,10 @@ class Host:
             asked.append(features)
             return follower(features)
 
-        with tempfile.TemporaryDirectory(prefix="mlinline-") as scratch:
-            files.put(Path(scratch, "a.c"), _ONE_CALL)
+        with files.scratch() as scratch:
+            files.put(scratch / "a.c", _ONE_CALL)
             argv = [str(self.clang), "-Oz", "-S", "-emit-llvm", "-xc", "a.c"]
-            done = channel.attempt(argv, agent, Path(scratch), _PROBE_S)
+            done = channel.attempt(argv, agent, scratch, _PROBE_S)
         if not asked:
             raise MlinlineError(
                 f"no policy can get into the build's compiler, {self.banner}: it can have no "

@@ -1,15 +1,16 @@
 """Chooses the kind of a build."""
 
 import contextlib
-import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
-from mlinline.builds import cmake, sides
+from mlinline.builds import cmake
 from mlinline.builds.build import Build, Needs
 from mlinline.builds.cmake_folder import CMakeFolder
+from mlinline.builds.sides import Side, Sides
 from mlinline.corpus import objects
 from mlinline.record import recording
+from mlinline.support import files, require_outside
 from mlinline.toolchain import Context
 
 
@@ -29,14 +30,17 @@ def opened(
 
     A build that cannot meet `needs` is refused, if possible before anything is compiled.
     """
-    with tempfile.TemporaryDirectory(prefix="mlinline-") as name:
-        scratch = Path(name).resolve()
+    with contextlib.ExitStack() as stack:
+        scratch = stack.enter_context(files.scratch()).resolve()
         cmake.require_apart(out := out or scratch / "out", folder)
-        with sides.below(out, folder) as both:
-            if recording.is_recording(folder):
-                stored = recording.load(folder)
-                if needs:
-                    needs.require(stored.programs, [each.argv for each in stored.compiles])
-                yield Build(stored, both, scratch, context)
-            else:
-                yield CMakeFolder(folder, both, scratch, context, needs)
+        sides = Sides(Side((out / "before").resolve()), Side((out / "policy").resolve()))
+        for side in sides:
+            require_outside(side.folder, folder)
+            stack.callback(side.close)
+        if recording.is_recording(folder):
+            stored = recording.load(folder)
+            if needs:
+                needs.require(stored.programs, [each.argv for each in stored.compiles])
+            yield Build(stored, sides, scratch, context)
+        else:
+            yield CMakeFolder(folder, sides, scratch, context, needs)

@@ -2,7 +2,6 @@
 
 import contextlib
 import os
-from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
@@ -77,13 +76,3 @@ class Side:
 class Sides(NamedTuple):
     before: Side
     after: Side
-
-
-@contextlib.contextmanager
-def below(out: Path, build: Path) -> Iterator[Sides]:
-    sides = Sides(Side((out / "before").resolve()), Side((out / "policy").resolve()))
-    with contextlib.ExitStack() as stack:
-        for side in sides:
-            outputs.require_outside(side.folder, build)
-            stack.callback(side.close)
-        yield sides
