@@ -24,11 +24,6 @@ def added(argv: Sequence[str], words: Sequence[str]) -> list[str]:
     return [*argv[:end], *quietly(list(words)), *argv[end:]]
 
 
-def rules_variable(without_rules: bool) -> dict[str, str]:
-    """Set in either case, so that a measurement never inherits it."""
-    return {"MLINLINE_WITHOUT_RULES": "1" if without_rules else "0"}
-
-
 @dataclass(frozen=True)
 class Flags:
     """`compile` and `link` are as Clang's driver takes them."""
@@ -77,7 +72,8 @@ class Flags:
 
     @property
     def env(self) -> dict[str, str]:
-        return rules_variable(self.without_rules)
+        """Set in either case, so that a measurement never inherits it."""
+        return {"MLINLINE_WITHOUT_RULES": "1" if self.without_rules else "0"}
 
 
 def following(

@@ -1,6 +1,5 @@
 """The ways by which a policy gets into a compiler. Each says what it can apply, and how."""
 
-import abc
 from dataclasses import dataclass, replace
 
 from mlinline.compile import launcher
@@ -16,29 +15,8 @@ BUILT_IN, IN_SLOT = "an LLVM built with the package", "LLVM's own slot (no safet
 TRAINED_GROWTH_LIMIT = float(GROWTH_LIMIT.partition("=")[2])
 
 
-class Route(abc.ABC):
-    name: str
-    has_advisor: bool  # Without one, only a policy's bare network can decide.
-
-    @property
-    def reaches_links(self) -> bool:
-        return False
-
-    @abc.abstractmethod
-    def following(self, policy: Policy) -> Flags:
-        """What a build adds. Raises MlinlineError if this route cannot apply the policy."""
-
-    @property
-    def warnings(self) -> list[str]:
-        return []
-
-    def as_packaged(self, policy: Policy) -> dict[str, Flags]:
-        """For each way in which the policy's package runs, flags that give its code here."""
-        return {IN_SLOT: replace(self.following(policy), without_rules=True)}
-
-
 @dataclass(frozen=True)
-class Plugin(Route):
+class Plugin:
     """Clang and lld load the advisor."""
 
     context: Context
@@ -47,12 +25,14 @@ class Plugin(Route):
     names_lld: bool = False  # The build gives Clang the linker's path, so the word misses a link.
     name = "plugin"
     has_advisor = True
+    warnings = ()
 
     @property
     def reaches_links(self) -> bool:
         return not self.obstacle
 
     def following(self, policy: Policy) -> Flags:
+        """What a build adds. Raises MlinlineError if this route cannot apply the policy."""
         found = following(self.context.toolchain, policy, self.context.progress)
         if self.ltos.isdisjoint(policy.ltos):
             return Flags(found.compile)
@@ -63,23 +43,25 @@ class Plugin(Route):
         return replace(found, link=tuple(found.for_other_driver)) if self.names_lld else found
 
     def as_packaged(self, policy: Policy) -> dict[str, Flags]:
+        """For each way in which the policy's package runs, flags that give its code here."""
         toolchain, progress = self.context.toolchain, self.context.progress
         inside = following(toolchain, policy, progress, awaits_switch=True)
         ways = {BUILT_IN: inside if self.following(policy).link else Flags(inside.compile)}
         ways[BUILT_IN] += SWITCHED_ON
         # Under full LTO lld asks its slot only with other passes, so nobody would use that.
         if Place.SLOT in policy.networks and "full" not in self.ltos.intersection(policy.ltos):
-            ways |= super().as_packaged(policy.in_slot())
+            ways[IN_SLOT] = replace(self.following(policy.in_slot()), without_rules=True)
         return ways
 
 
 @dataclass(frozen=True)
-class Launcher(Route):
+class Launcher:
     """A command in front of Clang answers its questions."""
 
     why: str = ""  # What keeps a build from having the plugin, if that is the reason.
     name = "launcher"
-    has_advisor = False
+    has_advisor = False  # So only a policy's bare network can decide.
+    reaches_links = False
 
     def following(self, policy: Policy) -> Flags:
         try:
@@ -89,6 +71,9 @@ class Launcher(Route):
                 raise
             raise MlinlineError(f"{self._cause}, and {error}") from error
 
+    def as_packaged(self, policy: Policy) -> dict[str, Flags]:
+        return {IN_SLOT: replace(self.following(policy), without_rules=True)}
+
     @property
     def _cause(self) -> str:
         return f"the build's Clang can have no plugin ({self.why})"
@@ -96,6 +81,9 @@ class Launcher(Route):
     @property
     def warnings(self) -> list[str]:
         return [f"{self._cause}, so it follows the policy through the launcher"]
+
+
+Route = Plugin | Launcher
 
 
 def for_slot(policy: Policy) -> Flags | None:
