@@ -122,19 +122,15 @@ def _one(entry: Entry, out: Path | None, context: Context, to_train: bool) -> It
 
 @contextlib.contextmanager
 def raced(
-    profiled: folder.Folder,
-    entry: Entry,
-    out: Path | None,
-    context: Context,
-    timed: Sequence[folder.Workload] = (),
+    profiled: folder.Folder, entry: Entry, out: Path | None, context: Context
 ) -> Iterator[CodeBase]:
-    """A build with a profile. `timed` stands in for the workloads that made that."""
+    """A build with a profile."""
     # A model in LLVM's own slot would decide in hot code too.
     gate = replace(entry.gate, as_package=[way for way in entry.gate.as_package if way != IN_SLOT])
     source = profiled.build_for_speed(context)
     with kinds.opened(source, out, context, Needs(gate.binaries)) as build:
         build.host.require_route()
-        race = Race(build, profiled, timed or profiled.record()[0], entry.limits)
+        race = Race(build, profiled, profiled.record()[0], entry.limits)
         yield CodeBase(profiled.with_profile(build), gate, race, entry.name, entry.held_out)
 
 

@@ -63,13 +63,11 @@ def evaluate(
     limits: Limits,
     out: Path,
     context: Context,
-    timed: Sequence[Workload] = (),
 ) -> Outcome:
-    """`timed` stands in for the workloads that made the profile."""
     folder = Folder(root.resolve())
-    notes, entry = _unmeasured(timed or folder.record()[0]), Entry(root, gate, limits=limits)
+    notes, entry = _unmeasured(folder.record()[0]), Entry(root, gate, limits=limits)
     contest.require_sound()
-    with code_bases.raced(folder, entry, out, context, timed) as base:
+    with code_bases.raced(folder, entry, out, context) as base:
         return judging.evaluate_on([base], contest, corpus, out, notes)
 
 
