@@ -3,7 +3,7 @@
 import json
 from collections.abc import Callable, Mapping
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any
 
 from mlinline.model import objective as objectives
 from mlinline.model.network import Network, Tensors, require
@@ -36,16 +36,10 @@ FIELDS: dict[str, dict[str, object]] = {
 DROPPED = ("full-link-unoptimised", "full-link-twice")
 
 
-class Migrated(NamedTuple):
-    networks: Networks
-    plan: Plan
-    note: str  # What its user should know, or "".
-
-
 def policy(
     tensors: Tensors, provenance: Mapping[str, Any], version: int, shipped: Callable[[], Networks]
-) -> Migrated:
-    """Take a policy of format 1, 2 or 3 out of `tensors`. Raises ValueError."""
+) -> tuple[Networks, Plan, str]:
+    """Take a policy of format 1, 2 or 3 out of `tensors`, with any note. Raises ValueError."""
     if version == 3:
         name = json.loads(tensors.pop("plan").tobytes())["name"] if "plan" in tensors else "compile"
     elif "stage" in tensors:
@@ -61,7 +55,7 @@ def policy(
     elif objective.follows_compiles:
         objective = objective.after({Place.COMPILE: shipped()[Place.THIN_COMPILE]})
     if version == 3:
-        return Migrated(objective.networks(own), objective.plan, "")
+        return objective.networks(own), objective.plan, ""
     remark = ""
     if name in DROPPED:
         remark = note("policy", name, "train it again")
@@ -70,7 +64,7 @@ def policy(
             "an earlier mlinline tuned this policy, and fewer of its calls match: tune it again"
         )
     # Frame pointers came with format 3.
-    return Migrated(objective.networks(own), replace(objective.plan, frame_pointers=()), remark)
+    return objective.networks(own), replace(objective.plan, frame_pointers=()), remark
 
 
 def name_of_fields(stored: Mapping[str, object]) -> str:

@@ -192,11 +192,9 @@ class Policy:
         whole = shipped()
         if lto:
             return whole.without(*{*Place} - {*whole.places_in(lto), Place.SLOT})
-        return (
-            whole
-            if plugin_features
-            else replace(whole.without_plan(), networks=whole.in_slot().networks)
-        )
+        if plugin_features:
+            return whole
+        return replace(whole.without_plan(), networks=whole.in_slot().networks)
 
     @staticmethod
     def load(path: str | Path) -> "Policy":
@@ -252,9 +250,8 @@ def _header(path: Path, metadata: Mapping[str, str]) -> Any:
 
 def _take_policy(tensors: Tensors, provenance: Mapping[str, Any], version: int) -> Policy:
     if version < FORMAT.version:
-        old = migration.policy(tensors, provenance, version, lambda: shipped().networks)
-        note = {_NOTE: old.note} if old.note else {}
-        return Policy(old.networks, old.plan, provenance={**provenance, **note})
+        old, plan, note = migration.policy(tensors, provenance, version, lambda: shipped().networks)
+        return Policy(old, plan, provenance={**provenance, _NOTE: note} if note else provenance)
     if "plan" not in tensors:
         return replace(Policy.of(Network.take(tensors)), provenance=provenance)
     stored = json.loads(tensors.pop("plan").tobytes())
