@@ -3,7 +3,7 @@
 // Some code builds, or is right, only because of what LLVM's heuristic happens
 // to inline, or not to. So a policy decides only where the code is known to be
 // harmless, and the rules leave all other calls to the heuristic.
-// docs/safety.md has an example for each. They need nothing but LLVM.
+// docs/internals.md has an example for each. They need nothing but LLVM.
 //
 //===----------------------------------------------------------------------===//
 
