@@ -7,7 +7,6 @@
 //===----------------------------------------------------------------------===//
 
 #include "advisor/FramePointers.h"
-#include "advisor/Estimates.h"
 #include "advisor/Harmless.h"
 #include "advisor/Hazards.h"
 

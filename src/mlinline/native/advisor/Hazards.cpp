@@ -134,6 +134,46 @@ bool mlinline::holds(const Function &F, bool (*Hazard)(const Instruction &)) {
   return any_of(instructions(F), Hazard);
 }
 
+bool mlinline::makesCode(const Instruction &I) {
+  return !I.isDebugOrPseudoInst() && !I.isLifetimeStartOrEnd();
+}
+
+bool mlinline::isRealCall(const Instruction &I) {
+  return isa<CallBase>(I) && (!isa<IntrinsicInst>(I) || isa<MemIntrinsic>(I));
+}
+
+int64_t mlinline::valuesAcrossCalls(const Function &F, int Limit) {
+  SmallDenseMap<const Value *, unsigned, 32> CallsBefore, CountedUpTo;
+  SmallVector<int64_t> Held;
+  for (const Instruction &I : instructions(F)) {
+    if (!makesCode(I))
+      continue;
+    if (!Limit--)
+      break;
+    for (const Value *Operand : I.operands()) {
+      const Value *Base = Operand->stripInBoundsConstantOffsets();
+      if (!isa<Argument>(Base) && !CallsBefore.contains(Base))
+        continue;
+      unsigned &From = CountedUpTo[Base];
+      for (From = std::max(From, CallsBefore.lookup(Base)); From < Held.size();)
+        ++Held[From++];
+    }
+    if (isRealCall(I))
+      Held.push_back(0);
+    if (!isa<AllocaInst>(I))
+      CallsBefore[&I] = Held.size();
+  }
+  return Held.empty() ? 0 : *max_element(Held);
+}
+
+bool mlinline::isWrapper(const Function &F) {
+  constexpr int WrapperInstructions = 16;
+  int Left = WrapperInstructions;
+  return F.isDiscardableIfUnused() &&
+         all_of(instructions(F),
+                [&](const Instruction &I) { return Left -= makesCode(I); });
+}
+
 bool mlinline::isSmall(const Function &F) {
   constexpr unsigned MaxInstructions = 100;
   return hasNItemsOrLess(instructions(F), MaxInstructions);

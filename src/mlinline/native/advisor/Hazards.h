@@ -15,6 +15,14 @@ class Module;
 namespace mlinline {
 
 bool holds(const llvm::Function &F, bool (*Hazard)(const llvm::Instruction &));
+bool makesCode(const llvm::Instruction &I);
+/// Whether it is still a call in the machine's code.
+bool isRealCall(const llvm::Instruction &I);
+/// The most values that are needed after a call, within the function's first
+/// \p Limit instructions. Each takes a register that the function must save.
+int64_t valuesAcrossCalls(const llvm::Function &F, int Limit);
+/// Whether it is so small that it will probably be inlined in its turn.
+bool isWrapper(const llvm::Function &F);
 /// Whether constant arguments could make it cheap enough for the heuristic.
 bool isSmall(const llvm::Function &F);
 

@@ -8,7 +8,6 @@
 //===----------------------------------------------------------------------===//
 
 #include "advisor/Boundaries.h"
-#include "advisor/Estimates.h"
 #include "advisor/Harmless.h"
 #include "advisor/Hazards.h"
 #include "advisor/Rules.h"

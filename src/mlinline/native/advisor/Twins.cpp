@@ -5,8 +5,8 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "advisor/Twins.h"
-#include "advisor/Estimates.h"
+#include "advisor/Hazards.h"
+#include "advisor/PluginFeatures.h"
 
 #include "llvm/IR/Constants.h"
 #include "llvm/IR/GetElementPtrTypeIterator.h"
