@@ -10,7 +10,6 @@
 #include "advisor/PluginFeatures.h"
 #include "advisor/Hazards.h"
 #include "advisor/Versions.h"
-#include "policy/FeatureNames.h"
 
 #include "llvm/IR/InstIterator.h"
 #include "llvm/IR/IntrinsicInst.h"
@@ -29,9 +28,8 @@ constexpr int64_t MaxCallerCalls = 8;
 constexpr int MaxFollowedInstructions = 256, Neighbourhood = 8, MaxEscapes = 8;
 
 struct Values {
-#define FIELD(NAME) int64_t NAME = 0;
-  PLUGIN_FEATURE_ITERATOR(FIELD)
-#undef FIELD
+#define FEATURE(GROUP, NAME, TOP) int64_t NAME = 0;
+#include "policy/FeatureNames.h"
 };
 
 int64_t linkageOf(const Function &F) {
@@ -319,7 +317,6 @@ void mlinline::pluginFeatures(const CallBase &Call, bool HeuristicInlines,
       Equal.Uses ? Equal.Uses * V.growth_here - V.callee_bytes : 0;
 
   int64_t *Next = Out.begin();
-#define STORE(NAME) *Next++ = V.NAME;
-  PLUGIN_FEATURE_ITERATOR(STORE)
-#undef STORE
+#define FEATURE(GROUP, NAME, TOP) *Next++ = V.NAME;
+#include "policy/FeatureNames.h"
 }

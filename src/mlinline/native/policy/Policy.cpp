@@ -1,7 +1,6 @@
 //===- Policy.cpp - Reads a policy file and decides -----------------------===//
 
 #include "policy/Policy.h"
-#include "policy/FeatureNames.h"
 
 #include "llvm/ADT/STLExtras.h"
 #include "llvm/ADT/StringExtras.h"
@@ -177,11 +176,11 @@ struct mlinline::Tensors {
 
 ArrayRef<StringRef> mlinline::featureNames() {
 #define LLVM_NAME(TYPE, SHAPE, NAME, DOC) #NAME,
-#define PLUGIN_NAME(NAME) #NAME,
-  static const StringRef Names[] = {
-      INLINE_COST_FEATURE_ITERATOR(LLVM_NAME) INLINE_FEATURE_ITERATOR(LLVM_NAME)
-          PLUGIN_FEATURE_ITERATOR(PLUGIN_NAME)};
-#undef PLUGIN_NAME
+#define FEATURE(GROUP, NAME, TOP) #NAME,
+  static const StringRef Names[] = {INLINE_COST_FEATURE_ITERATOR(LLVM_NAME)
+                                        INLINE_FEATURE_ITERATOR(LLVM_NAME)
+#include "policy/FeatureNames.h"
+  };
 #undef LLVM_NAME
   return Names;
 }
