@@ -20,14 +20,8 @@ constexpr uint64_t LeastFrameBytes = 64;
 constexpr unsigned FirstSegment = 256;
 
 StringRef calleeName(const Instruction &I) {
-  const auto *Call = dyn_cast<CallBase>(&I);
-  const Function *Callee = Call ? Call->getCalledFunction() : nullptr;
+  const Function *Callee = calleeOf(I);
   return Callee ? Callee->getName() : "";
-}
-
-uint64_t bytesOfLocal(const AllocaInst &Local) {
-  auto Size = Local.getAllocationSize(Local.getModule()->getDataLayout());
-  return Size ? Size->getKnownMinValue() : 0;
 }
 
 /// From the least sure sign of a mask to the surest.
@@ -95,11 +89,10 @@ bool isNeverRead(const AllocaInst &Local) {
 
 bool mlinline::asksForThread(const Instruction &I) {
   // Such as the functions behind errno and pthread_self.
-  if (const auto *Call = dyn_cast<CallBase>(&I))
-    if (const Function *Callee = Call->getCalledFunction())
-      if (Callee->isDeclaration() && Callee->doesNotAccessMemory() &&
-          Callee->arg_empty() && !Call->getType()->isVoidTy())
-        return true;
+  if (const Function *Callee = calleeOf(I))
+    if (Callee->isDeclaration() && Callee->doesNotAccessMemory() &&
+        Callee->arg_empty() && !I.getType()->isVoidTy())
+      return true;
   return any_of(I.operands(), [](const Use &Operand) {
     if (!Operand->getType()->isPointerTy())
       return false;

@@ -68,8 +68,7 @@ bool becomesConstant(const Value &V, int &Steps) {
           IntrinsicInst>(V))
     return all_of(cast<Instruction>(V).operands(),
                   [&](const Use &U) { return becomesConstant(*U, Steps); });
-  const auto *Call = dyn_cast<CallBase>(&V);
-  const Function *Callee = Call ? Call->getCalledFunction() : nullptr;
+  const Function *Callee = calleeOf(V);
   // With several blocks, it may choose among constants by what it reads.
   if (!Callee || Callee->size() != 1)
     return false;
@@ -129,6 +128,11 @@ bool isRuntime(const Function &F, const TargetLibraryInfo &Library) {
 }
 
 } // namespace
+
+const Function *mlinline::calleeOf(const Value &V) {
+  const auto *Call = dyn_cast<CallBase>(&V);
+  return Call ? Call->getCalledFunction() : nullptr;
+}
 
 bool mlinline::holds(const Function &F, bool (*Hazard)(const Instruction &)) {
   return any_of(instructions(F), Hazard);
@@ -227,6 +231,11 @@ bool mlinline::differInInstrumentation(const Function &A, const Function &B) {
   return false;
 }
 
+uint64_t mlinline::bytesOfLocal(const AllocaInst &Local) {
+  auto Size = Local.getAllocationSize(Local.getModule()->getDataLayout());
+  return Size ? Size->getKnownMinValue() : 0;
+}
+
 uint64_t mlinline::frameBytes(const Function &F) {
   uint64_t Bytes = 0;
   // The inliner keeps them together at the start.
@@ -234,8 +243,7 @@ uint64_t mlinline::frameBytes(const Function &F) {
     const auto *Local = dyn_cast<AllocaInst>(&I);
     if (!Local)
       break;
-    if (auto Size = Local->getAllocationSize(F.getParent()->getDataLayout()))
-      Bytes += Size->getKnownMinValue();
+    Bytes += bytesOfLocal(*Local);
   }
   return Bytes;
 }

@@ -7,13 +7,17 @@
 #include <vector>
 
 namespace llvm {
+class AllocaInst;
 class Function;
 class Instruction;
 class Module;
+class Value;
 } // namespace llvm
 
 namespace mlinline {
 
+/// Null unless \p V is a direct call.
+const llvm::Function *calleeOf(const llvm::Value &V);
 bool holds(const llvm::Function &F, bool (*Hazard)(const llvm::Instruction &));
 bool makesCode(const llvm::Instruction &I);
 /// Whether it is still a call in the machine's code.
@@ -34,6 +38,7 @@ bool isHandler(const llvm::Function &F);
 bool mayLackDefinition(const llvm::Function &F, bool AtLink);
 /// Whether one is exempt from checks or counters that the other has.
 bool differInInstrumentation(const llvm::Function &A, const llvm::Function &B);
+uint64_t bytesOfLocal(const llvm::AllocaInst &Local);
 /// The size of its local variables that live in memory.
 uint64_t frameBytes(const llvm::Function &F);
 

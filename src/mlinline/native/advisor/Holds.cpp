@@ -193,8 +193,7 @@ void Rules::holdBody(const Function &Root, Rule Why, bool OnlySmall) {
     if (F.hasLocalLinkage())
       To.try_emplace(F.getName(), Why);
     for (const Instruction &I : instructions(F)) {
-      const auto *Call = dyn_cast<CallBase>(&I);
-      const Function *Callee = Call ? Call->getCalledFunction() : nullptr;
+      const Function *Callee = calleeOf(I);
       if (!Callee || !mayBeInlined(*Callee))
         continue;
       // In a link, the way down from a build check's callers would take in the
@@ -205,7 +204,7 @@ void Rules::holdBody(const Function &Root, Rule Why, bool OnlySmall) {
         continue;
       // A function that is passed along may end in a direct call. Start-up
       // code calls main in order to leave its section.
-      for (const Value *Operand : Call->operands())
+      for (const Value *Operand : I.operands())
         if (const auto *Used = dyn_cast<Function>(Operand))
           if (mayBeInlined(*Used) && Used->getName() != "main" &&
               (!OnlySmall || isSmall(*Used)))
@@ -250,9 +249,8 @@ void Rules::holdMakersOfMask(const Value &Mask, unsigned Depth) {
   if (const auto *Parameter = dyn_cast<Argument>(&Mask)) {
     for (const CallBase *Call : callsTo(*Parameter->getParent()))
       holdMakersOfMask(*Call->getArgOperand(Parameter->getArgNo()), Depth - 1);
-  } else if (const auto *Call = dyn_cast<CallBase>(&Mask)) {
-    if (const Function *Maker = Call->getCalledFunction())
-      To.try_emplace(Maker->getName(), Rule::ConstantTime);
+  } else if (const Function *Maker = calleeOf(Mask)) {
+    To.try_emplace(Maker->getName(), Rule::ConstantTime);
   } else if (isa<BinaryOperator, CastInst, FreezeInst>(Mask)) {
     for (const Value *Operand : cast<Instruction>(Mask).operands())
       holdMakersOfMask(*Operand, Depth - 1);

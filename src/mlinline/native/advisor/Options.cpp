@@ -26,10 +26,9 @@ std::vector<cl::Option *> &optionsOfPlan() {
 
 Error outOfReach(StringRef Name) {
   return createStringError(
-      inconvertibleErrorCode(),
       "cannot use the option -" + Name +
-          " of LLVM " LLVM_VERSION_STRING
-          ". Use an LLVM that this mlinline supports, or a newer mlinline");
+      " of LLVM " LLVM_VERSION_STRING
+      ". Use an LLVM that this mlinline supports, or a newer mlinline");
 }
 
 Expected<cl::Option &> optionNamed(StringRef Name) {

@@ -206,8 +206,7 @@ bool Rules::isInDoubt(const CallBase &Call, Rule Why) const {
   // The policy may have made it the last call, or an argument a constant.
   bool MayKnowMore = Settled || Enriched.contains(Caller.getName());
   return isReshaped(Callee) || (WasDeclined && Callee.hasOneUse()) ||
-         (MayKnowMore &&
-          any_of(Call.args(), [](Value *V) { return isa<Constant>(V); }));
+         (MayKnowMore && any_of(Call.args(), IsaPred<Constant>));
 }
 
 std::optional<Ruling> Rules::judge(const CallBase &Call, bool Heuristic) {

@@ -59,10 +59,8 @@ Body roughBody(const Function &F, const Numbering &All) {
 uint64_t detailsOf(const Instruction &I, const DataLayout &Layout) {
   if (const auto *Compare = dyn_cast<CmpInst>(&I))
     return Compare->getPredicate();
-  if (const auto *Local = dyn_cast<AllocaInst>(&I)) {
-    auto Size = Local->getAllocationSize(Layout);
-    return Size ? Size->getKnownMinValue() : 0;
-  }
+  if (const auto *Local = dyn_cast<AllocaInst>(&I))
+    return bytesOfLocal(*Local);
   uint64_t Hash = identity(I.getType());
   if (isa<GetElementPtrInst>(I))
     for (auto At = gep_type_begin(I), End = gep_type_end(I); At != End; ++At) {

@@ -172,6 +172,5 @@ Expected<json::Value> mlinline::describeAtoms(StringRef Path) {
     return splitWasm(*Wasm);
   if (Obj.isMachO() || Obj.isCOFF())
     return UnsizedSplitter(Obj).run();
-  return createStringError(inconvertibleErrorCode(),
-                           "training needs ELF, WebAssembly, Mach-O or COFF");
+  return createStringError("training needs ELF, WebAssembly, Mach-O or COFF");
 }

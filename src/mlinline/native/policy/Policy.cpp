@@ -28,13 +28,9 @@ constexpr size_t MaxWidth = 1 << 14;
 constexpr int32_t MaxShift = 62;
 constexpr int64_t MaxActivation = 32767;
 
-Error refuse(const Twine &Message) {
-  return createStringError(inconvertibleErrorCode(), Message);
-}
-
 Error damaged(const Twine &Fault) {
-  return refuse("it is damaged or is not an mlinline policy: " + Fault +
-                ". Copy it again, or train a new one");
+  return createStringError("it is damaged or is not an mlinline policy: " +
+                           Fault + ". Copy it again, or train a new one");
 }
 
 /// Parses a JSON object. LLVM's parser recurses, so depth is bounded first.
@@ -74,8 +70,8 @@ Error checkFeatures(const json::Array *Stored) {
   for (StringRef Name : Names)
     if (!is_contained(featureNames(), Name))
       Fault = ("unknown feature " + Name).str();
-  return refuse("it is a policy for another LLVM or mlinline (" + Fault +
-                "). Train a new one with this toolchain");
+  return createStringError("it is a policy for another LLVM or mlinline (" +
+                           Fault + "). Train a new one with this toolchain");
 }
 
 } // namespace
@@ -199,12 +195,14 @@ Expected<Policy> Policy::load(StringRef Path) {
       return damaged("it is larger than 64 MiB");
     auto File = MemoryBuffer::getFile(Path);
     if (!File)
-      return refuse(File.getError().message() + ". Run `mlinline flags` again");
+      return createStringError(File.getError().message() +
+                               ". Run `mlinline flags` again");
     return parse((*File)->getBuffer());
   };
   Expected<Policy> Result = Read();
   if (!Result)
-    return refuse("cannot use " + Path + ": " + toString(Result.takeError()));
+    return createStringError("cannot use " + Path + ": " +
+                             toString(Result.takeError()));
   return Result;
 }
 
@@ -221,8 +219,9 @@ Expected<Policy> Policy::parse(StringRef Bytes) {
   if (!Ours)
     return damaged("it has no mlinline metadata");
   if (Ours->getInteger("format_version") != FormatVersion)
-    return refuse("its format is not version " + Twine(FormatVersion) +
-                  ". Upgrade mlinline, and run `mlinline flags` again");
+    return createStringError(
+        "its format is not version " + Twine(FormatVersion) +
+        ". Upgrade mlinline, and run `mlinline flags` again");
   if (Error E = checkFeatures(Ours->getArray("features")))
     return std::move(E);
 
