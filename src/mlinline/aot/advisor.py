@@ -10,7 +10,7 @@ from mlinline.toolchain import plugin
 FOLDER = "advisor"
 CODE, MODEL, INCLUDE = f"{FOLDER}/MLInline.cpp", f"{FOLDER}/Model.cpp", f"{FOLDER}/src"
 EXTENSION = "MLInline"  # Its name among LLVM's static plugins.
-_FLOORS = ("policy", "advisor")
+_LAYERS = ("policy", "advisor")
 
 
 @dataclass(frozen=True)
@@ -38,8 +38,8 @@ def sources(followed: Followed) -> dict[str, bytes]:
     """By their paths in a package. A compiled model's header is expected at the top of that."""
     native = {
         path.relative_to(plugin.SOURCES).as_posix(): path.read_bytes()
-        for floor in _FLOORS
-        for path in sorted((plugin.SOURCES / floor).glob("*.[ch]*"))
+        for layer in _LAYERS
+        for path in sorted((plugin.SOURCES / layer).glob("*.[ch]*"))
     }
     code = assets.render("MLInline.cpp.jinja", parts=[n for n in native if n.endswith(".cpp")])
     model = assets.render(

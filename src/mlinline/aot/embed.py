@@ -1,6 +1,5 @@
 """Makes a Clang and an lld with a model inside, for toolchains that load no plugin."""
 
-import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -59,11 +58,7 @@ def embed(content: Content, source: Path, out: Path, context: Context) -> Made:
     require_outside(out, content.origin, source)
     require_replaceable(out, lambda old: (old / RECORD).is_file(), "from `mlinline embed`", _FILES)
     hosts.require_parts(toolchain, source)
-    with (
-        files.staged_folder(out) as draft,
-        tempfile.TemporaryDirectory(prefix="mlinline-") as name,
-    ):
-        scratch = Path(name)
+    with files.staged_folder(out) as draft, files.scratch() as scratch:
         model = _write_model(content, scratch)
         hosts.build(source, model, _driver_flags(followed), scratch, draft, context)
         _require_decision(draft / "bin/clang", followed.policy.objective_in().lto, scratch)

@@ -1,6 +1,5 @@
 """Exports a policy for the routes by which LLVM's build takes a model that is not compiled."""
 
-import tempfile
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -83,11 +82,8 @@ def export(
     require_replaceable(out, lambda old: (old / PROVENANCE).is_file(), "an earlier export", _FILES)
     traced = Trace.load(trace).features if trace else None
     features = reference.inputs(rows, seed, traced, network)
-    with tempfile.TemporaryDirectory(prefix="mlinline-") as name:
-        decided, expected = (
-            write(network, features, scratch := Path(name)),
-            network.decide(features),
-        )
+    with files.scratch() as scratch:
+        decided, expected = write(network, features, scratch), network.decide(features)
         mismatches = {kind: int((found != expected).sum()) for kind, found in decided.items()}
         if passed := not any(mismatches.values()):
             origin = {"digest": policy.digest, "training": dict(policy.provenance)}

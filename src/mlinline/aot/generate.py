@@ -1,6 +1,5 @@
 """Compiles a model for several platforms, verifies each package, and only then writes them."""
 
-import tempfile
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -43,8 +42,7 @@ def generate(
         require_replaceable(
             out / INTERMEDIATES, lambda old: (old / ".mlinline").exists(), "from `generate`"
         )
-    with tempfile.TemporaryDirectory(prefix="mlinline-") as name:
-        scratch = Path(name)
+    with files.scratch() as scratch:
         (scratch / INTERMEDIATES).mkdir()
         try:
             verdicts = _build(model, scratch, targets, toolchain, jobs, progress)
@@ -85,9 +83,8 @@ def _build(
         text, rows = header.text(followed.policy.bare), function.reference.features
         decided = header.decisions(text, rows, scratch, toolchain)
         if wrong := int((decided != followed.policy.bare.decide(rows)).sum()):
-            return [verify.Verdict("failed", f"{header.FILE} is wrong in {wrong} rows")] * len(
-                targets
-            )
+            failed = verify.Verdict("failed", f"{header.FILE} is wrong in {wrong} rows")
+            return [failed] * len(targets)
         shared[header.FILE] = text
 
     def build_one(platform: Platform) -> verify.Verdict:

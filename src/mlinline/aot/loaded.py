@@ -1,13 +1,12 @@
 """Loads a package's compiled model into this process."""
 
 import ctypes
-import tempfile
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from mlinline.aot import assets, package
 from mlinline.model import POLICY_FILE
-from mlinline.support import MlinlineError, process
+from mlinline.support import MlinlineError, files, process
 from mlinline.toolchain.llvm import Toolchain
 
 
@@ -21,8 +20,8 @@ class LoadedPackage:
             )
         self.digest: str = sums[package.OBJECT]
         root = root.absolute()
-        with tempfile.TemporaryDirectory(prefix="mlinline-") as scratch:
-            library = Path(scratch, "model.so")
+        with files.scratch() as scratch:
+            library = scratch / "model.so"
             parts = [assets.FOLDER / "responder.cpp", root / package.OBJECT]
             process.run(
                 [toolchain.clangxx, "-O1", "-shared", "-fPIC", "-I", root, *parts, "-o", library],

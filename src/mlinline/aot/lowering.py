@@ -99,10 +99,8 @@ def to_llvm_ir(mlir: Path, work: Path, origin: str) -> Lowered:
     optimise("2-buffers.mlir", _TO_LLVM, "3-llvm.mlir")
     run("mlir-translate", "--mlir-to-llvmir", "3-llvm.mlir", "-o", LLVM_IR)
     code = (work / LLVM_IR).read_text()
-    files.put(
-        work / LLVM_IR,
-        (code.replace(f"define void @{ENTRY}", f"define hidden void @{ENTRY}")).encode(),
-    )
+    code = code.replace(f"define void @{ENTRY}", f"define hidden void @{ENTRY}")
+    files.put(work / LLVM_IR, code.encode())
     version = re.search(r"version (\S+)", run("mlir-translate", "--version"))
     return Lowered(outputs, version[1] if version else "unknown")
 

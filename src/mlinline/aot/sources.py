@@ -1,7 +1,6 @@
 """The three things that can be compiled: a policy, an MLIR file and a PyTorch module."""
 
 import hashlib
-import tempfile
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -119,8 +118,7 @@ def _from_torch(request: Request, seed: int) -> Model:
     if not Path(file).is_file():
         raise MlinlineError(f"there is no Python file at {file}. Check the path.")
     features = _inputs(request, seed)
-    with tempfile.TemporaryDirectory(prefix="mlinline-") as name:
-        scratch = Path(name)
+    with files.scratch() as scratch:
         np.save(scratch / "features.npy", features)
         foreign.TORCH.run(
             request.python,

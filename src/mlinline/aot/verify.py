@@ -2,7 +2,6 @@
 
 import re
 import shutil
-import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -42,21 +41,13 @@ def carries(root: Path, platform: Platform, toolchain: Toolchain, policy: Policy
     """Check that the advisor's model, compiled for the platform, is the whole policy file."""
     root = root.absolute()
     argv = [*lowering.cross_clang(toolchain, platform), "-ffreestanding", "-nostdlibinc"]
-    argv += [
-        "-std=c++17",
-        "-I",
-        root / advisor.INCLUDE,
-        "-c",
-        root / advisor.MODEL,
-        "-o",
-        "model.o",
-    ]
-    with tempfile.TemporaryDirectory(prefix="mlinline-") as name:
+    argv += ["-std=c++17", "-I", root / advisor.INCLUDE, "-c", root / advisor.MODEL]
+    with files.scratch() as scratch:
         try:
-            _step(argv, "its advisor's model does not compile", Path(name))
+            _step([*argv, "-o", "model.o"], "its advisor's model does not compile", scratch)
         except _Failure as failure:
             return Verdict("failed", str(failure))
-        if policy.to_bytes() not in Path(name, "model.o").read_bytes():
+        if policy.to_bytes() not in (scratch / "model.o").read_bytes():
             return Verdict("failed", "its advisor's model is not the policy")
     return Verdict("compiled", "for the advisor alone: LLVM's own slot cannot hold this policy")
 
@@ -66,10 +57,11 @@ def verify(root: Path, platform: Platform, toolchain: Toolchain, lld: Path) -> V
     root = root.absolute()
     try:
         imports = _inspect(root / package.OBJECT, platform, toolchain)
-        with tempfile.TemporaryDirectory(prefix="mlinline-") as name:
-            scratch = Path(name)
+        with files.scratch() as scratch:
             if platform.name == platforms.host_name():
-                _build_for_host(root, toolchain, scratch)
+                parts = [root / package.TEST, root / package.OBJECT]
+                argv: list[str | Path] = [toolchain.clangxx, "-O1", "-I", root, *parts]
+                _step([*argv, "-o", "program"], "its test does not build", scratch)
                 return Verdict("run", f"{_run(root, [], scratch)}, natively")
             stubs = sorted(imports - _IN_FREESTANDING_H)
             _build_freestanding(root, platform, stubs, toolchain, lld, scratch)
@@ -123,25 +115,14 @@ def _inspect(model: Path, platform: Platform, toolchain: Toolchain) -> set[str]:
     return imports
 
 
-def _build_for_host(root: Path, toolchain: Toolchain, scratch: Path) -> None:
-    parts = [root / package.TEST, root / package.OBJECT]
-    argv: list[str | Path] = [toolchain.clangxx, "-O1", "-I", root, *parts, "-o", "program"]
-    _step(argv, "its test does not build", scratch)
-
-
 def _build_freestanding(
     root: Path, platform: Platform, stubs: list[str], toolchain: Toolchain, lld: Path, scratch: Path
 ) -> None:
-    files.put(
-        scratch / "stubs.h",
-        (
-            "".join(
-                f'void stub{number}() asm("{platform.symbol_prefix}{symbol}");'
-                f" void stub{number}() {{}}\n"
-                for number, symbol in enumerate(stubs)
-            )
-        ).encode(),
+    definitions = (
+        f'void stub{number}() asm("{platform.symbol_prefix}{symbol}"); void stub{number}() {{}}\n'
+        for number, symbol in enumerate(stubs)
     )
+    files.put(scratch / "stubs.h", "".join(definitions).encode())
     _step(
         [
             *lowering.cross_clang(toolchain, platform),

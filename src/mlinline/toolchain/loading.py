@@ -74,7 +74,7 @@ def of(
     """
     native = plugin.ensure(toolchain, progress)
     # Unlike the folder's path, it is the same for every user of this Clang and this mlinline.
-    kind, script = "-switched" * awaits_switch, _LLD_SCRIPT.read_text()
+    kind, script = "-switched" if awaits_switch else "", _LLD_SCRIPT.read_text()
     parts = f"{plugin.sources_key(start=script)}{kind} {policy.digest}"
     key = hashlib.sha256(parts.encode()).hexdigest()
     folder = unquoted.lasting_root() / "plugins" / f"{native.name}{kind}-{key[:16]}"

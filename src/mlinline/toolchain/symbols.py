@@ -110,7 +110,7 @@ def rows_of(toolchain: Toolchain, binary: Path, kind: str) -> list[Any]:
 
 def function_bytes(toolchain: Toolchain, binary: Path) -> Counter[str]:
     """Code at one address counts once. Local functions of one name count together."""
-    if _begins(binary, WASM):
+    if is_wasm(binary):
         return _wasm_functions(toolchain, binary)
     at_address = {
         (row["Section"]["Value"], row["Value"]): row
@@ -131,7 +131,7 @@ class Section(NamedTuple):
 
 def section_bytes(toolchain: Toolchain, binary: Path) -> Counter[Section]:
     """The sections that make up the `text` column."""
-    if _begins(binary, WASM):
+    if is_wasm(binary):
         return Counter({Section("CODE", True): text_bytes(toolchain, binary)})
     sizes: Counter[Section] = Counter()
     for row in rows_of(toolchain, binary, "Section"):
@@ -143,7 +143,7 @@ def section_bytes(toolchain: Toolchain, binary: Path) -> Counter[Section]:
 
 def loaded_sections(toolchain: Toolchain, binary: Path) -> dict[str, bytes]:
     """The content of each section that is in memory when the program runs."""
-    if _begins(binary, WASM):
+    if is_wasm(binary):
         with files.scratch() as scratch:
             argv = [toolchain.tool("llvm-objcopy"), binary, bare := scratch / "bare"]
             process.run([*argv, "--strip-all"], f"cannot read {binary}.")
@@ -163,7 +163,7 @@ def loaded_sections(toolchain: Toolchain, binary: Path) -> dict[str, bytes]:
 
 def defined(toolchain: Toolchain, binary: Path) -> tuple[frozenset[str], frozenset[str]]:
     """The symbols that a program defines, and those that it offers to others at run time."""
-    if _begins(binary, WASM):
+    if is_wasm(binary):
         return frozenset(_wasm_functions(toolchain, binary)), frozenset()
     kept, exported = (
         frozenset(row["Name"]["Name"].partition("@")[0] for row in rows if row["Section"]["Value"])
