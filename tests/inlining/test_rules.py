@@ -55,7 +55,7 @@ def test_the_launcher_breaks_none_of_them(cli, toolchain, tmp_path, kind, target
     plain = next(first_two_that_break(toolchain, file := tmp_path / "a.c", kind, target))
     argv = [toolchain.clang, f"--target={target}", "-Oz", "-ffunction-sections", "-w", "-c", file]
     for policy in EXTREMES:
-        policy.save(stored := tmp_path / "policy")
+        placed(policy).save(stored := tmp_path / "policy")
         cli("launch", "--policy", stored, *argv, "-o", made := tmp_path / "launched.o")
         assert not fragile.faults(plain, fragile.reliances(toolchain, made))
 
@@ -145,7 +145,7 @@ def test_training_flips_only_the_calls_that_no_rule_decides(compiler, examples):
         assert flipped == {"ordinary_callee", "barrier_callee"}
 
         against = {pair: (old[0].opposite,) for pair, old in flips.script_of(rollout.fixed).items()}
-        session.compile(flips.NEVER, bench.script | against)
+        session.compile(policies.NEVER, bench.script | against)
         assert session.object_file.read_bytes() == made
 
 
@@ -157,7 +157,7 @@ def test_a_rule_takes_one_call_and_leaves_the_callers_others(cli, compiler, tree
     tree.write({"a.c": text}).database(("a.c", COMPILE))
     cli("corpus", tree.root, "--out", tree.root.with_name("corpus"))
     with Session.open(compiler, store.load(tree.root.with_name("corpus")).modules[0]) as session:
-        bench = flips.Bench(session, session.compile(flips.NEVER), Shares())
+        bench = flips.Bench(session, session.compile(policies.NEVER), Shares())
         pairs = {(each.callers[0], each.callee) for each in bench.candidates()}
         named = {(session.labels[caller], session.labels[callee]) for caller, callee in pairs}
     assert named == {("f", "twice"), ("g", "twice")}

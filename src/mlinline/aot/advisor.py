@@ -27,7 +27,8 @@ class Followed:
 
     @staticmethod
     def compiled(objective: Objective, digest: str) -> "Followed":
-        return Followed(Policy.of(NEVER, objective.after(shipped().networks)), digest, True)
+        after_shipped = objective.after(shipped().in_slot().networks)
+        return Followed(Policy.of(NEVER, after_shipped), digest, is_compiled=True)
 
     @property
     def stage(self) -> str:

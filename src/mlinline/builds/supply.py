@@ -71,7 +71,7 @@ def of(
         collects = [word for word in options if word in ("gc-sections", "no-gc-sections")]
         facts = Link(
             gc_sections=collects[-1] == "gc-sections" if collects else host.is_wasm,
-            icf="icf=all" in options,
+            icf="icf=all" in options or "icf=safe" in options,
             dynamic=any(word.startswith(("dynamic-linker", "shared")) for word in options),
             objective=objective,
             kept=kept,

@@ -1,9 +1,8 @@
 """The results of `advise`, as text for a terminal."""
 
 from mlinline.cli.common import Result
-from mlinline.cli.verdicts import flag_lines
+from mlinline.cli.verdicts import change, flag_lines
 from mlinline.gate.advice import Advice, Measurement
-from mlinline.gate.verdict import gain_percent
 from mlinline.support import Progress
 
 
@@ -23,14 +22,14 @@ class Table:
 
     def show(self, step: Measurement) -> None:
         lines = [] if self._shown else [f"{'Bytes':>12}  Step"]
-        lines += _lines(step, "" if step.kept else " (left out)")
+        lines += _lines(step, "" if step.kept else " (not kept)")
         self._shown.append(step)
         self._progress.result("\n".join(lines))
 
     def advised(self, found: Advice) -> Result:
         pairs = zip(self._shown, found.rungs, strict=True)
         replaced = [first.name for first, last in pairs if first.kept and not last.kept]
-        lines = [f"Replaced by later steps: {', '.join(replaced)}"] if replaced else []
+        lines = [f"No longer needed after later steps: {', '.join(replaced)}"] if replaced else []
         if found.apart:
             lines.append(
                 "Not recommended, since each may change behaviour. On top of the flags below:"
@@ -38,10 +37,11 @@ class Table:
             lines += [line for step in found.apart for line in _lines(step)]
         lines += [f"Note: {warning}" for warning in found.warnings]
         lines += [f"FAILED: {failure}" for failure in found.failures]
-        stock = gain_percent(found.baseline_bytes, found.stock_bytes)
-        ours = gain_percent(found.stock_bytes, found.policy_bytes)
-        more = f" With the shipped policy, untrained, it is {ours:.2f}% more." if ours else ""
-        lines.append(f"Stock flags save {stock:.2f}%.{more}")
+        lines.append(f"With Clang's own flags: {change(found.baseline_bytes, found.stock_bytes)}")
+        if found.policy_bytes < found.stock_bytes:
+            lines.append(
+                f"With the shipped policy too: {change(found.baseline_bytes, found.policy_bytes)}"
+            )
         unchecked = "none. Give --check to have each step tested"
         lines.append(f"Check: {unchecked if found.check == 'none' else found.check}")
         if found.flags:

@@ -61,17 +61,22 @@ def rechecked(verdict: Verdict, failures: list[str]) -> Result:
     return Result(data | {"candidates": table}, "\n".join(lines), not failures)
 
 
+def _brief(name: str) -> str:
+    """A template's arguments can fill a screen, and its function's name comes after them."""
+    return name if len(name) <= 80 else f"{name[:30]}...{name[-47:]}"
+
+
 def judged(outcome: Outcome) -> Result:
     verdict, brief, subject = outcome.verdict, outcome.brief, outcome.verdict.subject
     lines, facts = _sizes(verdict), subject.facts
     lines += [
-        f"Stack frame grew: {row.baseline_bytes:,} -> {row.policy_bytes:,} bytes in {row.name:.100}"
+        f"Stack frame grew: {row.baseline_bytes:,} -> {row.policy_bytes:,} bytes in {_brief(row.name)}"
         for row in (subject.grown_frames or [])[:3]
     ]
     if saved := verdict.split:
         lines.append(
-            f"Saved: {saved.by_policy:,} by the policy and {saved.by_other_flags:,} by other "
-            f"flags; {saved.in_code:,} in code and {saved.in_tables:,} in tables"
+            f"Saved: {saved.by_policy:,} by inlining and {saved.by_other_flags:,} with no model; "
+            f"{saved.in_code:,} in code and {saved.in_tables:,} in tables and constants"
         )
     packaged = subject.as_package.items()
     lines += [f"In {where}: {each.bytes:,} bytes" for where, each in packaged if each.programs]
@@ -92,6 +97,8 @@ def judged(outcome: Outcome) -> Result:
         lines += [f"Built with {facts.compiler}", f"Trained with {facts.training_compiler}"]
     shown = ("check", "policy", "report", "launcher" if facts.launcher else "flags")
     lines += [f"{name.title() + ':':<7} {brief[name]}" for name in shown if brief.get(name)]
-    if facts.lld_flags or (facts.link_flags and facts.link_flags != facts.compile_flags):
+    if facts.lld_flags or (
+        facts.compile_flags and facts.link_flags not in ("", facts.compile_flags)
+    ):
         lines += flag_lines(facts)
     return Result(brief, "\n".join(lines), verdict.passed)

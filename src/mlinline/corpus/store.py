@@ -73,7 +73,7 @@ class Link:
     """What a program's link does that changes its size."""
 
     gc_sections: bool = False
-    icf: bool = False
+    icf: bool = False  # Also for --icf=safe, which spares only functions whose address is used.
     dynamic: bool = False  # Undefined functions come from shared libraries.
     objective: Objective = objectives.COMPILE  # The one that its modules are ready for.
     # If the real link is known: the symbols that it kept, and those that it exports.
@@ -240,7 +240,7 @@ def load(root: Path, complete: Completer | None = None) -> Corpus:
 def _objective(name: str, root: Path, version: int) -> Objective:
     objective = migration.nearest(name)
     if objective == objectives.THIN_LINK_AFTER_SHIPPED and version < 3:
-        return objective.after(shipped().networks)
+        return objective.after(shipped().in_slot().networks)
     if objective.follows_compiles:
         return objective.after(Policy.load(limits.member(root, _COMPILES)).networks)
     return objective

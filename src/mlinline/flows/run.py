@@ -209,5 +209,7 @@ def _about_the_choice(verdict: Verdict, file: Path) -> list[str]:
     new = verdict.find(NEW)
     if not new or winner.facts.policy_digest == new.facts.policy_digest:
         return []
-    why = (verdict.failures_of(new) or ["its real link is no smaller"])[0].splitlines()[0]
+    why = (
+        verdict.failures_of(new) or [f"its {new.bytes:,} bytes are no fewer than {winner.bytes:,}"]
+    )[0].splitlines()[0]
     return [f"the trained policy lost ({why}), so the policy is {_WINNERS[winner.name]}"]

@@ -63,13 +63,14 @@ def best(bases: Sequence[CodeBase], start: Policy) -> Objective:
         return start.objective_in()  # Its call sites exist only there.
     sizes = {}
     for objective in choices:
+        how = "with" if objective.plan.passes else "without"
         try:
             found = each_of(teaching(bases), partial(_size, Policy.of(network, objective))).values()
         except MlinlineError:
-            progress.note(f"The program does not build as {objective.name}")
+            progress.note(f"The program does not build {how} the extra passes")
         else:
             sizes[objective] = statistics.geometric_mean(found)
-            progress.note(f"Untrained, {objective.name} gives {sum(found):,} bytes")
+            progress.note(f"Before training, {how} the extra passes: {sum(found):,} bytes")
     # Training may still find a policy that builds. If not, the gate says so.
     return min(sizes, key=sizes.__getitem__, default=choices[0])
 

@@ -53,7 +53,7 @@ def policy(
         require(tensors.pop("compile.stage", None) is not None, "it lacks its second network")
         objective = objective.after({Place.COMPILE: Network.take(tensors, "compile.")})
     elif objective.follows_compiles:
-        objective = objective.after({Place.COMPILE: shipped()[Place.THIN_COMPILE]})
+        objective = objective.after({Place.COMPILE: shipped()[Place.SLOT]})
     if version == 3:
         return objective.networks(own), objective.plan, ""
     remark = ""

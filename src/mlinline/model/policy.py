@@ -89,7 +89,7 @@ class Policy:
             return objectives.THIN_LINK
         if compiles.digest == self.networks[Place.THIN_LINK].digest:
             return objectives.THIN_BOTH
-        if compiles.digest == shipped().networks[Place.THIN_COMPILE].digest:
+        if compiles.digest in shipped()._distinct:
             return objectives.THIN_LINK_AFTER_SHIPPED.after(self.networks)
         return objectives.THIN_LINK_AFTER_TRAINED.after(self.networks)
 

@@ -355,7 +355,7 @@ class Search:
         self._write_best()
         before, after = score.held_out
         self.job.progress.note(
-            f"Round {number}: {_percent(score.ratio)}"
+            f"Round {number}: an estimated {_percent(score.ratio)}"
             + (f", held out {_percent(after / before)}" if before else "")
             + f"; {self._state()}"
         )
