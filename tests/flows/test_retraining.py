@@ -3,6 +3,7 @@
 import json
 import shutil
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -12,7 +13,7 @@ from hypothesis import strategies as st
 from mlinline import FEATURES, MlinlineError, Policy
 from mlinline.compile import following
 from mlinline.corpus import panel, store
-from mlinline.flows import code_bases, training
+from mlinline.flows import code_bases, corpora, training
 from mlinline.gate.candidate import Candidate, Cell
 from mlinline.gate.trial import Gate
 from mlinline.gate.verdict import Group, Marks, Verdict
@@ -220,7 +221,7 @@ def test_a_large_corpus_is_sampled(corpus_of, monkeypatch, context, tmp_path):
     assert "the estimates are of 8 of the 10,000 modules" in summary.warnings
 
 
-def test_a_list_gives_a_corpus_for_a_named_plan_without_compiling(cli, toolchain, tree):
+def test_a_list_gives_a_corpus_for_a_named_plan_without_compiling(cli, toolchain, context, tree):
     for name, level in ("a", "-Oz"), ("b", "-Os"):
         tree.write({f"{name}.c": SOURCE.replace("NUMBER", "3")})
         line = f"$0 {level} -flto -c {name}.c && $0 -flto -fuse-ld=lld {name}.o -o app-{name}"
@@ -228,10 +229,18 @@ def test_a_list_gives_a_corpus_for_a_named_plan_without_compiling(cli, toolchain
         cli("record", "--out", out, "--", "sh", "-c", line, toolchain.clang, cwd=tree.root)
     arguments = ["corpus", *map(tree.root.with_name, "ab"), "--out", tree.root.with_name("corpus")]
     assert "Give full-link" in cli.refusal(*arguments, "--plan=thin-link")
-    done = cli(*arguments, "--plan=full-link-oz", "--json")
-    assert json.loads(done.stdout)["stage"] == "full-link-oz" and "Compiling" not in done.stderr
+
+    def compiles():
+        said = []
+        listening = replace(context, progress=SimpleNamespace(note=said.append, status=said.append))
+        choose = corpora.chooser("full-link-oz", None, best=False)
+        corpus, _ = corpora.extracted(arguments[1:3], arguments[-1], listening, None, (), choose)
+        assert corpus.objective.name == "full-link-oz"
+        return any(line.startswith("Compiling again") for line in said)
+
+    assert not compiles()
     (tree.root / "a.o").write_text("changed since")
-    assert "Compiling again" in cli(*arguments, "--plan=full-link-oz").stderr
+    assert compiles()
 
 
 def test_trees_teach_a_network_the_rule_behind_noisy_labels(monkeypatch):

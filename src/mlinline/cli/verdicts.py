@@ -70,13 +70,14 @@ def judged(outcome: Outcome) -> Result:
     verdict, brief, subject = outcome.verdict, outcome.brief, outcome.verdict.subject
     lines, facts = _sizes(verdict), subject.facts
     lines += [
-        f"Stack frame grew: {row.baseline_bytes:,} -> {row.policy_bytes:,} bytes in {_brief(row.name)}"
+        f"Stack frame grew: {row.baseline_bytes:,} -> {row.policy_bytes:,} bytes in "
+        + _brief(row.name)
         for row in (subject.grown_frames or [])[:3]
     ]
     if saved := verdict.split:
         lines.append(
-            f"Saved: {saved.by_policy:,} by inlining and {saved.by_other_flags:,} with no model; "
-            f"{saved.in_code:,} in code and {saved.in_tables:,} in tables and constants"
+            f"Saved: {saved.by_policy:,} by inlining and {saved.by_other_flags:,} with no "
+            f"model; {saved.in_code:,} in code and {saved.in_tables:,} in tables and constants"
         )
     packaged = subject.as_package.items()
     lines += [f"In {where}: {each.bytes:,} bytes" for where, each in packaged if each.programs]
