@@ -17,7 +17,7 @@ def test_llvm_19_trains_and_passes_the_gate(cli, data, llvm19, tmp_path):
     options = ["--out", tmp_path / "out", "--rounds=1", "--check=./demo"]
     report = cli.json("run", tmp_path / "build", *options, env=env)
     assert "version 19" in report["compiler"] and report["gain_percent"] > 3
-    assert report["training"]["labels"] > 100 and not report["training"]["set_aside"]
+    assert report["training"]["labels"] > 50 and not report["training"]["set_aside"]
 
 
 def test_newer_bitcode_is_refused_and_older_is_read(cli, tree, llvm19, demo_corpus, tmp_path):

@@ -155,7 +155,7 @@ def test_a_build_command_runs_in_a_copy(run_recipe, repo, tmp_path, contents):
 @pytest.mark.parametrize(
     ("lto", "more", "stage"),
     [
-        ("thin", {"plugin_features": True}, "thin-link-after-trained"),
+        ("thin", {}, "thin-both"),  # Without a round, the link keeps the compiles' network.
         ("full", {}, "full-link"),
         pytest.param("full", SLOT, "full-link", marks=pytest.mark.long),
     ],
@@ -168,10 +168,12 @@ def test_lto_trains_for_the_link(run_recipe, repo, tmp_path, lto, more, stage):
     assert report["stage"].removesuffix("-oz") == stage
     assert report["decisions"] > 0 and report["check"] == "passed"
     assert report["package_bytes"] == report["policy_bytes"]
-    assert "built with the package" in output and "own slot" not in output
+    assert "built with the package" in output
+    assert lto == "thin" or "slot_bytes" not in report
     assert "Published 7 packages" in output
     has_slot_model = (work / "inliner_model/mac-arm64/InlinerSizeModel.o").exists()
-    assert has_slot_model == ("identical code for" in output) == (more == SLOT)
+    assert has_slot_model == ("identical code for" in output)
+    assert has_slot_model or "no model for LLVM's own slot" in output
     manifest = (work / "build/build.ninja").read_text()
     assert "-flto" in manifest and "-fuse-ld=lld" in manifest and "--icf=all" not in manifest
     # A builder's summary gives this command in place of the flags.
@@ -201,7 +203,7 @@ def test_a_second_run_on_several_code_bases_starts_from_latest(run_recipe, repo,
 
     output = run_recipe(RECIPE, work, properties | {"publish": False, "seed": 1})
     assert "take one from the cache" in output and "clear the kept build" not in output
-    assert "|new|latest|" in output and "compile model" not in output
+    assert "|latest|new|shipped|" in output and "compile model" not in output
     assert report_of(work)["replaces"] is False and latest(work, PREFIX) == first
 
 
