@@ -151,6 +151,7 @@ def test_advice_leaves_frame_pointers_to_the_extra_passes(cli, tree, context, mo
     assert advice.policy_bytes < advice.stock_bytes
 
 
+@pytest.mark.long
 def test_each_thinlto_step_gets_its_network(cli, data, toolchain, tmp_path):
     argv = [toolchain.clangxx, *TIGHT, "-flto=thin", *sorted(data.glob("demo/*.cpp")), "-o", "demo"]
     recording, out, tuned = (tmp_path / name for name in ("recording", "out", "tuned"))
@@ -226,6 +227,7 @@ def search(merged, compiler, monkeypatch, tmp_path):
     return run
 
 
+@pytest.mark.long
 def test_a_network_learns_what_the_shards_find_on_any_number_of_workers(build, search):
     tuned = search(tune.tune, name="tuned")
     one, two = (search(imitation.train, Imitation(), jobs=jobs) for jobs in (1, 2))
@@ -262,6 +264,7 @@ def test_the_last_round_that_fits_takes_the_time_that_is_left(search, monkeypatc
     assert search(imitation.train, trusting, name="long").labels > usual
 
 
+@pytest.mark.long
 def test_imitation_resumes_to_the_same_policy(search):
     search(imitation.train, Imitation())
     resumed = search(imitation.train, Imitation(), rounds=2)

@@ -191,3 +191,9 @@ def test_a_generated_file_is_kept_only_while_it_is_the_same(cli, tree, context, 
     assert notes("one") == notes("two") == "old" and len(recorded) == 1
     tree.write({"notes.in": "new"})
     assert notes("three") == "new"
+
+
+def test_a_second_command_records_no_copy_of_a_cmake_folder(cli, data, tmp_path):
+    cli("build", data / "tally", "--out", build := tmp_path / "build")
+    first, second = (cli("corpus", build, "--out", tmp_path / name).stderr for name in "ab")
+    assert "Recording a copy" in first and "Recording a copy" not in second

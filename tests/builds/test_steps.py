@@ -273,6 +273,7 @@ def test_a_limit_on_frames_steers_the_policy_as_in_the_real_build(script, user, 
 
 
 @pytest.mark.parametrize("lto", ["-flto", "-flto=thin"])
+@pytest.mark.long
 def test_frames_are_measured_under_lto_with_gnu_ld(user, cli, llvm19, tmp_path, lto):
     # The rules would keep an array out of its caller.
     small = FRAMES.replace(

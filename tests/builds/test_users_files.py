@@ -66,6 +66,7 @@ def options(table):
 
 @settings(max_examples=7)
 @given(options(IN_COMPILE), options(IN_LINK), st.sampled_from(["", "-flto=thin"]), st.data())
+@pytest.mark.long
 def test_side_outputs_at_random_paths_stay_as_they_are(
     cli, data, toolchain, tmp_path_factory, in_memory, compile_, link, lto, draws
 ):

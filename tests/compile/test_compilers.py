@@ -11,6 +11,7 @@ from mlinline.compile.flags import following
 from mlinline.toolchain import build_tools
 
 
+@pytest.mark.long
 def test_llvm_19_trains_and_passes_the_gate(cli, data, llvm19, tmp_path):
     env = {"MLINLINE_LLVM": str(llvm19)}
     cli("build", data / "demo", "--out", tmp_path / "build", env=env)

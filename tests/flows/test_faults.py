@@ -140,6 +140,7 @@ def test_a_signal_keeps_the_best_policy_and_leaves_nothing(cli, demo_corpus, tmp
     assert Policy.load(tmp_path / "out").provenance["round"] == 0
 
 
+@pytest.mark.long
 def test_killed_runs_resume_to_the_same_policy(cli, train_demo, demo_policy, tmp_path):
     arguments = [*train_demo, "--out", tmp_path]
     rng = random.Random(0)

@@ -121,6 +121,7 @@ def test_run_starts_from_the_builds_policy(cli, demo_policy, recorded, toolchain
     assert "to restore it" in cli.refusal("recheck", build, "--policy", demo_policy)
 
 
+@pytest.mark.long
 def test_a_better_policy_in_out_is_not_overwritten(cli, demo_build, demo_policy, tmp_path):
     shutil.copy(demo_policy, tmp_path / "policy.safetensors")
     report = cli.json("run", demo_build, "--clone", "--rounds=0", "--out", tmp_path)

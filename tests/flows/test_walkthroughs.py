@@ -63,6 +63,7 @@ def test_the_firmware_runs_at_the_printed_size(follow, program, toolchain, tmp_p
     assert report["check"] == "passed"
 
 
+@pytest.mark.long
 def test_a_team_retrains_tunes_and_trains_a_general_model(follow, data, tmp_path):
     folder = shutil.copytree(data / "tally", tmp_path / "tally")
     for name, main in (("app", "one.c"), ("tool", "two.c"), ("service", "-g one.c")):

@@ -95,6 +95,7 @@ def test_one_commands_own_choice_stands(record, open_build, tree, first, second,
     assert {step.name: word for step in STEPS if (word := choices.against(step))} == own
 
 
+@pytest.mark.long
 def test_full_lto_that_loses_alone_is_tried_with_the_policy(record, open_build, data, monkeypatch):
     build = open_build(record(f"cxx {TIGHT} '{data}'/demo/*.cpp -o demo"))
     monkeypatch.setattr(FlagSearch, "_offer", lambda *given, **how: False)  # As if none had paid.

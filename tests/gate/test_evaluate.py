@@ -33,6 +33,7 @@ def tiny(tmp_path):
     return source
 
 
+@pytest.mark.long
 def test_run_trains_on_a_users_build_and_leaves_it_alone(cli, data, toolchain, tmp_path):
     build = tmp_path / "build"
     argv = [build_tools.ensure("cmake"), "-S", data / "demo", "-B", build, "-GNinja"]

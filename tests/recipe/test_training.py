@@ -81,6 +81,7 @@ def test_cipd_deploys_each_package(trained, luci, tmp_path, contents):
         assert contents(site) == contents(workdir / "clang_ml_training" / folder)
 
 
+@pytest.mark.long
 def test_an_experiment_from_git_that_misses_the_pass_mark(trained, run_recipe, source, tmp_path):
     earlier_workdir, earlier = trained
     workdir, repository = tmp_path / "work", shutil.copytree(source, tmp_path / "repository")
@@ -125,6 +126,7 @@ def report_of(workdir):
     return json.loads((workdir / "clang_ml_training/report/report.json").read_text())
 
 
+@pytest.mark.long
 def test_a_build_command_runs_in_a_copy(run_recipe, repo, tmp_path, contents):
     source = shutil.copytree(repo / "tests/data/tally", tmp_path / "my tally")
     # The toolkit starts in this folder, and imports a module of that name.
@@ -157,9 +159,10 @@ def test_a_build_command_runs_in_a_copy(run_recipe, repo, tmp_path, contents):
     [
         ("thin", {}, "thin-both"),  # Without a round, the link keeps the compiles' network.
         ("full", {}, "full-link"),
-        pytest.param("full", SLOT, "full-link", marks=pytest.mark.long),
+        ("full", SLOT, "full-link"),
     ],
 )
+@pytest.mark.long
 def test_lto_trains_for_the_link(run_recipe, repo, tmp_path, lto, more, stage):
     properties = {"source_dir": str(repo / "tests/data/tally"), "lto": lto, "rounds": 0} | more
     output = run_recipe(RECIPE, tmp_path, properties | {"check": ["{build}/one"]})
@@ -186,6 +189,7 @@ def test_lto_trains_for_the_link(run_recipe, repo, tmp_path, lto, more, stage):
     assert printed.strip() == report["flags"]
 
 
+@pytest.mark.long
 def test_a_second_run_on_several_code_bases_starts_from_latest(run_recipe, repo, tmp_path):
     tally = shutil.copytree(repo / "tests/data/tally", tmp_path / "tally")
     git = ["git", "-C", tally, "-c", "user.name=test", "-c", "user.email=test@example.invalid"]

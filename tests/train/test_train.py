@@ -92,6 +92,7 @@ def test_a_round_that_loses_is_neither_kept_nor_searched_from(
     assert Policy.load(job.out).digest == start.digest
 
 
+@pytest.mark.long
 def test_jobs_do_not_change_the_policy(cli, train_demo, demo_warmstart, demo_policy, tmp_path):
     assert Policy.load(demo_policy).digest != Policy.load(demo_warmstart).digest
     done = cli(*train_demo, "--jobs=5", "--out", tmp_path)

@@ -11,7 +11,7 @@ from mlinline.builds import cmake
 from mlinline.record import in_place, recording
 from mlinline.record.recording import Command, Recording
 from mlinline.replay.cache import Cache, key_of
-from mlinline.support import files
+from mlinline.support import files, watchdog
 
 # Logs, the programs with which CMake tries a compiler, and our own files.
 _INCIDENTAL = re.compile(
@@ -35,7 +35,8 @@ class KeptRecording:
         """`folder` is the user's, and `choices` is what else selects the build, such as targets."""
         self._copy, self._folder, self._cache = copy, folder, Cache()
         self._configured = self._files_of_copy()
-        env = {name: value for name, value in os.environ.items() if name not in _SHELLS_OWN}
+        given = watchdog.unmarked_environment()
+        env = {name: value for name, value in given.items() if name not in _SHELLS_OWN}
         own = [in_place.digest_at(str(each)) for each in programs]
         self._key = key_of(recording.FORMAT.version, folder, choices, self._configured, env, own)
 

@@ -18,6 +18,10 @@ _MARK = "MLINLINE_RUN_"
 _AFTER_TERM_S = 2
 
 
+def unmarked_environment() -> dict[str, str]:
+    return {name: value for name, value in os.environ.items() if not name.startswith(_MARK)}
+
+
 @contextlib.contextmanager
 def watching(scratch: str) -> Iterator[dict[str, str]]:
     """Watch during the block. Yields the variable that marks each process to be ended."""
@@ -26,7 +30,7 @@ def watching(scratch: str) -> Iterator[dict[str, str]]:
     script = 'read -r dismissed || exec "$@"'
     argv = ["/bin/sh", "-c", script, "sh", sys.executable, "-P", __file__, mark, scratch]
     # Without the marks of others, who would end it before it has done its work.
-    env = {name: value for name, value in os.environ.items() if not name.startswith(_MARK)}
+    env = unmarked_environment()
     silent, pipe = subprocess.DEVNULL, subprocess.PIPE
     waiting = subprocess.Popen(
         argv, stdin=pipe, stdout=silent, stderr=silent, env=env, start_new_session=True

@@ -5,7 +5,6 @@ search moves one module at a time. So where modules share functions, counterfact
 first: it moves all copies of a function together, and what it learns carries over to new code.
 """
 
-import math
 import time
 from dataclasses import replace
 from typing import Any
@@ -24,7 +23,7 @@ from mlinline.train.settings import Imitation
 from mlinline.train.summary import Summary
 
 _FIRST_FIT_S = 15.0
-_PASSES_BESIDE_FLIPS = 5
+_LEAST_PASSES = 4  # Of a round: for its flips, for applying their gains, and for its measurement.
 
 
 def _examples(model: FloatNetwork, descent: Descent, settings: Imitation) -> Examples:
@@ -152,21 +151,22 @@ class _LabellingImitator(_Imitator):
     def begin(self, search: Search) -> None:
         self._labeller.begin(search)
 
-    def passes(self, search: Search, number: int) -> float:
-        if (visit := self._visit(number)) < 1:
-            return self._labeller.passes(search, number)
-        return self._settings.effort_in(visit) / 2 + _PASSES_BESIDE_FLIPS
+    def passes(self, search: Search, number: int) -> float | None:
+        return self._labeller.passes(search, number) if self._visit(number) < 1 else None
 
     def step(self, search: Search, number: int) -> bool:
         if (visit := self._visit(number)) < 1:
             self._labeller.step(search, number)
             self.model = self._labeller.model
             return True
+        # The last round tries fewer flips, and so takes what is left of the budget.
+        if search.left_s < self._fit_s + _LEAST_PASSES * search.pass_s:
+            return False
         if visit == 1:
             self._go_on_from_the_best(search)
         elif not self._descent.is_worth_a_round(search, 0):
             return False
-        return self._imitate(search, visit, math.inf)
+        return self._imitate(search, visit, search.left_s - self._fit_s - 2.5 * search.pass_s)
 
     def _go_on_from_the_best(self, search: Search) -> None:
         """A start that has learned this code already is better than labelling leaves it."""
