@@ -1,7 +1,7 @@
 """The training stages, one at a time or all together."""
 
 import enum
-from dataclasses import astuple, replace
+from dataclasses import astuple
 from pathlib import Path
 from typing import Annotated
 
@@ -106,8 +106,8 @@ def gate_of(
     as_package: bool = False,
 ) -> Gate:
     argv = [*options.split(check, "--check"), *(check_arg or ())]
-    gate = Gate(binary or (), argv, min_gain, max_stack_growth, max_growth)
-    return replace(gate, as_package=(BUILT_IN, IN_SLOT) if as_package else ())
+    routes = (BUILT_IN, IN_SLOT) if as_package else ()
+    return Gate(binary or (), argv, min_gain, max_stack_growth, max_growth, as_package=routes)
 
 
 @app.command(cls=Command)

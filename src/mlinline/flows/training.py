@@ -127,8 +127,6 @@ def train_two_steps(
     return train(corpus, out, replace(half, clone=False), context, link_start), corpus
 
 
-def tune(
-    corpus: Corpus, out: Path, settings: Settings, context: Context, start: Policy | None
-) -> Summary:
-    with _job(corpus, start or shipped(), out, settings, context) as job:
+def tune(corpus: Corpus, out: Path, settings: Settings, context: Context, start: Policy) -> Summary:
+    with _job(corpus, start, out, settings, context) as job:
         return tuning.tune(job)
