@@ -105,8 +105,10 @@ class Mlinline(Trainer):
     def _train(self, corpus: Corpus, warmstart: Path) -> dict[str, str]:
         self.start = Model(self._model_dir / "start")
         self._m.file.copytree("keep the start", warmstart.parent, self.start.policy_dir)
-        # Under ThinLTO the toolkit goes on to the link, for which it needs the builds.
-        builds = self._codebase.build(self.clang) if self._plan == "thin-both" else []
+        # The toolkit needs the builds for ThinLTO's second step, to try a link's options, and to
+        # measure frames.
+        limits_stack = self._props.HasField("max_stack_growth_bytes")
+        builds = self._codebase.build(self.clang) if self._plan != "compile" or limits_stack else []
         result = self._run(
             "train",
             "train",
@@ -115,6 +117,7 @@ class Mlinline(Trainer):
             out=self._model_dir,
             build=builds,
             binary=builds and self._codebase.programs,
+            max_stack_growth=str(self._props.max_stack_growth_bytes) if limits_stack else "",
             # Outside the work folder, so that the same command resumes a run that was cut off.
             checkpoint=self._m.infra.store_dir / "checkpoint.npz",
             budget=self._props.budget_s,

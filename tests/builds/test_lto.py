@@ -88,7 +88,7 @@ def test_run_chooses_a_pipeline_and_its_flags_serve_by_hand(cli, demo, toolchain
     assert symbols.text_bytes(toolchain, tmp_path / "demo") == report["policy_bytes"]
 
     # The split of the gain is that of a link by hand, with the same plan and no model.
-    unaided = following(toolchain, without_model(objectives.named(report["stage"]).plan))
+    unaided = following(toolchain, without_model(Policy.load(report["policy"]).plan))
     subprocess.run([*demo[0], *unaided.line, "-o", "unaided"], cwd=tmp_path, check=True)
     between = symbols.text_bytes(toolchain, tmp_path / "unaided")
     assert split["by_other_flags"] == report["baseline_bytes"] - between

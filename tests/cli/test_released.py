@@ -16,7 +16,7 @@ from mlinline.builds.cmake import Project
 from mlinline.cli import loaded
 from mlinline.corpus import store
 from mlinline.model import Place, objectives
-from mlinline.model.plan import FOR_SIZE
+from mlinline.model.plan import OF_FORMAT_3, Choice
 from mlinline.profile import supplement
 
 ROOT = Path(__file__).parents[2]
@@ -80,10 +80,19 @@ def test_a_policy_for_the_compiles_keeps_its_digest_in_every_format(data):
             assert Policy.load(file).digest == json.loads(stored.metadata()["mlinline"])["sha256"]
 
 
-def test_a_policy_of_version_4_opens_and_is_written_the_same(data):
+def test_a_policy_of_version_4_opens_and_keeps_its_digest(data):
     policy = Policy.load(file := data / "formats/policy-4.safetensors")
-    assert list(policy.networks) == list(Place) and policy.plan == FOR_SIZE
+    assert list(policy.networks) == list(Place) and policy.plan == OF_FORMAT_3
     assert policy.sites == {-5: 1, 9: -1} and policy.architectures == ("arm",)
+    with safetensors.safe_open(file, "np") as stored:
+        assert policy.digest == json.loads(stored.metadata()["mlinline"])["sha256"]
+
+
+def test_a_policy_of_version_5_opens_and_is_written_the_same(data):
+    policy = Policy.load(file := data / "formats/policy-5.safetensors")
+    assert policy.plan.rewrites == ("thunks", "outliner", "frame-helpers")
+    assert policy.plan.in_thin_link and len(policy.plan.options) == 16
+    assert policy.plan.choices[-1] == Choice("leave", (0xE78DD5FA,))
     assert policy.to_bytes() == file.read_bytes()
 
 
@@ -105,7 +114,7 @@ def test_a_released_thinlto_corpus_keeps_its_digest_and_its_plan(data):
 def test_a_policy_and_a_corpus_of_version_2_keep_their_content_and_their_plans(data):
     policy = Policy.load(data / "formats/policy-2.safetensors")
     assert policy.objective_in() == objectives.FULL_LINK_OZ
-    assert policy.plan == replace(FOR_SIZE, frame_pointers=())
+    assert policy.plan == replace(OF_FORMAT_3, frame_pointers=())
     assert_holds(policy.networks[Place.FULL_LINK], data / "formats/policy-2.safetensors")
     corpus = store.load(data / "formats/corpus-2")
     assert corpus.objective == objectives.THIN_BOTH and corpus.members == [[0], [0]]
@@ -123,7 +132,7 @@ def test_a_policy_for_both_thinlto_steps_keeps_both_networks(data, version):
 
 def test_a_policy_and_a_corpus_of_version_3_open(data):
     policy = Policy.load(file := data / "formats/policy-3.safetensors")
-    assert policy.plan == FOR_SIZE
+    assert policy.plan == OF_FORMAT_3
     assert_holds(policy.networks[Place.FULL_LINK], file)
     corpus = store.load(data / "formats/corpus-3")
     assert corpus.objective == objectives.THIN_LINK_AFTER_TRAINED and corpus.members == [[0], [0]]

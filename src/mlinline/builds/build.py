@@ -391,6 +391,11 @@ class Build:
             self._graphs[key] = calls.graph(self.context.toolchain, binary)
         return self._graphs[key]
 
+    def function_bytes(self, name: str, flags: Flags) -> Counter[str]:
+        """Those of this program with `flags` added, even if the build strips it."""
+        binary = outline.with_symbols(self._replay, self._links[name], flags)
+        return symbols.function_bytes(self.context.toolchain, binary)
+
     def adding(self, flags: Flags) -> "Build":
         """The same build with these flags too. Its baseline stays the user's own."""
         if flags == Flags():

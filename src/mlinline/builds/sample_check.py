@@ -1,4 +1,4 @@
-"""The sample's check: `python sample_check.py NINJA` has that ninja build a small project."""
+"""The sample's check: `sample_check.py [EMULATOR...] NINJA` has that ninja build a project."""
 
 import os
 import subprocess
@@ -19,11 +19,11 @@ build result: join a.loud b.loud
 """
 
 
-def check(ninja: Path, project: Path) -> None:
+def check(ninja: list[str], project: Path) -> None:
     plain = {"PATH": os.environ.get("PATH", os.defpath)}  # No NINJA_STATUS or MAKEFLAGS.
 
     def build(expected: str, steps: int) -> None:
-        said = subprocess.check_output([ninja], cwd=project, text=True, env=plain)
+        said = subprocess.check_output(ninja, cwd=project, text=True, env=plain)
         result = (project / "result").read_text()
         ran = sum(line.startswith("[") for line in said.splitlines())
         if (result, ran) != (expected, steps):
@@ -40,4 +40,4 @@ def check(ninja: Path, project: Path) -> None:
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
-        check(Path(sys.argv[1]).absolute(), Path(scratch))
+        check([*sys.argv[1:-1], os.path.abspath(sys.argv[-1])], Path(scratch))

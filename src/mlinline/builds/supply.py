@@ -6,6 +6,7 @@ import re
 import shutil
 from collections.abc import Sequence
 from functools import partial
+from itertools import filterfalse
 from pathlib import Path
 from typing import NamedTuple
 
@@ -71,13 +72,12 @@ def of(
         collects = [word for word in options if word in ("gc-sections", "no-gc-sections")]
         facts = Link(
             gc_sections=collects[-1] == "gc-sections" if collects else host.is_wasm,
-            icf="icf=all" in options or "icf=safe" in options,
             dynamic=any(word.startswith(("dynamic-linker", "shared")) for word in options),
             objective=objective,
-            kept=kept,
+            kept=frozenset(filterfalse(symbols.is_made_up, kept)),
             exported=exported,
         )
-        programs.append((work, facts))
+        programs.append((work, facts.folding(" ".join(link.argv))))
     return Supply(programs)
 
 

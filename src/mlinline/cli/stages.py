@@ -244,9 +244,10 @@ def train(
     ] = None,
     build: Annotated[
         list[Path] | None,
-        Option(metavar="BUILD", help="The corpus's build, to train ThinLTO's link. Repeatable."),
+        Option(metavar="BUILD", help="The corpus's build, for real links. Repeatable."),
     ] = None,
     binary: Binaries = None,
+    max_stack_growth: MaxStackGrowth = None,
 ) -> Result:
     """Train a policy on a corpus, and keep the best one."""
     outs.declare(out, outs.TRAINING, corpus, warmstart, checkpoint, *(build or ()))
@@ -254,8 +255,9 @@ def train(
     settings = Settings(
         budget, rounds, cluster, ppo=algorithm is Algorithm.PPO, checkpoint=checkpoint
     )
-    builds = code_bases.entries(build, (), Gate(binary or ())) if build else []
-    return _searched(corpora.train(corpus, builds, out, settings, ctx.obj, start))
+    gate = Gate(binary or (), max_stack_growth_bytes=max_stack_growth)
+    builds = code_bases.entries(build, (), gate) if build else []
+    return _searched(corpora.train(corpus, builds, gate, out, settings, ctx.obj, start))
 
 
 @app.command(cls=Command)

@@ -8,7 +8,7 @@ files to write. The reply is the object's atoms, or a failed compile's exit code
 import contextlib
 import enum
 import json
-from collections.abc import Iterable, Iterator, Mapping, Set
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
@@ -74,6 +74,7 @@ class Rollout:
     text_bytes: int  # The `text` column of llvm-size for the object.
     fixed: NDArray[np.void]  # The decisions that a rule took from the network.
     logged: NDArray[np.void]  # Both kinds, in the order taken.
+    outlined: Sequence[str] = ()  # The machine outliner's functions: `native/objects/Outlined.h`.
 
 
 class Note(NamedTuple):
@@ -90,11 +91,13 @@ def _lines(script: Script) -> list[tuple[int, int, str]]:
     return [(*pair, "".join(map(str, answers))) for pair, answers in script.items()]
 
 
-def _rollout(log: bytes, atoms: list[Atom], text_bytes: int) -> Rollout:
+def _rollout(
+    log: bytes, atoms: list[Atom], text_bytes: int, outlined: Sequence[str] = ()
+) -> Rollout:
     logged = np.frombuffer(log, DECISION).copy()
     ruled = logged["action"] >= _FIXED
     logged["action"] %= _FIXED
-    return Rollout(logged[~ruled], atoms, text_bytes, logged[ruled], logged)
+    return Rollout(logged[~ruled], atoms, text_bytes, logged[ruled], logged, outlined)
 
 
 class Session:
@@ -116,7 +119,7 @@ class Session:
         self.server, self.functions = server, functions
         # A worker keeps a large module's session, so that its next task need not repeat these.
         self._base: tuple[str, Rollout] | None = None
-        self._sliced: Script | None = None
+        self._sliced: tuple[Script, Sequence[str]] | None = None
         self._first_slice: tuple[object, list[Atom]] | None = None
 
     @property
@@ -164,12 +167,15 @@ class Session:
         draws = {"noise": temperature * SCORE_UNIT, "seed": seed, "script": []}
         return self._compile("compile", policy=self.server.stored(network), **draws)
 
-    def slicing(self, script: Script, wanted: Set[int]) -> list[Atom]:
-        """Optimise each function once under `script`, for `slice`. Returns the code of `wanted`."""
-        if self._sliced != script:
+    def slicing(self, script: Script, wanted: Set[int], outlined: Sequence[str] = ()) -> list[Atom]:
+        """Optimise each function once under `script`, for `slice`. Returns the code of `wanted`.
+
+        Slices are not outlined. Where one has a sequence of `outlined`, that counts as a call.
+        """
+        if self._sliced != (script, outlined):
             self._stop_slicing()
-            self.server.ask("slicing", "ready", script=_lines(script))
-            self._sliced = script
+            self.server.ask("slicing", "ready", script=_lines(script), outlined=outlined)
+            self._sliced = script, outlined
         if not self._first_slice or self._first_slice[0] != wanted:
             own = {pair: answers for pair, answers in script.items() if pair[0] in wanted}
             self._first_slice = wanted, self.slice(own, wanted, wanted, ())
@@ -201,4 +207,9 @@ class Session:
             self._stop_slicing()
         reply = self.server.ask(op, "atoms", object=self.object_file.name, log="log", **arguments)
         log = (self.server.scratch / "log").read_bytes() if op == "compile" else b""
-        return _rollout(log, [Atom(*row) for row in reply["atoms"]], reply["text_bytes"])
+        return _rollout(
+            log,
+            [Atom(*row) for row in reply["atoms"]],
+            reply["text_bytes"],
+            reply.get("outlined", ()),
+        )

@@ -116,7 +116,8 @@ def at_link_time(
     if is_pic is not None:
         kept += ["-mrelocation-model", "pic" if is_pic else "static"]
     loops = ["-vectorize-loops", "-vectorize-slp"] if level != "-O1" else []
-    return [*kept, level, *loops, "-funroll-loops", "-ffunction-sections", "-fdata-sections"]
+    always = ["-funroll-loops", "-ffunction-sections", "-fdata-sections", "-faddrsig"]
+    return [*kept, level, *loops, *always]
 
 
 def lto_of(arguments: Sequence[str]) -> str:

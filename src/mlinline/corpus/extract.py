@@ -205,5 +205,4 @@ def _copy(corpus: Corpus, root: Path, prefix: str) -> list[Program]:
 def _link_from(flags: str, module: Module) -> Link:
     hosted = any("-linux" in word or "bsd" in word for word in module.arguments[:4])
     static = re.search(r"(^|\s)-static(-pie)?(\s|$)", flags)
-    folds = "--icf=all" in flags or "--icf=safe" in flags
-    return Link("--gc-sections" in flags, folds, dynamic=hosted and not static)
+    return Link("--gc-sections" in flags, dynamic=hosted and not static).folding(flags)

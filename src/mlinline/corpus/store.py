@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from mlinline.corpus import command
-from mlinline.model import Objective, Place, Policy, migration, objectives, shipped
+from mlinline.model import Objective, Place, Policy, migration, objectives
 from mlinline.support import Format, MlinlineError, files, limits
 
 DESCRIPTION = "corpus_description.json"
@@ -73,24 +73,31 @@ class Link:
     """What a program's link does that changes its size."""
 
     gc_sections: bool = False
-    icf: bool = False  # Also for --icf=safe, which spares only functions whose address is used.
+    icf: bool = False
     dynamic: bool = False  # Undefined functions come from shared libraries.
     objective: Objective = objectives.COMPILE  # The one that its modules are ready for.
     # If the real link is known: the symbols that it kept, and those that it exports.
     kept: frozenset[str] = frozenset()
     exported: frozenset[str] = frozenset()
+    icf_is_safe: bool = False  # It folds no function that is exported, or whose address is used.
+
+    def folding(self, options: str) -> "Link":
+        """With the folding that the last --icf among a link's options asks for."""
+        mode = ["none", *re.findall(r"(?<![\w-])--?icf[= ,](\w+)", options)][-1]
+        return replace(self, icf=mode != "none", icf_is_safe=mode == "safe")
 
     @property
     def stored(self) -> dict[str, object]:
         options = {name: getattr(self, name) for name in _LINK_OPTIONS}
         symbols = {"kept": sorted(self.kept), "exported": sorted(self.exported)}
-        return {**options, **(symbols if self.kept else {})}
+        safe = {"icf_is_safe": True} if self.icf_is_safe else {}
+        return {**options, **safe, **(symbols if self.kept else {})}
 
     @staticmethod
     def of_stored(stored: Any, objective: Objective) -> "Link":
         gc_sections, icf, dynamic = (bool(stored.get(name)) for name in _LINK_OPTIONS)
         kept, exported = (frozenset(map(str, stored.get(key, ()))) for key in ("kept", "exported"))
-        return Link(gc_sections, icf, dynamic, objective, kept, exported)
+        return Link(gc_sections, icf, dynamic, objective, kept, exported, "icf_is_safe" in stored)
 
 
 @dataclass(frozen=True)
@@ -240,7 +247,7 @@ def load(root: Path, complete: Completer | None = None) -> Corpus:
 def _objective(name: str, root: Path, version: int) -> Objective:
     objective = migration.nearest(name)
     if objective == objectives.THIN_LINK_AFTER_SHIPPED and version < 3:
-        return objective.after(shipped().in_slot().networks)
+        return objective.after(migration.shipped_then())
     if objective.follows_compiles:
         return objective.after(Policy.load(limits.member(root, _COMPILES)).networks)
     return objective

@@ -92,6 +92,7 @@ def extracted(
 def train(
     path: Path,
     builds: Sequence[Entry],
+    gate: Gate,
     out: Path,
     settings: training.Settings,
     context: Context,
@@ -99,17 +100,23 @@ def train(
 ) -> Summary:
     """Train on the corpus or the recording at `path`, into the folder `out`.
 
-    Under ThinLTO a recording gets both steps, and so does a corpus that is given its `builds`.
+    A recording, or a corpus with its `builds`, gets real links, and both of ThinLTO's steps.
     """
     choose = partial(choice.best, start=start or shipped())
-    with _opened(path, builds, context, choose) as (corpus, bases, context, scratch):
+    if gate.max_stack_growth_bytes is not None and not (builds or recording.is_recording(path)):
+        raise MlinlineError(
+            "frames are measured in a real link, and a corpus alone cannot be linked. "
+            "Give --build, or leave out --max-stack-growth."
+        )
+    with _opened(path, builds, gate, context, choose) as (corpus, bases, context, scratch):
         if bases and training.has_two_steps(corpus.objective):
             paths = out / POLICY_FILE, out / "compiles", scratch / "link"
             return training.train_two_steps(corpus, bases, *paths, settings, start)[0]
+        if not bases:
+            return training.train(corpus, out / POLICY_FILE, settings, context, start)
         is_bare = any(not each.build.host.route.has_advisor for each in bases)
-        return training.train(
-            corpus, out / POLICY_FILE, replace(settings, bare=is_bare), context, start
-        )
+        settings = replace(settings, bare=is_bare)
+        return training.train_and_refine(corpus, bases, out / POLICY_FILE, settings, start)
 
 
 def tune(
@@ -121,13 +128,13 @@ def tune(
         is_for_thin_link = choice.allowed(bases)[0].lto == "thin" and "thin" in policy.ltos
         return policy.objective_in("thin") if is_for_thin_link else choice.best(bases, policy)
 
-    with _opened(path, (), context, choose) as (corpus, _, context, _):
+    with _opened(path, (), Gate(), context, choose) as (corpus, _, context, _):
         return training.tune(corpus, out, settings, context, policy)
 
 
 @contextlib.contextmanager
 def _opened(
-    path: Path, builds: Sequence[Entry], context: Context, choose: Chooser
+    path: Path, builds: Sequence[Entry], gate: Gate, context: Context, choose: Chooser
 ) -> Iterator[tuple[Corpus, list[CodeBase], Context, Path]]:
     """The corpus at `path` or that of the recording there, its builds, and a scratch folder."""
     is_recording = recording.is_recording(path)
@@ -136,7 +143,7 @@ def _opened(
         teaching = [each for each in builds if not each.held_out]
         bases = stack.enter_context(code_bases.opened(teaching, None, context)) if teaching else []
         if is_recording:
-            bases = [CodeBase(stack.enter_context(folder.opened(path, None, context)), Gate())]
+            bases = [CodeBase(stack.enter_context(folder.opened(path, None, context)), gate)]
         context = bases[0].build.context if bases else context
         if is_recording:
             modules = choice.supplies(bases, choose(bases))

@@ -127,11 +127,11 @@ def run_on(
     root = out / ("compiles/corpus" if training.has_two_steps(objective) else "corpus")
     with files.claimed(root):
         modules = extract.extract(choice.supplies(bases, objective), root, context)
-    trained = _train(*modules, bases, used, replace(settings, bare=not has_advisor), out, context)
+    settings = replace(settings, bare=not has_advisor, with_plan=choose)
+    trained = _train(*modules, bases, used, settings, out, context)
 
-    # Training goes by an estimate, with which the real link may disagree.
     evaluation.enter(entrants.assemble(builds, trained.policy, trained.start, in_use))
-    if not evaluation.has_winner and objective.plan.passes:
+    if not evaluation.has_winner and choose and objective.plan.applies_in(objective.lto):
         evaluation.enter({NO_MODEL: Entrant(without_model(objective.plan))})
     if not evaluation.has_winner and has_advisor:
         evaluation.enter({_HEURISTIC: Entrant(Policy.of(HEURISTIC))})
@@ -166,6 +166,8 @@ def _train(
         summary, corpus = training.train_two_steps(
             corpus, bases, file, first_out, out / "corpus", settings, start
         )
+    elif bases:
+        summary = training.train_and_refine(corpus, bases, file, settings, start)
     else:
         summary = training.train(corpus, file, settings, context, start)
     return _Trained(Policy.load(file), start or shipped(), summary, corpus, skipped)

@@ -1,6 +1,8 @@
 """Sets up a search: its workers, its limits, its first policy, and under ThinLTO its two steps."""
 
 import contextlib
+import math
+import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -10,16 +12,21 @@ from mlinline.compile import workers
 from mlinline.corpus import Corpus, extract, panel
 from mlinline.gate import choice
 from mlinline.gate.code_base import CodeBase
+from mlinline.gate.refining import Allowance, Refiner
 from mlinline.model import POLICY_FILE, Objective, Policy, objectives, shipped
 from mlinline.support import files
 from mlinline.toolchain import Context
+from mlinline.train import checkpoint as checkpoints
 from mlinline.train import trace
 from mlinline.train import tune as tuning
-from mlinline.train.rounds import Job
+from mlinline.train.rounds import Job, round_file
 from mlinline.train.settings import Imitation, labelling_for
 from mlinline.train.summary import Summary
 
 DEFAULT_BUDGET_S = 240
+_SHARE_OF_REFINING = 0.3  # Of the budget, where there is a plan to search.
+_VARIANTS_PER_ROUND = 4
+_OTHER_LINKS, _OTHER_BUILDS = 5, 1  # Rounds that are linked besides the estimate's best.
 
 
 @dataclass(frozen=True)
@@ -31,6 +38,8 @@ class Settings:
     clone: bool = False  # Start from a clone of the heuristic.
     ppo: bool = False
     checkpoint: Path | None = None
+    with_plan: bool = True
+    rounds_folder: Path | None = None
     share: float = 1  # Of the budget, for one of several searches.
 
     @property
@@ -59,6 +68,7 @@ def _job(
             context.progress,
             settings.checkpoint,
             may_overrun=settings.has_default_budget,
+            rounds_folder=settings.rounds_folder,
         )
 
 
@@ -84,11 +94,57 @@ def train(
         is_clone = start.provenance.get("stage") == "warmstart"
         labelling = labelling_for(len(corpus.code_bases), is_clone)
         # Imitation learns a program's calls by heart. That is of no use to code outside the
-        # corpus or its panel, nor in ThinLTO, where one step changes the calls of the next.
-        if corpus.is_general or panel.is_needed(corpus) or objective.lto == "thin":
+        # corpus or its panel, nor in ThinLTO's compiles, which change the calls of its link.
+        if corpus.is_general or panel.is_needed(corpus) or has_two_steps(objective):
             return counterfactual.train(job, labelling)
-        first = None if objective.is_whole_program else labelling
+        first = None if objective.is_in_link else labelling
         return imitation.train(job, Imitation(labelling=first))
+
+
+def train_and_refine(
+    corpus: Corpus,
+    bases: Sequence[CodeBase],
+    out: Path,
+    settings: Settings,
+    start: Policy | None,
+) -> Summary:
+    """As `train`, and then improve the policy in real links of the builds that the corpus is of."""
+    context, objective, bases = bases[0].build.context, corpus.objective, choice.teaching(bases)
+    has_plan = settings.with_plan and objective.plan.applies_in(objective.lto)
+    refining = replace(settings, share=settings.share * _SHARE_OF_REFINING * has_plan)
+    folder = (settings.checkpoint or checkpoints.path_for(out)).with_suffix(".rounds")
+    own = replace(settings, share=settings.share - refining.share, rounds_folder=folder)
+    summary = train(corpus, out, own, context, start)
+    trained = Policy.load(out) if settings.with_plan else Policy.load(out).without_plan()
+    points = sorted(summary.curve, key=lambda each: each.estimate.policy_bytes)
+    others = {
+        _as_of_round(trained, objective, file, each.round): each
+        for each in points
+        if each.round not in (0, summary.best_round)
+        if (file := round_file(folder, each.round)).exists()
+    }
+    with files.scratch() as scratch:
+        allowance = Allowance(
+            math.inf if settings.rounds is None else settings.rounds * _VARIANTS_PER_ROUND,
+            time.monotonic() + (refining.limit_s or math.inf),
+        )
+        refiner = Refiner(bases, objective, trained, scratch)
+        refiner.choose_round([*others][: _OTHER_LINKS if objective.is_in_link else _OTHER_BUILDS])
+        if point := others.get(refiner.policy):
+            summary = replace(summary, best_round=point.round, estimate=point.estimate)
+        if has_plan and allowance.links:
+            refiner.choose_options(allowance)
+        if has_plan and objective.is_whole_program and len(bases) == 1:
+            refiner.choose_for_functions(allowance)
+        if not settings.bare:  # Only the advisor can leave a function alone.
+            refiner.keep_to_stack_limit()
+    refiner.policy.save(out)
+    return replace(summary, policy_digest=refiner.policy.digest)
+
+
+def _as_of_round(trained: Policy, objective: Objective, file: Path, number: int) -> Policy:
+    networks = {**trained.networks, **objective.networks(Policy.load(file).network_for())}
+    return replace(trained, networks=networks, provenance={**trained.provenance, "round": number})
 
 
 def has_two_steps(objective: Objective) -> bool:
@@ -124,7 +180,7 @@ def train_two_steps(
     # A start that has no network of its own for the link is outdone by the one just trained.
     has_own = start and start.objective_in("thin") == objectives.THIN_LINK_AFTER_TRAINED
     link_start = replace(start, architectures=first.architectures) if start and has_own else first
-    return train(corpus, out, replace(half, clone=False), context, link_start), corpus
+    return train_and_refine(corpus, bases, out, replace(half, clone=False), link_start), corpus
 
 
 def tune(corpus: Corpus, out: Path, settings: Settings, context: Context, start: Policy) -> Summary:

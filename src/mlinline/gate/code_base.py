@@ -66,7 +66,7 @@ class CodeBase:
         return self._trial
 
     def _applies_plan(self, policy: Policy) -> bool:
-        return bool(policy.plan.passes) and self._lto == "full"
+        return policy.plan.applies_in(self._lto)
 
     def adds_more_than_a_model(self, policy: Policy) -> bool:
         return self._applies_plan(policy) or self.build.added != Flags()

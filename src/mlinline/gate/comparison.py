@@ -27,19 +27,25 @@ def compare(toolchain: Toolchain, name: str, before: Remade, after: Remade) -> C
     return Comparison(sections, function_sizes(toolchain, name, code, new_code))
 
 
-def grown_frames(
+def frame_growths(
     build: Build, flags: Flags, name: str, before: Remade, after: Remade
-) -> list[Size]:
-    """`after` was made with `flags`."""
+) -> dict[str, frames.Growth]:
+    """By symbol. `after` was made with `flags`."""
     if not any(after.frames[name].values()):
-        return []
+        return {}
     try:
         old, new = build.original.calls(name, Flags()), build.calls(name, flags)
     except MlinlineError:  # Each frame is then compared with its own old one, which is stricter.
         old = new = {}
-    found = frames.grown(
+    return frames.grown(
         frames.Stacks(old, before.frames[name]), frames.Stacks(new, after.frames[name])
     )
+
+
+def grown_frames(
+    build: Build, flags: Flags, name: str, before: Remade, after: Remade
+) -> list[Size]:
+    found = frame_growths(build, flags, name, before, after)
     readable = symbols.demangled(build.context.toolchain, sorted(found))
     return [Size(readable[symbol], *found[symbol], name) for symbol in readable]
 

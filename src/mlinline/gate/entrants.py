@@ -47,7 +47,7 @@ def assemble(
         found[NEW] = Entrant(new)
     subject = new or in_use[0]
     # Whoever has left the extra passes out of a policy does not want them from its rivals.
-    avoids_plan = "full" in subject.ltos and not subject.plan.passes
+    avoids_plan = bool(subject.ltos) and not any(map(subject.plan.applies_in, subject.ltos))
     for name, policy in ((SHIPPED, shipped()), (START, start)):
         if policy:
             rival = fitted(policy.without_plan() if avoids_plan else policy, builds)

@@ -94,6 +94,8 @@ class Evaluation:
         if (used := table.find(IN_USE)) and table.passed and not table.replaces:
             table = table.including(self._examine(used))  # It keeps its place only if it passes.
         policy = self.policies[name := table.subject.name]
+        if table.subject.unaided == NO_MODEL:  # Each entrant may have a plan of its own.
+            table = table.including(self._without_model(policy))
         if table.subject.programs:
             each_of(self._bases, lambda base: base.leave(name, policy))
         if table.subject.decisions == 0 and (seen := ", ".join(policy.architectures)):
@@ -109,9 +111,12 @@ class Evaluation:
         if not any(base.adds_more_than_a_model(policy) for base in self._bases):
             return BASELINE
         if not self._table.find(NO_MODEL):
-            column = joined(each_of(self._bases, lambda base: base.without_model(policy)))
-            self._table = self._table.including(replace(column, competes=False))
+            self._table = self._table.including(self._without_model(policy))
         return NO_MODEL
+
+    def _without_model(self, policy: Policy) -> Candidate:
+        column = joined(each_of(self._bases, lambda base: base.without_model(policy)))
+        return replace(column, competes=False)
 
     def _measured(self, name: str, policy: Policy) -> Candidate:
         self._progress.note(f"Replaying the build with the candidate: {name}")

@@ -7,7 +7,7 @@ other decisions stay as they were, and a call that only the flip brings about is
 
 import zlib
 from collections import Counter, defaultdict
-from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import accumulate, takewhile
 from typing import NamedTuple
@@ -19,8 +19,8 @@ from mlinline.compile.rollout import Action, Answers, Pair, Rollout, Script, Ses
 from mlinline.inlining import pieces
 from mlinline.linkmodel.atoms import FUNCTION, Atom
 from mlinline.linkmodel.link import Shares
+from mlinline.toolchain import symbols
 
-_OUTLINED = "OUTLINED_FUNCTION_"
 # Compile time is counted in bytes of code, so that plans do not depend on the machine.
 _FUNCTION_WORK = 100
 SLICE_WORK = 1200
@@ -94,7 +94,7 @@ def single_calls(script: Script) -> list[Flip]:
     ]
 
 
-def _code(atoms: Sequence[Atom]) -> dict[str, Code]:
+def _code(atoms: Sequence[Atom], spared: Container[str]) -> dict[str, Code]:
     """An object's functions. A nameless section that points back at one is its jump table."""
     return {
         atom.names[0]: Code(
@@ -103,22 +103,10 @@ def _code(atoms: Sequence[Atom]) -> dict[str, Code]:
                 atoms[i].size for i in atom.uses if not atoms[i].names and index in atoms[i].uses
             ),
             frozenset(atoms[i].names[0] for i in atom.uses if atoms[i].names),
-            atom.code_hash,
+            zlib.crc32(atom.names[0].encode()) if atom.names[0] in spared else atom.code_hash,
         )
         for index, atom in enumerate(atoms)
         if atom.flags & FUNCTION
-    }
-
-
-def sizes_after_outlining(atoms: Sequence[Atom]) -> dict[str, float]:
-    """Each function's real size with its part of the outlined code, if the outliner has run."""
-    functions = {index: atom for index, atom in enumerate(atoms) if atom.flags & FUNCTION}
-    outlined = {index for index, atom in functions.items() if atom.names[0].startswith(_OUTLINED)}
-    callers = Counter(used for atom in functions.values() for used in outlined & set(atom.uses))
-    return {
-        name: atom.size + sum(atoms[i].size / callers[i] for i in atom.uses if i in outlined)
-        for atom in (functions.values() if outlined else ())
-        for name in atom.names
     }
 
 
@@ -178,17 +166,12 @@ class Bench:
             )
         ]
         alive = {self._numbers[name] for name in emitted - shares.dead if name in self._numbers}
-        outlined = sizes_after_outlining(rollout.atoms)
-        real = _code(rollout.atoms) if trusts_object and not (outlined or cuts) else {}
+        is_plain = trusts_object and not (cuts or any(map(symbols.is_made_up, emitted)))
+        real = _code(rollout.atoms, shares.spared) if is_plain else {}
         self._code = {name: code for name, code in real.items() if self._numbers.get(name) in alive}
-        self._code |= _code(session.slicing(script, set() if real else alive | self._pieces))
+        first = session.slicing(script, set() if real else alive | self._pieces, rollout.outlined)
+        self._code |= _code(first, shares.spared)
         self._roots += shares.droppable - self._reach(self._code)  # They only call each other.
-        # Slices are not outlined. A change to a function shrinks as the whole function does.
-        self._scale = {
-            name: min(1.0, size / max(1, self._code[name].size))
-            for name, size in outlined.items()
-            if name in self._code
-        }
         self._settle()
 
     @property
@@ -241,7 +224,7 @@ class Bench:
     def _cost(self, name: str, code: Mapping[str, Code]) -> float:
         if name not in code:
             return self._shares.imports.get(name, 0)
-        return code[name].size * self._shares.functions.get(name, 1) * self._scale.get(name, 1)
+        return code[name].size * self._shares.functions.get(name, 1)
 
     def cone(self, flip: Flip) -> frozenset[int]:
         return frozenset().union(*map(self._cone_of, flip.callers))
@@ -294,7 +277,7 @@ class Bench:
             return 0
         if name not in self._code:
             return self._shares.imports.get(name, 0)
-        return self.worth(callee) * self._scale.get(name, 1)
+        return self.worth(callee)
 
     def copies(self, function: int) -> int:
         """How often the function's code is in the program, by itself and inlined."""
@@ -403,9 +386,8 @@ class Bench:
         added -= sum(self._cost(name, self._code) for name in differing if name in self._live)
         if shares.folds:
             added -= self._folded_away(differing, code, live)
-        sizes = {n: code[n].size for n in sorted(live - self._live) if n in code}
-        sizes |= {n: -self._code[n].size for n in sorted(self._live - live) if n in self._code}
-        moved = {name: size * self._scale.get(name, 1) for name, size in sizes.items()}
+        moved: dict[str, float] = {n: code[n].size for n in sorted(live - self._live) if n in code}
+        moved |= {n: -self._code[n].size for n in sorted(self._live - live) if n in self._code}
         added += sum(
             size * (shares.of_having(name) - shares.functions.get(name, 1))
             for name, size in moved.items()
@@ -445,4 +427,4 @@ class Bench:
                     script[caller, callee] = answers = flipped.get((caller, callee), answers)
                     if callee in self._stale and (Action.INLINE in answers or callee not in known):
                         pending.append(callee)
-        return _code(self._session.slice(script, rebuild, emit, known))
+        return _code(self._session.slice(script, rebuild, emit, known), self._shares.spared)

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-FUNCTION, GLOBAL, WEAK, ROOT, IMPORT = 1, 2, 4, 8, 16
+FUNCTION, GLOBAL, WEAK, ROOT, IMPORT, ADDRESS_USED = 1, 2, 4, 8, 16, 32
 
 
 class Atom(NamedTuple):

@@ -6,7 +6,7 @@ from collections.abc import Container, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from mlinline.corpus import Link
-from mlinline.linkmodel.atoms import FUNCTION, GLOBAL, IMPORT, ROOT, WEAK, Atom
+from mlinline.linkmodel.atoms import ADDRESS_USED, FUNCTION, GLOBAL, IMPORT, ROOT, WEAK, Atom
 
 _Place = tuple[int, int]
 """An object's position in the program, and an atom's in the object."""
@@ -36,6 +36,7 @@ class Shares:
     folds: bool = False  # The module is the whole program, and its equal functions count once.
     droppable: frozenset[str] = frozenset()  # Always emitted, but linked only while it is called.
     has_icf: bool = False  # The link folds equal functions.
+    spared: frozenset[str] = frozenset()  # But not these.
 
     def of_having(self, name: str) -> float:
         return self.copies.get(name, self.functions.get(name, 1))
@@ -60,6 +61,7 @@ class Linked:
                         self._definition.setdefault(name, place)
         self.roots = self._find_roots() if roots is None else frozenset(roots)
         self._live = self._mark(self.roots)
+        self._spared = self._find_spared() if link.icf_is_safe else set()
         self._class = self._fold() if link.icf else {place: place for place in self._live}
         kept = {group: self._at(place).size for place, group in sorted(self._class.items())}
         live = map(self._at, self._live)
@@ -133,12 +135,19 @@ class Linked:
                 found.update(self._uses(place))
         return frozenset(roots | kept.intersection(n for p in found for n in self._at(p).names))
 
+    def _find_spared(self) -> set[_Place]:
+        return {
+            self._resolve(place)
+            for place, atom in self._atoms()
+            if atom.flags & ADDRESS_USED or not self._link.exported.isdisjoint(atom.names)
+        }
+
     def _fold(self) -> dict[_Place, Hashable]:
         """Group the functions with equal code that refer to equal things."""
         uses = {
             place: [used for used in self._uses(place) if self._at(used).names]
             for place in self._live
-            if self._at(place).flags & FUNCTION
+            if self._at(place).flags & FUNCTION and place not in self._spared
         }
         group: dict[_Place, Hashable] = {
             place: self._at(place).names[0] if self._at(place).flags & IMPORT else place
@@ -185,6 +194,7 @@ class Linked:
             for name in atom.names
         )
         definers = Counter(name for names in defined for name in names)
+        spared = frozenset(name for place in self._spared for name in self._at(place).names)
         result, calling, bodies = [], self._calling_objects(), list(map(set, defined))
         for number, atoms in enumerate(self._objects):
             functions = {name: 1 / (copies[name] + 1) for name in defined[number] if name in copies}
@@ -240,6 +250,7 @@ class Linked:
                     is_whole,
                     frozenset(droppable),
                     self._link.icf,
+                    spared if is_whole else frozenset(),
                 )
             )
         return result

@@ -1,14 +1,18 @@
 """Reads what earlier releases stored. Their policies had one trained network, and a named plan."""
 
+import functools
 import json
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
+
+import safetensors.numpy
 
 from mlinline.model import objective as objectives
 from mlinline.model.network import Network, Tensors, require
 from mlinline.model.objective import Networks, Objective
-from mlinline.model.plan import Place, Plan
+from mlinline.model.plan import OF_FORMAT_3, Place, Plan
 
 # Format 2 of a policy has these two numbers.
 _NUMBERS = {
@@ -36,8 +40,17 @@ FIELDS: dict[str, dict[str, object]] = {
 DROPPED = ("full-link-unoptimised", "full-link-twice")
 
 
+@functools.cache
+def shipped_then() -> Networks:
+    """Formats 1 and 2 could follow the shipped policy, and did not hold a copy of it."""
+    network = Network.take(
+        safetensors.numpy.load_file(Path(__file__).with_name("then.safetensors"))
+    )
+    return {Place.COMPILE: network, Place.SLOT: network}
+
+
 def policy(
-    tensors: Tensors, provenance: Mapping[str, Any], version: int, shipped: Callable[[], Networks]
+    tensors: Tensors, provenance: Mapping[str, Any], version: int
 ) -> tuple[Networks, Plan, str]:
     """Take a policy of format 1, 2 or 3 out of `tensors`, with any note. Raises ValueError."""
     if version == 3:
@@ -53,9 +66,10 @@ def policy(
         require(tensors.pop("compile.stage", None) is not None, "it lacks its second network")
         objective = objective.after({Place.COMPILE: Network.take(tensors, "compile.")})
     elif objective.follows_compiles:
-        objective = objective.after({Place.COMPILE: shipped()[Place.SLOT]})
+        objective = objective.after({Place.COMPILE: shipped_then()[Place.COMPILE]})
+    plan = OF_FORMAT_3 if objective.plan.passes else Plan()
     if version == 3:
-        return objective.networks(own), objective.plan, ""
+        return objective.networks(own), plan, ""
     remark = ""
     if name in DROPPED:
         remark = note("policy", name, "train it again")
@@ -64,7 +78,7 @@ def policy(
             "an earlier mlinline tuned this policy, and fewer of its calls match: tune it again"
         )
     # Frame pointers came with format 3.
-    return objective.networks(own), replace(objective.plan, frame_pointers=()), remark
+    return objective.networks(own), replace(plan, frame_pointers=()), remark
 
 
 def name_of_fields(stored: Mapping[str, object]) -> str:

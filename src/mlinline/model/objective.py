@@ -60,12 +60,12 @@ class Objective:
 
 
 COMPILE = Objective("compile", (Place.COMPILE,))
-THIN_BOTH = Objective("thin-both", (*_COMPILES, Place.THIN_LINK))
-THIN_LINK = Objective("thin-link", (Place.THIN_LINK,))
+THIN_LINK = Objective("thin-link", (Place.THIN_LINK,), FOR_SIZE.within([Place.THIN_LINK]))
+THIN_BOTH = replace(THIN_LINK, name="thin-both", trained=(*_COMPILES, Place.THIN_LINK))
 THIN_LINK_AFTER_SHIPPED = replace(THIN_LINK, name="thin-link-after-shipped", follows_compiles=True)
 THIN_LINK_AFTER_TRAINED = replace(THIN_LINK, name="thin-link-after-trained", follows_compiles=True)
 FULL_LINK = Objective("full-link", (Place.FULL_LINK,))
-FULL_LINK_OZ = replace(FULL_LINK, name="full-link-oz", plan=FOR_SIZE)
+FULL_LINK_OZ = replace(FULL_LINK, name="full-link-oz", plan=FOR_SIZE.within(FULL_LINK.trained))
 
 ALL = (
     *(COMPILE, THIN_LINK, THIN_LINK_AFTER_SHIPPED, THIN_BOTH, THIN_LINK_AFTER_TRAINED),

@@ -3,7 +3,7 @@
 import functools
 import json
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -21,7 +21,7 @@ from mlinline.model.plan import LINKS, Place, Plan
 from mlinline.support import Format, MlinlineError, files
 
 POLICY_FILE = "policy.safetensors"
-FORMAT = Format("policy", "Copy it again, or train a new one.", version=4)
+FORMAT = Format("policy", "Copy it again, or train a new one.", version=5)
 MAX_FILE_BYTES = 64 << 20
 
 # safetensors writes its metadata in hash order. One key keeps the file's bytes reproducible.
@@ -115,7 +115,7 @@ class Policy:
 
     def without(self, *places: Place) -> "Policy":
         rows = {place: each for place, each in self.networks.items() if place not in places}
-        return replace(self, networks=rows, plan=self.plan if Place.FULL_LINK in rows else Plan())
+        return replace(self, networks=rows, plan=self.plan.within(rows))
 
     def without_plan(self) -> "Policy":
         return replace(self, plan=Plan())
@@ -156,7 +156,7 @@ class Policy:
         """All but its networks' weights, as JSON."""
         numbers = list(self._distinct)
         rows = {place: numbers.index(each.digest) for place, each in self.networks.items()}
-        fields = {"networks": rows, "architectures": self.architectures, **asdict(self.plan)}
+        fields = {"networks": rows, "architectures": self.architectures, **self.plan.stored}
         return json.dumps(fields, sort_keys=True, separators=(",", ":"))
 
     def _tensors(self) -> Tensors:
@@ -225,7 +225,8 @@ def shipped() -> Policy:
 
 def without_model(plan: Plan) -> Policy:
     """The plan's passes and options, with the heuristic deciding."""
-    return Policy({Place.FULL_LINK: HEURISTIC}, plan)
+    links = (place for lto, place in LINKS.items() if plan.applies_in(lto))
+    return Policy(dict.fromkeys(links, HEURISTIC) or {Place.FULL_LINK: HEURISTIC}, plan)
 
 
 def _prefix(number: int) -> str:
@@ -249,8 +250,8 @@ def _header(path: Path, metadata: Mapping[str, str]) -> Any:
 
 
 def _take_policy(tensors: Tensors, provenance: Mapping[str, Any], version: int) -> Policy:
-    if version < FORMAT.version:
-        old, plan, note = migration.policy(tensors, provenance, version, lambda: shipped().networks)
+    if version < 4:
+        old, plan, note = migration.policy(tensors, provenance, version)
         return Policy(old, plan, provenance={**provenance, _NOTE: note} if note else provenance)
     if "plan" not in tensors:
         return replace(Policy.of(Network.take(tensors)), provenance=provenance)

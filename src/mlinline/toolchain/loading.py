@@ -66,9 +66,13 @@ def lld_names(major: int) -> tuple[str, str]:
 
 
 def of(
-    toolchain: Toolchain, policy: Policy, progress: Progress = SILENT, awaits_switch: bool = False
+    toolchain: Toolchain,
+    policy: Policy,
+    progress: Progress = SILENT,
+    awaits_switch: bool = False,
+    root: Path | None = None,
 ) -> Loading:
-    """Make the folder, unless it is there.
+    """Make the folder, unless it is there. Default `root`: one that lasts.
 
     It is named after the policy, so no build system reuses an object of another one.
     """
@@ -77,7 +81,7 @@ def of(
     kind, script = "-switched" if awaits_switch else "", _LLD_SCRIPT.read_text()
     parts = f"{plugin.sources_key(start=script)}{kind} {policy.digest}"
     key = hashlib.sha256(parts.encode()).hexdigest()
-    folder = unquoted.lasting_root() / "plugins" / f"{native.name}{kind}-{key[:16]}"
+    folder = (root or unquoted.lasting_root()) / "plugins" / f"{native.name}{kind}-{key[:16]}"
 
     def fill(draft: Path) -> None:
         plugin.pair(native, policy, draft)

@@ -81,6 +81,11 @@ def is_code(section: Any) -> bool:
     return bool(section["Flags"]["Value"] & EXECUTE)
 
 
+def is_made_up(symbol: str) -> bool:
+    """Whether it is a mapping symbol of Arm's, or names code that several functions share."""
+    return bool(re.match(r"\$[adtx](\.|$)|OUTLINED_FUNCTION_|[^.]+\.at(\.|$)", symbol))
+
+
 def plain_name(symbol: str) -> str:
     """Without the number that LTO gives a local symbol, which differs between builds."""
     return re.sub(r"(\.(llvm\.)?\d+)+$", "", symbol)

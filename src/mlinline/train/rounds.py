@@ -54,6 +54,11 @@ class Job:
     checkpoint: Path | None = None  # Default: beside `out`.
     may_overrun: bool = False  # The budget grows if it would hold no round.
     widen: Callable[[Network], Network] = lambda network: network  # Adds inputs to learn from.
+    rounds_folder: Path | None = None  # Gets each measured round's network: see `round_file`.
+
+
+def round_file(folder: Path, number: int) -> Path:
+    return folder / f"{number}.safetensors"
 
 
 class Learner(abc.ABC):
@@ -188,6 +193,8 @@ class Search:
                 if saved := self._checkpoint.load(job.rounds, job.progress):
                     self._restore(saved)
                 else:
+                    if job.rounds_folder:
+                        files.remove_folder(job.rounds_folder)
                     self.board.compile_baseline(job.workers, self._deadline)
                     self._pass_s = time.monotonic() - self._began
                 yield not saved
@@ -353,6 +360,8 @@ class Search:
             Point(number, self.cpu_s, Estimate(*score.total), Estimate(*score.held_out))
         )
         self._write_best()
+        if self.job.rounds_folder and carries_over:
+            Policy.of(network).save(round_file(self.job.rounds_folder, number))
         before, after = score.held_out
         self.job.progress.note(
             f"Round {number}: an estimated {_percent(score.ratio)}"

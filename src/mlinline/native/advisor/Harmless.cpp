@@ -4,6 +4,7 @@
 
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/IR/InlineAsm.h"
+#include "llvm/IR/InstIterator.h"
 #include "llvm/IR/IntrinsicInst.h"
 #include "llvm/IR/Module.h"
 
@@ -70,6 +71,16 @@ bool isKnownConvention(CallingConv::ID Convention) {
                        CallingConv::X86_ThisCall, CallingConv::X86_StdCall,
                        CallingConv::X86_FastCall},
                       Convention);
+}
+
+bool hasKnownAttributes(const Function &F, const StringSet<> &Further) {
+  return isKnownConvention(F.getCallingConv()) && !F.hasPrefixData() &&
+         !F.hasPrologueData() && !F.hasGC() &&
+         all_of(F.getAttributes().getFnAttrs(), [&](Attribute A) {
+           StringRef Name = nameOfAttribute(A);
+           return knownAttributes().contains(Name) || Further.contains(Name) ||
+                  Name.starts_with("no-builtin-");
+         });
 }
 
 bool isKnownIntrinsic(const IntrinsicInst &Call) {
@@ -155,11 +166,10 @@ KnownAttributes::KnownAttributes(const Module &M) {
 }
 
 bool KnownAttributes::cover(const Function &F) const {
-  return isKnownConvention(F.getCallingConv()) && !F.hasPrefixData() &&
-         !F.hasPrologueData() && !F.hasGC() &&
-         all_of(F.getAttributes().getFnAttrs(), [&](Attribute A) {
-           StringRef Name = nameOfAttribute(A);
-           return knownAttributes().contains(Name) || OnAll.contains(Name) ||
-                  Name.starts_with("no-builtin-");
-         });
+  return hasKnownAttributes(F, OnAll);
+}
+
+bool mlinline::isKnownThroughout(const Function &F) {
+  return hasKnownAttributes(F, {}) &&
+         all_of(instructions(F), isKnownInstruction);
 }

@@ -21,6 +21,9 @@ namespace mlinline {
 /// Whether it is known to mean the same in any function.
 bool isKnownInstruction(const llvm::Instruction &I);
 
+/// Whether its instructions are known, and all its attributes by their names.
+bool isKnownThroughout(const llvm::Function &F);
+
 /// Judges the attributes and calling conventions of a module's functions.
 class KnownAttributes {
 public:

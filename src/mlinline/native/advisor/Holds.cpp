@@ -120,6 +120,12 @@ Rules::Rules(Module &M, FunctionAnalysisManager &FAM, Link In,
       holdWiping(*F);
   }
   surveyRecursion(M);
+  for (const Function *F : Defined)
+    if (Earlier.LeftAlone.contains(F->getName())) {
+      To.try_emplace(F->getName(), Rule::Stack);
+      holdBody(*F, Rule::Stack, /*OnlySmall=*/true);
+      Earlier.AsTheyAre.try_emplace(F->getName(), Rule::Stack);
+    }
 }
 
 void Rules::survey(const Function &F) {

@@ -1,12 +1,14 @@
 //===- Options.cpp - Reads and sets LLVM's own options --------------------===//
 
 #include "advisor/Options.h"
-#include "advisor/Scope.h"
 #include "advisor/Versions.h"
 
 #include "llvm/Analysis/InlineAdvisor.h"
+#include "llvm/IR/Constants.h"
+#include "llvm/IR/ValueHandle.h"
 #include "llvm/Support/CommandLine.h"
 
+#include <condition_variable>
 #include <mutex>
 
 using namespace llvm;
@@ -14,15 +16,45 @@ using namespace mlinline;
 
 namespace {
 
-std::mutex &optionsLock() {
-  static std::mutex Lock;
-  return Lock;
+struct InForce {
+  std::mutex Lock;
+  std::condition_variable Freed;
+  std::vector<std::string> Texts;
+  std::vector<cl::Option *> Ours; // Those that the user has not set.
+  unsigned Modules = 0;           // ThinLTO's that depend on them.
+
+  void resetIfUnused() {
+    if (Modules)
+      return;
+    Texts.clear();
+    for (cl::Option *Each : std::exchange(Ours, {}))
+      Each->reset();
+    Freed.notify_all();
+  }
+};
+
+InForce &inForce() {
+  static auto *Only = new InForce; // A module may outlive static objects.
+  return *Only;
 }
 
-std::vector<cl::Option *> &optionsOfPlan() {
-  static std::vector<cl::Option *> Ours;
-  return Ours;
-}
+/// Counts a module for as long as its context lives. A ThinLTO backend has a
+/// context of its own, which ends once its code is generated.
+class ModuleInForce final : CallbackVH {
+public:
+  explicit ModuleInForce(Module &M)
+      : CallbackVH(ConstantInt::getTrue(M.getContext())) {
+    ++inForce().Modules;
+  }
+
+private:
+  void deleted() override {
+    std::lock_guard<std::mutex> Held(inForce().Lock);
+    --inForce().Modules;
+    inForce().resetIfUnused();
+    delete this;
+  }
+};
 
 Error outOfReach(StringRef Name) {
   return createStringError(
@@ -74,28 +106,41 @@ Error mlinline::raiseGrowthLimit() {
   // LLVM stops asking a model, and inlines nothing more, once it thinks that
   // the module has doubled. It does not see inline functions vanish, so
   // templates get there while they shrink. features.py has the same figure.
-  std::lock_guard<std::mutex> Held(optionsLock());
+  std::lock_guard<std::mutex> Held(inForce().Lock);
   return setOption("ml-advisor-size-increase-threshold", "20").takeError();
 }
 
-Error mlinline::setOptions(ArrayRef<Plan::Option> Options, const Module &M) {
-  std::lock_guard<std::mutex> Held(optionsLock());
-  for (const Plan::Option &Each : Options) {
-    auto [Name, Value] = StringRef(Each.Text).ltrim('-').split('=');
-    if (Name == MLINLINE_LATER_OPTION || !isForAnyOf(M, Each.Architectures))
+bool mlinline::isGivenByUser(StringRef Name) {
+  std::lock_guard<std::mutex> Held(inForce().Lock);
+  cl::Option *Found = cl::getRegisteredOptions().lookup(Name);
+  return Found && Found->getNumOccurrences() &&
+         !is_contained(inForce().Ours, Found);
+}
+
+Error mlinline::setOptions(std::vector<std::string> Options, Module &M,
+                           bool IsOneOfMany) {
+  InForce &Now = inForce();
+  std::unique_lock<std::mutex> Held(Now.Lock);
+  Now.Freed.wait(Held, [&] { return !Now.Modules || Now.Texts == Options; });
+  Now.resetIfUnused();
+  if (IsOneOfMany)
+    new ModuleInForce(M);
+  Now.Texts = std::move(Options);
+  for (StringRef Text : Now.Texts) {
+    auto [Name, Value] = Text.ltrim('-').split('=');
+    if (Name == MLINLINE_LATER_OPTION)
       continue;
     Expected<cl::Option *> Set =
         setOption(Name == "enable-pre" ? MLINLINE_ENABLE_PRE : Name, Value);
     if (!Set)
       return Set.takeError();
     if (*Set)
-      optionsOfPlan().push_back(*Set);
+      Now.Ours.push_back(*Set);
   }
   return Error::success();
 }
 
 void mlinline::takeBackOptions() {
-  std::lock_guard<std::mutex> Held(optionsLock());
-  for (cl::Option *Each : std::exchange(optionsOfPlan(), {}))
-    Each->reset();
+  std::lock_guard<std::mutex> Held(inForce().Lock);
+  inForce().resetIfUnused();
 }

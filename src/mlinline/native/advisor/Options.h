@@ -8,9 +8,6 @@
 #ifndef MLINLINE_OPTIONS_H
 #define MLINLINE_OPTIONS_H
 
-#include "policy/Plan.h"
-
-#include "llvm/ADT/ArrayRef.h"
 #include "llvm/IR/Module.h"
 #include "llvm/Support/Error.h"
 
@@ -26,12 +23,19 @@ llvm::Expected<Switch> readSwitch();
 
 llvm::Error raiseGrowthLimit();
 
-/// Sets those of a plan's options that are for the target of \p M. If the user
-/// has set one, that value stays.
-llvm::Error setOptions(llvm::ArrayRef<Plan::Option> Options,
-                       const llvm::Module &M);
-/// Options hold for the whole process. A link can go on from its merged module
-/// to ThinLTO's, which may be built for speed.
+/// Whether the command line has the option of this name.
+bool isGivenByUser(llvm::StringRef Name);
+
+/// Sets options, as -mllvm takes them, until code is generated for \p M. If the
+/// user has set one, that value stays.
+///
+/// Options hold for the whole process, and ThinLTO works on many modules at
+/// once. So with \p IsOneOfMany, this waits until no module that has other
+/// options is left, and each of those modules must call it, even with none.
+llvm::Error setOptions(std::vector<std::string> Options, llvm::Module &M,
+                       bool IsOneOfMany);
+/// A link can go on from its merged module to ThinLTO's, which may be built for
+/// speed.
 void takeBackOptions();
 
 } // namespace mlinline

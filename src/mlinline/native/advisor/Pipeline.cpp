@@ -11,12 +11,17 @@
 // extra passes do the same work on the code that the policy leaves. A function
 // that is not known to be harmless gets lld's passes, and no extra one.
 //
+// ThinLTO's backends get no extra passes, but may get the options and rewrites.
+//
 //===----------------------------------------------------------------------===//
 
 #include "advisor/Pipeline.h"
+#include "advisor/Choices.h"
+#include "advisor/FrameHelpers.h"
 #include "advisor/FramePointers.h"
 #include "advisor/Library.h"
 #include "advisor/Options.h"
+#include "advisor/Rewrites.h"
 #include "advisor/Scope.h"
 #include "advisor/Versions.h"
 
@@ -48,7 +53,7 @@ struct Course {
   AdvisorFactory Factory;
   Asking Asked;
   ModuleAnalysisManager *MAM = nullptr;
-  bool Instruments = false, HasExtraPasses = false;
+  bool Instruments = false, HasExtraPasses = false, HasSetOptions = false;
   enum {
     InOwnPasses,
     AfterOwnInliner,
@@ -57,6 +62,7 @@ struct Course {
   } Now = InOwnPasses;
 
   Precedents Earlier = {};
+  std::optional<Rewrites> Chosen = std::nullopt; // If the plan applies.
 
   bool runs(StringRef Pass, Any &IR) const {
     if (Now == InOwnPasses)
@@ -115,25 +121,51 @@ struct Course {
       S.Place = place::FullLink;
       return Factory(S);
     }
-    if (!isAskedIn(S))
-      return heuristicAdvisor(S);
+    Earlier = {};
+    Chosen.reset();
+    bool IsAsked = isAskedIn(S);
+    if (IsAsked)
+      prepare(S);
+    bool IsThin = S.link() == Link::Thin && Steps.InThinLink;
+    bool Applies = IsAsked && (HasExtraPasses || IsThin) && decidesInLink(S) &&
+                   isAllForLeastSize(S.M, S.OnlyMarked);
+    // It finds out what the rules hold, on which the options depend.
+    AdvisorPtr First = Applies ? rulesAdvisor(S) : nullptr;
+    if (Applies)
+      Chosen.emplace(Steps.Rewrites, S.M, S.link());
+    // A module of data alone need not wait for any options.
+    bool HasCode = !all_of(S.M, std::mem_fn(&Function::isDeclarationForLinker));
+    if ((Applies || IsThin) && HasCode && !std::exchange(HasSetOptions, true))
+      report(S.M, setOptions(options(S.M), S.M, IsThin));
+    if (!Applies || IsThin)
+      return IsAsked ? Factory(S) : heuristicAdvisor(S);
+    Now = AfterOwnInliner;
+    return First;
+  }
+
+  bool decidesInLink(const Start &S) const {
+    return !S.Unfit && S.link() != Link::None && Steps.has(S.Place);
+  }
+
+  void prepare(Start &S) {
     S.Place = placeOf(S);
     S.OnlyMarked = Asked == Asking::ByMarks;
     S.Unfit = unfit(S.M);
-    Earlier = {};
     markExempt(S.M);
+    findLeftAlone(Steps.Choices, S.M, Earlier);
     report(S.M, raiseGrowthLimit());
-    if (S.Unfit || S.link() == Link::None || !Steps.has(S.Place))
-      return Factory(S);
-    if (!withoutRules())
+    if (decidesInLink(S) && !withoutRules())
       forbidNewLibraryCalls(S.M, S.FAM);
-    if (!HasExtraPasses || !isAllForLeastSize(S.M, S.OnlyMarked))
-      return Factory(S);
-    AdvisorPtr First = rulesAdvisor(S);
-    if (!Earlier.ForbidsOptions)
-      report(S.M, setOptions(Steps.Options, S.M));
-    Now = AfterOwnInliner;
-    return First;
+  }
+
+  std::vector<std::string> options(const Module &M) const {
+    if (!Chosen)
+      return {};
+    std::vector<std::string> Texts = Chosen->options();
+    for (const Plan::Option &Each : Steps.Options)
+      if (!Earlier.ForbidsOptions && isForAnyOf(M, Each.Architectures))
+        Texts.push_back(Each.Text);
+    return Texts;
   }
 };
 
@@ -165,13 +197,29 @@ struct ExtraPasses : MLINLINE_PASS<ExtraPasses> {
           toString(std::move(E)));
       return PreservedAnalyses::all();
     }
-    PreservedAnalyses Kept = MPM.run(M, MAM);
+    MPM.run(M, MAM);
     for (const Plan::FramePointerRule &Rule : C.Steps.FramePointers)
       addFramePointers(M, Rule, C.Earlier);
-    return Kept;
+    report(M, followChoices(C.Steps.Choices, M, MAM, PB, C.Earlier));
+    C.Chosen->apply(M, C.Earlier);
+    return PreservedAnalyses::none();
   }
 
   PassBuilder &PB;
+  Course &C;
+};
+
+struct RewriteThinModule : MLINLINE_PASS<RewriteThinModule> {
+  explicit RewriteThinModule(Course &C) : C(C) {}
+  static bool isRequired() { return true; }
+
+  PreservedAnalyses run(Module &M, ModuleAnalysisManager &) {
+    if (!C.Chosen || C.Now != Course::InOwnPasses)
+      return PreservedAnalyses::all();
+    C.Chosen->apply(M, C.Earlier);
+    return PreservedAnalyses::none();
+  }
+
   Course &C;
 };
 
@@ -215,6 +263,12 @@ void mlinline::registerPlan(PassBuilder &PB, const Plan &Steps,
     watchForInstrumentation(PB, C);
   if (!Steps.Passes.empty())
     addExtraPasses(PB, C);
+  if (!Steps.Rewrites.empty())
+    prepareForFrameHelpers();
+  if (Steps.InThinLink)
+    PB.registerOptimizerLastEPCallback([C](ModulePassManager &MPM, auto...) {
+      MPM.addPass(RewriteThinModule(*C));
+    });
   PB.registerAnalysisRegistrationCallback([C](ModuleAnalysisManager &MAM) {
     C->MAM = &MAM;
     if (C->Asked == Asking::Always)

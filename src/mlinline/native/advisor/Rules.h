@@ -75,10 +75,14 @@ struct Precedents {
   llvm::StringSet<> Declined;
   /// The functions that a plan's passes and frame pointers leave as they are.
   llvm::StringMap<Rule> AsTheyAre;
+  /// The functions whose frames grew too much when the policy was trained.
+  llvm::StringSet<> LeftAlone;
   /// The functions whose frames a frame pointer must not enlarge.
   llvm::StringSet<> WithTightFrames;
   /// Whether the plan's options must stay unset. They hold for all functions.
   bool ForbidsOptions = false;
+  /// Whether only some of its functions are compiled, to be priced one by one.
+  bool IsSliced = false;
 };
 
 /// The rules for one run of the inliner over one module.

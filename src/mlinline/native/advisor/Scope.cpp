@@ -62,7 +62,7 @@ bool mlinline::isAllForLeastSize(const Module &M, bool Marked) {
   return !M.getProfileSummary(/*IsCS=*/false) &&
          all_of(M, [Marked](const Function &F) {
            // What CFI makes up has no level, and no pass touches optnone.
-           return F.isDeclaration() || F.hasOptNone() ||
+           return F.isDeclarationForLinker() || F.hasOptNone() ||
                   F.getName().starts_with("__cfi_") ||
                   (F.hasMinSize() && (!Marked || isMarked(F)));
          });

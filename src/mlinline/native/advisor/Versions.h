@@ -16,6 +16,15 @@
 #define MLINLINE_LATER_OPTION "apply-ext-tsp-for-size"
 #endif
 
+// From 21 on, a plugin can add passes to the code generator.
+#if LLVM_VERSION_MAJOR >= 21
+#define MLINLINE_REACHES_CODEGEN 1
+#define MLINLINE_GATE_CONST const
+#else
+#define MLINLINE_REACHES_CODEGEN 0
+#define MLINLINE_GATE_CONST
+#endif
+
 // From 22 on, MLInlineAdvisor takes what makes its runner, not the runner.
 #if LLVM_VERSION_MAJOR >= 22
 #define MLINLINE_PLUGIN_HEADER "llvm/Plugins/PassPlugin.h"

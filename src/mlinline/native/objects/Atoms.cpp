@@ -161,13 +161,14 @@ private:
 
 } // namespace
 
-Expected<json::Value> mlinline::describeAtoms(StringRef Path) {
+Expected<json::Value> mlinline::describeAtoms(StringRef Path,
+                                              const OutlinedSequences &Shared) {
   Expected<OwningBinary<ObjectFile>> File = ObjectFile::createObjectFile(Path);
   if (!File)
     return File.takeError();
   const ObjectFile &Obj = *File->getBinary();
   if (auto *Elf = dyn_cast<ELFObjectFileBase>(&Obj))
-    return splitElf(*Elf);
+    return splitElf(*Elf, Shared);
   if (auto *Wasm = dyn_cast<WasmObjectFile>(&Obj))
     return splitWasm(*Wasm);
   if (Obj.isMachO() || Obj.isCOFF())

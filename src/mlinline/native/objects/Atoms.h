@@ -3,6 +3,8 @@
 #ifndef MLINLINE_ATOMS_H
 #define MLINLINE_ATOMS_H
 
+#include "objects/Outlined.h"
+
 #include "llvm/ADT/SetVector.h"
 #include "llvm/ADT/StringMap.h"
 #include "llvm/Support/JSON.h"
@@ -22,7 +24,8 @@ enum Flag {
   IsGlobal = 2,
   IsWeak = 4,
   IsRoot = 8,
-  IsImport = 16
+  IsImport = 16,
+  IsAddressUsed = 32
 };
 
 /// A function with its tables, the rest of a section, or an undefined symbol.
@@ -56,11 +59,14 @@ protected:
   llvm::StringMap<unsigned> Imports;
 };
 
-llvm::json::Value splitElf(const llvm::object::ELFObjectFileBase &Obj);
+llvm::json::Value splitElf(const llvm::object::ELFObjectFileBase &Obj,
+                           const OutlinedSequences &Shared);
 llvm::json::Value splitWasm(const llvm::object::WasmObjectFile &Obj);
 
 /// Splits the object at \p Path into atoms, in the form that rollout.py reads.
-llvm::Expected<llvm::json::Value> describeAtoms(llvm::StringRef Path);
+/// Each function has the size that it would, were \p Shared outlined from it.
+llvm::Expected<llvm::json::Value>
+describeAtoms(llvm::StringRef Path, const OutlinedSequences &Shared);
 
 inline llvm::json::Value jsonText(llvm::StringRef Text) {
   return llvm::json::isUTF8(Text) ? Text.str() : llvm::json::fixUTF8(Text);

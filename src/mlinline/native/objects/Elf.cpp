@@ -2,8 +2,10 @@
 
 #include "objects/Atoms.h"
 
+#include "llvm/ADT/StringExtras.h"
 #include "llvm/Object/ELFObjectFile.h"
 #include "llvm/Support/Endian.h"
+#include "llvm/Support/LEB128.h"
 #include "llvm/Support/xxhash.h"
 
 using namespace llvm;
@@ -19,7 +21,7 @@ class Splitter : AtomTable {
 public:
   explicit Splitter(const ELFObjectFileBase &Obj) : Obj(Obj) {}
 
-  json::Value run() {
+  json::Value run(const OutlinedSequences &Shared) {
     addSections();
     addSymbols();
     for (SectionRef Relocations : Obj.sections()) {
@@ -32,10 +34,62 @@ public:
         addUses(*Section, Relocations);
     }
     addExceptionTables();
-    return describe();
+    markUsedAddresses();
+    json::Array Outlined = allowForOutlining(Shared);
+    json::Value Described = describe();
+    (*Described.getAsObject())["outlined"] = std::move(Outlined);
+    return Described;
   }
 
 private:
+  /// Returns the sequences that are outlined in this object itself.
+  json::Array allowForOutlining(const OutlinedSequences &Shared) {
+    json::Array Found;
+    auto IsOutlined = [&](const auto &Row) {
+      return isOutlinedName(Atoms[Row.second.first].Names.front());
+    };
+    if (Shared.empty() && none_of(Functions, IsOutlined))
+      return Found;
+    const ComparableCode Code(Obj);
+    for (const auto &Row : Functions) {
+      auto [Section, Start] = Row.first;
+      auto [Index, Bytes] = Row.second;
+      if (IsOutlined(Row))
+        Found.push_back(toHex(Code.of(Section, Start, Bytes)));
+      else if (!Shared.empty())
+        Atoms[Index].Bytes -=
+            Shared.savingIn(Code.of(Section, Start, Bytes), Obj.getEMachine());
+    }
+    return Found;
+  }
+
+  /// The table lists symbols by number. Without one, a linker must assume that
+  /// every address is used.
+  void markUsedAddresses() {
+    auto Table = find_if(Obj.sections(), [](ELFSectionRef Section) {
+      return Section.getType() == ELF::SHT_LLVM_ADDRSIG;
+    });
+    if (Table == Obj.section_end()) {
+      for (Atom &Each : Atoms)
+        Each.Flags |= IsAddressUsed;
+      return;
+    }
+    DenseSet<uint64_t> Listed;
+    StringRef Numbers = cantFail(Table->getContents());
+    for (const uint8_t *At = Numbers.bytes_begin(); At < Numbers.bytes_end();)
+      Listed.insert(decodeULEB128AndInc(At, Numbers.bytes_end()));
+    uint64_t Number = 0;
+    for (ELFSymbolRef Symbol : Obj.symbols()) {
+      if (!Listed.contains(++Number))
+        continue;
+      if (std::optional<Place> At = placeOf(Symbol))
+        Atoms[atomAt(*At)].Flags |= IsAddressUsed;
+      else if (auto It = Imports.find(cantFail(Symbol.getName()));
+               It != Imports.end())
+        Atoms[It->second].Flags |= IsAddressUsed;
+    }
+  }
+
   void addSections() {
     for (ELFSectionRef Section : Obj.sections()) {
       if (!(Section.getFlags() & ELF::SHF_ALLOC))
@@ -202,6 +256,7 @@ private:
 
 } // namespace
 
-json::Value mlinline::splitElf(const ELFObjectFileBase &Obj) {
-  return Splitter(Obj).run();
+json::Value mlinline::splitElf(const ELFObjectFileBase &Obj,
+                               const OutlinedSequences &Shared) {
+  return Splitter(Obj).run(Shared);
 }

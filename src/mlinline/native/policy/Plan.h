@@ -33,6 +33,10 @@ struct Plan {
     std::string Architecture;
     int64_t LeastStackMoves;
   };
+  struct Choice {
+    std::string Text;
+    std::vector<int64_t> Functions; // Sorted.
+  };
 
   /// The number of each place's network.
   std::map<std::string, uint64_t> Networks;
@@ -41,6 +45,9 @@ struct Plan {
   std::vector<std::string> Skipped;
   std::vector<Option> Options;
   std::vector<FramePointerRule> FramePointers;
+  std::vector<std::string> Rewrites;
+  std::vector<Choice> Choices;
+  bool InThinLink = false;
 
   bool has(const char *Place) const { return Networks.count(Place); }
 };

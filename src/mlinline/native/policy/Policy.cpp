@@ -20,7 +20,7 @@ using namespace mlinline;
 
 namespace {
 
-constexpr int64_t FormatVersion = 4;
+constexpr int64_t FormatVersion = 5;
 constexpr uint64_t MaxFileBytes = 64 << 20;
 constexpr int MaxNesting = 64;
 constexpr size_t MaxLayers = 16;
@@ -78,7 +78,7 @@ Error checkFeatures(const json::Array *Stored) {
 
 namespace mlinline {
 
-// LLVM's JSON library finds these two by their arguments' namespace.
+// LLVM's JSON library finds these by their arguments' namespace.
 bool fromJSON(const json::Value &Row, Plan::Option &Out, json::Path Where) {
   json::ObjectMapper Fields(Row, Where);
   return Fields && Fields.map("text", Out.Text) &&
@@ -90,6 +90,12 @@ bool fromJSON(const json::Value &Row, Plan::FramePointerRule &Out,
   json::ObjectMapper Fields(Row, Where);
   return Fields && Fields.map("architecture", Out.Architecture) &&
          Fields.map("least_stack_moves", Out.LeastStackMoves);
+}
+
+bool fromJSON(const json::Value &Row, Plan::Choice &Out, json::Path Where) {
+  json::ObjectMapper Fields(Row, Where);
+  return Fields && Fields.map("text", Out.Text) &&
+         Fields.map("functions", Out.Functions);
 }
 
 } // namespace mlinline
@@ -104,7 +110,10 @@ std::optional<Plan> mlinline::parsePlan(StringRef Json) {
       Fields.map("passes", Read.Passes) &&
       Fields.map("skipped", Read.Skipped) &&
       Fields.map("options", Read.Options) &&
-      Fields.map("frame_pointers", Read.FramePointers))
+      Fields.map("frame_pointers", Read.FramePointers) &&
+      Fields.mapOptional("rewrites", Read.Rewrites) &&
+      Fields.mapOptional("choices", Read.Choices) &&
+      Fields.mapOptional("in_thin_link", Read.InThinLink))
     return Read;
   return std::nullopt;
 }

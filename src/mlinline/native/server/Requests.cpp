@@ -3,6 +3,7 @@
 #include "server/Requests.h"
 #include "objects/Atoms.h"
 
+#include "llvm/ADT/StringExtras.h"
 #include "llvm/IR/Mangler.h"
 #include "llvm/IR/Module.h"
 
@@ -20,6 +21,7 @@ namespace {
 
 std::vector<std::string> Names;
 StringMap<int64_t> Numbers;
+OutlinedSequences Shared;
 
 int64_t numberOf(const Function &F) {
   auto It = Numbers.find(F.getName());
@@ -34,7 +36,7 @@ json::Value awaitCompile(pid_t Child, StringRef Object) {
     return json::Object{{"signal", WTERMSIG(Status)}};
   if (WEXITSTATUS(Status))
     return json::Object{{"exit", WEXITSTATUS(Status)}};
-  return Object.empty() ? json::Object() : Check(describeAtoms(Object));
+  return Object.empty() ? json::Object() : Check(describeAtoms(Object, Shared));
 }
 
 } // namespace
@@ -91,6 +93,11 @@ bool mlinline::forkCompile(const json::Object &Request) {
   else if (!Object.empty())
     dup2(createFile(Object), STDOUT_FILENO);
   return !Child;
+}
+
+void mlinline::assumeOutlined(const json::Array &Sequences) {
+  for (const json::Value &Each : Sequences)
+    Shared.add(fromHex(*Each.getAsString()));
 }
 
 int mlinline::createFile(StringRef Path) {

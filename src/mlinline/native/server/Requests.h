@@ -29,6 +29,9 @@ llvm::raw_ostream &replies();
 /// parent waits, replies with the object's atoms, and returns false.
 bool forkCompile(const llvm::json::Object &Request);
 
+/// From now on, objects are priced as if these had been outlined from them.
+void assumeOutlined(const llvm::json::Array &Sequences);
+
 int createFile(llvm::StringRef Path);
 
 /// Writes the caller's and the callee's numbers, \p Action and the features.

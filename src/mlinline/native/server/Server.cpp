@@ -83,6 +83,7 @@ AdvisorPtr serve(const Start &S) {
     if (Op != "slicing")
       Check(createStringError("unknown operation '" + Op + "'"));
     // This child serves slices, and its parent answers the "end" of them.
+    assumeOutlined(*Request.getArray("outlined"));
     Slices = new Slicer(S, *Builder, Level, scriptIn(Request));
     reply(json::Object{{"ready", true}});
   }

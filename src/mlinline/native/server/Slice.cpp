@@ -8,6 +8,7 @@
 #include "llvm/IR/DebugInfo.h"
 #include "llvm/IR/InstIterator.h"
 #include "llvm/Passes/PassBuilder.h"
+#include "llvm/Support/CommandLine.h"
 #include "llvm/TargetParser/Triple.h"
 #include "llvm/Transforms/Utils/Cloning.h"
 #include "llvm/Transforms/Utils/ModuleUtils.h"
@@ -109,6 +110,13 @@ void dropVariables(Module &M) {
   }
 }
 
+void turnOffOutliner() {
+  StringRef Name = "enable-machine-outliner";
+  cl::Option &Outliner = *cl::getRegisteredOptions().lookup(Name);
+  Outliner.reset();
+  Outliner.addOccurrence(0, Name, "never");
+}
+
 void runInliner(Module &M, PassBuilder &PB, OptimizationLevel Level,
                 ThinOrFullLTOPhase Phase) {
   LoopAnalysisManager LAM;
@@ -149,6 +157,8 @@ Slicer::Slicer(const Start &S, PassBuilder &PB, OptimizationLevel Level,
     : S(S) {
   Module &M = S.M;
   S.FAM.clear();
+  S.Earlier.IsSliced = true;
+  turnOffOutliner();
   // If no pass has changed the module since lld's inliner, its graph is still
   // held, and would name functions that have lost their bodies.
   PreservedAnalyses Kept = PreservedAnalyses::all();
@@ -246,10 +256,9 @@ void Slicer::trim() {
   for (Function &F : S.M) {
     if (!Kept.contains(&F)) {
       F.deleteBody();
-    } else if (!F.isDeclaration()) {
-      if (Triple(S.M.getTargetTriple()).supportsCOMDAT())
-        F.setComdat(S.M.getOrInsertComdat(F.getName()));
-      F.addFnAttr("nooutline");
+    } else if (!F.isDeclaration() &&
+               Triple(S.M.getTargetTriple()).supportsCOMDAT()) {
+      F.setComdat(S.M.getOrInsertComdat(F.getName()));
     }
   }
 }

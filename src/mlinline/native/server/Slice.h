@@ -33,8 +33,9 @@ private:
 /// few functions, and lets Clang finish compiling just those.
 ///
 /// A slice must compile alike whatever else is in it, so nothing is local,
-/// each function has its own section, and the machine outliner is off. Sizes
-/// from slices are thus compared with each other, never with a real object's.
+/// each function has its own section, and neither the machine outliner nor
+/// thunks apply. Sizes from slices are thus compared with each other, never
+/// with a real object's.
 class Slicer {
 public:
   Slicer(const Start &S, llvm::PassBuilder &PB, llvm::OptimizationLevel Level,

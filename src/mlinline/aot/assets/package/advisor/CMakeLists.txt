@@ -6,7 +6,7 @@ endif()
 
 include_directories(src)
 add_llvm_pass_plugin(MLInline MLInline.cpp Model.cpp
-  LINK_COMPONENTS Analysis Core Passes Support TargetParser)
+  LINK_COMPONENTS Analysis CodeGen Core Passes Support Target TargetParser)
 
 # A model that is no policy answers through its compiled object.
 set(package "${CMAKE_CURRENT_SOURCE_DIR}/..")
