@@ -6,12 +6,14 @@ from itertools import product
 from typing import Literal
 
 from programs import PROGRAMS, Program
-from programs.targets import AARCH64, Target
+from programs.targets import AARCH64, THUMB2, Target
 
 _SIX = ("ninja", "leveldb", "fasttext", "jsonnet", "harfbuzz", "bullet")
 _WITHOUT_THROW = ("ninja", "leveldb", "harfbuzz", "bullet")
-_FIRMWARE = ("imgui-cortex-m4", "bullet-cortex-m4", "harfbuzz-cortex-m4")
+_LEAN = ("ninja", "leveldb", "bullet", "libharfbuzz", "lua", "cmark-gfm")
+_ON_A_BOARD = ("imgui-cortex-m4", "bullet-cortex-m4", "harfbuzz-cortex-m4")
 _FRAME_POINTERS = ("-fno-omit-frame-pointer",)
+_NO_TABLES = ("-fno-unwind-tables", "-fno-asynchronous-unwind-tables")
 
 
 @dataclass(frozen=True)
@@ -23,6 +25,7 @@ class Kind:
     flag_sets: Sequence[tuple[str, ...]] = ((),)
     level: Literal["-Oz", "-Os"] = "-Oz"
     exceptions: bool = True  # If the program has them.
+    tables: bool = True  # For unwinding.
     tight: bool = True  # Hidden symbols, a section for each function, --gc-sections and --icf=all.
     target: Target | None = None  # Default: the program's own.
     thin_link_only: bool = False  # ThinLTO's compiles get no model.
@@ -35,7 +38,7 @@ class Kind:
             program = replace(
                 own,
                 lto=lto,
-                flags=(*own.flags, *flags),
+                flags=(*own.flags, *flags, *(() if self.tables else _NO_TABLES)),
                 level=self.level,
                 exceptions=own.exceptions and self.exceptions,
                 target=self.target or own.target,
@@ -51,21 +54,24 @@ class Kind:
         return f"{program.name}, `{' '.join(words)}`"
 
 
+_BARE = Kind(_LEAN, exceptions=False, tables=False)
+_CHROMIUM = replace(_BARE, ltos=("thin",), thin_link_only=True, peer_in="LINKER")
+
 KINDS = {
-    "best": Kind(_SIX, ltos=("full", "thin", ""), flag_sets=((), _FRAME_POINTERS)),
+    "aarch64": replace(_BARE, programs=(*_LEAN, "duckdb"), target=AARCH64),
+    "thumb-2": replace(_BARE, programs=(*_LEAN, "duckdb"), target=THUMB2),
+    "cortex-m": replace(_BARE, programs=_ON_A_BOARD),
+    "firmware": replace(_BARE, programs=("micropython", "u-boot"), ltos=("full", "thin", "")),
+    "x86-64": _BARE,
+    "chromium-aarch64": replace(_CHROMIUM, target=AARCH64),
+    "chromium-thumb-2": replace(_CHROMIUM, target=THUMB2),
+    # The rest are for x86-64, with unwind tables.
+    "best": Kind(_SIX, flag_sets=((), _FRAME_POINTERS)),
     "full-lto": Kind(_SIX),
-    "frame-pointers": Kind(_SIX, flag_sets=(_FRAME_POINTERS,)),
     "thin-lto": Kind(_SIX, ltos=("thin",)),
     "no-lto": Kind(_SIX, ltos=("",), tight=False),
     "no-lto-icf": Kind(_SIX, ltos=("",)),
-    "Os": Kind(_SIX, level="-Os"),
     "fuchsia": Kind(_WITHOUT_THROW, level="-Os", exceptions=False, peer_in="COMPILER"),
-    "chromium": Kind(
-        _WITHOUT_THROW, ltos=("thin",), exceptions=False, thin_link_only=True, peer_in="LINKER"
-    ),
     "c": Kind(("lua", "cmark-gfm")),
-    "aarch64": Kind(("leveldb",), target=AARCH64),
-    "aarch64-no-lto": Kind(("leveldb",), ltos=("",), tight=False, target=AARCH64),
-    "cortex-m": Kind(_FIRMWARE),
     "large": Kind(("duckdb", "libsass")),
 }

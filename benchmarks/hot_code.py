@@ -20,12 +20,12 @@ def lua(folder: Path, seed: int) -> list[str]:
     return ["./lua", str(Path(__file__).resolve().parent / "workloads/mixed.lua"), str(seed)]
 
 
-def ninja(folder: Path, seed: int) -> list[str]:
-    """Reads and plans a build of 20,000 files, without running it."""
+def ninja(folder: Path, seed: int, sources: int = 20_000) -> list[str]:
+    """Reads and plans a build, without running it."""
     rng = random.Random(seed)
     lines = ["rule cc\n  command = cc $flags -c $in -o $out\n  description = CC $out"]
     lines += [f"build include/h{n}.h: phony" for n in range(500)]
-    for n in range(20_000):
+    for n in range(sources):
         headers = " ".join(f"include/h{h}.h" for h in rng.sample(range(500), 8))
         lines += [
             f"build s{n}.c: phony",

@@ -23,13 +23,17 @@ _TIGHT += " -Wl,--gc-sections,--icf=all"
 _TRAITS = {
     "Os": "-Os",
     "no-exceptions": "-fno-exceptions",
+    "no-tables": "-fno-unwind-tables -fno-asynchronous-unwind-tables",
     "libc++": "",
     "aarch64": "--target=aarch64-linux-gnu",
+    "armv7": "--target=arm-linux-gnueabihf -mthumb -march=armv7-a",
     # Cortex-M's code, with a C library that has all that these programs call. It is never run.
-    "thumb": "--target=arm-linux-gnueabihf -mthumb -mcpu=cortex-m4 -fno-pic -no-pie"
-    " -fno-unwind-tables -fno-asynchronous-unwind-tables",
+    "cortex-m": "--target=arm-linux-gnueabihf -mthumb -mcpu=cortex-m4 -fno-pic -no-pie",
 }
-_HOSTS = {"aarch64": "aarch64-linux-gnu", "thumb": "arm-linux-gnueabihf"}
+_HOSTS = {
+    "aarch64": "aarch64-linux-gnu",
+    **dict.fromkeys(("armv7", "cortex-m"), "arm-linux-gnueabihf"),
+}
 
 
 @dataclass(frozen=True)
@@ -77,6 +81,7 @@ def _environment(package: Package, toolchain: Toolchain, tools: Path, flags: str
         (tools / name).symlink_to(target)
     return os.environ | {
         "PATH": f"{tools}:{os.environ['PATH']}",
+        "SOURCE_DATE_EPOCH": "0",
         "CC": "gcc",
         "CXX": "g++",
         "CLANG": str(toolchain.clang),
@@ -106,5 +111,7 @@ def recorded(package: Package, lto: str, top: Path, toolchain: Toolchain) -> Pat
     # Its generated files are up to date, whatever the order in which they were unpacked.
     script = " && ".join(f"make ACLOCAL=: AUTOCONF=: AUTOMAKE=: AUTOHEADER=: {x}" for x in runs)
     record = [*MLINLINE, "record", f"--out={made}", "--", "sh", "-c", script]
-    run(record, tree / ("built" if package.system == "cmake" else ""), f"-Oz -flto={lto} {_TIGHT}")
+    # With the folder's path or the date in it, a program would give other labels in each run.
+    flags = f"-Oz -flto={lto} {_TIGHT} -ffile-prefix-map={tree}/="
+    run(record, tree / ("built" if package.system == "cmake" else ""), flags)
     return made

@@ -8,6 +8,7 @@ flex, libreadline-dev, libc++-22-dev, libc++abi-22-dev, libstdc++-12-dev-arm64-c
 libstdc++-12-dev-armhf-cross.
 """
 
+from collections.abc import Container
 from functools import partial
 from pathlib import Path
 
@@ -28,18 +29,23 @@ def entry(lto: str, out: Path, package: builds.Package) -> dict[str, object] | M
     return {**row, "binaries": [package.program], "held_out": package.chooses}
 
 
+def listed(lto: str, out: Path, only: Container[str] | None = None) -> Path:
+    """Record the programs with this value of -flto=, and return their list."""
+    wanted = [each for each in builds.packages(lto) if only is None or each.name in only]
+    rows = list(process.in_parallel(partial(entry, lto, out), wanted, CONTEXT.jobs))
+    if failures := [str(each) for each in rows if isinstance(each, MlinlineError)]:
+        raise SystemExit("\n".join(failures))
+    files.write_json(file := out / f"{lto}.json", {"code_bases": rows})
+    return file
+
+
 def main() -> None:
     parser = parser_for(__doc__)
     parser.add_argument("--out", type=Path, required=True)
     parser.add_argument("--lto", nargs="+", choices=("full", "thin"), default=("full", "thin"))
     options = parser.parse_args()
-    out = options.out.resolve()
     for lto in options.lto:
-        wanted = builds.packages(lto)
-        rows = list(process.in_parallel(partial(entry, lto, out), wanted, CONTEXT.jobs))
-        if failures := [str(each) for each in rows if isinstance(each, MlinlineError)]:
-            raise SystemExit("\n".join(failures))
-        files.write_json(out / f"{lto}.json", {"code_bases": rows})
+        listed(lto, options.out.resolve())
 
 
 if __name__ == "__main__":

@@ -1,70 +1,96 @@
-"""Puts rows of trained policies into the shipped policy, and keeps its other rows.
+"""Makes the shipped policy: records the training set, and trains each network on it.
 
-    tools/run.sh training_set/ship.py full-link=full-model/policy.safetensors
+    tools/run.sh training_set/ship.py --out out/set
 
-Name each row: a trained policy also has rows that are only a by-product, such as `slot`.
-The row `full-link` brings its plan along. The shipped policy's list of architectures stays.
+With Debian 12's Clang 22.1.8 it writes the same file each time. Every network goes on from its row
+in start.safetensors. Recordings are kept below --out, and a training that was cut off resumes.
+record.py names the Debian packages that this needs.
 """
 
-import argparse
-import sys
 from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-from mlinline.model import Place, Policy
-from mlinline.support import MlinlineError
+import record
+from harness import CONTEXT, mlinline, parser_for
+
+from mlinline.compile import workers
+from mlinline.corpus import Corpus, store
+from mlinline.model import POLICY_FILE, Objective, Place, Policy, objectives
+from mlinline.model.plan import FOR_SIZE
+from mlinline.train import counterfactual, fitting
+from mlinline.train.rounds import Job
+from mlinline.train.settings import MANY_CODE_BASES, Labelling, labelling_for
 
 SHIPPED_FILE = Path(__file__).resolve().parents[1] / "src/mlinline/model/shipped.safetensors"
+START_FILE = Path(__file__).with_name("start.safetensors")
 
 
-def provenance_of(policy: Policy, place: Place) -> Mapping[str, Any]:
-    """A shipped policy has one entry for all rows that share a network."""
-    if "networks" not in policy.provenance:
-        return policy.provenance
-    by_digest = {
-        policy.networks[Place(name)].digest: entry
-        for name, entry in policy.provenance["networks"].items()
-    }
-    return by_digest[policy.networks[place].digest]
+@dataclass(frozen=True)
+class Training:
+    objective: Objective
+    places: tuple[Place, ...]  # The rows of its policy that are shipped.
+    settings: Labelling
+    rounds: int
 
 
-def with_rows(shipped: Policy, trained: Mapping[Place, Policy]) -> Policy:
-    """Raises MlinlineError for a row that cannot serve other programs."""
-    for place, policy in trained.items():
-        if place not in policy.networks:
-            rows = ", ".join(policy.networks)
-            raise MlinlineError(f"the policy for {place} has no such row. Name one of: {rows}.")
-        if policy.networks[place].sites:
-            raise MlinlineError(
-                f"the policy for {place} is tuned for one program's calls. "
-                "Give the one that `mlinline train` wrote."
-            )
-    sources = {**dict.fromkeys(shipped.networks, shipped), **trained}
-    networks = {place: source.networks[place] for place, source in sources.items()}
-    entries = {place: provenance_of(source, place) for place, source in sources.items()}
-    provenance = {**shipped.provenance, "networks": entries}
-    return Policy(networks, sources[Place.FULL_LINK].plan, shipped.architectures, provenance)
+_ANEW = labelling_for(MANY_CODE_BASES)
+TRAININGS = (
+    Training(objectives.FULL_LINK_OZ, (Place.FULL_LINK,), _ANEW, rounds=1),
+    Training(objectives.THIN_LINK, (Place.THIN_LINK,), _ANEW, rounds=1),
+    # Its start has learned from far more labels than these, so it is only adjusted.
+    Training(
+        objectives.THIN_BOTH,
+        (Place.COMPILE, Place.THIN_COMPILE, Place.SLOT),
+        labelling_for(code_bases=2),
+        rounds=8,
+    ),
+)
 
 
-def row(word: str) -> tuple[Place, Path]:
-    place, _, file = word.partition("=")
-    if place not in list(Place) or not file:
-        raise argparse.ArgumentTypeError(f"{word} is not PLACE=FILE for any of: {', '.join(Place)}")
-    return Place(place), Path(file)
+def trained(training: Training, corpus: Corpus, out: Path) -> Policy:
+    widen = partial(fitting.with_plugin_features, whole_program=corpus.objective.is_whole_program)
+    with workers.start(CONTEXT, None, None) as pool:
+        start, progress = Policy.load(START_FILE), CONTEXT.progress
+        job = Job(corpus, start, out, pool, None, training.rounds, 0, progress, widen=widen)
+        return Policy.load(counterfactual.train(job, training.settings).policy)
+
+
+def _described(policy: Policy) -> dict[str, Any]:
+    """A corpus's digest depends on the folder in which its programs were built."""
+    return {key: value for key, value in policy.provenance.items() if key != "corpus_digest"}
+
+
+def joined(sources: Mapping[Place, Policy]) -> Policy:
+    """Each row is that of its own source."""
+    start = Policy.load(START_FILE)
+    return replace(
+        start,
+        networks={place: sources[place].networks[place] for place in Place},
+        plan=FOR_SIZE,
+        provenance={
+            "stage": "shipped",
+            "networks": {place: _described(sources[place]) for place in Place},
+        },
+    )
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
-    parser.add_argument("rows", type=row, nargs="+", metavar="PLACE=FILE")
-    parser.add_argument("--out", type=Path, default=SHIPPED_FILE, help="default: the shipped file")
+    parser = parser_for(__doc__)
+    parser.add_argument("--out", type=Path, required=True, metavar="DIR")
+    parser.add_argument("--policy", type=Path, default=SHIPPED_FILE, help="the file to write")
+    parser.add_argument("--only", nargs="+", metavar="NAME", help="some programs, for a trial")
     options = parser.parse_args()
-    try:
-        trained = {place: Policy.load(file) for place, file in options.rows}
-        with_rows(Policy.load(SHIPPED_FILE), trained).save(options.out)
-    except MlinlineError as error:
-        sys.exit(f"error: {error}")
-    print(f"{options.out} has new rows for: {', '.join(trained)}")
+    out, sources = options.out.resolve(), dict[Place, Policy]()
+    for training in TRAININGS:
+        name = training.objective.name
+        listed = record.listed(training.objective.lto, out, options.only)
+        mlinline("corpus", listed, f"--plan={name}", "--out", corpus := out / name / "corpus")
+        policy = trained(training, store.load(corpus), out / name / POLICY_FILE)
+        sources |= dict.fromkeys(training.places, policy)
+    joined(sources).save(options.policy)
 
 
 if __name__ == "__main__":

@@ -7,6 +7,7 @@ from pathlib import Path
 from mlinline.builds import sample
 from mlinline.builds.sample import Sdist
 
+from . import firmware
 from .program import Program, Sources
 from .targets import CORTEX_M4, WASM
 
@@ -182,6 +183,15 @@ _USUAL = (
         check=("{binary}",),
     ),
     _HARFBUZZ,
+    replace(
+        _HARFBUZZ,
+        name="libharfbuzz",
+        sources=Sources(
+            ("harfbuzz/src/harfbuzz.cc",), includes=("harfbuzz/src",), driver="harfbuzz.cpp"
+        ),
+        exports="harfbuzz.map",
+        binary="libharfbuzz.so",
+    ),
     _BULLET,
     Program(
         "lua",
@@ -231,6 +241,8 @@ _DUCKDB = Program(
     Sources(("duckdb.cpp",), includes=(".",), driver="duckdb.cpp"),
     standard="c++11",
     exceptions=True,
+    # It throws on bad SQL. So it keeps `throw`, and loses only the code that would handle that.
+    without_exceptions=("-fignore-exceptions", "-DNO_HANDLERS"),
     gc_sections=True,
     libraries=("pthread",),
     binary="query",
@@ -257,4 +269,4 @@ _LIBSASS = Program(
     check=("{binary}",),
 )
 
-PROGRAMS = {program.name: program for program in (*_USUAL, _DUCKDB, _LIBSASS)}
+PROGRAMS = {program.name: program for program in (*_USUAL, _DUCKDB, _LIBSASS, *firmware.TREES)}

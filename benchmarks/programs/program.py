@@ -6,10 +6,11 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal
 
-from mlinline.builds import sample
+from mlinline.builds import cmake, sample
 from mlinline.builds.cmake import Project
 from mlinline.errors import MlinlineError
 from mlinline.support.progress import SILENT, Progress
+from mlinline.toolchain import Context
 
 from .targets import DRIVERS, HOST, Target
 
@@ -46,6 +47,8 @@ class Program:
     binary: str = field(kw_only=True)
     standard: str = ""
     exceptions: bool = False
+    without_exceptions: tuple[str, ...] = ("-fno-exceptions",)
+    exports: str = ""  # A version script of drivers/. With one, `binary` is a shared library.
     gc_sections: bool = False
     icf: bool = False
     lto: str = ""  # The value of -flto=.
@@ -58,8 +61,12 @@ class Program:
 
     def tight(self) -> "Program":
         """As size-minded teams build it."""
-        flags = (*self.flags, "-fvisibility=hidden")
+        flags = self.flags if self.exports else (*self.flags, "-fvisibility=hidden")
         return replace(self, gc_sections=True, icf=self.target.folds, flags=flags)
+
+    def configured(self, source: Path, build: Path, context: Context) -> list[str | Path]:
+        """The command that builds it, in the folder `build`."""
+        return cmake.configured(self.prepare(source, context.progress), build, context)
 
     def prepare(self, source: Path, progress: Progress = SILENT) -> Project:
         """Unpack the source at `source`."""
@@ -75,10 +82,10 @@ class Program:
             common += ["-ffunction-sections", "-fdata-sections"]
             link.append("-Wl,--gc-sections")
         if self.icf:
-            link += ["-fuse-ld=lld", "-Wl,--icf=all"]
+            link += ["-fuse-ld=lld", f"-Wl,--icf={'safe' if self.exports else 'all'}"]
         own = [f"-std={self.standard}"] if self.standard else []
         if self.language == "C++" and not self.exceptions:
-            own.append("-fno-exceptions")
+            own += self.without_exceptions
 
         by_language = (
             {"C": common + own} if self.language == "C" else {"C": common, "CXX": common + own}
@@ -87,7 +94,7 @@ class Program:
             *target.cmake,
             *(f"-DCMAKE_{name}_FLAGS={shlex.join(flags)}" for name, flags in by_language.items()),
             *(f"-DCMAKE_{name}_FLAGS_MINSIZEREL={self.level} -DNDEBUG" for name in by_language),
-            f"-DCMAKE_EXE_LINKER_FLAGS={shlex.join(link)}",
+            *(f"-DCMAKE_{kind}_LINKER_FLAGS={shlex.join(link)}" for kind in ("EXE", "SHARED")),
             *self.cmake_options,
         ]
         if not self.sources:
@@ -98,6 +105,8 @@ class Program:
             _cmake_list("INCLUDES", [source / folder for folder in self.sources.includes]),
             _cmake_list("LIBRARIES", [*self.libraries, *target.libraries]),
         ]
+        if self.exports:
+            options.append(f"-DVERSION_SCRIPT={DRIVERS / self.exports}")
         return Project.for_size(_WRAPPER, options, ())
 
     def check_command(self, source: Path, build: str = "{build}") -> list[str]:
@@ -105,14 +114,16 @@ class Program:
         argv: list[str] = []
         for word in self.check:
             if word == "{binary}":
-                argv += [*self.target.runner, f"{build}/{self.binary}"]
+                program = "driver" if self.exports else self.binary
+                argv += [*self.target.runner, f"{build}/{program}"]
             else:
                 argv.append(word.replace("{source}", str(source)).replace("{build}", build))
         return argv
 
     def gate_options(self, source: Path) -> list[str]:
         """What makes `mlinline` measure this program and run its check."""
-        return [f"--binary={self.binary}", f"--check={shlex.join(self.check_command(source))}"]
+        check = [f"--check={shlex.join(self.check_command(source))}"] if self.check else []
+        return [f"--binary={self.binary}", *check]
 
 
 def _cmake_list(name: str, items: Iterable[str | Path]) -> str:

@@ -4,6 +4,7 @@ import shutil
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from mlinline.errors import MlinlineError
 from mlinline.support import process
@@ -43,32 +44,49 @@ def _aarch64() -> Flags:
     return Flags(cmake=_cross("Linux", "aarch64", "aarch64-linux-gnu"), link=("-fuse-ld=lld",))
 
 
-def _cortex_m4() -> Flags:
-    gcc = "arm-none-eabi-g++"
-    cure = f"Install {' '.join(CORTEX_M4.debian_packages)}."
-    if not shutil.which(gcc):
-        raise MlinlineError(f"{gcc} is not on PATH, and it locates newlib. {cure}")
-    cpu = ("-mcpu=cortex-m4", "-mfpu=fpv4-sp-d16", "-mfloat-abi=hard", "-mthumb")
-
-    def ask(question: str) -> str:
-        return process.run([gcc, *cpu, question], f"{gcc} does not run. {cure}").strip()
-
-    # Clang does not know GCC's multilib layout, so each folder and library is named.
-    variant = ask("-print-multi-directory")
-    archives = [ask(f"-print-file-name=lib{name}.a") for name in ("stdc++", "m", "c", "nosys")]
-    sysroot = Path(archives[2].removesuffix(f"lib/{variant}/libc.a")).resolve()
-    cxx = sysroot / "include/c++" / ask("-dumpversion")
+def _thumb2() -> Flags:
     return Flags(
-        cmake=_cross("Generic", "arm", "thumbv7em-none-eabihf"),
-        compile=(
-            *cpu,
+        cmake=_cross("Linux", "arm", "arm-linux-gnueabihf"),
+        compile=("-march=armv7-a", "-mthumb"),
+        link=("-fuse-ld=lld",),
+    )
+
+
+class Newlib(NamedTuple):
+    """GCC's libraries for one processor. Clang does not know their layout."""
+
+    cpu: tuple[str, ...]
+
+    def _ask(self, question: str) -> str:
+        gcc, cure = "arm-none-eabi-g++", f"Install {' '.join(CORTEX_M4.debian_packages)}."
+        if not shutil.which(gcc):
+            raise MlinlineError(f"{gcc} is not on PATH, and it locates newlib. {cure}")
+        return process.run([gcc, *self.cpu, question], f"{gcc} does not run. {cure}").strip()
+
+    def files(self, *names: str) -> tuple[str, ...]:
+        return tuple(self._ask(f"-print-file-name={name}") for name in names)
+
+    @property
+    def compile_flags(self) -> tuple[str, ...]:
+        variant = self._ask("-print-multi-directory")
+        sysroot = Path(self.files("libc.a")[0].removesuffix(f"lib/{variant}/libc.a")).resolve()
+        cxx = sysroot / "include/c++" / self._ask("-dumpversion")
+        return (
+            *self.cpu,
             "-fshort-enums",
             "-nostdlibinc",
             *(f"-stdlib++-isystem{path}" for path in (cxx, cxx / "arm-none-eabi" / variant)),
             f"-idirafter{sysroot / 'include'}",
-        ),
+        )
+
+
+def _cortex_m4() -> Flags:
+    newlib = Newlib(("-mcpu=cortex-m4", "-mfpu=fpv4-sp-d16", "-mfloat-abi=hard", "-mthumb"))
+    return Flags(
+        cmake=_cross("Generic", "arm", "thumbv7em-none-eabihf"),
+        compile=newlib.compile_flags,
         link=("-fuse-ld=lld", "-nostdlib", f"-T{DRIVERS / 'mps2.ld'}"),
-        libraries=(*archives, ask("-print-libgcc-file-name")),
+        libraries=newlib.files("libstdc++.a", "libm.a", "libc.a", "libnosys.a", "libgcc.a"),
         startup=(DRIVERS / "mps2.cpp",),
     )
 
@@ -93,6 +111,12 @@ AARCH64 = Target(
     _aarch64,
     runner=("qemu-aarch64", "-L", "/usr/aarch64-linux-gnu"),
     debian_packages=("libstdc++-12-dev-arm64-cross", "lld-22", "qemu-user"),
+)
+THUMB2 = Target(
+    "Thumb-2",
+    _thumb2,
+    runner=("qemu-arm", "-L", "/usr/arm-linux-gnueabihf"),
+    debian_packages=("libstdc++-12-dev-armhf-cross", "lld-22", "qemu-user"),
 )
 CORTEX_M4 = Target(
     "Cortex-M4",

@@ -10,7 +10,7 @@ local function nodes(t)
 end
 
 local total = 0
-for _ = 1, 12 do
+for _ = 1, tonumber(arg[2]) or 12 do
   total = total + nodes(tree(13))
 
   local words = {}

@@ -5,6 +5,7 @@
 Each is compared with the plain build, for every objective of training and through the launcher.
 """
 
+import random
 import sys
 import tempfile
 from collections import Counter
@@ -27,9 +28,14 @@ LAUNCHER = "launcher"
 def on_trial(context: Context, way: str) -> tuple[Objective, dict[str, Flags]]:
     objective = objectives.COMPILE if way == LAUNCHER else objectives.named(way)
     route = Launcher() if way == LAUNCHER else Plugin(context)
+    found = policies.on_trial(objective)
+    if objective.plan.applies_in(objective.lto):
+        for name, seed in product(("shipped", "never"), range(2)):
+            draw = random.Random(f"{way} {name} {seed}")
+            found[f"{name}, plan {seed}"] = policies.varied(found[name], draw, fragile.FUNCTIONS)
     return objective, {
         name: route.following(policy)
-        for name, policy in policies.on_trial(objective).items()
+        for name, policy in found.items()
         if route.has_advisor or policy.network_for(objective).is_bare
     }
 

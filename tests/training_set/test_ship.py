@@ -1,41 +1,38 @@
-"""The script that puts trained rows into the shipped policy."""
+"""The script that makes the shipped policy."""
 
-from dataclasses import replace
+import subprocess
+import tomllib
+from pathlib import Path
 
 import pytest
 
-from mlinline import MlinlineError
-from mlinline.model import Place, Plan, Policy, objectives, shipped
-from mlinline.model.network import NEVER
-from training_set import ship
+from mlinline.model import Place, Policy, shipped
+from mlinline.model.plan import FOR_SIZE
+
+ROOT = Path(__file__).parents[2]
+ARM = {"aarch64", "armv7", "cortex-m"}
 
 
-def trained(objective, network=NEVER):
-    return replace(Policy.of(network, objective), provenance={"round": 7})
+@pytest.mark.parametrize("key", ["traits", "thin"])
+def test_at_least_half_of_the_programs_that_teach_are_for_arm(key):
+    rows = tomllib.loads((ROOT / "training_set/programs.toml").read_text()).values()
+    built = [row for row in rows if not row.get("chooses") and (key == "traits" or key in row)]
+    assert 2 * sum(bool(ARM & {*row.get(key, ())}) for row in built) >= len(built) > 10
 
 
-@pytest.mark.parametrize(
-    ("place", "objective", "plan"),
-    [
-        (Place.FULL_LINK, objectives.FULL_LINK, Plan()),
-        (Place.SLOT, objectives.COMPILE, shipped().plan),
-    ],
-)
-def test_only_the_named_row_changes(tmp_path, place, objective, plan):
-    ship.with_rows(shipped(), {place: trained(objective)}).save(tmp_path / "new")
-    new, old = Policy.load(tmp_path / "new"), shipped()
-    digests = {name: network.digest for name, network in old.networks.items()}
-    found = {name: network.digest for name, network in new.networks.items()}
-    assert found == digests | {place: NEVER.digest}
-    assert (new.plan, new.architectures) == (plan, old.architectures)
-    entries = new.provenance["networks"]
-    assert entries.keys() == set(Place)
-    assert entries.items() >= (old.provenance["networks"] | {place: {"round": 7}}).items()
+def test_the_shipped_policy_has_todays_plan_and_goes_on_from_the_start():
+    start, described = Policy.load(ROOT / "training_set/start.safetensors"), shipped().provenance
+    assert shipped().plan == FOR_SIZE and shipped().architectures == start.architectures
+    assert described["networks"].keys() == shipped().networks.keys() == set(Place)
+    assert all("curve" in each and "command" not in each for each in described["networks"].values())
 
 
-def test_a_missing_or_tuned_row_is_refused():
-    with pytest.raises(MlinlineError, match="no such row"):
-        ship.with_rows(shipped(), {Place.THIN_LINK: trained(objectives.COMPILE)})
-    tuned = trained(objectives.COMPILE, replace(NEVER, sites={1: 1}))
-    with pytest.raises(MlinlineError, match="tuned"):
-        ship.with_rows(shipped(), {Place.COMPILE: tuned})
+@pytest.mark.long
+def test_two_folders_give_the_same_file(tmp_path):
+    """It needs what training_set/record.py does."""
+    for name in "a", "another":
+        argv = [ROOT / "tools/run.sh", ROOT / "training_set/ship.py", "--out", tmp_path / name]
+        argv += ["--policy", tmp_path / f"{name}.policy", "--only", "gddrescue", "zopfli"]
+        subprocess.run(argv, check=True)
+    made = [(tmp_path / f"{name}.policy").read_bytes() for name in ("a", "another")]
+    assert made[0] == made[1]

@@ -29,6 +29,8 @@ int main() {
   EXPECT(Runs("BEGIN; DELETE FROM t WHERE n > 9; ROLLBACK"));
   EXPECT(Runs("UPDATE t SET word = 'x' WHERE n < 10"));
   EXPECT(Gives("SELECT count(*) FROM t WHERE word LIKE 'w%'", "4990"));
+#ifndef NO_HANDLERS
   EXPECT(!Runs("INSERT INTO t VALUES (1, 'again')"));
   EXPECT(!Runs("SELECT missing FROM t"));
+#endif
 }

@@ -10,7 +10,13 @@ from mlinline.compile import Flags, launcher
 from mlinline.support import process
 from mlinline.toolchain.llvm import Toolchain
 
-TARGETS = ("x86_64-linux-gnu", "thumbv7em-none-eabi", "aarch64-none-elf", "riscv32-none-elf")
+from .policies import NO_TABLES
+
+TARGETS = (
+    *("x86_64-linux-gnu", "thumbv7em-none-eabi", "aarch64-none-elf", "riscv32-none-elf"),
+    *("thumbv7a-none-eabi", "x86_64-none-elf"),
+)
+FUNCTIONS = ["core", "bystander", *(f"{n}{i}" for n in ("help", "wrap", "entry") for i in range(8))]
 _SMALLEST_CORES = ("thumbv6m-none-eabi",)
 _NONE = Flags()
 _IN_RAM = '__attribute__((section(".ram")))'
@@ -150,6 +156,7 @@ def build(
     """The reliances of the file's object, or Clang's error."""
     binary = file.with_suffix(".o")
     argv = [str(toolchain.clang), f"--target={target}", "-Oz", "-ffunction-sections", "-w"]
+    argv += NO_TABLES if "-none-" in target else ()
     # With -r, the link's result is an object too.
     argv += [f"-flto={lto}", "-fuse-ld=lld", "-nostdlib", "-no-pie", "-r"] if lto else ["-c"]
     before = launcher.command(flags.launched) if flags.launched else []
