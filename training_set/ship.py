@@ -36,17 +36,12 @@ class Training:
     rounds: int
 
 
-_ANEW = labelling_for(MANY_CODE_BASES)
+# Many programs can teach a network anew. ThinLTO's few only adjust one, which does better there.
+_ANEW, _ADJUSTING = labelling_for(MANY_CODE_BASES), labelling_for(code_bases=2)
 TRAININGS = (
     Training(objectives.FULL_LINK_OZ, (Place.FULL_LINK,), _ANEW, rounds=1),
-    Training(objectives.THIN_LINK, (Place.THIN_LINK,), _ANEW, rounds=1),
-    # Its start has learned from far more labels than these, so it is only adjusted.
-    Training(
-        objectives.THIN_BOTH,
-        (Place.COMPILE, Place.THIN_COMPILE, Place.SLOT),
-        labelling_for(code_bases=2),
-        rounds=8,
-    ),
+    Training(objectives.THIN_LINK, (Place.THIN_LINK,), _ADJUSTING, rounds=8),
+    Training(objectives.THIN_BOTH, (Place.COMPILE, Place.THIN_COMPILE, Place.SLOT), _ADJUSTING, 8),
 )
 
 

@@ -11,7 +11,7 @@ from mlinline.model.features import FEATURES
 from mlinline.model.policy import Policy
 
 __all__ = ["FEATURES", "MlinlineError", "Policy"]
-__version__ = "0.4.0"
+__version__ = "0.5.0"
 
 # `gymnasium.make("mlinline:Inline-v0")` imports this module, and expects the name to be known.
 with _contextlib.suppress(ImportError):

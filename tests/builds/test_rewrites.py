@@ -149,6 +149,7 @@ def test_a_rewrite_saves_bytes_and_spares_the_functions_that_it_could_break(
         (AARCH64, "-funwind-tables"),
         (AARCH64, "-mbranch-protection=standard"),
         (AARCH64, "-mno-outline"),
+        (AARCH64, "-ffixed-x20"),
         (AARCH64, "-Os"),
         (X86, "-funwind-tables"),
         (X86, "-fcf-protection=full"),

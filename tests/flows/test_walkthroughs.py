@@ -63,6 +63,19 @@ def test_the_firmware_runs_at_the_printed_size(follow, program, toolchain, tmp_p
     assert report["check"] == "passed"
 
 
+def test_the_phones_library_runs_at_the_printed_size(follow, program, toolchain, tmp_path):
+    program("make"), program("qemu-aarch64")
+    if not Path("/usr/aarch64-linux-gnu/include/c++").exists():
+        pytest.skip("libstdc++-12-dev-arm64-cross is not installed")
+    folder = shutil.copytree(ROOT / "examples/phone", tmp_path / "phone")
+    printed = follow(commands("tutorial.md", "A phone's shared library"), folder)
+    plain, shipped, final = map(int, re.findall(r"filename\n\s*(\d+)", printed))
+    report = report_in(folder / "model")
+    assert plain > shipped >= final == report["policy_bytes"] and report["check"] == "passed"
+    exported = symbols.defined(toolchain, folder / "libsettings.so")[1]
+    assert exported == {f"settings_{each}" for each in ("read", "number", "complaint", "free")}
+
+
 @pytest.mark.long
 def test_a_team_retrains_tunes_and_trains_a_general_model(follow, data, tmp_path):
     folder = shutil.copytree(data / "tally", tmp_path / "tally")

@@ -33,10 +33,18 @@ bool hasSpecialEntry(const Function &F) {
          F.hasFnAttribute("fentry-call") || F.hasFnAttribute("probe-stack");
 }
 
+/// Helpers restore registers in pairs, and so would undo a change to one that
+/// is kept for a global variable. Android's x18 is in no pair.
+bool reservesRegister(const Function &F) {
+  StringRef Machine = F.getFnAttribute("target-features").getValueAsString();
+  return Machine.count("+reserve-x") > Machine.count("+reserve-x18") ||
+         Machine.contains("+call-saved-");
+}
+
 /// No unwind table describes a frame while shared code is running in it.
 bool mayShareFrame(const Function &F) {
   return !F.needsUnwindTableEntry() && !F.hasFnAttribute("nooutline") &&
-         !isHardened(F) && !hasSpecialEntry(F);
+         !isHardened(F) && !hasSpecialEntry(F) && !reservesRegister(F);
 }
 
 bool outlinesByDefault(const Triple &Target) {
