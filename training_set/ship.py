@@ -36,7 +36,7 @@ class Training:
     rounds: int
 
 
-# Many programs can teach a network anew. ThinLTO's few only adjust one, which does better there.
+# Many programs can teach a network anew. ThinLTO's few only adjust one.
 _ANEW, _ADJUSTING = labelling_for(MANY_CODE_BASES), labelling_for(code_bases=2)
 TRAININGS = (
     Training(objectives.FULL_LINK_OZ, (Place.FULL_LINK,), _ANEW, rounds=1),

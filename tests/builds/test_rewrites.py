@@ -196,7 +196,8 @@ def test_a_function_that_is_left_alone_is_not_rewritten(toolchain, tmp_path):
 SWITCHES = "".join(
     f"APART __attribute__((used)) int pick{n}(int n) {{ int m = port[1] * {n + 3}; switch (n) {{ "
     + " ".join(f"case {k}: port[{k}] = {k + n}; break;" for k in range(9))
-    + " default: return next(m); } while (port[2]) if (port[3]) next(1); else port[4]++; return 0; }\n"
+    + " default: return next(m); }"
+    + " while (port[2]) if (port[3]) next(1); else port[4]++; return 0; }\n"
     for n in range(2)
 )
 
