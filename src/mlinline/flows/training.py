@@ -9,7 +9,7 @@ from functools import partial
 from pathlib import Path
 
 from mlinline.compile import workers
-from mlinline.corpus import Corpus, extract, panel
+from mlinline.corpus import Corpus, command, extract, panel
 from mlinline.gate import choice
 from mlinline.gate.code_base import CodeBase
 from mlinline.gate.refining import Allowance, Refiner
@@ -110,7 +110,8 @@ def train_and_refine(
 ) -> Summary:
     """As `train`, and then improve the policy in real links of the builds that the corpus is of."""
     context, objective, bases = bases[0].build.context, corpus.objective, choice.teaching(bases)
-    has_plan = settings.with_plan and objective.plan.applies_in(objective.lto)
+    levels = {command.optimisation_level(c) for each in bases for c in each.build.commands.compiles}
+    has_plan = settings.with_plan and objective.plan.applies_in(objective.lto) and "-Oz" in levels
     refining = replace(settings, share=settings.share * _SHARE_OF_REFINING * has_plan)
     folder = (settings.checkpoint or checkpoints.path_for(out)).with_suffix(".rounds")
     own = replace(settings, share=settings.share - refining.share, rounds_folder=folder)

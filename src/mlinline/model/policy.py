@@ -118,7 +118,8 @@ class Policy:
         return replace(self, networks=rows, plan=self.plan.within(rows))
 
     def without_plan(self) -> "Policy":
-        return replace(self, plan=Plan())
+        """The functions that are left to the heuristic stay so."""
+        return replace(self, plan=self.plan.within(()))
 
     # The public attributes of its main network.
     layers = property(lambda self: self.network_for().layers)
