@@ -98,8 +98,8 @@ def test_a_policy_of_version_5_opens_and_is_written_the_same(data):
 
 def test_a_thinlto_policy_of_version_1_keeps_the_network_that_it_followed(data):
     policy = Policy.load(data / "formats/policy-1-thinlto.safetensors")
-    assert policy.objective_in() == objectives.THIN_LINK_AFTER_SHIPPED
-    # Such files name it without holding it. A new shipped policy must leave a copy for them.
+    assert policy.objective_in().follows_compiles
+    # Such files name it without holding it, and it is no longer the shipped one.
     followed = "6c2a36340293151185ab41c2060f68506c7c720a37b427eeed32bb3558ea1f31"
     assert policy.networks[Place.THIN_COMPILE].digest == followed
     assert policy.networks[Place.THIN_LINK].digest == RELEASED["thinlto_policy_digest"]

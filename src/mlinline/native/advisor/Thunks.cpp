@@ -25,6 +25,8 @@
 #include "llvm/IR/Module.h"
 #include "llvm/TargetParser/Triple.h"
 
+#include <list>
+
 using namespace llvm;
 using namespace mlinline;
 
@@ -179,9 +181,9 @@ struct Served {
 
 /// Sorts the calls into those that agree in all that a thunk fixes. \p KeyOf is
 /// null for an argument that no thunk is to supply. The largest sets are first.
-std::vector<Served> servable(Module &M, const Prices &Price,
-                             function_ref<bool(const Function &)> MayChange,
-                             function_ref<Value *(Use &)> KeyOf) {
+std::list<Served> servable(Module &M, const Prices &Price,
+                           function_ref<bool(const Function &)> MayChange,
+                           function_ref<Value *(Use &)> KeyOf) {
   using Kind = std::tuple<Function *, FunctionType *, AttributeList, StringRef,
                           unsigned, Value *>;
   MapVector<Kind, Served> Sets;
@@ -204,10 +206,10 @@ std::vector<Served> servable(Module &M, const Prices &Price,
         }
     }
   }
-  std::vector<Served> Found;
+  std::list<Served> Found;
   for (auto &Row : Sets)
     Found.push_back(std::move(Row.second));
-  stable_sort(Found, [](const Served &A, const Served &B) {
+  Found.sort([](const Served &A, const Served &B) {
     return A.Calls.size() > B.Calls.size();
   });
   return Found;
@@ -262,8 +264,8 @@ void supplyText(Served Set, const Prices &Price) {
     return;
 
   // Thumb has a shorter instruction for the smallest offsets.
-  SmallVector<GlobalVariable *, 0> Literals = Found.takeVector();
-  stable_sort(Literals, [](GlobalVariable *A, GlobalVariable *B) {
+  std::list<GlobalVariable *> Literals(Found.begin(), Found.end());
+  Literals.sort([](GlobalVariable *A, GlobalVariable *B) {
     return textOf(A).size() < textOf(B).size();
   });
   Module &M = *Literals.front()->getParent();
@@ -300,7 +302,7 @@ void mlinline::addThunks(Module &M,
     return;
   // A call may be in several sets. Only the first of them changes it.
   auto ForEach = [&](auto KeyOf, auto Supply) {
-    std::vector<Served> Sets = servable(M, *Price, MayChange, KeyOf);
+    std::list<Served> Sets = servable(M, *Price, MayChange, KeyOf);
     DenseMap<CallBase *, Function *> Callees;
     for (Served &Set : Sets)
       for (CallBase *Call : Set.Calls)
