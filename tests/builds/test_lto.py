@@ -299,7 +299,7 @@ def test_the_screen_tries_one_call_to_a_callee_first_and_nothing_twice(merged, c
             screen.note(outcome)
         again = Screen(bench, rollout, network, screen.learned, WHOLE).ranked()
     ways = [(flip.callee, flip.answers[0][1]) for flip in ranked]
-    assert len(set(ways[:20])) > len(set(ways[-20:]))
+    assert len(set(ways[:20])) == 20 and len(set(ways)) < len(ways)
     losses = {each.flip for each in outcomes if each.added_bytes >= 0}
     assert losses and set(again) == set(ranked) - losses
 

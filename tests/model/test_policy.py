@@ -187,7 +187,7 @@ DAMAGE = {
     "flipped": (lambda good: good[:-1] + bytes([good[-1] ^ 1]), "checksum"),
     "foreign": (lambda _: safetensors.numpy.save({"w": np.ones(3)}), "not an mlinline policy"),
     "nested": (lambda _: (10**6).to_bytes(8, "little") + b"[" * 10**6, "damaged"),
-    "newer": (lambda _: _with_header(format_version=5), "Upgrade mlinline"),
+    "newer": (lambda _: _with_header(format_version=6), "Upgrade mlinline"),
     "missing": (lambda _: _with_header(features=FEATURES[1:]), "missing feature sroa_savings"),
     "extra": (lambda _: _with_header(features=[*FEATURES, "mood"]), "or mlinline (unknown"),
     "future": (lambda _: _with_header(features=[*ALL_FEATURES, "mood"]), "unknown feature mood"),
