@@ -134,7 +134,7 @@ def test_the_estimate_saves_what_lld_saves(cli, toolchain, compiler, tmp_path, l
 
 
 @pytest.mark.parametrize("target", ["aarch64-linux-gnu", "thumbv7em-none-eabi"])
-def test_on_arm_callers_pay_for_outlined_code(cli, compiler, tmp_path, target):
+def test_on_arm_a_slice_pays_one_call_for_outlined_code(cli, compiler, tmp_path, target):
     body = "{ p[0] = p[1] + p[2]; p[3] = p[4] ^ p[5]; p[6] = p[7] - p[8]; p[9] = %d; }\n"
     (tmp_path / "a.c").write_text(
         "".join(f"void f{n}(volatile int *p) {body % n}" for n in range(6))
@@ -143,8 +143,13 @@ def test_on_arm_callers_pay_for_outlined_code(cli, compiler, tmp_path, target):
     (tmp_path / "db").write_text(json.dumps([{"directory": ".", "file": "a.c", "arguments": argv}]))
     cli("corpus", tmp_path / "db", "--out", tmp_path / "corpus")
     with Session.open(compiler, store.load(tmp_path / "corpus").modules[0]) as session:
-        atoms = session.baseline().atoms
-    functions = {atom.names[0]: atom.size for atom in atoms if atom.flags & FUNCTION}
-    paid = flips.sizes_after_outlining(atoms)
+        rollout = session.baseline()
+        everything = set(range(len(session.functions)))
+        sliced = session.slicing({}, everything, rollout.outlined)
+    functions, paid = (
+        {atom.names[0]: atom.size for atom in atoms if atom.flags & FUNCTION}
+        for atoms in (rollout.atoms, sliced)
+    )
     assert "OUTLINED_FUNCTION_0" in functions
-    assert sum(paid[f"f{n}"] for n in range(6)) == pytest.approx(sum(functions.values()))
+    # A real call may also need 8 bytes to keep the return address.
+    assert len(paid) == 6 and all(0 <= functions[name] - paid[name] <= 8 for name in paid)

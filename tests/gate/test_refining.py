@@ -67,8 +67,7 @@ def test_the_estimate_folds_what_lld_folds(cli, context, compiler, tmp_path, mod
 def test_a_slice_is_priced_as_the_outliner_leaves_it(cli, context, compiler, tmp_path, target):
     repeated = " ".join(f"p[{n}] = p[{n + 1}] * p[{n + 2}];" for n in range(12))
     source = "".join(
-        f"int user{n}(volatile int *p) {{ keep(0); {repeated} keep(0); return {n}; }}\n"
-        for n in range(6)
+        f"int user{n}(volatile int *p) {{ {repeated} keep(0); return {n}; }}\n" for n in range(6)
     )
     with opened(cli, context, tmp_path, source, *LIBRARY, f"--target={target}") as base:
         supply = base.build.supply(base.programs, OZ)
