@@ -36,7 +36,8 @@ def test_recheck_passes_what_run_has_published(cli, record, tree, tmp_path, lto,
     linker = " ".join(lto_without_lld) if lto == "-flto" else ""
     recording = record(f"cc -Oz {lto} {linker} a.c")
     report = cli.json("run", recording, "--out", tmp_path / "out", "--rounds=1")
-    assert report["policy_bytes"] <= sizes(report)["shipped"]
+    # If training keeps its start, the new policy is the shipped one, and is listed once.
+    assert report["policy_bytes"] <= sizes(report).get("shipped", sizes(report)["new"])
     rechecked = cli.json("recheck", recording, "--policy", report["policy"])
     assert rechecked["passed"] and sizes(rechecked)["in use"] == report["policy_bytes"]
 
