@@ -43,6 +43,9 @@ class Kind:
                 exceptions=own.exceptions and self.exceptions,
                 target=self.target or own.target,
             )
+            if program.target is THUMB2 and name == "leveldb":
+                # Under QEMU, a 32-bit program cannot list a folder without it.
+                program = replace(program, flags=(*program.flags, "-D_FILE_OFFSET_BITS=64"))
             yield program.tight() if self.tight else program
 
     def title_of(self, program: Program) -> str:
