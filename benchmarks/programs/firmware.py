@@ -1,6 +1,6 @@
 """Firmware trees from Debian 12, with their own start-up code and linker scripts.
 
-They are linked and measured, but not run: QEMU lacks hardware that each of them needs.
+They are linked and measured, but not run: under QEMU, MicroPython stops with a panic at its start.
 """
 
 import shlex
@@ -10,7 +10,6 @@ from pathlib import Path
 from safety import debian
 
 from mlinline.builds.sample import Sdist
-from mlinline.support import process
 from mlinline.toolchain import Context
 
 from .program import Program
@@ -51,26 +50,6 @@ class _MicroPython(_Tree):
         return ["make", f"-j{context.jobs}", f"-f{DRIVERS / 'microbit.mk'}", *words]
 
 
-class _UBoot(_Tree):
-    """For the STM32F429 Discovery board, a Cortex-M4."""
-
-    def configured(self, source: Path, build: Path, context: Context) -> list[str | Path]:
-        source, toolchain = self._source, context.toolchain
-        flags = ["--target=arm-linux-gnueabi", "-mthumb", *self._size_flags(source)]
-        make: list[str | Path] = ["env", f"CLANG={toolchain.clang}", f"FLAGS={' '.join(flags)}"]
-        make += ["SOURCE_DATE_EPOCH=0", "make", "-s", f"-j{context.jobs}", f"-C{source}"]
-        make += [f"O={build}", "CROSS_COMPILE=arm-none-eabi-", f"CC={DRIVERS / 'u-boot-cc.sh'}"]
-        make += [f"AR={toolchain.tool('llvm-ar')}", f"NM={toolchain.tool('llvm-nm')}"]
-        failure = "U-Boot cannot be configured. Install bison, flex and gcc-arm-none-eabi."
-        process.run([*make, "stm32f429-discovery_defconfig"], failure)
-        # This has Clang do the link. Whether there is LTO is up to the flags.
-        with (build / ".config").open("a") as configuration:
-            configuration.write("CONFIG_LTO=y\n")
-        process.run([*make, "olddefconfig"], failure)
-        # The host's tools and the device tree are no part of the program.
-        return [*make, "-otools", "-oscripts_dtc", "-odts", self.binary]
-
-
 TREES = (
     _MicroPython(
         "micropython",
@@ -78,5 +57,4 @@ TREES = (
         "C++",
         binary="firmware.elf",
     ),
-    _UBoot("u-boot", Sdist("u-boot", "2023.01+dfsg-2+deb12u3", "", ""), "C", binary="u-boot"),
 )

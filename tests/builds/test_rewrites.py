@@ -12,8 +12,8 @@ from mlinline.model import objectives, options
 from mlinline.model.plan import key_of
 from mlinline.toolchain import symbols
 
-AARCH64, THUMB, X86 = "aarch64-linux-gnu", "thumbv7a-linux-gnueabihf", "x86_64-linux-gnu"
-EMULATORS = {AARCH64: "qemu-aarch64", THUMB: "qemu-arm", X86: "qemu-x86_64"}
+AARCH64, ARM, X86 = "aarch64-linux-gnu", "armv7a-linux-gnueabihf", "x86_64-linux-gnu"
+EMULATORS = {AARCH64: "qemu-aarch64", ARM: "qemu-arm", X86: "qemu-x86_64"}
 
 # Built apart and without LTO, as a C library is.
 SYSTEM = r"""
@@ -122,9 +122,9 @@ THIN = objectives.THIN_LINK
     ("rewrite", "target", "lto"),
     [
         ("thunks", AARCH64, "full"),
-        ("thunks", THUMB, "full"),
-        ("outliner", THUMB, "full"),
-        ("outliner", THUMB, "thin"),
+        ("thunks", ARM, "full"),
+        ("outliner", ARM, "full"),
+        ("outliner", ARM, "thin"),
         ("outliner", X86, "full"),
         ("frame-helpers", AARCH64, "full"),
         ("frame-helpers", AARCH64, "thin"),
@@ -178,7 +178,7 @@ def test_thinlto_leaves_a_module_for_speed_as_it_is(toolchain, tmp_path, jobs):
     fast = BUSY.replace("void busy", "__attribute__((used)) void fast")
     flags = "-flto=thin", f"-Wl,--thinlto-jobs={jobs}", "-Qunused-arguments"
     stock, ours = (
-        Built(toolchain, tmp_path, THUMB, policy, *flags, fast=fast)
+        Built(toolchain, tmp_path, ARM, policy, *flags, fast=fast)
         for policy in (None, placed(HEURISTIC, THIN))
     )
     assert ours.using(SHARED["outliner"]) - {"main"} == ALL_BUSY

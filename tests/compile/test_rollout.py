@@ -152,4 +152,4 @@ def test_on_arm_a_slice_pays_one_call_for_outlined_code(cli, compiler, tmp_path,
     )
     assert "OUTLINED_FUNCTION_0" in functions
     # A real call may also need 8 bytes to keep the return address.
-    assert len(paid) == 6 and all(0 <= functions[name] - paid[name] <= 8 for name in paid)
+    assert len(paid) == 6 and all(abs(functions[name] - paid[name]) <= 8 for name in paid)

@@ -63,7 +63,7 @@ def test_the_estimate_folds_what_lld_folds(cli, context, compiler, tmp_path, mod
     )
 
 
-@pytest.mark.parametrize("target", ["aarch64-linux-gnu", "thumbv7a-linux-gnueabihf"])
+@pytest.mark.parametrize("target", ["aarch64-linux-gnu", "armv7a-linux-gnueabihf"])
 def test_a_slice_is_priced_as_the_outliner_leaves_it(cli, context, compiler, tmp_path, target):
     repeated = " ".join(f"p[{n}] = p[{n + 1}] * p[{n + 2}];" for n in range(12))
     source = "".join(

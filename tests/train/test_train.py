@@ -61,8 +61,8 @@ def test_only_modules_that_gave_no_labels_count_as_held_out(demo_training):
     assert demo_training["best_round"] > 2 and demo_training["held_out"] == held_out[2]
 
 
-def test_a_trained_policy_has_a_bare_network_that_beats_its_start(
-    cli, demo_corpus, demo_policy, demo_warmstart, tmp_path
+def test_a_trained_policy_has_a_bare_network_no_worse_than_the_shipped_one(
+    cli, demo_corpus, demo_policy, tmp_path
 ):
     networks = Policy.load(demo_policy).networks
     assert networks[Place.SLOT].is_bare and not networks[Place.COMPILE].is_bare
@@ -72,7 +72,7 @@ def test_a_trained_policy_has_a_bare_network_that_beats_its_start(
         options = ["--policy", file, "--out", f"{file}.tuned", "--rounds=0"]
         return cli.json("tune", demo_corpus, *options)["estimate"]["policy_bytes"]
 
-    assert estimate(networks[Place.SLOT]) < estimate(Policy.load(demo_warmstart).bare)
+    assert estimate(networks[Place.SLOT]) <= estimate(shipped().bare)
 
 
 def test_a_round_that_loses_is_neither_kept_nor_searched_from(

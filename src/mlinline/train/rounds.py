@@ -14,6 +14,7 @@ import msgspec
 from mlinline.compile import CompileError, Session, pool
 from mlinline.compile.pool import OutOfTime, Shard, WorkerPool
 from mlinline.corpus import Corpus, Module, command, panel
+from mlinline.inlining import labels
 from mlinline.linkmodel.atoms import Atom
 from mlinline.model import Network, Place, Policy, shipped
 from mlinline.support import MlinlineError, Progress, files
@@ -374,8 +375,22 @@ class Search:
         assert self._best
         _, number, network = self._best
         if number and not network.is_bare and not self.job.corpus.objective.is_in_link:
-            self._bare = self.learner.bare(self._bare, network, self.job)
+            choices = [self.learner.bare(self._bare, network, self.job), self._bare]
+            # For one code base, the fit can end worse than its start.
+            is_general = self.job.corpus.is_general
+            self._bare = choices[0] if is_general else min(choices, key=self._ratio_under)
             self._write_best()
+
+    def _ratio_under(self, network: Network) -> float:
+        """After the last round, and so without a deadline."""
+        board = self.board
+        work = [(board.modules[i], labels.Order(network)) for i in board.active]
+        results = pool.each(self.job.workers, labels.explore, work, lambda _: None, None)
+        for number, found in zip(board.active, results, strict=True):
+            if isinstance(found, CompileError):
+                return math.inf
+            board.atoms[number] = found.atoms
+        return board.score().ratio
 
     def _best_policy(self) -> Policy:
         assert self._best

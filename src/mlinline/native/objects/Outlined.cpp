@@ -44,7 +44,8 @@ bool isCallOrJump(unsigned Machine, uint64_t Type) {
   case ELF::EM_AARCH64:
     return Type == ELF::R_AARCH64_CALL26 || Type == ELF::R_AARCH64_JUMP26;
   case ELF::EM_ARM:
-    return Type == ELF::R_ARM_THM_CALL || Type == ELF::R_ARM_THM_JUMP24;
+    return Type == ELF::R_ARM_THM_CALL || Type == ELF::R_ARM_THM_JUMP24 ||
+           Type == ELF::R_ARM_CALL || Type == ELF::R_ARM_JUMP24;
   default:
     return false;
   }
@@ -92,7 +93,8 @@ void OutlinedSequences::add(StringRef Code) {
   };
   Keep(Code);
   // The outliner adds a return, unless the sequence ends in one or in a call.
-  for (StringRef Return : {"\xc0\x03\x5f\xd6", "\x70\x47", "\xc3"})
+  for (StringRef Return :
+       {"\xc0\x03\x5f\xd6", "\x1e\xff\x2f\xe1", "\x70\x47", "\xc3"})
     if (Code.ends_with(Return))
       Keep(Code.drop_back(Return.size()));
 }
