@@ -64,7 +64,7 @@ KINDS = {
     "aarch64": replace(_BARE, programs=(*_LEAN, "duckdb"), target=AARCH64),
     "thumb-2": replace(_BARE, programs=(*_LEAN, "duckdb"), target=THUMB2),
     "cortex-m": replace(_BARE, programs=_ON_A_BOARD),
-    "firmware": replace(_BARE, programs=("micropython",)),
+    "firmware": replace(_BARE, programs=("micropython", "u-boot")),
     "x86-64": _BARE,
     "chromium-aarch64": replace(_CHROMIUM, target=AARCH64),
     "chromium-thumb-2": replace(_CHROMIUM, target=THUMB2),

@@ -26,15 +26,28 @@ if ! command -v "$lld" >/dev/null; then
   exit 1
 fi
 
+# Clang puts a long command into a response file, and quotes each word there.
+words=" $* "
+for word in "$@"; do
+  if [[ $word == @* && -f ${word#@} ]]; then
+    mapfile -t lines <"${word#@}"
+    words+="${lines[*]//\"/} "
+  fi
+done
+
 # For MinGW, ld.lld is another linker, which loads no plugin.
-case " $* " in *" -m i386pe"* | *" -m thumb2pe "* | *" -m arm64pe "* | *" -m arm64ecpe "*)
+case $words in *" -m i386pe"* | *" -m thumb2pe "* | *" -m arm64pe "* | *" -m arm64ecpe "*)
   exec "$lld" "$@"
 esac
 # An lld of another release cannot load the plugin, and may not even know the option.
 if [[ $("$lld" --version 2>/dev/null) != *"LLD $release."* ]]; then
-  if [[ " $* " == *" -plugin-opt="* ]]; then
+  if [[ $words == *" -plugin-opt="* ]]; then
     echo "mlinline: note: $lld is not lld $release, so this link follows no policy." >&2
   fi
   exec "$lld" "$@"
+fi
+if [[ $words =~ [-=]thinlto-(distributor[=\ ]|index-only) ]]; then
+  echo "mlinline: note: in distributed ThinLTO, Clang loads no plugin to generate code, so that" \
+    "step follows no policy. Link without it, or build the policy into your toolchain." >&2
 fi
 exec "$lld" "$@" "${ours[@]}"

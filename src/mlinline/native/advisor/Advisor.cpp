@@ -6,7 +6,6 @@
 //===----------------------------------------------------------------------===//
 
 #include "advisor/Advisor.h"
-#include "advisor/Library.h"
 #include "advisor/PluginFeatures.h"
 #include "advisor/Runtime.h"
 #include "advisor/Versions.h"
@@ -84,6 +83,7 @@ public:
         Default(heuristicAdvisor(S)), D(std::move(D)),
         Features(featureNames().size()),
         Safety(S.M, S.FAM, S.link(), S.Unfit, S.Earlier, S.Settled),
+        Callable(S.Earlier.Callable),
         MayLackLibrary(S.link() == Link::None && !WithoutRules &&
                        !hasCLibrary(S.M, /*IsWholeProgram=*/false)) {
     if (S.OnlyMarked)
@@ -168,7 +168,7 @@ private:
     bool Departs = Inline != Q.Heuristic;
     // Other code than a plain compile's may hold the makings of a memset.
     if (Departs && MayLackLibrary && !Safety.hasDeparted())
-      forbidNewLibraryCalls(M, FAM);
+      Callable.forbidNewCalls(M, FAM);
     Safety.noteAnswer(CB, Inline, Departs);
     ++(Inline ? Past.Inlined : Past.Kept);
     return std::make_unique<MLInlineAdvice>(this, CB, ORE, Inline);
@@ -180,6 +180,7 @@ private:
   StringMap<History> Histories;
   Folding Folds;
   Rules Safety;
+  Library &Callable;
   bool Asked = false;
   const bool WithoutRules = withoutRules();
   const bool MayLackLibrary;

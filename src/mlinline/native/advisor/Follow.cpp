@@ -120,12 +120,13 @@ AdvisorPtr advise(const Start &S, const Policy &P, const MLInlineModel &Model) {
 }
 
 /// Fails the compile or the link, with a diagnostic of the tool's own.
-void stop(PassBuilder &PB, std::string Fault) {
+void stop(PassBuilder &PB, std::string Fault, Asking Asked = Asking::Always) {
   static const Plan None;
-  registerPlan(PB, None, [Fault](const Start &S) {
+  auto Fail = [Fault](const Start &S) {
     S.M.getContext().emitError("mlinline: " + Fault);
     return heuristicAdvisor(S);
-  });
+  };
+  registerPlan(PB, None, Fail, Asked);
 }
 
 struct Loaded {
@@ -149,7 +150,7 @@ struct Loaded {
       Asked = *Given == Switch::On ? Asking::BySwitch : Asking::ByMarks;
     }
     if (!P)
-      return stop(PB, Fault);
+      return stop(PB, Fault, Asked);
     auto Factory = [this](const Start &S) { return advise(S, *P, Model); };
     registerPlan(PB, P->Steps, Factory, Asked);
   }

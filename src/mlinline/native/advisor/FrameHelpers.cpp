@@ -15,7 +15,7 @@
 #include "advisor/FrameHelpers.h"
 #include "advisor/Versions.h"
 
-#include "llvm/IR/Function.h"
+#include "llvm/IR/Module.h"
 
 #if MLINLINE_REACHES_CODEGEN
 #include "llvm/CodeGen/Passes.h"
@@ -25,7 +25,12 @@
 
 using namespace llvm;
 
-static constexpr StringLiteral OwnFrame = "mlinline-own-frame";
+static constexpr StringLiteral OwnFrame = "mlinline-own-frame",
+                               OurHelpers = "mlinline.frame-helpers";
+
+void mlinline::claimFrameHelpers(Module &M) {
+  M.getOrInsertNamedMetadata(OurHelpers);
+}
 
 void mlinline::keepOwnFrame(Function &F) {
   if (F.hasMinSize())
@@ -67,7 +72,8 @@ void showMinSize(Function &F) {
 /// It stays weak, so that ThinLTO's modules share one copy.
 void mendHelper(Function &F) {
   if (F.getName().starts_with("OUTLINED_FUNCTION_") &&
-      F.hasLinkOnceODRLinkage()) {
+      F.hasLinkOnceODRLinkage() &&
+      F.getParent()->getNamedMetadata(OurHelpers)) {
     F.setVisibility(GlobalValue::HiddenVisibility);
     F.setDoesNotThrow();
   }

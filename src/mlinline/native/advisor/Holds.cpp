@@ -58,8 +58,8 @@ Rules::Rules(Module &M, FunctionAnalysisManager &FAM, Link In,
              std::optional<Rule> ForAll, Precedents &Earlier, bool Settled)
     : Earlier(Earlier),
       ForAll(Triple(M.getTargetTriple()).isBPF() ? Rule::Target : ForAll),
-      AtLink(In != Link::None), Profiled(M.getProfileSummary(/*IsCS=*/false)),
-      Settled(Settled) {
+      Small(M), AtLink(In != Link::None),
+      Profiled(M.getProfileSummary(/*IsCS=*/false)), Settled(Settled) {
   // The x87 rounds a result when it is stored, and so where a call is made.
   HasFloatState = Triple(M.getTargetTriple()).getArch() == Triple::x86;
   SmallVector<Function *> Defined;

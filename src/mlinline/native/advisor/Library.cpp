@@ -2,27 +2,14 @@
 
 #include "advisor/Library.h"
 
-#include "llvm/Analysis/TargetLibraryInfo.h"
 #include "llvm/IR/IntrinsicInst.h"
 #include "llvm/IR/Module.h"
-
-#include <bitset>
+#include "llvm/TargetParser/Triple.h"
 
 using namespace llvm;
+using namespace mlinline;
 
 namespace {
-
-// One table serves all functions of a pipeline, also those that a pass has yet
-// to make. LLVM has no method that returns it, but an explicit instantiation
-// may name a private member.
-const TargetLibraryInfoImpl *tableOf(const TargetLibraryInfo &Info);
-
-template <auto Member> struct TableAccess {
-  friend const TargetLibraryInfoImpl *tableOf(const TargetLibraryInfo &Info) {
-    return Info.*Member;
-  }
-};
-template struct TableAccess<&TargetLibraryInfo::Impl>;
 
 /// The function that an intrinsic's uses need in any case, if there is one.
 StringRef loweredTo(const Function &F) {
@@ -43,22 +30,46 @@ StringRef loweredTo(const Function &F) {
   }
 }
 
+/// What -fveclib has to replace \p Name, which code built for speed relies on.
+void copyVectorForms(StringRef Name, const TargetLibraryInfo &From,
+                     TargetLibraryInfoImpl &To) {
+  ElementCount Fixed, Scalable;
+  From.getWidestVF(Name, Fixed, Scalable);
+  for (ElementCount Lanes : {Fixed, Scalable})
+    for (; Lanes.getKnownMinValue() > 1; Lanes = Lanes.divideCoefficientBy(2))
+      for (bool Masked : {false, true})
+        if (!To.getVectorMappingInfo(Name, Lanes, Masked))
+          if (auto *Form = From.getVectorMappingInfo(Name, Lanes, Masked))
+            To.addVectorizableFunctions(*Form);
+}
+
 } // namespace
 
-void mlinline::forbidNewLibraryCalls(Module &M, FunctionAnalysisManager &FAM) {
-  if (M.empty())
-    return;
-  const TargetLibraryInfo &Info =
-      FAM.getResult<TargetLibraryAnalysis>(*M.begin());
-  auto &Table = const_cast<TargetLibraryInfoImpl &>(*tableOf(Info));
-  std::bitset<NumLibFuncs> Resolved;
-  for (const Function &F : M) {
-    LibFunc Known;
-    if (F.isDeclaration() && !F.use_empty() &&
-        Table.getLibFunc(F.isIntrinsic() ? loweredTo(F) : F.getName(), Known))
-      Resolved.set(Known);
+void Library::forbidNewCalls(Module &M, FunctionAnalysisManager &FAM) {
+  auto libraryOf = [&](Function &F) -> const TargetLibraryInfo & {
+    return FAM.getResult<TargetLibraryAnalysis>(F);
+  };
+  const TargetLibraryInfoImpl Usual{Triple(M.getTargetTriple())};
+  TargetLibraryInfoImpl Table = Usual;
+  Table.disableAllFunctions();
+  for (Function &F : M) {
+    if (!F.isDeclaration() || F.use_empty())
+      continue;
+    copyVectorForms(F.getName(), libraryOf(F), Table);
+    LibFunc Called;
+    // The tool may have been told that there is no such function.
+    if (Usual.getLibFunc(F.isIntrinsic() ? loweredTo(F) : F.getName(),
+                         Called) &&
+        any_of(M, [&](Function &Any) { return libraryOf(Any).has(Called); }))
+      Table.setAvailableWithName(Called,
+                                 TargetLibraryInfo(Usual).getName(Called));
   }
-  for (unsigned Each = 0; Each < NumLibFuncs; ++Each)
-    if (!Resolved[Each])
-      Table.setUnavailable(LibFunc(Each));
+  Known = std::make_unique<TargetLibraryInfoImpl>(Table);
+  for (const Function &F : M)
+    impose(F, FAM);
+}
+
+void Library::impose(const Function &F, FunctionAnalysisManager &FAM) {
+  FAM.getResult<TargetLibraryAnalysis>(const_cast<Function &>(F)) =
+      TargetLibraryInfo(*Known, &F);
 }

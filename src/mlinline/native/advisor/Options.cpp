@@ -63,43 +63,39 @@ Error outOfReach(StringRef Name) {
       ". Use an LLVM that this mlinline supports, or a newer mlinline");
 }
 
-Expected<cl::Option &> optionNamed(StringRef Name) {
-  if (cl::Option *Found = cl::getRegisteredOptions().lookup(Name))
-    return *Found;
-  return outOfReach(Name);
+cl::Option *optionNamed(StringRef Name) {
+  return cl::getRegisteredOptions().lookup(Name);
 }
 
 /// Returns the option, unless it was set already.
 Expected<cl::Option *> setOption(StringRef Name, StringRef Value) {
-  Expected<cl::Option &> Found = optionNamed(Name);
+  cl::Option *Found = optionNamed(Name);
   if (!Found)
-    return Found.takeError();
+    return outOfReach(Name);
   if (Found->getNumOccurrences())
     return nullptr;
   if (Found->addOccurrence(0, Name, Value))
     return outOfReach(Name);
-  return &*Found;
+  return Found;
 }
 
 } // namespace
 
 Expected<Switch> mlinline::readSwitch() {
+  using ModeOption = cl::opt<InliningAdvisorMode>;
+  auto *Mode = static_cast<ModeOption *>(optionNamed("enable-ml-inliner"));
+  if (!Mode || *Mode == InliningAdvisorMode::Development)
+    return Switch::Other;
+  bool IsOn = *Mode == InliningAdvisorMode::Release;
   for (StringRef Name :
        {"inliner-interactive-channel-base", "cgscc-inline-replay"}) {
-    Expected<cl::Option &> Rival = optionNamed(Name);
-    if (!Rival)
-      return Rival.takeError();
-    if (Rival->getNumOccurrences())
+    cl::Option *Rival = optionNamed(Name);
+    if (!Rival && IsOn)
+      return outOfReach(Name);
+    if (!Rival || Rival->getNumOccurrences())
       return Switch::Other;
   }
-  Expected<cl::Option &> Found = optionNamed("enable-ml-inliner");
-  if (!Found)
-    return Found.takeError();
-  InliningAdvisorMode Mode =
-      static_cast<cl::opt<InliningAdvisorMode> &>(*Found);
-  return Mode == InliningAdvisorMode::Release   ? Switch::On
-         : Mode == InliningAdvisorMode::Default ? Switch::Off
-                                                : Switch::Other;
+  return IsOn ? Switch::On : Switch::Off;
 }
 
 Error mlinline::raiseGrowthLimit() {
@@ -112,7 +108,7 @@ Error mlinline::raiseGrowthLimit() {
 
 bool mlinline::isGivenByUser(StringRef Name) {
   std::lock_guard<std::mutex> Held(inForce().Lock);
-  cl::Option *Found = cl::getRegisteredOptions().lookup(Name);
+  cl::Option *Found = optionNamed(Name);
   return Found && Found->getNumOccurrences() &&
          !is_contained(inForce().Ours, Found);
 }
@@ -128,7 +124,7 @@ Error mlinline::setOptions(std::vector<std::string> Options, Module &M,
   Now.Texts = std::move(Options);
   for (StringRef Text : Now.Texts) {
     auto [Name, Value] = Text.ltrim('-').split('=');
-    if (Name == MLINLINE_LATER_OPTION)
+    if (!MLINLINE_HAS_EXT_TSP_FOR_SIZE && Name.contains("ext-tsp"))
       continue;
     Expected<cl::Option *> Set =
         setOption(Name == "enable-pre" ? MLINLINE_ENABLE_PRE : Name, Value);

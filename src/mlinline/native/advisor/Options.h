@@ -1,7 +1,7 @@
 //===- Options.h - Reads and sets LLVM's own options ------------*- C++ -*-===//
 //
 // LLVM promises none of them. To go on without one would give other code than
-// was measured, so each function fails if it cannot find its option.
+// was measured, so a command that asks for the model fails if one is missing.
 //
 //===----------------------------------------------------------------------===//
 
@@ -16,9 +16,10 @@ namespace mlinline {
 enum class Switch {
   Off,
   On,   // -enable-ml-inliner=release
-  Other // A channel, a replay or a model in training is to decide.
+  Other // A channel, a replay or a model in training is to decide, or may be.
 };
 
+/// Fails only if the switch is on.
 llvm::Expected<Switch> readSwitch();
 
 llvm::Error raiseGrowthLimit();

@@ -19,12 +19,12 @@
 #include "advisor/Choices.h"
 #include "advisor/FrameHelpers.h"
 #include "advisor/FramePointers.h"
-#include "advisor/Library.h"
 #include "advisor/Options.h"
 #include "advisor/Rewrites.h"
 #include "advisor/Scope.h"
 #include "advisor/Versions.h"
 
+#include "llvm/Analysis/LazyCallGraph.h"
 #include "llvm/Analysis/LoopInfo.h"
 #include "llvm/IR/Module.h"
 #include "llvm/Passes/PassBuilder.h"
@@ -71,6 +71,25 @@ struct Course {
     if (F && Earlier.AsTheyAre.contains(F->getName()))
       return Now == AfterOwnInliner;
     return Now == InExtraPasses ? !is_contained(Steps.Skipped, Pass) : !F;
+  }
+
+  /// Called before each pass.
+  void restrictLibrary(Any &IR) {
+    if (!Earlier.Callable.isRestricted())
+      return;
+    auto Impose = [this](const Function &F) {
+      Module &M = const_cast<Module &>(*F.getParent());
+      Earlier.Callable.impose(
+          F,
+          MAM->getResult<FunctionAnalysisManagerModuleProxy>(M).getManager());
+    };
+    if (const auto *Whole = any_cast<const Module *>(&IR))
+      for_each(**Whole, Impose);
+    else if (const auto *Cycle = any_cast<const LazyCallGraph::SCC *>(&IR))
+      for (const LazyCallGraph::Node &Each : **Cycle)
+        Impose(Each.getFunction());
+    else if (const Function *F = functionOf(IR))
+      Impose(*F);
   }
 
   std::optional<Rule> unfit(const Module &M) const {
@@ -121,7 +140,8 @@ struct Course {
       S.Place = place::FullLink;
       return Factory(S);
     }
-    Earlier = {};
+    // Analyses still refer to the library's table.
+    Earlier = {std::move(Earlier.Callable)};
     Chosen.reset();
     bool IsAsked = isAskedIn(S);
     if (IsAsked)
@@ -155,7 +175,7 @@ struct Course {
     findLeftAlone(Steps.Choices, S.M, Earlier);
     report(S.M, raiseGrowthLimit());
     if (decidesInLink(S) && !withoutRules())
-      forbidNewLibraryCalls(S.M, S.FAM);
+      Earlier.Callable.forbidNewCalls(S.M, S.FAM);
   }
 
   std::vector<std::string> options(const Module &M) const {
@@ -165,6 +185,10 @@ struct Course {
     for (const Plan::Option &Each : Steps.Options)
       if (!Earlier.ForbidsOptions && isForAnyOf(M, Each.Architectures))
         Texts.push_back(Each.Text);
+    // Its time grows with the square of a function's blocks, and in a generated
+    // scanner exceeds that of all the rest of the link.
+    if (is_contained(Texts, "-apply-ext-tsp-for-size"))
+      Texts.push_back("-ext-tsp-block-placement-max-blocks=1000");
     return Texts;
   }
 };
@@ -274,6 +298,10 @@ void mlinline::registerPlan(PassBuilder &PB, const Plan &Steps,
     if (C->Asked == Asking::Always)
       takeInliner(*C);
   });
+  if (PassInstrumentationCallbacks *Hooks =
+          PB.getPassInstrumentationCallbacks())
+    Hooks->registerBeforeNonSkippedPassCallback(
+        [C](StringRef, Any IR) { C->restrictLibrary(IR); });
   // The first to register has the inliner. An advisor that is a part of the
   // tool waits for the first pass, and so yields to a plugin.
   if (Asked != Asking::Always)

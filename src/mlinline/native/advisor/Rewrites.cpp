@@ -100,6 +100,8 @@ void Rewrites::apply(Module &M, const Precedents &Earlier) const {
   for (const Function &F : M)
     if (!F.isDeclaration() && !mayRewrite(F, Earlier))
       Fixed.insert(&F);
+  if (FrameHelpers)
+    claimFrameHelpers(M);
   if (Thunks && !Earlier.IsSliced)
     addThunks(M, [&](const Function &F) { return !Fixed.contains(&F); });
   for (Function &F : M) {

@@ -91,7 +91,7 @@ bool Rules::shortensRecursion(const CallBase &Call) const {
   const Function &Callee = *Call.getCalledFunction();
   return &Caller != &Callee && Callee.hasLinkOnceODRLinkage() &&
          Cycles.lookup(Caller.getName()) == Cycles.lookup(Callee.getName()) &&
-         Caller.hasOptSize() && !OnlyMarked && !frameBytes(Callee) &&
+         Small.contains(Caller) && !OnlyMarked && !frameBytes(Callee) &&
          !concernIn(Callee) && !differInInstrumentation(Caller, Callee) &&
          !(HasFloatState && holds(Callee, computesWithFloats));
 }
@@ -133,7 +133,7 @@ std::optional<Rule> Rules::ruleFor(const CallBase &Call) const {
   if (strainsStack(Caller, Callee) ||
       (hasBuffer(Callee) && !isOnlyCall(Callee)))
     return Rule::Stack;
-  if (!Caller.hasOptSize())
+  if (!Small.contains(Caller))
     return Profiled ? Rule::Profile : Rule::Speed;
   if (OnlyMarked && !isMarked(Caller))
     return Rule::Unasked;

@@ -10,6 +10,8 @@
 #ifndef MLINLINE_RULES_H
 #define MLINLINE_RULES_H
 
+#include "advisor/Library.h"
+#include "advisor/Scope.h"
 #include "policy/Plan.h"
 
 #include "llvm/ADT/DenseSet.h"
@@ -70,6 +72,8 @@ struct Ruling {
 /// What the rules have found in a module, for its later inliner and passes.
 /// Functions are known by name, since a pass may replace one.
 struct Precedents {
+  /// The library functions that the passes may know.
+  Library Callable;
   /// The callees that the heuristic has declined, and that a rule has kept or a
   /// policy has inlined.
   llvm::StringSet<> Declined;
@@ -142,6 +146,7 @@ private:
   llvm::StringSet<> Enriched;
   Precedents &Earlier;
   std::optional<Rule> ForAll;
+  const SmallCode Small;
   const bool AtLink, Profiled, Settled;
   bool HasLabels = false, HasFrameUses = false, HasFloatState = false,
        OnlyMarked = false;

@@ -1,6 +1,7 @@
 //===- Scope.cpp - The modules in which a policy belongs ------------------===//
 
 #include "advisor/Scope.h"
+#include "advisor/Options.h"
 
 #include "llvm/Analysis/ValueTracking.h"
 #include "llvm/IR/Constants.h"
@@ -44,12 +45,26 @@ bool servesInstrumentation(const GlobalValue &G) {
 
 } // namespace
 
+mlinline::SmallCode::SmallCode(const Module &M) {
+  if (isGivenByUser("ml-inliner-skip-policy"))
+    Profile.emplace(M);
+}
+
+bool mlinline::SmallCode::contains(const Function &F) const {
+  return F.hasOptSize() || isAskedAsCold(F);
+}
+
+bool mlinline::SmallCode::isAskedAsCold(const Function &F) const {
+  return Profile && Profile->isFunctionEntryCold(&F);
+}
+
 bool mlinline::isForSize(const Module &M) {
+  const SmallCode Small(M);
   bool Profiled = M.getProfileSummary(/*IsCS=*/false);
   return any_of(M, [&](const Function &F) {
     if (F.isDeclarationForLinker())
       return false;
-    if (Profiled && F.hasMinSize())
+    if ((Profiled && F.hasMinSize()) || Small.isAskedAsCold(F))
       return true;
     // At any level Clang gives optsize to a cold function, and minsize to one
     // that asks for it.

@@ -10,6 +10,9 @@
 
 #include "llvm/ADT/ArrayRef.h"
 #include "llvm/ADT/StringRef.h"
+#include "llvm/Analysis/ProfileSummaryInfo.h"
+
+#include <optional>
 
 namespace llvm {
 class Function;
@@ -18,7 +21,21 @@ class Module;
 
 namespace mlinline {
 
-/// Whether any of its code is built with -Os or -Oz, or is cold in our profile.
+/// The functions whose size counts for more than their speed.
+class SmallCode {
+public:
+  explicit SmallCode(const llvm::Module &M);
+  bool contains(const llvm::Function &F) const;
+  /// With -ml-inliner-skip-policy, a user asks for the model in the functions
+  /// that LLVM finds cold, at any level.
+  bool isAskedAsCold(const llvm::Function &F) const;
+
+private:
+  std::optional<llvm::ProfileSummaryInfo> Profile;
+};
+
+/// Whether any of its code is built with -Os or -Oz, or is cold in our profile,
+/// or is asked for as cold.
 bool isForSize(const llvm::Module &M);
 /// Whether all of it is built with -Oz, so that none would miss its speed.
 /// With \p Marked, all of it must be marked too.

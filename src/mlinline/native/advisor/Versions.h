@@ -9,12 +9,8 @@
 
 #include "llvm/Config/llvm-config.h"
 
-// An option of a plan's that came with 20.
-#if LLVM_VERSION_MAJOR >= 20
-#define MLINLINE_LATER_OPTION ""
-#else
-#define MLINLINE_LATER_OPTION "apply-ext-tsp-for-size"
-#endif
+// From 20 on, the ext-TSP algorithm can order blocks for size.
+#define MLINLINE_HAS_EXT_TSP_FOR_SIZE (LLVM_VERSION_MAJOR >= 20)
 
 // From 21 on, a plugin can add passes to the code generator.
 #if LLVM_VERSION_MAJOR >= 21

@@ -1,0 +1,15 @@
+#!/bin/bash
+# Stands in for U-Boot's compiler, and drops the options that only GCC takes for Cortex-M.
+# firmware.py sets $CLANG and $FLAGS.
+words=()
+for word; do
+  case $word in
+    -mgeneral-regs-only | -marm | --debug-prefix-map=* | -Os | -g) ;;
+    *) words+=("$word") ;;
+  esac
+done
+# Clang's own assembler refuses some of its files.
+if [[ " $* " == *" -D__ASSEMBLY__ "* ]]; then
+  words+=(-fno-integrated-as "--prefix=$(command -v arm-none-eabi-as | sed 's/as$//')")
+fi
+exec "$CLANG" "${words[@]}" $FLAGS
