@@ -43,7 +43,7 @@ def _play(scenes: Scenes, only: str) -> int:
     return int("FAILED" in results)
 
 
-def _rehearse(engine: Engine, out: Path, only: str) -> int:
+def _rehearse(engine: Engine, out: Path, only: str, clones: Path | None) -> int:
     if out.exists() and (out.is_file() or any(out.iterdir())):
         raise RehearsalError(f"{out} is not an empty folder. Delete it, or choose another --out")
     out.mkdir(parents=True, exist_ok=True)
@@ -51,7 +51,7 @@ def _rehearse(engine: Engine, out: Path, only: str) -> int:
     clients = Path(subprocess.check_output([install], text=True).strip())
     account = find(r'(?s)name: "prod".*?service_account: "(.*?)"', CONFIG)
     with services.running(clients, out, {WRITABLE: f"user:{account}"}) as served:
-        return _play(Scenes(Bot(engine, clients, served, out), served, out), only)
+        return _play(Scenes(Bot(engine, clients, served, out), served, out, clones), only)
 
 
 def main() -> int:
@@ -66,10 +66,19 @@ def main() -> int:
     parser.add_argument(
         "--only", default="", metavar="TEXT", help="play only the scenes with this in their title"
     )
+    parser.add_argument(
+        "--clones",
+        type=_existing,
+        metavar="DIR",
+        help="also train on the code bases of general.json, each cloned to DIR/<its name>",
+    )
     args = parser.parse_args()
     try:
         return _rehearse(
-            Engine(args.engine, args.python, args.protoc), args.out.absolute(), args.only
+            Engine(args.engine, args.python, args.protoc),
+            args.out.absolute(),
+            args.only,
+            args.clones,
         )
     except (RehearsalError, bootstrap.BootstrapError, subprocess.CalledProcessError) as error:
         print(f"error: {error}", file=sys.stderr)

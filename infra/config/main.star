@@ -9,6 +9,7 @@ luci.project(
     name = settings.project,
     buildbucket = settings.buildbucket_host,
     logdog = settings.logdog_host,
+    milo = settings.milo_host,
     scheduler = settings.scheduler_host,
     swarming = settings.swarming_host,
     bindings = [
@@ -19,14 +20,20 @@ luci.project(
                 "role/logdog.reader",
                 "role/scheduler.reader",
             ],
-            groups = settings.readers,
+            # led reads a builder before it launches a copy.
+            groups = [settings.readers, settings.developers, settings.owners],
         ),
         luci.binding(
-            roles = ["role/buildbucket.owner", "role/scheduler.owner"],
+            roles = ["role/buildbucket.owner", "role/scheduler.owner", "role/swarming.poolOwner"],
             groups = settings.owners,
         ),
     ],
 )
+
+# LogDog knows a project only by this, and no build starts without its logs.
+luci.logdog(gs_bucket = settings.log_bucket)
+
+luci.list_view(name = "training", title = "Training")
 
 luci.recipe(
     name = "clang_ml_training",
@@ -54,13 +61,24 @@ def pool(role):
 def developers_are(*roles):
     return [luci.binding(roles = ["role/buildbucket." + r for r in roles], groups = settings.developers)]
 
+def logs_by(role):
+    # A build registers its logs with its own account, in the realm of its bucket.
+    return [luci.binding(roles = "role/logdog.writer", users = account(role))]
+
+def pool_realm(role):
+    # Swarming's pools.cfg names it. Buildbucket acts as the project, which may use its own realms.
+    viewers = luci.binding(roles = "role/swarming.poolViewer", groups = settings.readers)
+    luci.realm(name = "pools/" + role, bindings = [viewers])
+
 def bucket_with_shadow(name):
-    luci.bucket(name = name, bindings = [] if name == "prod" else developers_are("triggerer"))
+    pool_realm(name)
+    triggerers = [] if name == "prod" else developers_are("triggerer")
+    luci.bucket(name = name, bindings = triggerers + logs_by(name))
     luci.bucket(
         name = name + ".shadow",
         shadows = name,
         dynamic = True,
-        bindings = developers_are("creator", "triggerer"),
+        bindings = developers_are("creator", "triggerer") + logs_by("shadow"),
     )
 
 def training(bucket, hours, properties, name = "clang-ml-training", **kwargs):
@@ -77,12 +95,16 @@ def training(bucket, hours, properties, name = "clang-ml-training", **kwargs):
         shadow_pool = pool("shadow"),
         caches = [swarming.cache("mlinline")],
         execution_timeout = hours * time.hour,
+        # A pool may have one bot, so a build must outwait the longest of the other builder.
+        expiration_timeout = 50 * time.hour,
         **kwargs
     )
+    luci.list_view_entry(builder = bucket + "/" + name, list_view = "training")
 
 bucket_with_shadow("prod")
 bucket_with_shadow("ci")
 bucket_with_shadow("try")
+pool_realm("shadow")
 
 # CIPD cannot search and tag in one step, so two builds must not publish at once.
 training("prod", 48, FUCHSIA, schedule = "0 0 * * 6", max_concurrent_builds = 1)
@@ -93,6 +115,6 @@ training("try", 1, {"rounds": 2})
 
 # These need neither Fuchsia nor a container, so a new project can publish a model at once.
 NAME = "clang-ml-training-general"
-training("prod", 4, dict(GENERAL, budget_s = 1800), NAME, schedule = "0 0 * * 6", max_concurrent_builds = 1)
-training("ci", 2, dict(GENERAL, budget_s = 300), NAME, schedule = "0 0 * * *")
+training("prod", 4, dict(GENERAL, budget_s = 1800), NAME, schedule = "0 18 * * 5", max_concurrent_builds = 1)
+training("ci", 2, dict(GENERAL, budget_s = 300), NAME, schedule = "0 21 * * *")
 training("try", 2, dict(GENERAL, rounds = 2), NAME)

@@ -4,8 +4,11 @@ settings = struct(
     project = "mlinline",
     buildbucket_host = "cr-buildbucket.appspot.com",
     logdog_host = "luci-logdog.appspot.com",
+    milo_host = "luci-milo.appspot.com",
     scheduler_host = "luci-scheduler.appspot.com",
     swarming_host = "chromium-swarm.appspot.com",
+    # A bucket of Google Cloud Storage, to which LogDog's own account may write.
+    log_bucket = "example-mlinline-logs",
     # The CIPD package that holds this repository's recipe bundle.
     bundle = "infra/recipe_bundles/example.googlesource.com/mlinline",
     # Accounts are <role>@<account_domain>. Only "prod" may write to the model's CIPD prefix.

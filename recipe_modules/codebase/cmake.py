@@ -45,6 +45,7 @@ class CMakeProject(Project):
         if self.has_profile:
             yield from self._profile(self._source, options)
             return
+        options["cross"] = self._props.cross
         if lto := self._props.lto:
             line = (
                 f"-flto={lto} {_BESIDE_SAMPLES_LTO}"

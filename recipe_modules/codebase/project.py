@@ -18,6 +18,7 @@ _BUILT_BY = (
     "targets",
     "build_command",
     "lto",
+    "cross",
     "binaries",
     "check",
     "workloads",

@@ -19,7 +19,7 @@ _FUCHSIA = (
 )
 _NEED_PROFILE = ("cold_cutoff_percent", "supplement_workloads", "supplement_prefixes")
 _NEED_WORKLOADS = ("max_slowdown_percent", "timing_repeats")
-_CMAKE = ("cmake_options", "targets", "lto")
+_CMAKE = ("cmake_options", "targets", "lto", "cross")
 _PROJECT = (
     "workloads",
     "profile",
@@ -172,6 +172,7 @@ class OptionsApi(recipe_api.RecipeApi):
                 yield f"`{name}` needs `workloads`."
         yield from self._outside_work_dir(props, "source_dir", "git_url", "llvm", "profile")
         yield from _build_command(props, given) if props.build_command else _lto(props)
+        yield from _cross(props)
         if props.source_dir:
             source = self.m.infra.user_path(props.source_dir)
             if props.build_command and not self.m.path.exists(source):
@@ -220,6 +221,15 @@ def _lto(props: InputProperties) -> Iterator[str]:
             "`lto` sets CMAKE_PROJECT_INCLUDE, and so does `cmake_options`. "
             "Name your file in CMAKE_PROJECT_INCLUDE_BEFORE or CMAKE_PROJECT_<name>_INCLUDE."
         )
+
+
+def _cross(props: InputProperties) -> Iterator[str]:
+    if props.cross not in ("", "aarch64"):
+        yield f"`cross` is `{props.cross}`. Use aarch64, or a toolchain file in `cmake_options`."
+    if props.cross and (props.workloads or props.profile):
+        yield "A build with a profile cannot use `cross`. Remove it, or `workloads` and `profile`."
+    if props.cross and not (props.source_dir or props.git_url):
+        yield "The sample's check cannot run with `cross`. Set `source_dir` or `git_url` too."
 
 
 def _values(props: InputProperties, given: set[str]) -> Iterator[str]:

@@ -9,7 +9,7 @@ from PB.recipes.mlinline.clang_ml_training import InputProperties
 from recipe_engine import recipe_api
 from recipe_engine.config_types import Path
 
-from . import latest, summary
+from . import latest, summary, ways
 
 
 @dataclasses.dataclass(frozen=True)
@@ -108,6 +108,7 @@ class ReleaseApi(recipe_api.RecipeApi):
                 f"{prefix}/{p}": packages[p] for p in sorted(packages)
             }
             with self.m.step.nest("publish") as stage:
+                ways.mark(self.m, policy.dir, verdict.stage)
                 tag = self._tag(codebase, policy)
                 release = self._publish(folders, tag, codebase, policy.provenance, verdict, held)
                 for instance in release.instances:
@@ -190,7 +191,7 @@ class ReleaseApi(recipe_api.RecipeApi):
         is_ours = policy == built.instance
         judged = (held, verdict) if held and is_ours else None
         choice = latest.choose(self.m, codebase, [*instances, policy], judged)
-        for instance in choice.keepers or (*instances, policy):
+        for instance in choice.holders:
             cipd.set_ref(instance, latest.REF)
         cipd.set_tag(policy, f"released:{version}")
         return Release([policy, *instances], tag, is_ours, choice.reason)

@@ -7,7 +7,7 @@ from typing import Any
 from PB.mlinline.training import Verdict
 from RECIPE_MODULES.mlinline.codebase.base import IN_USE, Model
 
-from . import summary
+from . import summary, ways
 
 REF = "latest"
 _RELEASE_TAGS = ("git_revision:", "version:")
@@ -24,8 +24,8 @@ class Held:
 
 @dataclasses.dataclass(frozen=True)
 class Choice:
-    # The instances that keep the ref, platforms first. Empty if it moves.
-    keepers: Sequence[Any] = ()
+    # The instances that are to have the ref, platforms first. Empty if it is to stay untouched.
+    holders: Sequence[Any]
     # A sentence for the summary. Empty if there was nothing to compare.
     reason: str = ""
 
@@ -74,10 +74,21 @@ def choose(
     """
     *platforms, policy = release
     current = holder(m, policy.package, [each.package.rpartition("/")[2] for each in platforms])
-    if current is None or policy in current:
-        return Choice()
+    if current and policy in current:
+        return Choice(release)
+    with m.step.nest("compare files with latest"):
+        lost = ways.lost(m, release, REF)
+    if lost:
+        names = summary.brief(", ".join(lost))
+        return Choice(
+            current or (),
+            f"`latest` stays: its users may need {names}, which this release lacks. "
+            "Install this one by its tag, or give it a `cipd_prefix` of its own.",
+        )
+    if current is None:
+        return Choice(release)
     if not current:
-        return Choice(reason="`latest` moved: the model that had it lacks a platform.")
+        return Choice(release, "`latest` moved: the model that had it lacks a platform.")
     if judged and judged[0].instances == current:
         verdict = judged[1]
     else:
@@ -93,7 +104,7 @@ def choose(
     )
     if old.failures:
         why = summary.brief(old.failures[0])
-        return Choice(reason=f"`latest` moved: the model that had it fails on this build: {why}")
+        return Choice(release, f"`latest` moved: the model that had it fails on this build: {why}")
     if verdict.code_bases:
         sizes = f"gains {old.gain_percent:.2f}%, against {new.gain_percent:.2f}%."
     else:
@@ -101,4 +112,4 @@ def choose(
         sizes = f"gives {before:,} bytes on this build, against {after:,}."
     if not verdict.replaces:
         return Choice(current, f"`latest` stays: its model {sizes}")
-    return Choice(reason=f"`latest` moved: the model that had it {sizes}")
+    return Choice(release, f"`latest` moved: the model that had it {sizes}")

@@ -2,6 +2,7 @@
 
 import argparse
 import errno
+import glob
 import json
 import os
 import shutil
@@ -32,6 +33,7 @@ def main() -> None:
         "copy": lambda: shutil.copy(first, last),
         "copytree": lambda: shutil.copytree(first, last, symlinks=args.symlinks),
         "ensure-directory": lambda: os.makedirs(first, int(args.mode, 8), exist_ok=True),
+        "glob": lambda: print(*sorted(glob.glob(last, root_dir=first, recursive=True)), sep="\n"),
         "move": lambda: shutil.move(first, last),
         "remove": lambda: Path(first).unlink(missing_ok=True),
         "rmtree": lambda: _remove_tree(first),

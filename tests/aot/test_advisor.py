@@ -4,7 +4,9 @@ Its sources are compiled against each installed LLVM, and loaded into that one's
 tests/checks/whole_llvm.py builds an LLVM with them.
 """
 
+import re
 import subprocess
+from types import SimpleNamespace
 
 import pytest
 from safety.policies import NEVER, placed
@@ -12,11 +14,13 @@ from safety.policies import NEVER, placed
 from mlinline.aot import advisor, package, platforms
 from mlinline.aot.advisor import Followed
 from mlinline.compile import following
-from mlinline.model import objectives
+from mlinline.model import objectives, shipped
 from mlinline.toolchain import llvm, plugin
 
 OPTION = "-enable-ml-inliner=release"
 SWITCH, IN_LINK = ["-mllvm", OPTION], [f"-Wl,-mllvm,{OPTION}"]
+IR_OF = ("-S", "-emit-llvm", "-o-")
+HAS_NO_LINK = {"ltos": [], "places_in": bool}
 SOURCES = {
     "a.c": "int other(int); static int near(int x) { return x + 1; }\n"
     "int entry(int n) { return other(near(n)) + near(n * n); }",
@@ -138,13 +142,69 @@ def test_a_model_for_full_lto_leaves_a_thinlto_link_alone(inside, build):
 
 
 @pytest.mark.parametrize(
-    "option", ["enable-ml-inliner", "ml-advisor-size-increase-threshold", "disable-lsr"]
+    "option", ["cgscc-inline-replay", "ml-advisor-size-increase-threshold", "disable-lsr"]
 )
-def test_an_option_that_llvm_lacks_stops_the_build(inside, build, option):
+def test_an_option_that_llvm_lacks_stops_a_build_with_the_switch(inside, build, option):
     compiles, link = inside(Followed.of(never(objectives.FULL_LINK_OZ)))
     with pytest.raises(AssertionError, match=f"error: mlinline: cannot use the option -{option} "):
-        # An LLVM that has moved the switch still takes it. This one would not.
-        build("full", compiles + SWITCH * ("enable" not in option), link, env={"HIDE": option})
+        build("full", compiles + SWITCH, link, env={"HIDE": option})
+
+
+@pytest.mark.parametrize("lto", ["", "thin", "full"])
+def test_without_the_switch_the_code_is_plain_whatever_llvm_lacks(inside, build, lto):
+    compiles, link = inside(Followed.of(shipped()))
+    plain = build(lto)
+    for option in "enable-ml-inliner", "cgscc-inline-replay", "ml-advisor-size-increase-threshold":
+        assert build(lto, compiles, link, env={"HIDE": option}) == plain
+
+
+def test_a_policy_that_llvm_cannot_read_stops_only_a_build_with_the_switch(inside, build):
+    policy = never(objectives.COMPILE)
+    foreign = policy.to_bytes().replace(b"sroa_savings", b"sroa_SAVINGS")
+    compiles, _ = inside(Followed(SimpleNamespace(to_bytes=lambda: foreign, **HAS_NO_LINK), "f0"))
+    assert build("", compiles) == build("")
+    with pytest.raises(AssertionError, match="a policy for another LLVM"):
+        build("", compiles + SWITCH)
+
+
+def test_frame_helpers_that_a_user_asks_for_stay_as_they_are(inside, release, tree):
+    compiles, _ = inside(Followed.of(shipped()))
+    tree.write({"a.c": "int g(int); int f(int a, int b, int c) { return g(a) * g(b) * g(c) * a; }"})
+    argv = [release.clang, "--target=aarch64-linux-gnu", "-Oz", "-S", "-o-", "a.c"]
+    argv += ["-fno-asynchronous-unwind-tables", "-fno-unwind-tables"]
+    argv += ["-mllvm", "-homogeneous-prolog-epilog"]
+    assert "OUTLINED_FUNCTION_PROLOG" in (plain := tree.run(*argv))
+    assert tree.run(*argv, *compiles) == plain
+
+
+@pytest.mark.parametrize("lto", ["", "thin"])
+def test_with_a_skip_policy_the_model_decides_in_the_cold_callers_of_a_fast_build(
+    inside, build, release, tree, lto
+):
+    """As in Chromium for high-end phones: -O2, a profile, and the switch in the link alone."""
+    compiles, link = inside(Followed.of(never(objectives.THIN_BOTH if lto else objectives.COMPILE)))
+    calls = "int far(int), near(int);\n"
+    calls += "__attribute__((noinline)) int rare(int n) { return far(n) * 3; }\n"
+    calls += "int entry(int n) { return near(n) + rare(n); }\n"
+    bodies = "int far(int n) { return n ^ 5; }\nint near(int n) { return n + 7; }\n"
+    tree.write({"a.c": calls + ("" if lto else bodies), "b.c": bodies if lto else ""})
+    tree.write({"c.c": ""})
+    instrumented = tree.run(release.clang, "-O2", "-fprofile-instr-generate", *IR_OF, "a.c")
+    hashes = dict(re.findall(r"@__profd_(\w+) = .*?\{ i64 -?\d+, i64 (\d+)", instrumented))
+    counts = {"entry": 100_000, "rare": 0}
+    text = "".join(f"{name}\n{hashes[name]}\n1\n{n}\n\n" for name, n in counts.items())
+    tree.write({"counts": text})
+    tree.run(release.tool("llvm-profdata"), "merge", "counts", "-o", "profile")
+    profiled = ["-fprofile-instr-use=profile", "-w"]
+
+    def functions(*options):
+        words = [f"-Wl,-mllvm,{each}" if lto else f"-mllvm={each}" for each in options]
+        given = (profiled, [*link, *words]) if lto else ([*profiled, *compiles, *words], [])
+        build(lto, [*given[0], "-ffunction-sections"], given[1], level="-O2")
+        return build.functions() & {"far", "near"}
+
+    assert functions() == functions(OPTION) == set()
+    assert functions(OPTION, "-ml-inliner-skip-policy=if-caller-not-cold") == {"far"}
 
 
 def test_a_package_of_version_1_decides_through_the_advisor(inside, build, data, tree):

@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 from mlinline import FEATURES, Policy
-from mlinline.aot import package
+from mlinline.aot import header, package
 from mlinline.aot.reference import Reference
 from mlinline.toolchain import plugin
 
@@ -32,9 +32,10 @@ def exported(cli, python_with, demo_policy, demo_trace, tmp_path_factory):
     return out, cli.json("export", *options, "--python", python_with("tensorflow"))
 
 
-def test_both_formats_decide_as_the_policy(exported):
+def test_all_forms_decide_as_the_policy(exported):
     out, report = exported
-    assert (report["rows"], report["mismatches"]) == (8192, {"saved_model": 0, "tflite": 0})
+    forms = ("saved_model", "with_selector", "tflite")
+    assert (report["rows"], report["mismatches"]) == (8192, dict.fromkeys(forms, 0))
     (output,) = json.loads((out / "output_spec.json").read_text())
     spec = output.pop("tensor_spec")
     assert output == {"logging_name": "inlining_decision"}
@@ -43,12 +44,26 @@ def test_both_formats_decide_as_the_policy(exported):
 
 
 @pytest.mark.long
+@pytest.mark.parametrize("folder", ["", "with-selector"])
 def test_the_recipes_xla_step_gives_a_model_that_decides_the_same(
-    exported, generated, python_with, host, toolchain, decisions_of, demo_policy, data, tmp_path
+    folder,
+    exported,
+    generated,
+    python_with,
+    host,
+    toolchain,
+    decisions_of,
+    demo_policy,
+    data,
+    tmp_path,
 ):
     settings = json.dumps({"python": python_with("tensorflow")})
     recipe = ["run", "--workdir", tmp_path, "tensorflow:examples/aot"]
-    recipe += [f"saved_model={exported[0]}", f"platform={host}", f"$mlinline/tensorflow={settings}"]
+    recipe += [
+        f"saved_model={exported[0] / folder}",
+        f"platform={host}",
+        f"$mlinline/tensorflow={settings}",
+    ]
     subprocess.run([sys.executable, RECIPES_PY, *recipe], check=True)
 
     xla, library = tmp_path / "xla" / host, toolchain.prefix / "lib"
@@ -59,7 +74,8 @@ def test_the_recipes_xla_step_gives_a_model_that_decides_the_same(
     subprocess.run([*argv, "-L", library, f"-Wl,-rpath,{library}", "-lLLVM"], check=True)
     features = Reference.load(generated[0] / host / package.REFERENCE).features
     expected = Policy.load(demo_policy).decide(features)
-    assert np.array_equal(decisions_of(tmp_path / "decide", features), expected)
+    words = ["-ml-inliner-model-selector=arm64-mixed"] if folder else []
+    assert np.array_equal(decisions_of(tmp_path / "decide", features, *words), expected)
 
 
 def test_tosa_decides_as_the_policy_through_emitc(cli, demo_policy, demo_trace, tmp_path):
@@ -75,6 +91,26 @@ def test_the_ready_header_decides_as_the_policy(cli, demo_policy, demo_trace, tm
     report = cli.json("export", *options, "--out", tmp_path / "out")
     assert (report["rows"], report["mismatches"]) == (50_000, {"cpp": 0})
     assert "reflectionMap" in (tmp_path / "out/model.inc").read_text()
+
+
+def test_the_ready_header_refuses_an_llvm_that_lacks_a_feature(demo_policy, toolchain, tree):
+    driver = """
+    #include "llvm/Support/ErrorHandling.h"
+    #include "model.inc"
+    int main(int, char **lacked) {
+      Model asked;
+      for (auto &[name, place] : asked.reflectionMap)
+        if (name != lacked[1]) *(int64_t *)place = 0;
+      asked();
+    }"""
+    text = header.text(Policy.load(demo_policy).bare).decode()
+    tree.write({"model.inc": text, "main.cpp": driver})
+    library = toolchain.prefix / "lib"
+    linking = [f"-L{library}", f"-Wl,-rpath,{library}", "-lLLVM"]
+    tree.run(toolchain.clangxx, *plugin.compile_flags(toolchain), "main.cpp", *linking)
+    tree.run("./a.out", "nothing")
+    with pytest.raises(AssertionError, match="the feature callee_users, which this LLVM lacks"):
+        tree.run("./a.out", "callee_users")
 
 
 def test_a_python_without_tensorflow_is_refused(cli, demo_policy, tmp_path):

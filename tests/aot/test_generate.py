@@ -150,6 +150,19 @@ def test_llvms_own_slot_takes_the_package_with_and_without_a_selector(
     for words in [], ["-ml-inliner-model-selector=arm64-mixed"]:
         decided = decisions_of(tmp_path / "b/decide", reference.features, *words)
         assert np.array_equal(decided, reference.outputs[:, 0])
+    with pytest.raises(subprocess.CalledProcessError) as failure:
+        decisions_of(tmp_path / "b/decide", reference.features, "-lacks-last-feature")
+    assert f"the feature {FEATURES[-1]}, which this LLVM lacks" in failure.value.stderr.decode()
+
+
+@pytest.mark.parametrize(("major", "says"), [(18, "19 or later"), (24, "own slot"), (22, "")])
+def test_llvms_configure_step_stops_at_a_release_without_a_port(
+    generated, host, program, major, says
+):
+    script = generated[0] / host / "advisor/Join.cmake"
+    argv = [program("cmake"), f"-DLLVM_VERSION_MAJOR={major}", "-P", script]
+    done = subprocess.run(argv, capture_output=True, text=True)
+    assert bool(done.returncode) == bool(says) and says in " ".join(done.stderr.split())
 
 
 def test_a_package_that_lacks_its_advisor_stops_cmake(generated, host, program, tmp_path):

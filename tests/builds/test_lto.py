@@ -377,3 +377,20 @@ def test_a_recorded_command_loses_our_flags_and_keeps_the_users(toolchain):
     earlier = ["-Xclang", "-disable-llvm-passes", "--for-linker=--lto-newpm-passes=default<Oz>"]
     earlier += ["-Wl,-mllvm,-disable-lsr", "--for-linker=--load-pass-plugin=/cache/mlinline.so"]
     assert without_ours(["clang", *earlier, "a.o"]) == ["clang", "a.o"]
+
+
+def test_a_link_keeps_the_vector_library_for_code_that_is_built_for_speed(cli, tree, toolchain):
+    tree.write(
+        {
+            "fast.c": "double sin(double); void all(double *restrict to, double *from, int n)"
+            "{ for (int i = 0; i < n; ++i) to[i] = sin(from[i]); }",
+            "small.c": tree.calls,
+        }
+    )
+    argv = [toolchain.clang, "--target=x86_64-linux-gnu", "-flto", "-fPIC", "-fveclib=libmvec"]
+    # Only the link is to learn of the library.
+    tree.run(*argv[:-1], "-O2", "-ffast-math", "-Xclang", "-disable-llvm-passes", "-c", "fast.c")
+    tree.run(*argv[:-1], "-Oz", "-c", "small.c")
+    for flags in [], cli("flags").stdout.split():
+        tree.run(*argv, "-O2", "-fuse-ld=lld", "-shared", "-nostdlib", "fast.o", "small.o", *flags)
+        assert "_ZGVbN2v_sin" in tree.run(toolchain.tool("llvm-nm"), "a.out")

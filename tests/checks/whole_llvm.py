@@ -2,10 +2,12 @@
 
     tools/run.sh tests/checks/whole_llvm.py --out out/whole
 
-It needs what .ci/run installs, Debian's clang-tools-19, and 15 GB. It goes on where it stopped.
+It needs what .ci/run installs, and Debian's clang-tools-19, libclang-19-dev, liblld-19-dev,
+libclang-rt-19-dev and libzstd-dev. It goes on where it stopped.
 Exits with 1 if a claim fails.
 """
 
+import subprocess
 import sys
 from collections.abc import Iterator
 from dataclasses import replace
@@ -14,7 +16,7 @@ from pathlib import Path
 
 from harness import kept, mlinline, parser_for
 from safety import fragile
-from whole import builds, llvm, release
+from whole import builds, llvm, release, vendors
 from whole.builds import Built, Ninja
 
 from mlinline import Policy
@@ -30,6 +32,13 @@ from mlinline.toolchain import llvm as toolchains
 IN_COMPILES = ("-mllvm", SWITCH)
 SELECTOR = "-ml-inliner-model-selector=arm64-mixed"
 CHROMIUMS = (f"-Wl,-mllvm,{SWITCH}", f"-Wl,-mllvm,{SELECTOR}")
+IN_COLD_CALLERS = "-Wl,-mllvm,-ml-inliner-skip-policy=if-caller-not-cold"
+FOR_PHONES = (
+    builds.AARCH64,
+    "-fno-exceptions",
+    "-fno-asynchronous-unwind-tables",
+    "-fno-unwind-tables",
+)
 LEAST_GAIN_PERCENT = 4
 
 Claim = tuple[str, bool]
@@ -49,7 +58,14 @@ class WholeLlvm:
         self.source = sample.unpack(sample.SAMPLE, out / "sample")
 
     def make(self, *words: str | Path) -> None:
-        llvm.configure(self.build, words)
+        earlier = (
+            "CMAKE_PROJECT_LLVM_INCLUDE",
+            "*MLINLINE*",
+            "*TENSORFLOW*",
+            "*_TF_AOT",
+            "*MODEL*",
+        )
+        llvm.configure(self.build, [*(f"-U{name}" for name in earlier), *words])
         llvm.make(self.build, process.default_jobs())
         if not (link := self.whole.tool("llvm-readobj")).exists():
             link.symlink_to(self.installed.tool(link.name))
@@ -66,7 +82,9 @@ class WholeLlvm:
     def stock(self, policy: Policy | None, *flags: str, without_rules: bool = False) -> Built:
         """By the installed LLVM, with the plugin if there is a policy."""
         ours = following(self.installed, policy) if policy else Flags()
-        folder = self.out / "ninja" / "".join(["stock", *flags, *(w[-22:] for w in ours.compile)])
+        folder = (
+            self.out / "ninja" / "".join(["stock", *flags[:3], *(w[-22:] for w in ours.compile)])
+        )
         env = Flags(without_rules=without_rules).env
         made = Ninja(self.installed, self.source, folder, [*flags, *ours.compile], env)
         return made.linked(*ours.link)
@@ -84,9 +102,45 @@ class WholeLlvm:
         yield self._fragile("full")
         yield self._webassembly("full")
 
-    def thin(self) -> Iterator[Claim]:
+    def android(self) -> Iterator[Claim]:
+        """The shipped policy, beside a model for register allocation that TensorFlow compiles."""
+        script = release.ROOT / "tools/install_extras.py"
+        python = subprocess.check_output([sys.executable, script, "tensorflow"], text=True).strip()
+        self.make(*vendors.android(self.generated("shipped", shipped()), Path(python)))
+        yield from self._without_lto_and_thin()
+        yield from self._for_phones()
+        yield from self._with_a_profile()
+
+    def _for_phones(self) -> Iterator[Claim]:
+        flags = ("-Oz", "-flto", *FOR_PHONES)
+        marked = self.ninja("aarch64", *flags, *IN_COMPILES)
+        ours, before = marked.linked(), self.stock(None, *flags).bytes
+        yield "AArch64, full LTO: the plugin's bytes", ours == self.stock(shipped(), *flags)
+        gain = gain_percent(before, ours.bytes)
+        yield f"AArch64, full LTO: {change(before, ours.bytes)}", gain >= LEAST_GAIN_PERCENT
+        both = marked.linked("-Wl,-mllvm,-regalloc-enable-advisor=release")
+        text = f"The same, with the model for register allocation: {change(before, both.bytes)}"
+        yield text, both != ours and both.bytes < before
+        thin = self.ninja("aarch64-thin", "-Oz", "-flto=thin", *FOR_PHONES)
+        before, after = thin.linked().bytes, thin.linked(*CHROMIUMS).bytes
+        yield f"AArch64, Chromium's flags: {change(before, after)}", after < before
+
+    def _with_a_profile(self) -> Iterator[Claim]:
+        """The program's own check is its workload."""
+        raw, profile = self.out / "raw-profiles", self.out / "ninja.profdata"
+        counting = ("-O2", f"-fprofile-generate={raw}")
+        Ninja(self.installed, self.source, self.out / "ninja/counting", counting).linked(
+            counting[1]
+        )
+        process.run(
+            [self.installed.tool("llvm-profdata"), "merge", raw, "-o", profile], "it failed"
+        )
+        fast = self.ninja("profiled", "-O2", "-flto=thin", f"-fprofile-use={profile}", *FOR_PHONES)
+        before, after = fast.linked().bytes, fast.linked(*CHROMIUMS, IN_COLD_CALLERS).bytes
+        yield f"AArch64, Chromium's profile build: {change(before, after)}", after < before
+
+    def _without_lto_and_thin(self) -> Iterator[Claim]:
         policy = shipped()
-        self.make("-C", self.generated("thin", policy) / package.CMAKE)
         ours = self.ninja("no-lto", "-Oz", *IN_COMPILES).linked()
         yield "No LTO: the plugin's bytes", ours == self.stock(policy, "-Oz")
         flags = ("-Oz", "-flto=thin")
@@ -108,21 +162,13 @@ class WholeLlvm:
 
     def slot(self) -> Iterator[Claim]:
         root = self.generated("slot", policy := Policy.of(shipped().bare))
-        # That folder holds no header, and as an -I it would have all of LLVM compiled again.
-        unsaid = (
-            f'list(APPEND CMAKE_${{x}}_IMPLICIT_INCLUDE_DIRECTORIES "{root}/tensorflow/include")'
-        )
-        (script := self.out / "slot.cmake").write_text(
-            f"foreach(x C CXX ASM)\n{unsaid}\nendforeach()\n"
-        )
         settings = {
-            "CMAKE_PROJECT_LLVM_INCLUDE": script,
             "TENSORFLOW_AOT_PATH": root / "tensorflow",
             "LLVM_OVERRIDE_MODEL_HEADER_INLINERSIZEMODEL": root / package.HEADER,
             "LLVM_OVERRIDE_MODEL_OBJECT_INLINERSIZEMODEL": root / package.OBJECT,
             "LLVM_RAEVICT_MODEL_PATH": "none",
         }
-        self.make("-ULLVM_*MLINLINE*", *(f"-D{name}={value}" for name, value in settings.items()))
+        self.make(*llvm.defined(settings))
         flags = for_slot(policy)
         assert flags
         words = flags.compile
@@ -160,7 +206,7 @@ def main() -> None:
     parser.add_argument("--train", type=int, default=300, metavar="SECONDS")
     options = parser.parse_args()
     tree, passed = WholeLlvm(options.out.resolve()), True
-    parts = {"fuchsia": tree.fuchsia(options.train), "thin": tree.thin(), "slot": tree.slot()}
+    parts = {"fuchsia": tree.fuchsia(options.train), "android": tree.android(), "slot": tree.slot()}
     for name, part in parts.items():
         for text, holds in kept(tree.out / f"{name}.json", partial(list, part)):
             print(f"{'ok' if holds else 'FAILED':<7}{text}", flush=True)

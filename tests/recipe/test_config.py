@@ -4,7 +4,9 @@ import json
 import re
 import shutil
 import subprocess
+from itertools import combinations
 
+import pytest
 from rehearsal import scenes
 
 
@@ -30,6 +32,93 @@ def test_led_never_gets_the_prod_account(repo):
     config = (repo / "infra/config/generated/cr-buildbucket.cfg").read_text()
     accounts = re.findall(r'shadow_builder_adjustments {\s+service_account: "(\w+)@', config)
     assert accounts == ["shadow"] * 6
+
+
+def blocks(text, name, indent=0):
+    return re.findall(rf"(?ms)^ {{{indent}}}{name} {{\n(.*?)^ {{{indent}}}}}", text)
+
+
+def field(block, name):
+    return re.search(rf'\b{name}: "?([^"\n]*)', block)[1]
+
+
+@pytest.fixture
+def generated(repo):
+    return {path.name: path.read_text() for path in (repo / "infra/config/generated").iterdir()}
+
+
+@pytest.fixture
+def buckets(generated):
+    return {
+        field(each, "name"): each for each in blocks(generated["cr-buildbucket.cfg"], "buckets")
+    }
+
+
+@pytest.fixture
+def builders(buckets):
+    return [(name, each) for name, text in buckets.items() for each in blocks(text, "builders", 4)]
+
+
+@pytest.fixture
+def roles(generated):
+    """Those that a principal has in a realm. Every realm includes @root."""
+    realms = {field(each, "name"): each for each in blocks(generated["realms.cfg"], "realms")}
+
+    def of(principal, realm):
+        bindings = blocks(realms[realm] + realms["@root"], "bindings", 2)
+        return {field(each, "role") for each in bindings if f'"{principal}"' in each}
+
+    return of
+
+
+def test_each_service_of_lucicfgs_example_project_has_its_file(generated):
+    """But for the commit queue's, since no builder tests a change by itself."""
+    services = ("cr-buildbucket", "luci-logdog", "luci-milo", "luci-scheduler", "project", "realms")
+    assert generated.keys() == {f"{each}.cfg" for each in services}
+    assert field(generated["luci-logdog.cfg"], "archive_gs_bucket")
+    assert generated["luci-milo.cfg"].count("buildbucket/luci.mlinline.") == 6
+
+
+def test_every_build_may_run_as_its_account_and_register_its_logs(builders, buckets, roles):
+    assert len(builders) == 6
+    for bucket, builder in builders:
+        shadow = field(buckets[bucket], "shadow")
+        (adjusted,) = blocks(builder, "shadow_builder_adjustments", 6)
+        for realm, block in (bucket, builder), (shadow, adjusted):
+            has = roles(f"user:{field(block, 'service_account')}", realm)
+            assert has == {"role/buildbucket.builderServiceAccount", "role/logdog.writer"}
+            pool = re.search(r"pool:luci\.mlinline\.(\w+)", block)[1]
+            assert "role/swarming.poolOwner" in roles(
+                "group:project-mlinline-owners", f"pools/{pool}"
+            )
+        # Buildbucket refuses a led build whose pool or account its bucket does not list.
+        assert field(buckets[shadow], "pools") == field(adjusted, "pool")
+        assert field(buckets[shadow], "service_accounts") == field(adjusted, "service_account")
+
+
+def test_a_developer_can_read_a_builder_and_launch_its_copy_but_not_start_prod(buckets, roles):
+    for name in buckets:
+        has = roles("group:project-mlinline-committers", name)
+        assert {"role/buildbucket.reader", "role/logdog.reader"} <= has
+        assert ("role/buildbucket.creator" in has) == name.endswith(".shadow")
+        assert ("role/buildbucket.triggerer" in has) == (name != "prod")
+
+
+def test_one_bot_serves_a_pool_within_buildbuckets_five_days(builders):
+    for bucket, builder in builders:
+        waits, runs = (
+            int(field(builder, x)) for x in ("expiration_secs", "execution_timeout_secs")
+        )
+        others = [each for name, each in builders if name == bucket and each is not builder]
+        assert waits > sum(int(field(each, "execution_timeout_secs")) for each in others)
+        assert waits + runs <= 5 * 24 * 3600
+
+
+def test_no_two_jobs_of_a_pool_start_at_the_same_time_of_day(generated):
+    jobs = blocks(generated["luci-scheduler.cfg"], "job")
+    assert len(jobs) == 4
+    for pair in combinations(jobs, 2):
+        assert len({(field(j, "bucket"), *field(j, "schedule").split()[:2]) for j in pair}) == 2
 
 
 def test_a_bundle_carries_the_toolkit(repo):

@@ -1,5 +1,6 @@
 """Prod builds' releases, with the real `cipd` against CIPD's own service on loopback."""
 
+import json
 import uuid
 
 import pytest
@@ -27,8 +28,9 @@ def prefix():
 
 @pytest.fixture
 def publish(run_on_prod, prefix):
-    def run(model, revision="r", *, killed_at="", **sizes):
+    def run(model, revision="r", *, killed_at="", files=(), stage="", **sizes):
         properties = {"model": model, "revision": revision, "prefix": prefix, "sizes": sizes}
+        properties |= {"files": files, "verdict": json.dumps(json.dumps({"stage": stage}))}
         env = {KILL_AT: killed_at}
         return run_on_prod("release:examples/publish", properties, env=env, fails=bool(killed_at))
 
@@ -80,6 +82,28 @@ def test_a_better_latest_stays_and_gets_its_platforms_back(publish, models):
     assert "`latest` stays: its model gives 800 bytes on this build, against 900" in output
     assert models("latest") == ["best"] * 3
     assert models("git_revision:t") == ["worse"] * 3
+
+
+def test_latest_never_loses_a_file_or_a_kind_of_build(publish, models):
+    publish("first", files=["Model.h"], stage="compile")
+    assert "Model.h" in publish("no header", "s", stage="compile", first=950)
+    assert "for-no-lto" in publish("lto", "t", files=["Model.h"], stage="full-link", first=950)
+    assert models("latest") == ["first"] * 3
+    assert models("git_revision:t") == ["lto"] * 3
+
+    publish("more", "u", files=["Model.h", "Model.cmake"], stage="compile", first=950)
+    assert models("latest") == ["more"] * 3
+
+
+def test_latest_of_another_recipe_keeps_its_files(publish, models, services, prefix, tmp_path):
+    """It has one platform, no tag and no policy."""
+    (theirs := tmp_path / "theirs").mkdir()
+    for name in "model", "Model.h":
+        (theirs / name).write_text("theirs")
+    services.cipd("create", "-in", theirs, "-name", f"{prefix}/mac", "-ref", "latest")
+
+    assert "`latest` stays" in publish("ours", "s")
+    assert models("latest") == [None, "theirs", None]
 
 
 def test_a_build_without_the_right_stops_before_its_checkout(run_on_prod):

@@ -90,6 +90,7 @@ class Bot:
         led: bool = False,
         env: Mapping[str, str] | None = None,
         cancel_at: str = "",
+        cache: str = "cache",
     ) -> Build:
         """Runs one build to its end.
 
@@ -99,6 +100,7 @@ class Bot:
             led: Whether to run led's copy of the build.
             env: More variables, such as the faults that `services` names.
             cancel_at: The name of a step, at whose start the build is cancelled.
+            cache: The name of the bot's folder of caches. Any other is empty at first.
 
         Raises:
             RehearsalError: if the build could not be started.
@@ -113,7 +115,7 @@ class Bot:
             "properties": json.dumps(properties),
             "led": led,
             "bundle": self._folder / "bundle",
-            "cache": self._folder / "cache",
+            "cache": self._folder / cache,
             "dir": folder,
         }
         argv = [str(self._clients / "luciexehost"), *(f"-{k}={v}" for k, v in flags.items())]

@@ -1,6 +1,7 @@
 """The builds of a rehearsal, and what each must show. A scene returns its evidence."""
 
 import functools
+import json
 import shutil
 import subprocess
 from collections.abc import Callable, Iterator, Mapping
@@ -32,6 +33,7 @@ WRITABLE = "mlinline"
 _PREFIX = f"{WRITABLE}/model/inlining"
 _NOT_FUCHSIA = dict.fromkeys(("manifest", "project", "remote", "architectures", "num_iterations"))
 _SUMMARY_BYTES = 4000
+_BUDGET_S = 120  # For the public code bases, in the place of prod's half hour.
 
 
 def expect(holds: object, otherwise: str) -> None:
@@ -51,8 +53,9 @@ def ended(build: Build, status: str, words: str) -> str:
 class Scenes:
     """Later scenes use the models and the packages of earlier ones."""
 
-    def __init__(self, bot: Bot, services: Services, folder: Path) -> None:
+    def __init__(self, bot: Bot, services: Services, folder: Path, clones: Path | None) -> None:
         self._bot, self._services, self._folder = bot, services, folder
+        self._clones = clones
         self._builds: dict[str, Build] = {}
         self._source = shutil.copytree(bootstrap.ROOT / "tests/data/demo", folder / "demo")
         self._git("init")
@@ -73,6 +76,9 @@ class Scenes:
         yield "a cancellation", self._cancelled
         yield "prod, as configured, stops at once without the right to publish", self._no_right
         yield "a full disk stops a build at once", self._no_room
+        if self._clones:
+            title = "prod trains on its public code bases, from an empty cache"
+            yield title, functools.partial(self._public_code_bases, self._clones)
 
     def _builder(self, name: str) -> str:
         changes = dict(BUILDERS[name])
@@ -86,6 +92,19 @@ class Scenes:
         told = ended(build, "SUCCESS", "Published 7 packages")
         self._latest_is(build)
         return f"{told} `cipd ensure` installs `latest` of each."
+
+    def _public_code_bases(self, clones: Path) -> str:
+        listed = json.loads((bootstrap.ROOT / "infra/config/general.json").read_bytes())
+        bases = [each | {"git_url": str(clones / each["name"])} for each in listed["code_bases"]]
+        properties = {
+            "code_bases": bases,
+            "budget_s": _BUDGET_S,
+            "cipd_prefix": f"{_PREFIX}-public",
+        }
+        build = self._bot.build("prod/clang-ml-training-general", properties, cache="empty-cache")
+        ended(build, "SUCCESS", "Published 7 packages")
+        self._latest_is(build)
+        return build.summary
 
     def _led(self) -> str:
         cut = {CUT_DOWNLOAD: str(self._folder / "download-was-cut")}

@@ -4,12 +4,12 @@
 words=()
 for word; do
   case $word in
-    -mgeneral-regs-only | -marm | --debug-prefix-map=* | -Os | -g) ;;
+    -mgeneral-regs-only | -marm | --debug-prefix-map=* | --prefix=* | -Os | -g) ;;
     *) words+=("$word") ;;
   esac
 done
 # Clang's own assembler refuses some of its files.
 if [[ " $* " == *" -D__ASSEMBLY__ "* ]]; then
-  words+=(-fno-integrated-as "--prefix=$(command -v arm-none-eabi-as | sed 's/as$//')")
+  FLAGS+=" --target=arm-none-eabi -fno-integrated-as"
 fi
 exec "$CLANG" "${words[@]}" $FLAGS

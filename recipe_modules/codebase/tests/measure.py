@@ -17,7 +17,7 @@ DEPS = [
 
 PROPERTIES = InputProperties
 # Of the simulated code base `a`.
-KEY = "3fc7ada7c2c54ae3054ecbcad301b06afed95f1dea0d31583b7fefe0cb4ffe2d"
+KEY = "6b33994e71763cf10ed4b7a0e992a84c7408522393d23d634c4ab87c817bc659"
 
 
 def RunSteps(api, props):

@@ -39,6 +39,9 @@ def GenTests(api):
     )
 
     for name, (data, message) in {
+        "other_processor": (given(git_url="a:b", cross="mips"), "`cross` is `mips`"),
+        "cross_sample": (given(cross="aarch64"), "check cannot run with `cross`"),
+        "cross_profile": (given(cross="aarch64", workloads=["a"]), "cannot use `cross`"),
         "typo": (given(binary="app"), "Did you mean `binaries`"),
         "unknown": (given(zzz=1), "Unknown property `zzz`. Known: .*binaries, "),
         "mixed": (given(git_url="a:b", revision="v1"), "`revision` selects Fuchsia, but `git_url`"),

@@ -79,6 +79,8 @@ def RunSteps(api):
     for name, folder in folders.items():
         api.file.ensure_directory(f"make {name}", folder)
         api.file.write_text(f"fill {name}", folder / "model", model)
+    for name in api.properties.get("files", ()):
+        api.file.write_text(f"add {name}", folders["mac"] / name, "")
     digest = f"{hashlib.sha256(model.encode()).hexdigest()}/80"
     policy = Policy(
         folders.pop("policy"), digest, Provenance(compiler="clang", corpus_digest="c/1")
@@ -296,6 +298,30 @@ def GenTests(api):
         writes=everything,
         says="lacks a platform",
     )
+    yield case(
+        "latest_is_this_release_already",
+        prod,
+        api.step_data(
+            "publish.describe latest of m", api.cipd_util.described("new-m", "git_revision:q")
+        ),
+        *(found(f"m/{each} by git_revision (2)", f"new-{each}") for each in ("linux", "mac")),
+        writes=everything,
+        says="Published 3 packages[^`]*`git_revision:r`.$",
+    )
+    files = "publish.compare files with latest"
+    for name, release in (("whole", held), ("of_another_recipe", prod)):
+        yield case(
+            f"latest_{name}_has_a_way_that_the_release_lacks",
+            release,
+            api.properties(files=["Model.cmake"], verdict=json.dumps({"stage": "full-link"})),
+            api.step_data(f"{files}.describe latest of m/mac", api.cipd_util.described("held")),
+            api.step_data(
+                f"{files}.list both",
+                api.file.glob_paths(["old/0/Model.h", "old/0/model", "new/0/model"]),
+            ),
+            writes=[each for each in everything if name == "whole" or "move" not in each],
+            says="`latest` stays: its users may need .*Model.h.*, which this release lacks",
+        )
     outage = api.infra.outage("latest.describe latest of m")
     yield case("latest_cannot_be_had", prod, outage, writes=[], says="", status="INFRA_FAILURE")
     yield case(

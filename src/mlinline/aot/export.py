@@ -22,7 +22,7 @@ PROVENANCE = "mlinline_export.json"
 
 _FILES = (
     *(PROVENANCE, tosa.FILE, header.FILE),
-    *("model.tflite", "output_spec.json", "*.pb", "variables/*"),
+    *("model.tflite", "output_spec.json", "*.pb", "variables/*", "with-selector/*"),
 )
 
 
@@ -57,7 +57,7 @@ def as_header(
 def as_tensorflow(
     python: str | None, network: Network, features: NDArray[np.int64], scratch: Path
 ) -> dict[str, NDArray[np.bool_]]:
-    """A SavedModel, and TFLite beside it."""
+    """A SavedModel, TFLite beside it, and a SavedModel that takes a selector."""
     arrays: dict[str, Any] = {
         "names": FEATURES,
         "features": features,

@@ -184,6 +184,13 @@ class Build:
         finals = [self._as_recorded.stored.finals[name] for name in names]
         if faulty := [each for each in finals if each.fault]:
             raise MlinlineError(f"{recorder.no_verdict(faulty[0])}, or leave it out with --binary.")
+        compiles = self._as_recorded.stored.compiles
+        if any(word.startswith("-fthinlto-index=") for each in compiles for word in each.argv):
+            raise MlinlineError(
+                "this build generates ThinLTO's code in steps of its own (-fthinlto-index), which "
+                "load no plugin and whose index cannot be made again. Record a build in which lld "
+                "does that work, and build the policy into your toolchain."
+            )
         if gone := [each.parent for each in self._policy_files if not each.exists()]:
             raise MlinlineError(
                 f"the build follows a policy in {gone[0]}, which is gone. Run `mlinline flags` "
@@ -248,6 +255,11 @@ class Build:
     def _why_links_take_no_plugin(self) -> str:
         if self.host.is_wasm:
             return "wasm-ld loads no plugin. Train a policy on this build."
+        if any(map(relink.has_distributor, self._links.values())):
+            return (
+                "distributed ThinLTO loads no plugin. Train a policy on this build, or build the "
+                "policy into your toolchain."
+            )
         version = llvm.version_in(self.host.banner)
         for program, link in {each.argv[0]: each for each in self._links.values()}.items():
             if not relink.is_lld(program) or f"LLD {version}" not in llvm.version_text(

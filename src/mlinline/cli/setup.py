@@ -20,9 +20,14 @@ from mlinline.flows import machine, policies
 from mlinline.gate import marks
 from mlinline.profile import data as profiles
 from mlinline.support import MlinlineError, watchdog
+from mlinline.toolchain import cross as crossing
 from mlinline.toolchain import llvm, unquoted
 
 BuildsLto = Annotated[Lto | None, Option(help="Fail unless the policy serves this kind of LTO.")]
+
+
+class Processor(enum.StrEnum):
+    AARCH64 = "aarch64"
 
 
 class Step(enum.StrEnum):
@@ -198,9 +203,14 @@ def build(
     out: options.Out,
     cmake_option: options.CmakeOptions = None,
     target: options.Targets = None,
+    cross: Annotated[
+        Processor | None,
+        Option(help="Build for Linux on this processor, with libraries from conda-forge."),
+    ] = None,
 ) -> Result:
     """Build a CMake project at -Oz with the toolchain, as a baseline to train on."""
-    configured = cmake.Project.for_size(source, cmake_option or (), target or ())
+    for_machine = crossing.cmake_options(cross, ctx.obj.progress) if cross else []
+    configured = cmake.Project.for_size(source, [*for_machine, *(cmake_option or ())], target or ())
     binaries = cmake.build(configured, out, ctx.obj)
     out = out.resolve()
     data = {"build": str(out), "database": str(out / "compile_commands.json"), "binaries": binaries}

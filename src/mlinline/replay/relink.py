@@ -27,6 +27,8 @@ _VERBATIM = re.compile(
 )
 _PATH = re.compile(r"(-[LTo]|-[^/]*=|)(/.*)", re.DOTALL)
 _CACHE = re.compile(r"--thinlto-cache-\w+=|--?plugin-opt=cache-\w+=")
+# A distributor would send code to other machines. Without these, lld does that work itself.
+_DISTRIBUTION = re.compile(r"--thinlto-(distributor|remote-compiler)[\w-]*")
 
 
 def is_lld(program: str) -> bool:
@@ -35,6 +37,10 @@ def is_lld(program: str) -> bool:
 
 def is_wasm(stored: Recording, link: Command) -> bool:
     return stored.magic(link.digest).startswith(symbols.WASM)
+
+
+def has_distributor(link: Command) -> bool:
+    return any(map(_DISTRIBUTION.match, link.argv))
 
 
 def makes_library(link: Command) -> bool:
@@ -161,7 +167,7 @@ def named_by_path(stored: Recording, link: Command) -> list[str]:
 def _redirected(argv: Sequence[str], mirror: Mirror) -> list[str]:
     words = [argv[0]]
     for before, word in pairwise(argv):
-        if _CACHE.match(word):
+        if _CACHE.match(word) or _DISTRIBUTION.match(word) or _DISTRIBUTION.fullmatch(before):
             continue
         verbatim = _VERBATIM.fullmatch(before) or _VERBATIM.fullmatch(word.partition("=")[0])
         if not verbatim and (found := _PATH.fullmatch(word)):

@@ -1,7 +1,7 @@
 """Steps that read and write files."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from recipe_lite.errors import no_options
@@ -57,6 +57,20 @@ class API(BuiltinApi):
         self.m.path.mock_remove_paths(source)
         return step
 
+    def glob_paths(
+        self, name: str, source: Path, pattern: str, test_data: Sequence[str] = ()
+    ) -> list[Path]:
+        self.m.path.assert_absolute(source)
+        step = self._tool(
+            name,
+            ["glob", source, pattern],
+            fake=lambda: self.test_api.glob_paths(test_data),
+            stdout=self.m.raw_io.output_text(),
+        )
+        found = [source / line for line in step.stdout.splitlines() if line]
+        step.presentation.logs["glob"] = list(map(str, found))
+        return found
+
     def read_text(
         self, name: str, source: Path, test_data: str = "", include_log: bool = True
     ) -> str:
@@ -92,7 +106,12 @@ class API(BuiltinApi):
         step.presentation.logs[self.m.path.basename(path)] = text.splitlines()
 
     def _tool(
-        self, name: str, verb: list[str], *files: Any, fake: Callable[[], Any] | None = None
+        self,
+        name: str,
+        verb: list[Any],
+        *files: Any,
+        fake: Callable[[], Any] | None = None,
+        stdout: Any = None,
     ) -> StepData:
         for file in files:
             if not isinstance(file, Placeholder):
@@ -103,6 +122,7 @@ class API(BuiltinApi):
             name,
             ["vpython3", *tool, *reply, *verb, *files],
             infra_step=True,
+            stdout=stdout,
             step_test_data=fake or self.test_api.errno,
         )
         outcome = step.json.output
@@ -119,6 +139,9 @@ class TEST_API(RecipeTestApi):
             return self.m.json.output({"ok": True})
         message = f"file command encountered system error {errno_name}"
         return self.m.json.output({"ok": False, "errno_name": errno_name, "message": message})
+
+    def glob_paths(self, names: Sequence[str] = (), errno_name: str | None = None) -> StepTestData:
+        return self.m.raw_io.stream_output_text("\n".join(sorted(names))) + self.errno(errno_name)
 
     def read_text(self, text_content: str = "", errno_name: str | None = None) -> StepTestData:
         return self.m.raw_io.output_text(text_content) + self.errno(errno_name)

@@ -7,13 +7,14 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from programs import PROGRAMS
+from programs import PROGRAMS, targets
 from programs.targets import DRIVERS
 
 from mlinline.builds import sample
 from mlinline.support import process
 from mlinline.toolchain import Toolchain, build_tools, llvm, symbols
 
+AARCH64 = "--target=aarch64-linux-gnu"
 _TIGHT = ("-ffunction-sections", "-fdata-sections", "-fvisibility=hidden", "-DNDEBUG", "-w")
 # A compiler's name and a hash of it are all that may differ between two toolchains.
 _LINK = ("-fuse-ld=lld", "-Wl,--gc-sections,--icf=all,--build-id=none,--hash-style=gnu", "-s")
@@ -58,16 +59,17 @@ class Ninja:
         return sorted(self.folder.glob("CMakeFiles/*ninja*.dir/**/*.o"))
 
     def program(self, *words: str | Path) -> Path:
-        """An unoptimised lld takes minutes, so each link is kept until that is built again."""
+        """Each link is kept until lld is built again."""
         key = repr([words, self.toolchain.tool("ld.lld").stat().st_mtime_ns])
         return self.folder / f"linked-{hashlib.sha256(key.encode()).hexdigest()[:12]}"
 
     def linked(self, *more: str, objects: Sequence[Path] = ()) -> Built:
         """Links them, and runs the sample's check."""
-        lto = [word for word in self.flags if word.startswith(("-flto", "-O"))]
+        lto = [word for word in self.flags if word.startswith(("-flto", "-O", AARCH64))]
         if not (program := self.program(*more, *objects)).exists():
             self._run(*lto, *_LINK, *more, *(objects or self.objects()), "-o", program)
-        process.run(["python3", sample.CHECK_SCRIPT, program], "ninja fails its check")
+        runner = targets.AARCH64.runner if AARCH64 in self.flags else ()
+        process.run(["python3", sample.CHECK_SCRIPT, *runner, program], "ninja fails its check")
         return measured(program)
 
     def distributed(self, *more: str) -> Built:

@@ -15,6 +15,8 @@
 
 using namespace llvm;
 
+static cl::opt<bool> LacksLast("lacks-last-feature");
+
 int main(int Argc, char **Argv) {
   cl::ParseCommandLineOptions(Argc, Argv);
   // As in MLInlineAdvisor.cpp, whose option this is.
@@ -22,8 +24,10 @@ int main(int Argc, char **Argv) {
       cl::getRegisteredOptions().lookup("ml-inliner-model-selector"));
 #define SPEC_OF(TYPE, SHAPE, NAME, DOC)                                        \
   TensorSpec::createSpec<TYPE>(#NAME, SHAPE),
-  const std::vector<TensorSpec> Specs{INLINE_COST_FEATURE_ITERATOR(SPEC_OF)
+  std::vector<TensorSpec> Specs{INLINE_COST_FEATURE_ITERATOR(SPEC_OF)
                                           INLINE_FEATURE_ITERATOR(SPEC_OF)};
+  if (LacksLast)
+    Specs.pop_back();
   LLVMContext Context;
   ReleaseModeModelRunner<InlinerSizeModel> Runner(
       Context, Specs, DecisionName,

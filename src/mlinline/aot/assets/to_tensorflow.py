@@ -16,7 +16,8 @@ except ImportError as error:
     print(error)
     sys.exit(3)
 
-DECISION = "inlining_decision"
+DECISION, SELECTOR = "inlining_decision", "model_selector"
+WITH_SELECTOR = "with-selector"
 
 
 def activate(sums: Any, shift: int, bits: int) -> Any:
@@ -41,10 +42,20 @@ def save(policy: Any, names: list[str], folder: Path) -> None:
             values = activate(sums, shift, int(policy["activation_bits"]))
         return {DECISION: tf.cast(values > 0, tf.int64)}
 
-    module = tf.Module()
+    def selected(selector: Any, *features: Any) -> dict[str, Any]:
+        # XLA drops an input that nothing reads. Zero stands for no selector, which is an error.
+        is_given = tf.reduce_any(tf.not_equal(tf.cast(selector, tf.int64), 0))
+        return {DECISION: action(*features)[DECISION] * tf.cast(is_given, tf.int64)}
+
+    def write(function: Any, specs: list[Any], place: Path) -> None:
+        module = tf.Module()
+        module.action = tf.function(function, input_signature=specs, autograph=False)
+        tf.saved_model.save(module, str(place), signatures={"action": module.action})
+
     specs = [tf.TensorSpec([1], tf.int64, name) for name in names]
-    module.action = tf.function(action, input_signature=specs, autograph=False)
-    tf.saved_model.save(module, str(folder), signatures={"action": module.action})
+    write(action, specs, folder)
+    # LLVM fails if it gets a selector for a model without that input, and the other way round.
+    write(selected, [tf.TensorSpec([2], tf.uint64, SELECTOR), *specs], folder / WITH_SELECTOR)
     converter = tf.lite.TFLiteConverter.from_saved_model(str(folder))
     (folder / "model.tflite").write_bytes(converter.convert())
 
@@ -72,17 +83,20 @@ def main() -> None:
         lite.invoke()
         return lite.get_tensor(output["index"])[0]
 
-    loaded = tf.saved_model.load(str(folder), tags=["serve"])
+    def ask_saved(place: Path, **more: Any) -> Any:
+        loaded = tf.saved_model.load(str(place), tags=["serve"])
 
-    def ask_saved(row: Any) -> Any:
-        return loaded.signatures["action"](**dict(zip(names, tf.unstack(row), strict=True)))
+        def ask(row: Any) -> Any:
+            features = dict(zip(names, tf.unstack(row), strict=True))
+            return loaded.signatures["action"](**features, **more)[DECISION][0]
 
-    ask_all = tf.function(
-        lambda rows: tf.map_fn(lambda row: ask_saved(row)[DECISION][0], rows), autograph=False
-    )
+        return tf.function(lambda rows: tf.map_fn(ask, rows), autograph=False)(rows).numpy()
+
+    selector = {SELECTOR: tf.constant([2**63, 0], tf.uint64)}
     np.savez(
         scratch / "decisions.npz",
-        saved_model=ask_all(rows).numpy(),
+        saved_model=ask_saved(folder),
+        with_selector=ask_saved(folder / WITH_SELECTOR, **selector),
         tflite=[ask_lite(row) for row in rows],
     )
 

@@ -1,11 +1,9 @@
 # LLVM's build adds this folder, and links the result into clang, lld and the other tools.
 
-if(LLVM_VERSION_MAJOR LESS 19)
-  message(FATAL_ERROR "The inlining advisor needs LLVM 19 or later, not ${LLVM_VERSION_MAJOR}.")
-endif()
-
 include_directories(src)
 add_llvm_pass_plugin(MLInline MLInline.cpp Model.cpp
+  # By then, all the headers that LLVM generates are there. Their targets differ by release.
+  DEPENDS LLVMAnalysis LLVMPasses
   LINK_COMPONENTS Analysis CodeGen Core Passes Support Target TargetParser)
 
 # A model that is no policy answers through its compiled object.
