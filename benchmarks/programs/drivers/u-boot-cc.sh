@@ -12,4 +12,4 @@ done
 if [[ " $* " == *" -D__ASSEMBLY__ "* ]]; then
   FLAGS+=" --target=arm-none-eabi -fno-integrated-as"
 fi
-exec "$CLANG" "${words[@]}" $FLAGS
+exec "$CLANG" "-Wl,-T,${0%/*}/u-boot.ld" "${words[@]}" $FLAGS

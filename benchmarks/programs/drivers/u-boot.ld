@@ -1,0 +1,2 @@
+/* U-Boot's own script puts sections of several types into one, which lld refuses. */
+SECTIONS { /DISCARD/ : { *(.gnu.version* .gnu.hash) } }
