@@ -18,22 +18,33 @@ _DEPENDS_ON_SETTINGS = re.compile(
     rb"Extension\.def|LLVM_HAVE_TF_AOT|InitializeAllTargets|LLVM_WITH_Z3|LLVM_ENABLE_LIBXML2"
 )
 _LIBRARY = re.compile(r"CMakeFiles/(?:obj\.)?(\w+)\.dir/")
-_LAUNCHER = """#!/bin/sh
+_FINDING_OUTPUT = """#!/bin/sh
 for word; do
-  [ "$last" = -o ] && object=$word
+  [ "$last" = -o ] && output=$word
   last=$word
 done
-[ -f {lent}/"$object" ] || CCACHE_DIR={lent}/ccache exec ccache "$@"
-ln -f {lent}/"$object" "$object" && touch "$object" && echo "$object: $last" >"$object.d"
+"""
+_LAUNCHER = """[ -f {lent}/"$output" ] || CCACHE_DIR={lent}/ccache exec ccache "$@"
+ln -f {lent}/"$output" "$output" && touch "$output" && echo "$output: $last" >"$output.d"
+"""
+# Another package changes TableGen's include path, but not what it writes.
+_TABLEGEN = """[ -f "$output" ] || exec {program} "$@"
 """
 
 
-def launcher(build: Path) -> Path:
-    """What goes in front of the compiler."""
-    script = build / "launch"
-    files.write_bytes(script, _LAUNCHER.format(lent=shlex.quote(str(build / "lent"))).encode())
-    script.chmod(0o755)
-    return script
+def settings(build: Path, installed: Path) -> dict[str, Path]:
+    """For CMake. They put scripts in front of the compiler and of TableGen."""
+
+    def script(name: str, text: str, **paths: Path) -> Path:
+        quoted = {key: shlex.quote(str(path)) for key, path in paths.items()}
+        files.restore(build / name, (_FINDING_OUTPUT + text.format(**quoted)).encode())
+        (build / name).chmod(0o755)
+        return build / name
+
+    return {
+        "CMAKE_CXX_COMPILER_LAUNCHER": script("launch", _LAUNCHER, lent=build / "lent"),
+        "LLVM_TABLEGEN": script("tblgen", _TABLEGEN, program=installed / "bin/llvm-tblgen"),
+    }
 
 
 def lend(build: Path, installed: Path) -> None:

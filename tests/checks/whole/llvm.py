@@ -57,7 +57,7 @@ def quickly() -> dict[str, object]:
 
 def configure(build: Path, words: Sequence[str | Path]) -> None:
     """`words` are what the manual says to add to LLVM's own CMake command."""
-    settings = quickly() | {"CMAKE_CXX_COMPILER_LAUNCHER": lending.launcher(build)}
+    settings = quickly() | lending.settings(build, INSTALLED)
     argv: list[str | Path] = [build_tools.ensure("cmake"), *defined(settings), *words]
     argv += ["-S", source() / "llvm", "-B", build, "-GNinja"]
     subprocess.run(argv, stdout=sys.stderr, check=True)
