@@ -14,6 +14,11 @@ _LEAN = ("ninja", "leveldb", "bullet", "libharfbuzz", "lua", "cmark-gfm")
 _ON_A_BOARD = ("imgui-cortex-m4", "bullet-cortex-m4", "harfbuzz-cortex-m4")
 _FRAME_POINTERS = ("-fno-omit-frame-pointer",)
 _NO_TABLES = ("-fno-unwind-tables", "-fno-asynchronous-unwind-tables")
+# Without these, the stock builds fail their checks under QEMU.
+_FOR_32_BITS = {
+    "leveldb": ("-D_FILE_OFFSET_BITS=64",),  # It could not list a folder.
+    "duckdb": ("-fmax-type-align=1", "-latomic"),  # It keeps objects at odd addresses.
+}
 
 
 @dataclass(frozen=True)
@@ -43,9 +48,8 @@ class Kind:
                 exceptions=own.exceptions and self.exceptions,
                 target=self.target or own.target,
             )
-            if program.target is THUMB2 and name == "leveldb":
-                # Under QEMU, a 32-bit program cannot list a folder without it.
-                program = replace(program, flags=(*program.flags, "-D_FILE_OFFSET_BITS=64"))
+            if program.target is THUMB2:
+                program = replace(program, flags=(*program.flags, *_FOR_32_BITS.get(name, ())))
             yield program.tight() if self.tight else program
 
     def title_of(self, program: Program) -> str:

@@ -5,9 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from mlinline.builds import sample
-from mlinline.builds.cmake import Project
 from mlinline.builds.sample import Sdist
-from mlinline.support import SILENT, Progress, files
 
 from . import firmware
 from .program import Program, Sources
@@ -234,18 +232,7 @@ _USUAL = (
     replace(_IMGUI, name="imgui-wasm", target=WASM),
 )
 
-
-class _DuckDb(Program):
-    """Its parser's allocator does not align. On 32-bit Arm under QEMU that is a bus error."""
-
-    def prepare(self, source: Path, progress: Progress = SILENT) -> Project:
-        project, file = super().prepare(source, progress), source / "duckdb.cpp"
-        aligned = b"malloc_pos += sizeof(void *) == 4 ? (n + 7) & -8 : n;"
-        files.restore(file, file.read_bytes().replace(b"malloc_pos += n;", aligned))
-        return project
-
-
-_DUCKDB = _DuckDb(
+_DUCKDB = Program(
     "duckdb",
     Sdist(
         "duckdb", "0.2.0", "157138c3a7a06c36b603a6a7afc526a9786c31954d4ac845252dd47c35a3fde6", ""
