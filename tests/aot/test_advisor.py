@@ -183,19 +183,21 @@ def test_with_a_skip_policy_the_model_decides_in_the_cold_callers_of_a_fast_buil
 ):
     """As in Chromium for high-end phones: -O2, a profile, and the switch in the link alone."""
     compiles, link = inside(Followed.of(never(objectives.THIN_BOTH if lto else objectives.COMPILE)))
-    calls = "int far(int), near(int);\n"
-    calls += "__attribute__((noinline)) int rare(int n) { return far(n) * 3; }\n"
-    calls += "int entry(int n) { return near(n) + rare(n); }\n"
-    bodies = "int far(int n) { return n ^ 5; }\nint near(int n) { return n + 7; }\n"
-    tree.write({"a.c": calls + ("" if lto else bodies), "b.c": bodies if lto else ""})
-    tree.write({"c.c": ""})
+    source = """
+    static int far(int n) { return n ^ 5; }
+    static int near(int n) { return n + 7; }
+    __attribute__((noinline)) int rare(int n) { return far(n) * 3; }
+    int entry(int n) { return near(n) + rare(n); }"""
+    # Under ThinLTO, the calls must last until the link.
+    early = ["-Xclang", "-disable-llvm-passes"] if lto else []
+    tree.write({"a.c": source, "b.c": "", "c.c": ""})
     instrumented = tree.run(release.clang, "-O2", "-fprofile-instr-generate", *IR_OF, "a.c")
     hashes = dict(re.findall(r"@__profd_(\w+) = .*?\{ i64 -?\d+, i64 (\d+)", instrumented))
-    counts = {"entry": 100_000, "rare": 0}
-    text = "".join(f"{name}\n{hashes[name]}\n1\n{n}\n\n" for name, n in counts.items())
+    counts = {"entry": 10**9, "warm": 10**6, "rare": 0}
+    text = "".join(f"{name}\n{hashes.get(name, 1)}\n1\n{n}\n\n" for name, n in counts.items())
     tree.write({"counts": text})
     tree.run(release.tool("llvm-profdata"), "merge", "counts", "-o", "profile")
-    profiled = ["-fprofile-instr-use=profile", "-w"]
+    profiled = ["-fprofile-instr-use=profile", "-w", *early]
     importing = "-Wl,-mllvm,-import-cold-multiplier=1"
 
     def functions(*options):

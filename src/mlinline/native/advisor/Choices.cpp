@@ -19,20 +19,21 @@ namespace {
 /// LLVM asks a gate only about the passes that no function needs to be right.
 class SkippingGate : public OptPassGate {
 public:
-  /// Some releases name a pass by its option, and others by its title.
   void skip(StringRef Pass, const Function &F) {
-    StringSet<> &Passes = Skipped[("function (" + F.getName() + ")").str()];
-    Passes.insert(Pass);
-    if (const PassInfo *Info =
-            PassRegistry::getPassRegistry()->getPassInfo(Pass))
-      Passes.insert(Info->getPassName());
+    Skipped[("function (" + F.getName() + ")").str()].insert(Pass);
   }
 
   bool isEnabled() const override { return !Skipped.empty(); }
   bool shouldRunPass(StringRef Pass,
                      StringRef Unit) MLINLINE_GATE_CONST override {
     auto Found = Skipped.find(Unit);
-    return Found == Skipped.end() || !Found->second.contains(Pass);
+    // Before 22, LLVM names a pass by its title, and not by its option. A
+    // linker knows the titles only once it has begun to generate code.
+    auto IsThis = [Pass](StringRef Option) {
+      const auto *Info = PassRegistry::getPassRegistry()->getPassInfo(Option);
+      return Option == Pass || (Info && Info->getPassName() == Pass);
+    };
+    return Found == Skipped.end() || none_of(Found->second.keys(), IsThis);
   }
 
 private:
