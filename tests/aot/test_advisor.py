@@ -31,8 +31,8 @@ SOURCES = {
 ENTRY = """
 #include "MLInline.cpp"
 extern "C" llvm::PassPluginLibraryInfo llvmGetPassPluginInfo() {
-  if (const char *Name = getenv("HIDE"))
-    llvm::cl::getRegisteredOptions().erase(Name);
+  [[maybe_unused]] static bool Once = // ThinLTO's threads all call this.
+      getenv("HIDE") && llvm::cl::getRegisteredOptions().erase(getenv("HIDE"));
   return getMLInlinePluginInfo();
 }
 """

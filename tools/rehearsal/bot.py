@@ -108,6 +108,7 @@ class Bot:
         self._count += 1
         folder = self._folder / f"build-{self._count}"
         folder.mkdir()
+        (self._folder / cache).mkdir(exist_ok=True)
         flags = {
             "config": CONFIG,
             "project": find(r'name: "(.*)"', CONFIG.with_name("project.cfg")),
