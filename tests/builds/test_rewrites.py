@@ -118,6 +118,11 @@ ALL_BUSY = {f"busy{n}" for n in range(COUNT)}
 THIN = objectives.THIN_LINK
 
 
+def require_frame_helpers(toolchain):
+    if toolchain.major < 21:
+        pytest.skip("the advisor uses frame helpers from LLVM 21 on")
+
+
 @pytest.mark.parametrize(
     ("rewrite", "target", "lto"),
     [
@@ -133,6 +138,8 @@ THIN = objectives.THIN_LINK
 def test_a_rewrite_saves_bytes_and_spares_the_functions_that_it_could_break(
     toolchain, tmp_path, program, rewrite, target, lto
 ):
+    if rewrite == "frame-helpers":
+        require_frame_helpers(toolchain)
     objective = THIN if lto == "thin" else objectives.FULL_LINK_OZ
     without, built = (
         Built(toolchain, tmp_path, target, with_only(*names, objective=objective), f"-flto={lto}")
@@ -169,6 +176,7 @@ def test_a_shared_library_exports_nothing_new_and_gets_no_unwind_table(toolchain
         sections = {each.name for each in symbols.section_bytes(toolchain, built.binary)}
         return built, (symbols.defined(toolchain, built.binary)[1], sections)
 
+    require_frame_helpers(toolchain)
     built, ours = outside(placed(HEURISTIC, objectives.FULL_LINK_OZ))
     assert built.using(SHARED["frame-helpers"]) and ours == outside(None)[1]
 
@@ -187,6 +195,7 @@ def test_thinlto_leaves_a_module_for_speed_as_it_is(toolchain, tmp_path, jobs):
 
 
 def test_a_function_that_is_left_alone_is_not_rewritten(toolchain, tmp_path):
+    require_frame_helpers(toolchain)
     policy = with_only(*options.REWRITES)
     policy = replace(policy, plan=policy.plan.choosing(options.LEAVE, {key_of("busy3")}))
     built = Built(toolchain, tmp_path, AARCH64, policy, "-flto")
