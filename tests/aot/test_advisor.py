@@ -198,11 +198,10 @@ def test_with_a_skip_policy_the_model_decides_in_the_cold_callers_of_a_fast_buil
     tree.write({"counts": text})
     tree.run(release.tool("llvm-profdata"), "merge", "counts", "-o", "profile")
     profiled = ["-fprofile-instr-use=profile", "-w", *early]
-    importing = "-Wl,-mllvm,-import-cold-multiplier=1"
 
     def functions(*options):
         words = [f"-Wl,-mllvm,{each}" if lto else f"-mllvm={each}" for each in options]
-        given = (profiled, [*link, importing, *words]) if lto else ([*profiled, *compiles, *words], [])
+        given = (profiled, [*link, *words]) if lto else ([*profiled, *compiles, *words], [])
         build(lto, [*given[0], "-ffunction-sections"], given[1], level="-O2")
         return build.functions() & {"far", "near"}
 
