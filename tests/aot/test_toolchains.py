@@ -16,16 +16,16 @@ def root(cli, host, llvm19, tmp_path_factory):
     return out / host
 
 
-def inputs(build, target):
-    return subprocess.check_output(["ninja", "-C", build, "-t", "inputs", target], text=True)
+def commands(build, target):
+    return subprocess.check_output(["ninja", "-C", build, "-t", "commands", target], text=True)
 
 
 def require_advisor(build):
     assert (
         "HANDLE_EXTENSION(MLInline)" in (build / "include/llvm/Support/Extension.def").read_text()
     )
-    assert "libMLInline.a" in inputs(build, "clang") and "libMLInline.a" in inputs(build, "lld")
-    assert "GenVT.inc" in inputs(build, "obj.MLInline")
+    assert "libMLInline.a" in commands(build, "clang") and "libMLInline.a" in commands(build, "lld")
+    assert "GenVT.inc" in commands(build, "obj.MLInline")
 
 
 def test_both_of_fuchsias_stages_get_the_advisor(root, tmp_path):
@@ -39,8 +39,12 @@ def test_both_of_fuchsias_stages_get_the_advisor(root, tmp_path):
     written = (tmp_path / "tools/clang/stage2/tmp/stage2-cfgcmd.txt").read_text()
     program, *words = written.removeprefix("cmd='").rstrip("'\n").split(";")
     before, after = words[: (at := words.index("-C"))], words[at + 2 :]
-    own = llvm.quickly() | {"LLVM_DISTRIBUTION_COMPONENTS": "clang;lld", "LLVM_ENABLE_LTO": "OFF"}
+    own = llvm.quickly() | {
+        "LLVM_Toolchain_DISTRIBUTION_COMPONENTS": "clang;lld",
+        "LLVM_ENABLE_LTO": "OFF",
+    }
     own |= {"CMAKE_ASM_COMPILER": own["CMAKE_C_COMPILER"], "LLVM_ENABLE_LIBCXX": "OFF"}
+    own |= {"LLVM_RUNTIME_TARGETS": ""}
     passed = [word.replace("|", ";") for word in before + after if word.startswith("-D")]
     second = ["-S", llvm.source() / "llvm", "-B", tmp_path / "second", "-GNinja"]
     argv = [program, *passed, *llvm.defined(own), "-C", words[at + 1], *second]
@@ -53,12 +57,12 @@ def test_chromium_keeps_its_own_external_project(root, tmp_path):
     (tools / "CMakeLists.txt").write_text("add_custom_target(cr-install DEPENDS clang)")
     llvm.configure(build := tmp_path / "build", vendors.chromium(root, tools))
     require_advisor(build)
-    assert "bin/clang" in inputs(build, "cr-install")
+    assert "bin/clang" in commands(build, "cr-install")
 
 
 def test_android_keeps_its_model_for_register_allocation(root, python_with, tmp_path):
     words = vendors.android(root, Path(python_with("tensorflow")))
     llvm.configure(tmp_path, [*words, "-DLLVM_BUILD_LLVM_DYLIB=ON"])
     require_advisor(tmp_path)
-    assert "RegAllocEvictModel.o" in inputs(tmp_path, "lld")
-    assert "libMLInline.a" in inputs(tmp_path, "LLVM")
+    assert "RegAllocEvictModel.o" in commands(tmp_path, "lld")
+    assert "libMLInline.a" in commands(tmp_path, "LLVM")
