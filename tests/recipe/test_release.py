@@ -30,7 +30,7 @@ def prefix():
 def publish(run_on_prod, prefix):
     def run(model, revision="r", *, killed_at="", files=(), stage="", **sizes):
         properties = {"model": model, "revision": revision, "prefix": prefix, "sizes": sizes}
-        properties |= {"files": files, "verdict": json.dumps(json.dumps({"stage": stage}))}
+        properties |= {"files": files, "verdict": json.dumps({"stage": stage})}
         env = {KILL_AT: killed_at}
         return run_on_prod("release:examples/publish", properties, env=env, fails=bool(killed_at))
 

@@ -294,6 +294,8 @@ void mlinline::registerPlan(PassBuilder &PB, const Plan &Steps,
       MPM.addPass(RewriteThinModule(*C));
     });
   PB.registerAnalysisRegistrationCallback([C](ModuleAnalysisManager &MAM) {
+    if (C->MAM)
+      return; // A pass may make managers of its own, which do not last.
     C->MAM = &MAM;
     if (C->Asked == Asking::Always)
       takeInliner(*C);
