@@ -25,7 +25,7 @@ int main(int Argc, char **Argv) {
 #define SPEC_OF(TYPE, SHAPE, NAME, DOC)                                        \
   TensorSpec::createSpec<TYPE>(#NAME, SHAPE),
   std::vector<TensorSpec> Specs{INLINE_COST_FEATURE_ITERATOR(SPEC_OF)
-                                          INLINE_FEATURE_ITERATOR(SPEC_OF)};
+                                    INLINE_FEATURE_ITERATOR(SPEC_OF)};
   if (LacksLast)
     Specs.pop_back();
   LLVMContext Context;
