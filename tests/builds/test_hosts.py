@@ -99,7 +99,8 @@ def test_webassemblys_baseline_is_proved_by_what_is_loaded(cli, tree, toolchain,
 
 
 def test_a_project_is_built_and_judged_for_aarch64_with_conda_forges_libraries(cli, data, tmp_path):
-    cli("build", data / "demo", "--cross=aarch64", "--out", tmp_path / "build")
+    own = "--cmake-option=-DCMAKE_EXE_LINKER_FLAGS=-Wl,--gc-sections"
+    cli("build", data / "demo", "--cross=aarch64", own, "--out", tmp_path / "build")
     machine = (tmp_path / "build/demo").read_bytes()[18:20]
     assert int.from_bytes(machine, "little") == 183  # EM_AARCH64
     report = cli.json("evaluate", tmp_path / "build", "--out", tmp_path / "out", code=None)

@@ -23,6 +23,10 @@ def cmake_options(processor: str, progress: Progress = SILENT) -> list[str]:
     for language in "C", "CXX", "ASM":
         settings[f"{language}_COMPILER_TARGET"] = triple
         settings[f"{language}_COMPILER_EXTERNAL_TOOLCHAIN"] = prefix
-    for kind in "EXE", "SHARED", "MODULE":
-        settings[f"{kind}_LINKER_FLAGS_MINSIZEREL"] = "-fuse-ld=lld"
+    # Here it outlasts the user's own linker flags, and reaches CMake's trial links too.
+    for language in "C", "CXX":
+        settings[f"{language}_STANDARD_LIBRARIES"] = "-fuse-ld=lld"
+    settings["TRY_COMPILE_PLATFORM_VARIABLES"] = (
+        "CMAKE_C_STANDARD_LIBRARIES;CMAKE_CXX_STANDARD_LIBRARIES"
+    )
     return [f"-DCMAKE_{name}={value}" for name, value in settings.items()]
