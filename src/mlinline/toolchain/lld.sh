@@ -30,8 +30,8 @@ fi
 words=" $* "
 for word in "$@"; do
   if [[ $word == @* && -f ${word#@} ]]; then
-    mapfile -t lines <"${word#@}"
-    words+="${lines[*]//\"/} "
+    # Bash's own substitution takes quadratic time.
+    words+="$(LC_ALL=C command -p tr -s '"\n' ' ' <"${word#@}") "
   fi
 done
 
