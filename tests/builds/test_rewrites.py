@@ -13,7 +13,9 @@ from mlinline.model.plan import key_of
 from mlinline.toolchain import symbols
 
 AARCH64, ARM, X86 = "aarch64-linux-gnu", "armv7a-linux-gnueabihf", "x86_64-linux-gnu"
-EMULATORS = {AARCH64: "qemu-aarch64", ARM: "qemu-arm", X86: "qemu-x86_64"}
+THUMB, CORTEX_M = "thumbv7a-linux-gnueabihf", "thumbv7em-linux-gnueabihf"
+EMULATORS = {AARCH64: "qemu-aarch64", X86: "qemu-x86_64"}
+EMULATORS |= dict.fromkeys((ARM, THUMB, CORTEX_M), "qemu-arm")
 
 # Built apart and without LTO, as a C library is.
 SYSTEM = r"""
@@ -71,12 +73,12 @@ SAID = "".join(f"{'one' if n % 2 else 'none'} {n}\nthe same in {n}\n" for n in r
 
 
 class Built:
-    def __init__(self, toolchain, folder, target, policy, *flags, fast=""):
+    def __init__(self, toolchain, folder, target, policy, *flags, fast="", main=MAIN):
         """`fast` is a further file, which is built for speed."""
         self.toolchain, self.binary, self.target = toolchain, folder / "a.out", target
         clang = [toolchain.clang, f"--target={target}", "-ffreestanding", "-fomit-frame-pointer"]
-        clang += [*NO_TABLES, "-Oz"]
-        files = {"system.c": SYSTEM, "a.c": HEAD + BUSY, "b.c": HEAD + MAIN, "c.c": HEAD + fast}
+        clang += [*NO_TABLES, "-Oz", *(["-mthumb"] if target.startswith("thumb") else [])]
+        files = {"system.c": SYSTEM, "a.c": HEAD + BUSY, "b.c": HEAD + main, "c.c": HEAD + fast}
         for name, text in files.items():
             (folder / name).write_text(text)
         subprocess.run([*clang, "-c", "system.c"], cwd=folder, check=True)
@@ -128,7 +130,10 @@ def require_frame_helpers(toolchain):
     [
         ("thunks", AARCH64, "full"),
         ("thunks", ARM, "full"),
+        ("thunks", THUMB, "full"),
+        ("thunks", CORTEX_M, "full"),
         ("outliner", ARM, "full"),
+        ("outliner", THUMB, "full"),
         ("outliner", ARM, "thin"),
         ("outliner", X86, "full"),
         ("frame-helpers", AARCH64, "full"),
@@ -148,6 +153,30 @@ def test_a_rewrite_saves_bytes_and_spares_the_functions_that_it_could_break(
     assert built.bytes < without.bytes and not without.using(SHARED[rewrite])
     assert built.using(SHARED[rewrite]) - {"main"} == ALL_BUSY
     assert built.runs(program)
+
+
+def copies(source, count):
+    return " ".join(f"port[{n}] = port[{source}];" for n in range(count))
+
+
+# The outliner first takes each group's copies. A second run would take from those the copies that
+# all groups have, and on 32-bit Arm keep its return address in the register that holds `n`.
+MEMBERS = [(group, member) for group in range(2) for member in range(10)]
+NESTED = "".join(
+    f"APART int f{g}{m}(int n) {{ n = next(n); {copies(20 + g, 20)} {copies(30, 8)} "
+    f"{copies(25 + g, 20)} return next(n + {g * 10 + m}) + 1; }}\n"
+    for g, m in MEMBERS
+)
+NESTED += "volatile int port[64], zero; int main(void) { return "
+NESTED += " || ".join(f"f{g}{m}(zero) != {g * 10 + m + 3}" for g, m in MEMBERS) + "; }"
+
+
+@pytest.mark.parametrize("target", [AARCH64, ARM, THUMB, CORTEX_M])
+def test_a_register_outlasts_shared_code_that_does_not_use_it(toolchain, tmp_path, program, target):
+    policy = with_only(*options.REWRITES)
+    built = Built(toolchain, tmp_path, target, policy, "-flto", "-mno-red-zone", main=NESTED)
+    assert built.using(SHARED["outliner"]) >= {f"f{g}{m}" for g, m in MEMBERS}
+    assert subprocess.call([program(EMULATORS[target]), built.binary]) == 0
 
 
 @pytest.mark.parametrize(

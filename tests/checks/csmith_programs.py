@@ -43,6 +43,7 @@ TARGETS = (
     ("--target=aarch64-linux-gnu", "qemu-aarch64 -L /usr/aarch64-linux-gnu"),
     (f"{_ARM[0]} -march=armv7-a", _ARM[1]),
     (f"{_ARM[0]} -march=armv7-a -fno-pic -no-pie", _ARM[1]),
+    (f"{_ARM[0]} -mcpu=cortex-m4 -fno-pic -no-pie", _ARM[1]),  # Its code, with Linux's C library.
 )
 
 

@@ -54,7 +54,7 @@ OPTIONS = (
 # These have functions share code. The advisor knows for which targets and functions each is safe.
 REWRITES = (
     "thunks",  # Arm's calls pass a short offset for an address: `native/advisor/Thunks.cpp`.
-    "outliner",  # The machine outliner runs where it would not, and twice where it would.
+    "outliner",  # The machine outliner runs where it would not, and twice on AArch64.
     "frame-helpers",  # AArch64's functions call a helper to save and restore their registers.
 )
 

@@ -78,9 +78,12 @@ Rewrites::Rewrites(ArrayRef<std::string> Names, const Module &M, Link In) {
                  Target.getArch() == Triple::aarch64 &&
                  !isGivenByUser("homogeneous-prolog-epilog");
   if (is_contained(Names, "outliner")) {
-    RepeatsOutliner = outlinesByDefault(Target);
-    StartsOutliner = !RepeatsOutliner && (Target.isARM() || Target.isThumb() ||
-                                          Target.getArch() == Triple::x86_64);
+    // Only AArch64's second run spares the functions that the first has made.
+    // Those do not say which of their callers' registers must outlast them.
+    RepeatsOutliner = Target.isAArch64();
+    StartsOutliner =
+        !outlinesByDefault(Target) && (Target.isARM() || Target.isThumb() ||
+                                       Target.getArch() == Triple::x86_64);
   }
 }
 
