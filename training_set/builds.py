@@ -27,7 +27,7 @@ _TRAITS = {
     "libc++": "",
     "aarch64": "--target=aarch64-linux-gnu",
     "armv7": "--target=arm-linux-gnueabihf -mthumb -march=armv7-a",
-    # Cortex-M's code, with a C library that has all that these programs call. It is never run.
+    # Cortex-M's code, with a C library that has all that these programs call.
     "cortex-m": "--target=arm-linux-gnueabihf -mthumb -mcpu=cortex-m4 -fno-pic -no-pie",
 }
 _HOSTS = {
@@ -41,6 +41,7 @@ class Package:
     name: str
     version: str
     program: str
+    runs: str = ""
     system: str = ""
     options: str = ""
     make: Sequence[str] = ()
@@ -49,9 +50,14 @@ class Package:
     chooses: bool = False
 
     @property
+    def host(self) -> str:
+        """The triple of its C library, or "" for this machine's own."""
+        return next((_HOSTS[each] for each in self.traits if each in _HOSTS), "")
+
+    @property
     def configuring(self) -> list[list[str]]:
         own = shlex.split(self.options)
-        hosts = [f"--host={_HOSTS[each]}" for each in self.traits if each in _HOSTS]
+        hosts = [f"--host={self.host}"] if self.host else []
         configure = ["./configure", "--disable-shared", "--disable-nls", *hosts, *own]
         static = ["-DBUILD_SHARED_LIBS=OFF", "-DCMAKE_POLICY_VERSION_MINIMUM=3.5"]
         return {
