@@ -11,6 +11,7 @@ from stock import Sizes
 from mlinline.support import files
 
 PAGE = Path(__file__).resolve().parents[1] / "docs/results.md"
+TRAINED = "Trained for"  # How the title of such a column starts.
 
 
 @dataclass(frozen=True)
@@ -52,6 +53,19 @@ def _costs(row: Row) -> dict[str, str]:
     return found
 
 
+def _summary(
+    gains: Sequence[Mapping[str, float]], average: Callable[[list[float]], float]
+) -> dict[str, str]:
+    """The shipped policy competes in a training, so it stands in for one that was not run."""
+    cells = {}
+    for name in {name for each in gains for name in each}:
+        is_whole = all(name in each for each in gains)
+        if is_whole or name.startswith(TRAINED):
+            found = average([each.get(name, each["Gain"]) for each in gains])
+            cells[name] = f"{'' if is_whole else 'at least '}{found:z.1%}"
+    return cells
+
+
 def table(rows: Sequence[Row], in_code: bool) -> str:
     """Gains are in code or else in the whole size, and one column has the other."""
     main, other = (lambda sizes: sizes.code), (lambda sizes: sizes.whole)
@@ -64,13 +78,9 @@ def table(rows: Sequence[Row], in_code: bool) -> str:
         | _costs(row)
         for row, own in zip(rows, gains, strict=True)
     ]
-    of_all = {
-        name: [each[name] for each in gains] for name in gains[0] if all(name in g for g in gains)
-    }
     averages: dict[str, Callable[[list[float]], float]]
     averages = {"**Median**": statistics.median, "Geometric mean": _mean}
-    for title, average in averages.items():
-        cells.append({"Program": title} | {n: f"{average(v):z.1%}" for n, v in of_all.items()})
+    cells += [{"Program": title} | _summary(gains, each) for title, each in averages.items()]
     columns = list(dict.fromkeys(column for each in cells for column in each))
     commits, policies = (
         ", ".join(dict.fromkeys(words))

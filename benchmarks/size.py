@@ -98,7 +98,7 @@ def comparisons(
         kept(folder / f"{_TRAINED}{budget_s:g}.json", lambda: trained(stock, kind, start, budget_s))
     for file in sorted(folder.glob(f"{_TRAINED}*.json")):
         sizes = msgspec.json.decode(file.read_bytes(), type=Sizes)
-        yield f"Trained for {file.stem.removeprefix(_TRAINED)} s", sizes
+        yield f"{results_page.TRAINED} {file.stem.removeprefix(_TRAINED)} s", sizes
 
 
 def measured(kind: Kind, name: str, options: argparse.Namespace) -> Row:

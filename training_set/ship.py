@@ -21,7 +21,7 @@ from mlinline.corpus import Corpus, store
 from mlinline.model import POLICY_FILE, Objective, Place, Policy, objectives
 from mlinline.model.plan import FOR_SIZE
 from mlinline.train import counterfactual, fitting
-from mlinline.train.rounds import Job
+from mlinline.train.rounds import Job, as_of_round
 from mlinline.train.settings import MANY_CODE_BASES, Labelling, labelling_for
 
 SHIPPED_FILE = Path(__file__).resolve().parents[1] / "src/mlinline/model/shipped.safetensors"
@@ -36,21 +36,24 @@ class Training:
     rounds: int
 
 
-# Many programs can teach a network anew. ThinLTO's few only adjust one.
+# The links' networks are taught anew, and that for the compiles is only adjusted.
 _ANEW, _ADJUSTING = labelling_for(MANY_CODE_BASES), labelling_for(code_bases=2)
 TRAININGS = (
     Training(objectives.FULL_LINK_OZ, (Place.FULL_LINK,), _ANEW, rounds=1),
-    Training(objectives.THIN_LINK, (Place.THIN_LINK,), _ADJUSTING, rounds=8),
+    Training(objectives.THIN_LINK, (Place.THIN_LINK,), _ANEW, rounds=2),
     Training(objectives.THIN_BOTH, (Place.COMPILE, Place.THIN_COMPILE, Place.SLOT), _ADJUSTING, 8),
 )
 
 
 def trained(training: Training, corpus: Corpus, out: Path) -> Policy:
+    """That of the last round. The start has seen some of these programs, which flatters it."""
     widen = partial(fitting.with_plugin_features, whole_program=corpus.objective.is_whole_program)
+    folder = out.with_name("rounds")
     with workers.start(CONTEXT, None, None) as pool:
         start, progress = Policy.load(START_FILE), CONTEXT.progress
         job = Job(corpus, start, out, pool, None, training.rounds, 0, progress, widen=widen)
-        return Policy.load(counterfactual.train(job, training.settings).policy)
+        summary = counterfactual.train(replace(job, rounds_folder=folder), training.settings)
+    return as_of_round(Policy.load(summary.policy), corpus.objective, folder, training.rounds)
 
 
 def _described(policy: Policy) -> dict[str, Any]:

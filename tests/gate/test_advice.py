@@ -95,6 +95,17 @@ def test_one_commands_own_choice_stands(record, open_build, tree, first, second,
     assert {step.name: word for step in STEPS if (word := choices.against(step))} == own
 
 
+@pytest.mark.parametrize(("level", "is_listed"), [("-Oz", True), ("-Os", False)])
+def test_thinltos_extra_passes_are_not_credited_to_the_model(
+    record, open_build, tree, monkeypatch, level, is_listed
+):
+    tree.write({"a.c": MAIN, "b.c": TWINS})
+    build = open_build(record(f"cc {TIGHT} {level} -flto=thin a.c b.c -o app"))
+    monkeypatch.setattr(FlagSearch, "_offer", lambda *given, **how: False)  # As if none had paid.
+    names = [each.name for each in FlagSearch(build, Gate()).smallest().rungs]
+    assert ("extra passes" in names) == is_listed and names[-1] == "the shipped policy"
+
+
 @pytest.mark.long
 def test_full_lto_that_loses_alone_is_tried_with_the_policy(record, open_build, data, monkeypatch):
     build = open_build(record(f"cxx {TIGHT} '{data}'/demo/*.cpp -o demo"))

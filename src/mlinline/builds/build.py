@@ -335,14 +335,19 @@ class Build:
 
     def objectives(self, names: Sequence[str]) -> list[Objective]:
         """Those for which a network can be trained on these programs, the default first."""
-        lto, compiles = self.lto(names), self._replay.stored.compiles
-        if not lto or not self.host.route.reaches_links:
+        if not (lto := self.lto(names)) or not self.host.route.reaches_links:
             return [objectives.COMPILE]
         if lto == "thin":
             return [objectives.THIN_LINK_AFTER_SHIPPED, objectives.THIN_BOTH, objectives.THIN_LINK]
-        if {command.optimisation_level(each.argv) for each in compiles if each.lto} == {"-Oz"}:
-            return [objectives.FULL_LINK, objectives.FULL_LINK_OZ]
-        return [objectives.FULL_LINK]  # The advisor would leave the extra passes out.
+        return [objectives.FULL_LINK, *([objectives.FULL_LINK_OZ] * self.takes_plan(names))]
+
+    def takes_plan(self, names: Sequence[str]) -> bool:
+        """Whether the advisor would give any code of these programs the extra passes."""
+        if not (lto := self.lto(names)) or not self.host.route.reaches_links:
+            return False
+        compiles = (each for each in self._replay.stored.compiles if each.lto)
+        levels = {command.optimisation_level(each.argv) for each in compiles}
+        return "-Oz" in levels if lto == "thin" else levels == {"-Oz"}
 
     def has(self, flags: Flags) -> bool:
         """Whether all its commands have these flags already."""

@@ -9,7 +9,7 @@ from functools import partial
 from pathlib import Path
 
 from mlinline.compile import workers
-from mlinline.corpus import Corpus, command, extract, panel
+from mlinline.corpus import Corpus, extract, panel
 from mlinline.gate import choice
 from mlinline.gate.code_base import CodeBase
 from mlinline.gate.refining import Allowance, Refiner
@@ -19,7 +19,7 @@ from mlinline.toolchain import Context
 from mlinline.train import checkpoint as checkpoints
 from mlinline.train import trace
 from mlinline.train import tune as tuning
-from mlinline.train.rounds import Job, round_file
+from mlinline.train.rounds import Job, as_of_round, round_file
 from mlinline.train.settings import Imitation, labelling_for
 from mlinline.train.summary import Summary
 
@@ -110,8 +110,8 @@ def train_and_refine(
 ) -> Summary:
     """As `train`, and then improve the policy in real links of the builds that the corpus is of."""
     context, objective, bases = bases[0].build.context, corpus.objective, choice.teaching(bases)
-    levels = {command.optimisation_level(c) for each in bases for c in each.build.commands.compiles}
-    has_plan = settings.with_plan and objective.plan.applies_in(objective.lto) and "-Oz" in levels
+    has_plan = settings.with_plan and objective.plan.applies_in(objective.lto)
+    has_plan = has_plan and any(each.build.takes_plan(each.programs) for each in bases)
     refining = replace(settings, share=settings.share * _SHARE_OF_REFINING * has_plan)
     folder = (settings.checkpoint or checkpoints.path_for(out)).with_suffix(".rounds")
     own = replace(settings, share=settings.share - refining.share, rounds_folder=folder)
@@ -119,10 +119,10 @@ def train_and_refine(
     trained = Policy.load(out) if settings.with_plan else Policy.load(out).without_plan()
     points = sorted(summary.curve, key=lambda each: each.estimate.policy_bytes)
     others = {
-        _as_of_round(trained, objective, file, each.round): each
+        as_of_round(trained, objective, folder, each.round): each
         for each in points
         if each.round not in (0, summary.best_round)
-        if (file := round_file(folder, each.round)).exists()
+        if round_file(folder, each.round).exists()
     }
     with files.scratch() as scratch:
         allowance = Allowance(
@@ -141,11 +141,6 @@ def train_and_refine(
             refiner.keep_to_stack_limit()
     refiner.policy.save(out)
     return replace(summary, policy_digest=refiner.policy.digest)
-
-
-def _as_of_round(trained: Policy, objective: Objective, file: Path, number: int) -> Policy:
-    networks = {**trained.networks, **objective.networks(Policy.load(file).network_for())}
-    return replace(trained, networks=networks, provenance={**trained.provenance, "round": number})
 
 
 def has_two_steps(objective: Objective) -> bool:

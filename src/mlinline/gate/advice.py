@@ -14,7 +14,7 @@ from mlinline.gate.candidate import IN_USE, Candidate
 from mlinline.gate.steps import LLD, LTO, Step
 from mlinline.gate.trial import Gate, Trial, cause
 from mlinline.gate.verdict import Marks, Verdict
-from mlinline.model import Policy, objectives, shipped
+from mlinline.model import Policy, shipped
 from mlinline.model.policy import without_model
 from mlinline.support import MlinlineError
 
@@ -174,9 +174,12 @@ class FlagSearch:
             return
         policy = shipped() if self._choices.allows_plan else shipped().without_plan()
         bases = self._bases_for_policy()
-        planned = [base for base in bases if policy.plan.passes and self._takes_plan(base)]
-        # The plan gives a frame pointer only to the functions where that pays.
-        lighter = [_without(base, steps.FRAME_POINTERS.name) for base in planned]
+        planned = [base for base in bases if self._choices.allows_plan and self._takes_plan(base)]
+        # Full LTO's plan gives a frame pointer only to the functions where that pays.
+        lighter = [
+            _without(base, steps.FRAME_POINTERS.name) if self._lto(base) == "full" else base
+            for base in planned
+        ]
         bases = [base for base in bases if base not in planned] + lighter
         if lighter:
             unaided = without_model(policy.plan)
@@ -198,8 +201,7 @@ class FlagSearch:
         return [self._selection]
 
     def _takes_plan(self, base: Selection) -> bool:
-        build = self._build.adding(_sum(base))
-        return objectives.FULL_LINK_OZ in build.objectives(self._trial.names)
+        return self._build.adding(_sum(base)).takes_plan(self._trial.names)
 
     def _following(self, base: Selection, policy: Policy) -> Flags:
         build = self._build.adding(_sum(base))

@@ -1,8 +1,10 @@
 """Counterfactual training: label flips around the network, fit to the labels, and repeat."""
 
+import math
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from functools import partial
 from itertools import islice
 from typing import Any
 
@@ -35,6 +37,17 @@ def _stakes(anchors: NDArray[np.void]) -> NDArray[np.float64]:
         anchors["features"][:, FEATURES.index(name)] for name in ("cost_estimate", "callee_users")
     )
     return 1 + 0.5 * (cost - 30).clip(0, 400) * (users - 1).clip(0, 4) * ~anchors["action"]
+
+
+def _ratio_under(search: Search, network: Network) -> float:
+    """Its estimate. Unlike a round's network, one that Clang fails on sets no module aside."""
+    board = search.board
+    work = [(board.modules[i], labels.Order(network)) for i in board.active]
+    for number, found in zip(board.active, search.beyond(labels.explore, work), strict=True):
+        if isinstance(found, CompileError):
+            return math.inf
+        board.atoms[number] = found.atoms
+    return board.score().ratio
 
 
 class Labeller(rounds.Learner):
@@ -104,14 +117,19 @@ class Labeller(rounds.Learner):
             chances[: len(stakes)] = (1 + np.tanh(logits / 2)) / 2
         return Examples(both["features"], chances, both["bytes"])
 
-    def bare(self, start: Network, best: Network, job: Job) -> Network:
+    def bare(self, search: Search, start: Network, best: Network) -> Network:
         settings, model = self._settings, FloatNetwork.of(start)
-        rng = np.random.default_rng(job.seed)
+        rng = np.random.default_rng(search.job.seed)
         examples, steps = self._examples(settings.bare_anchor_share, best), settings.most_steps
         fitted = model.fit(
             examples, steps, settings.rate, rng, settings.weight_decay, model.weights
         )
-        return fitted.rounded() if fitted.is_finite else start
+        if not fitted.is_finite:
+            return start
+        if search.job.corpus.is_general:
+            return fitted.rounded()
+        # For one code base, the fit can end worse than its start.
+        return min(fitted.rounded(), start, key=partial(_ratio_under, search))
 
     def fit(self, number: int, job: Job) -> None:
         settings, teacher, home = self._settings, None, None

@@ -177,8 +177,8 @@ class _LabellingImitator(_Imitator):
             self._compile(search, self.model.rounded())
             search.board.score()
 
-    def bare(self, start: Network, best: Network, job: Job) -> Network:
-        return self._labeller.bare(start, best, job)
+    def bare(self, search: Search, start: Network, best: Network) -> Network:
+        return self._labeller.bare(search, start, best)
 
     def facts(self, job: Job) -> dict[str, Any]:
         return {"labels": super().facts(job)["labels"] + self._labeller.count}

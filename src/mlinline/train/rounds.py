@@ -14,9 +14,8 @@ import msgspec
 from mlinline.compile import CompileError, Session, pool
 from mlinline.compile.pool import OutOfTime, Shard, WorkerPool
 from mlinline.corpus import Corpus, Module, command, panel
-from mlinline.inlining import labels
 from mlinline.linkmodel.atoms import Atom
-from mlinline.model import Network, Place, Policy, shipped
+from mlinline.model import Network, Objective, Place, Policy, shipped
 from mlinline.support import MlinlineError, Progress, files
 from mlinline.train import checkpoint
 from mlinline.train.checkpoint import State
@@ -62,6 +61,13 @@ def round_file(folder: Path, number: int) -> Path:
     return folder / f"{number}.safetensors"
 
 
+def as_of_round(trained: Policy, objective: Objective, folder: Path, number: int) -> Policy:
+    """A search's policy, with the network of this round in place of its best one."""
+    network = Policy.load(round_file(folder, number)).network_for()
+    networks = {**trained.networks, **objective.networks(network)}
+    return replace(trained, networks=networks, provenance={**trained.provenance, "round": number})
+
+
 class Learner(abc.ABC):
     """A method of search, which `run` calls round after round."""
 
@@ -93,7 +99,7 @@ class Learner(abc.ABC):
         """About how many baselines a round is worth. With None, rounds go on to the deadline."""
         return None
 
-    def bare(self, start: Network, best: Network, job: Job) -> Network:
+    def bare(self, search: "Search", start: Network, best: Network) -> Network:
         """A bare network, from the bare `start` and what this search has learned up to `best`."""
         return start
 
@@ -165,7 +171,7 @@ class Search:
         )
         self.round = 0  # The last one finished.
         self._began, self._cpu_before_s = time.monotonic(), job.workers.cpu_s
-        self._budget_s = job.budget_s
+        self._budget_s, self._is_past_rounds = job.budget_s, False
         self._bare = {**shipped().networks, **job.start.networks, **objective.fixed}[Place.SLOT]
         seen = {command.architecture(each.arguments) for each in job.corpus.modules}
         self._architectures = tuple(sorted(seen.union(job.start.architectures) - {""}))
@@ -175,7 +181,8 @@ class Search:
 
     @property
     def _deadline(self) -> float | None:
-        if self._budget_s is None or (self.job.may_overrun and not self._curve):
+        is_exempt = self._is_past_rounds or (self.job.may_overrun and not self._curve)
+        if self._budget_s is None or is_exempt:
             return None
         return self._began + self._budget_s
 
@@ -375,22 +382,9 @@ class Search:
         assert self._best
         _, number, network = self._best
         if number and not network.is_bare and not self.job.corpus.objective.is_in_link:
-            choices = [self.learner.bare(self._bare, network, self.job), self._bare]
-            # For one code base, the fit can end worse than its start.
-            is_general = self.job.corpus.is_general
-            self._bare = choices[0] if is_general else min(choices, key=self._ratio_under)
+            self._is_past_rounds = True
+            self._bare = self.learner.bare(self, self._bare, network)
             self._write_best()
-
-    def _ratio_under(self, network: Network) -> float:
-        """After the last round, and so without a deadline."""
-        board = self.board
-        work = [(board.modules[i], labels.Order(network)) for i in board.active]
-        results = pool.each(self.job.workers, labels.explore, work, lambda _: None, None)
-        for number, found in zip(board.active, results, strict=True):
-            if isinstance(found, CompileError):
-                return math.inf
-            board.atoms[number] = found.atoms
-        return board.score().ratio
 
     def _best_policy(self) -> Policy:
         assert self._best
