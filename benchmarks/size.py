@@ -65,8 +65,8 @@ def untrained(stock: Stock, kind: Kind, policy: Policy, folder: Path) -> Row:
     return Row(kind.title_of(stock.program), commit(), "", *sizes, link_time)
 
 
-def trained(stock: Stock, kind: Kind, start: Path, budget_s: float) -> Sizes:
-    out, program = start.with_name(f"{_TRAINED}{budget_s:g}"), stock.program
+def trained(stock: Stock, kind: Kind, start: Path, budget_s: float, out: Path) -> Sizes:
+    program = stock.program
     options: list[str | Path] = [f"--budget={budget_s}", "--warmstart", start, "--out", out]
     if kind.thin_link_only:  # `run` would train for the compiles too.
         inputs: list[str | Path] = [stock.recording, f"--binary={program.binary}"]
@@ -95,10 +95,12 @@ def comparisons(
         yield "Without the rules", stock.sizes(folder / "without-rules")
     if budget_s := options.train:
         policy.save(start := folder / POLICY_FILE)
-        kept(folder / f"{_TRAINED}{budget_s:g}.json", lambda: trained(stock, kind, start, budget_s))
+        out = folder / f"{_TRAINED}{budget_s:.0f}-{CONTEXT.jobs}"
+        kept(out.with_suffix(".json"), lambda: trained(stock, kind, start, budget_s, out))
     for file in sorted(folder.glob(f"{_TRAINED}*.json")):
-        sizes = msgspec.json.decode(file.read_bytes(), type=Sizes)
-        yield f"{results_page.TRAINED} {file.stem.removeprefix(_TRAINED)} s", sizes
+        seconds, cores = file.stem.removeprefix(_TRAINED).split("-")
+        title = f"{results_page.TRAINED} {seconds} s on {cores} core{'s' * (cores != '1')}"
+        yield title, msgspec.json.decode(file.read_bytes(), type=Sizes)
 
 
 def measured(kind: Kind, name: str, options: argparse.Namespace) -> Row:
