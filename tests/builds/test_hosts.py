@@ -89,6 +89,18 @@ def test_webassembly(cli, demo, toolchain, program, lto):
         )
 
 
+def test_a_tool_with_another_linker_does_not_cost_the_program_its_policy(cli, demo, toolchain):
+    demo.write({"tool.c": "int main(void) { return 0; }"})
+    words = ["-Oz", "-flto", "-fuse-ld=lld", "main.cpp", "-o", "demo"]
+    script = f"{toolchain.clang} -Oz -fuse-ld=bfd tool.c -o tool; {toolchain.clangxx} "
+    recording, out = demo.root.parent / "recording", demo.root.parent / "out"
+    cli("record", "--out", recording, "--", "sh", "-ec", script + " ".join(words), cwd=demo.root)
+    report = cli.json("evaluate", recording, "--binary=demo", "--out", out)
+    assert "can take no policy" not in str(report["warnings"]) and report["gain_percent"] > 2
+    demo.run(toolchain.clangxx, *words, *following(toolchain, shipped()).line)
+    assert symbols.text_bytes(toolchain, demo.root / "demo") == report["policy_bytes"]
+
+
 def test_webassemblys_baseline_is_proved_by_what_is_loaded(cli, tree, toolchain, tmp_path):
     """Asking for stack frames adds to the section that names a module's producers."""
     argv = [toolchain.clang, "--target=wasm32", "-Oz", "-nostdlib", "a.c"]

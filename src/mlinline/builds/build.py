@@ -156,6 +156,12 @@ class Build:
     def _links(self) -> dict[str, Command]:
         return self._replay.stored.program_links
 
+    @property
+    def _deciding_links(self) -> list[Command]:
+        """Those with LTO, if any. Another, such as that of a tool for the build, asks no policy."""
+        links = self._links.values()
+        return [*filter(self._lto_objects, links)] or [*links]
+
     def _own_binary(self, final: Command) -> Path | None:
         """What the user's build gave."""
         return self._replay.stored.file(final.digest)
@@ -255,16 +261,14 @@ class Build:
     def _why_links_take_no_plugin(self) -> str:
         if self.host.is_wasm:
             return "wasm-ld loads no plugin. Train a policy on this build."
-        if any(map(relink.has_distributor, self._links.values())):
+        links = self._deciding_links
+        if any(map(relink.has_distributor, links)):
             return (
                 "distributed ThinLTO loads no plugin. Train a policy on this build, or build the "
                 "policy into your toolchain."
             )
-        version = llvm.version_in(self.host.banner)
-        for program, link in {each.argv[0]: each for each in self._links.values()}.items():
-            if not relink.is_lld(program) or f"LLD {version}" not in llvm.version_text(
-                Path(program)
-            ):
+        for program, link in {each.argv[0]: each for each in links}.items():
+            if not relink.loads_plugin(self._replay.stored, program):
                 return (
                     f"that needs lld {llvm.major_in(self.host.banner)}, and {link.name} is linked "
                     f"by {program}. Switch the build to -fuse-ld=lld, or train a policy for it as "
@@ -287,14 +291,14 @@ class Build:
     def links_past_clang(self) -> bool:
         """Whether a link finds lld in a way that the flags for Clang do not reach."""
         names_lld = isinstance(route := self.host.route, Plugin) and route.names_lld
-        return names_lld or not all(link.driver for link in self._links.values())
+        return names_lld or not all(link.driver for link in self._deciding_links)
 
     def _has_link_that_names_lld(self) -> bool:
         """Whether Clang runs an lld that it does not search for, as with --ld-path."""
         replay, major = self._replay, llvm.major_in(self.host.banner)
         return not all(
             relink.searches_for_lld(replay.stored, link, major, replay.folder())
-            for link in self._links.values()
+            for link in self._deciding_links
             if link.driver and relink.is_lld(link.argv[0])
         )
 
@@ -316,19 +320,21 @@ class Build:
                     return True
         return False
 
-    def lto(self, names: Sequence[str]) -> str:
-        """The value of -flto= that most objects of these programs have, or ""."""
+    def _lto_objects(self, link: Command) -> Counter[str]:
+        """How many of its objects have each value of -flto=."""
         stored = self._replay.stored
-        links = [self._links[name] for name in names]
-        kinds = Counter(
+        return Counter(
             maker.lto
-            for link in links
             for part in stored.parts(link)
             if (maker := stored.maker(part.name, part.digest, link))
             and maker.lto
             # A fat object is also native code, which the link takes unless it is told otherwise.
             and ("-ffat-lto-objects" not in maker.argv or "--fat-lto-objects" in link.argv)
         )
+
+    def lto(self, names: Sequence[str]) -> str:
+        """The value of -flto= that most objects of these programs have, or ""."""
+        kinds = sum((self._lto_objects(self._links[name]) for name in names), Counter[str]())
         if not kinds:
             return ""
         return "thin" if kinds["thin"] > kinds["full"] else "full"

@@ -15,7 +15,7 @@ from mlinline.record import archives, recording
 from mlinline.record.recording import Command, Recording
 from mlinline.replay.mirror import Mirror
 from mlinline.support import MlinlineError, files, process
-from mlinline.toolchain import Toolchain, loading, remarks, symbols
+from mlinline.toolchain import Toolchain, llvm, loading, remarks, symbols
 
 Made = Callable[[str, str], Path | None]
 """Gives the new form of a file, from its name and its recorded digest, if there is one."""
@@ -33,6 +33,12 @@ _DISTRIBUTION = re.compile(r"--thinlto-(distributor|remote-compiler)[\w-]*")
 
 def is_lld(program: str) -> bool:
     return any("lld" in os.path.basename(each) for each in (program, os.path.realpath(program)))
+
+
+def loads_plugin(stored: Recording, program: str) -> bool:
+    """Whether this linker is the lld of the build's own Clang."""
+    version = llvm.version_in(stored.compiler)
+    return is_lld(program) and f"LLD {version}" in llvm.version_text(Path(program))
 
 
 def is_wasm(stored: Recording, link: Command) -> bool:

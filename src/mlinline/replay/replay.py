@@ -361,5 +361,10 @@ class Replay:
         is_direct_lld = not link.driver and relink.is_lld(link.argv[0])
         adds_lto = any(word.startswith("-flto") for word in more.compile)
         if other_linker or other_level or (adds_lto and not is_direct_lld):
-            return relink.through_driver(self.stored, link, more, self.folder())
-        return [*link.argv, *more.for_linker]
+            argv = relink.through_driver(self.stored, link, more, self.folder())
+        else:
+            argv = [*link.argv, *more.for_linker]
+        # Our flag for Clang leaves any other linker as it is.
+        if more.lld and not relink.loads_plugin(self.stored, argv[0]):
+            return [word for word in argv if word not in more.lld]
+        return argv
