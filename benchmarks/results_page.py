@@ -81,7 +81,8 @@ def table(rows: Sequence[Row], in_code: bool) -> str:
     averages: dict[str, Callable[[list[float]], float]]
     averages = {"**Median**": statistics.median, "Geometric mean": _mean}
     cells += [{"Program": title} | _summary(gains, each) for title, each in averages.items()]
-    columns = list(dict.fromkeys(column for each in cells for column in each))
+    fullest_first = sorted(cells, key=len, reverse=True)
+    columns = list(dict.fromkeys(column for each in fullest_first for column in each))
     commits, policies = (
         ", ".join(dict.fromkeys(words))
         for words in ([row.commit for row in rows], [row.policy for row in rows])

@@ -116,6 +116,7 @@ def train_and_refine(
     folder = (settings.checkpoint or checkpoints.path_for(out)).with_suffix(".rounds")
     own = replace(settings, share=settings.share - refining.share, rounds_folder=folder)
     summary = train(corpus, out, own, context, start)
+    unused_s = max(0, own.limit_s - summary.elapsed_s) if own.limit_s else 0  # It can end early.
     trained = Policy.load(out) if settings.with_plan else Policy.load(out).without_plan()
     points = sorted(summary.curve, key=lambda each: each.estimate.policy_bytes)
     others = {
@@ -127,7 +128,7 @@ def train_and_refine(
     with files.scratch() as scratch:
         allowance = Allowance(
             math.inf if settings.rounds is None else settings.rounds * _VARIANTS_PER_ROUND,
-            time.monotonic() + (refining.limit_s or math.inf),
+            time.monotonic() + (refining.limit_s or math.inf) + unused_s,
         )
         refiner = Refiner(bases, objective, trained, scratch)
         refiner.choose_round([*others][: _OTHER_LINKS if objective.is_in_link else _OTHER_BUILDS])
