@@ -255,3 +255,16 @@ def test_a_choice_changes_only_its_own_function(toolchain, tmp_path):
         changed |= {(text.split()[0], name): text for name in before if before[name] != after[name]}
     assert {name for _, name in changed} == {"pick1"}
     assert {verb for verb, _ in changed} >= {"skip", "mark"}
+
+
+@pytest.mark.parametrize("text", options.FOR_FUNCTIONS)
+def test_a_choice_leaves_a_tail_call_a_jump(toolchain, tmp_path, text):
+    source = "int f(int), g(int), k(void);\n"
+    source += "int pick(int n) { int m = k(); return m ? f(n) : n > 3 ? g(n + m) : 0; }"
+    (tmp_path / "a.c").write_text(source)
+    policy = with_only()
+    ours = following(toolchain, replace(policy, plan=policy.plan.choosing(text, {key_of("pick")})))
+    argv = [toolchain.clang, f"--target={AARCH64}", "-Oz", "-flto", "-fuse-ld=lld", "-nostdlib"]
+    subprocess.run([*argv, "-shared", "-fPIC", *ours.line, "a.c"], cwd=tmp_path, check=True)
+    listing = subprocess.check_output([toolchain.tool("llvm-objdump"), "-d", tmp_path / "a.out"])
+    assert re.findall(rb"\s(bl?)\s+\w+ <[fg]@plt>", listing) == [b"b", b"b"]

@@ -1,9 +1,11 @@
 //===- Choices.cpp - What a plan does to single functions -----------------===//
 
 #include "advisor/Choices.h"
+#include "advisor/Hazards.h"
 #include "advisor/Rewrites.h"
 #include "advisor/Versions.h"
 
+#include "llvm/IR/Instructions.h"
 #include "llvm/IR/Module.h"
 #include "llvm/IR/OptBisect.h"
 #include "llvm/PassInfo.h"
@@ -45,6 +47,20 @@ int64_t keyOf(const Function &F) {
   return uint32_t(MD5Hash(F.getName().split('.').first));
 }
 
+/// Whether a call could become a jump. A program may need that to bound its
+/// stack.
+bool mayEndInJump(const Function &F) {
+  return any_of(F, [](const BasicBlock &Block) {
+    const Instruction *Last = Block.getTerminator()->getPrevNode();
+    while (Last && (!makesCode(*Last) || isa<CastInst, ExtractValueInst>(Last)))
+      Last = Last->getPrevNode();
+    const auto *Call = dyn_cast_or_null<CallInst>(Last);
+    const BasicBlock *Next = Block.getSingleSuccessor();
+    return Call && Call->isTailCall() &&
+           isa<ReturnInst>((Next ? Next : &Block)->getTerminator());
+  });
+}
+
 } // namespace
 
 void mlinline::findLeftAlone(ArrayRef<Plan::Choice> Choices, const Module &M,
@@ -73,8 +89,11 @@ Error mlinline::followChoices(ArrayRef<Plan::Choice> Choices, Module &M,
     if (Verb == "run")
       if (Error E = PB.parsePassPipeline(Passes, Pass))
         return E;
+    // These decide what stands between a call and the return.
+    bool MovesCode = Verb == "run" || Pass == "codegenprepare";
     for (auto [Key, F] : Free) {
-      if (!llvm::binary_search(Each.Functions, Key))
+      if (!llvm::binary_search(Each.Functions, Key) ||
+          (MovesCode && mayEndInJump(*F)))
         continue;
       if (Verb == "skip")
         Gate->skip(Pass, *F);
