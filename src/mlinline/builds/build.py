@@ -345,7 +345,9 @@ class Build:
             return [objectives.COMPILE]
         if lto == "thin":
             return [objectives.THIN_LINK_AFTER_SHIPPED, objectives.THIN_BOTH, objectives.THIN_LINK]
-        return [objectives.FULL_LINK, *([objectives.FULL_LINK_OZ] * self.takes_plan(names))]
+        if self.takes_plan(names):
+            return [objectives.FULL_LINK, objectives.FULL_LINK_OZ]
+        return [objectives.FULL_LINK]
 
     def takes_plan(self, names: Sequence[str]) -> bool:
         """Whether the advisor would give any code of these programs the extra passes."""
