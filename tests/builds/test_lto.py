@@ -30,6 +30,7 @@ from mlinline.model.policy import without_model
 from mlinline.support import SILENT
 from mlinline.toolchain import llvm, llvm_options, symbols
 from mlinline.train import counterfactual, imitation, scoreboard, tune
+from mlinline.train.clock import Clock
 from mlinline.train.rounds import Job, Search
 from mlinline.train.settings import Imitation, Labelling
 
@@ -254,13 +255,20 @@ def test_the_short_cuts_of_a_round_agree_with_the_long_way(merged, compiler):
     assert differing < 0.1 * sum(map(bool, careful))
 
 
+def stop_clock(monkeypatch, left_s):
+    """Each round starts, and then finds this much time left, at 1000 s for a pass."""
+    monkeypatch.setattr(Clock, "holds_round", lambda *_: True)
+    monkeypatch.setattr(Search, "has_time_for_shards", lambda *_: True)
+    monkeypatch.setattr(Clock, "left_s", left_s)
+    monkeypatch.setattr(Clock, "pass_s", property(lambda _: 1000, lambda *_: None))
+
+
 def test_the_last_round_that_fits_takes_the_time_that_is_left(search, monkeypatch):
     trusting = Imitation(least_trusted_bytes=0)
     usual = search(imitation.train, trusting, name="usual").labels
-    monkeypatch.setattr(Search, "pass_s", 1000)
-    monkeypatch.setattr(Search, "left_s", 2900)
+    stop_clock(monkeypatch, left_s=2900)
     assert 0 < search(imitation.train, trusting, name="short").labels < usual
-    monkeypatch.setattr(Search, "left_s", 12_000)
+    stop_clock(monkeypatch, left_s=12_000)
     assert search(imitation.train, trusting, name="long").labels > usual
 
 
@@ -281,8 +289,7 @@ def test_shards_give_the_same_labels_on_any_number_of_workers(search):
 
 
 def test_a_round_that_the_time_cuts_short_keeps_the_start(search, monkeypatch):
-    monkeypatch.setattr(Search, "left_s", 0)
-    monkeypatch.setattr(Search, "has_time_for_shards", lambda *_: True)
+    stop_clock(monkeypatch, left_s=0)
     before, after = search(tune.tune).curve
     assert before.estimate == after.estimate
 

@@ -267,8 +267,8 @@ class Build:
                 "distributed ThinLTO loads no plugin. Train a policy on this build, or build the "
                 "policy into your toolchain."
             )
-        for program, link in {each.argv[0]: each for each in links}.items():
-            if not relink.loads_plugin(self._replay.stored, program):
+        for link in links:
+            if not self._replay.loads_plugin(program := link.argv[0]):
                 return (
                     f"that needs lld {llvm.major_in(self.host.banner)}, and {link.name} is linked "
                     f"by {program}. Switch the build to -fuse-ld=lld, or train a policy for it as "

@@ -5,7 +5,7 @@ import shutil
 from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 from pathlib import Path
 
 from mlinline.compile import Flags, channel, flags, hazards
@@ -58,6 +58,7 @@ class Replay:
         self._steps = restep.Steps(stored, self.folder)
         self._derived = derived.Checks(stored, context, self.folder)
         self._makers = cache(stored.makers_of_inputs)
+        self.loads_plugin = cache(partial(relink.loads_plugin, stored))
 
     def folder(self) -> Path:
         (folder := self._scratch / str(next(self._numbers))).mkdir()
@@ -365,6 +366,6 @@ class Replay:
         else:
             argv = [*link.argv, *more.for_linker]
         # Our flag for Clang leaves any other linker as it is.
-        if more.lld and not relink.loads_plugin(self.stored, argv[0]):
+        if more.lld and not self.loads_plugin(argv[0]):
             return [word for word in argv if word not in more.lld]
         return argv

@@ -27,7 +27,7 @@ _PRICINGS = (Pricing.HOPEFUL, Pricing.EVEN, Pricing.EXACT)
 def _within(effort: float, search: Search, spare_s: float, shards: int) -> float:
     """The last round that a large program has time for takes all of it, and reaches each shard."""
     workers = min(shards, search.job.workers.size())
-    passes = _SHARE_OF_COMPILING * spare_s / search.pass_s
+    passes = _SHARE_OF_COMPILING * spare_s / search.clock.pass_s
     is_last = passes < effort / workers + _LEAST_ROUND_PASSES
     return max(passes, 0.5) * workers if is_last else effort
 

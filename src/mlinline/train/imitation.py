@@ -97,16 +97,18 @@ class _Imitator(rounds.Learner):
             self._compile(search, self._start)
 
     def step(self, search: Search, number: int) -> bool:
-        then_s = self._fit_s + 1.2 * search.pass_s
+        then_s = self._fit_s + 1.2 * search.clock.pass_s
         if not self._descent.is_worth_a_round(search, then_s):
             return False
         # It takes about a pass to end the last batch of flips and to apply the gains.
-        return self._imitate(search, number, search.left_s - search.pass_s - then_s)
+        return self._imitate(search, number, search.clock.left_s - search.clock.pass_s - then_s)
 
     def _imitate(self, search: Search, visit: int, spare_s: float) -> bool:
         descent, settings, number = self._descent, self._settings, search.round + 1
         descent.improve(search, improving.improve_decisions, self.model.rounded(), visit, spare_s)
-        if search.left_s <= 0 or not any(len(each.decisions) for each in descent.modules.values()):
+        if search.clock.left_s <= 0 or not any(
+            len(each.decisions) for each in descent.modules.values()
+        ):
             return False  # The time ran out, or Clang failed.
         began, rng = time.monotonic(), np.random.default_rng((search.job.seed, number))
         examples, home = _examples(self.model, descent, settings), FloatNetwork.of(self._start)
@@ -160,13 +162,15 @@ class _LabellingImitator(_Imitator):
             self.model = self._labeller.model
             return True
         # The last round tries fewer flips, and so takes what is left of the budget.
-        if search.left_s < self._fit_s + _LEAST_PASSES * search.pass_s:
+        if search.clock.left_s < self._fit_s + _LEAST_PASSES * search.clock.pass_s:
             return False
         if visit == 1:
             self._go_on_from_the_best(search)
         elif not self._descent.is_worth_a_round(search, 0):
             return False
-        return self._imitate(search, visit, search.left_s - self._fit_s - 2.5 * search.pass_s)
+        return self._imitate(
+            search, visit, search.clock.left_s - self._fit_s - 2.5 * search.clock.pass_s
+        )
 
     def _go_on_from_the_best(self, search: Search) -> None:
         """A start that has learned this code already is better than labelling leaves it."""

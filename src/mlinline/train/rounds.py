@@ -1,9 +1,8 @@
-"""The one loop of every search, with its clock, its best policy so far and its checkpoint."""
+"""The one loop of every search, with its best policy so far and its checkpoint."""
 
 import abc
 import contextlib
 import math
-import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import asdict, astuple, dataclass, replace
 from pathlib import Path
@@ -19,6 +18,7 @@ from mlinline.model import Network, Objective, Place, Policy, shipped
 from mlinline.support import MlinlineError, Progress, files
 from mlinline.train import checkpoint
 from mlinline.train.checkpoint import State
+from mlinline.train.clock import Clock
 from mlinline.train.scoreboard import Score, Scoreboard, hold_out
 from mlinline.train.settings import MANY_CODE_BASES, Method
 from mlinline.train.summary import Estimate, Point, Summary
@@ -34,9 +34,6 @@ _Result = TypeVar("_Result", bound=_Compiled)
 
 # Every worker repeats a sharded module's base run, so its rounds are longer.
 SHARDED_EFFORT = 2
-_PASSES_OF_A_SHORT_ROUND = 4
-_PASSES_BESIDE_A_ROUND = 4
-_TIME_MARGIN, _FIT_S = 1.5, 20
 
 
 @dataclass(frozen=True)
@@ -140,8 +137,6 @@ class Search:
     3. In a round the learner hands tasks to the workers with `each` or `in_parts`, which put the
        objects on the `board`. Then `record` links them, and writes the policy if it is the best.
     4. `fit_bare_network` adds the row for LLVM's own slot, and `summary` reports.
-
-    A *pass* is the time that it takes to compile each module once.
     """
 
     def __init__(
@@ -170,31 +165,18 @@ class Search:
             measured, job.progress, hold_out(measured) if learner.holds_out(0) else set()
         )
         self.round = 0  # The last one finished.
-        self._began, self._cpu_before_s = time.monotonic(), job.workers.cpu_s
-        self._budget_s, self._is_past_rounds = job.budget_s, False
+        self.clock = Clock(job.budget_s, is_binding=not job.may_overrun)
+        self._cpu_before_s = job.workers.cpu_s
         self._bare = {**shipped().networks, **job.start.networks, **objective.fixed}[Place.SLOT]
         seen = {command.architecture(each.arguments) for each in job.corpus.modules}
         self._architectures = tuple(sorted(seen.union(job.start.architectures) - {""}))
         self._best: tuple[Score, int, Network] | None = None
         self._curve: list[Point] = []
-        self._pass_s = self._round_pass_s = 0.0
-
-    @property
-    def _deadline(self) -> float | None:
-        is_exempt = self._is_past_rounds or (self.job.may_overrun and not self._curve)
-        if self._budget_s is None or is_exempt:
-            return None
-        return self._began + self._budget_s
-
-    def _first_round_s(self, pass_s: float) -> int:
-        """A budget for the baseline, the start's measurement, one round and its measurement."""
-        passes = self.learner.passes(self, 1) or _PASSES_OF_A_SHORT_ROUND
-        return math.ceil(_TIME_MARGIN * (passes + _PASSES_BESIDE_A_ROUND) * pass_s + _FIT_S)
 
     @contextlib.contextmanager
     def running(self) -> Iterator[bool]:
         """Resume, or compile the baseline and yield True. The block ends quietly with the time."""
-        job = self.job
+        job, clock = self.job, self.clock
         try:
             with files.claimed(self._checkpoint.path):
                 files.sweep(job.out)
@@ -203,34 +185,30 @@ class Search:
                 else:
                     if job.rounds_folder:
                         files.remove_folder(job.rounds_folder)
-                    self.board.compile_baseline(job.workers, self._deadline)
-                    self._pass_s = time.monotonic() - self._began
+                    self.board.compile_baseline(job.workers, clock.deadline)
+                    clock.pass_s = clock.elapsed_s
                 yield not saved
         except OutOfTime as late:
             if self._best:
                 return
             share_done = max(1, len(late.done)) / len(self.board.modules)
-            pass_s = self._pass_s or (time.monotonic() - self._began) / share_done
+            clock.pass_s = clock.pass_s or clock.elapsed_s / share_done
+            needed_s = clock.least_budget_s(self.learner.passes(self, 1))
             raise MlinlineError(
                 f"{job.budget_s:g} s is too short to measure a policy on these "
                 f"{len(job.corpus.modules)} modules, and one round needs about "
-                f"{self._first_round_s(pass_s)} s. Raise --budget or --jobs, or give --rounds."
+                f"{needed_s} s. Raise --budget or --jobs, or give --rounds."
             ) from None
 
     def save(self) -> None:
         assert self._best
-        score, number, network = self._best
+        (score, number, network), clock = self._best, self.clock
         state = {
             "start": self._start.tensors(),
             "round": self.round,
             "best": [astuple(score), number, network.tensors()],
             "curve": list(map(asdict, self._curve)),
-            "seconds": [
-                time.monotonic() - self._began,
-                self.cpu_s,
-                self._pass_s,
-                self._round_pass_s,
-            ],
+            "seconds": [clock.elapsed_s, self.cpu_s, clock.pass_s, clock.round_pass_s],
             "board": self.board.state(),
             "learner": self.learner.state(),
         }
@@ -240,48 +218,37 @@ class Search:
         with checkpoint.FORMAT.reading(self._checkpoint.path, msgspec.ValidationError):
             self.round = int(state["round"])
             self._curve = msgspec.convert(state["curve"], list[Point])
-            elapsed_s, cpu_s, self._pass_s, self._round_pass_s = map(float, state["seconds"])
+            elapsed_s, cpu_s, pass_s, round_pass_s = map(float, state["seconds"])
             score, number, tensors = state["best"]
             self.board.restore(state["board"])
             self.learner.restore(state["learner"])
             self._best = Score(*score), int(number), Network.take(tensors)
-        self._began -= elapsed_s
+        self.clock.resume(elapsed_s, pass_s, round_pass_s)
         self._cpu_before_s -= cpu_s
         self._write_best()
         self.job.progress.note(f"Resuming after round {self.round}: {self._state()}")
 
     def rounds(self) -> Iterator[int]:
         """Count on, while there is time for a round and then a measurement."""
+        clock = self.clock
         while True:
             self.save()
-            began, number = time.monotonic(), self.round + 1
+            number = self.round + 1
             passes = self.learner.passes(self, number)
-            worth = passes or 1
-            round_s = worth * (self._round_pass_s or self._pass_s)
-            spare_s = 1.1 * round_s + 1.5 * self._pass_s if passes else 0
-            is_owed = number == 1 and self.job.may_overrun
-            if is_owed and self._budget_s:
-                self._budget_s = max(self._budget_s, self._first_round_s(self._pass_s))
-            elif self._deadline is not None and began + spare_s > self._deadline:
+            if number == 1 and self.job.may_overrun and clock.budget_s:
+                clock.budget_s = max(clock.budget_s, clock.least_budget_s(passes))
+            elif not clock.holds_round(passes):
                 return
             if self.job.rounds is not None and number > self.job.rounds:
                 return
+            before_s = clock.elapsed_s
             yield number
             self.round = number
-            # The slowest of the recent ones: early rounds include compiling the fit.
-            self._round_pass_s = max((time.monotonic() - began) / worth, 0.9 * self._round_pass_s)
-
-    @property
-    def left_s(self) -> float:
-        return math.inf if self._deadline is None else self._deadline - time.monotonic()
-
-    @property
-    def pass_s(self) -> float:
-        return self._pass_s
+            clock.count_round(passes, clock.elapsed_s - before_s)
 
     def has_time_for_shards(self, then_s: float) -> bool:
         """Whether a worker could prepare a merged module, try some flips and apply them."""
-        return not self.board.is_merged or self.left_s > 2 * self._pass_s + then_s
+        return not self.board.is_merged or self.clock.left_s > 2 * self.clock.pass_s + then_s
 
     @property
     def best(self) -> Network:
@@ -346,7 +313,7 @@ class Search:
         def tick(done: int) -> None:
             self.job.progress.status(f"Task {done} of {len(work)}: {self._state()}")
 
-        return pool.each(self.job.workers, task, work, tick, self._deadline)
+        return pool.each(self.job.workers, task, work, tick, self.clock.deadline)
 
     def shards(self, number: int) -> list[Shard]:
         count = self.board.shards(number)
@@ -354,6 +321,7 @@ class Search:
 
     def record(self, network: Network, number: int) -> None:
         """Score the board's objects, which `network` made after `number` rounds."""
+        self.clock.is_binding = True  # From now on there is a policy to end with.
         score = self.board.score()
         if not self.learner.holds_out(number):
             score = replace(score, held_out=(0, 0))
@@ -382,7 +350,7 @@ class Search:
         assert self._best
         _, number, network = self._best
         if number and not network.is_bare and not self.job.corpus.objective.is_in_link:
-            self._is_past_rounds = True
+            self.clock.is_binding = False
             self._bare = self.learner.bare(self, self._bare, network)
             self._write_best()
 
@@ -413,7 +381,7 @@ class Search:
 
     def _state(self) -> str:
         before, after = self._best[0].total if self._best else (0, 0)
-        left = f", {max(0, self._deadline - time.monotonic()):.0f} s left" if self._deadline else ""
+        left = f", {max(0, self.clock.left_s):.0f} s left" if self.clock.deadline else ""
         return f"about {before - after:,} bytes saved so far{left}"
 
     def _notes(self) -> Iterator[str]:
@@ -427,11 +395,9 @@ class Search:
                 "the estimates are for a link without LTO. ThinLTO finds a part of that gain by "
                 "itself, so go by the linked sizes of `run` or `evaluate`"
             )
-        if self._budget_s and self.job.rounds != 0 and not self._curve[-1].round:
-            needed_s = max(
-                self._first_round_s(self._pass_s), math.ceil(_TIME_MARGIN * self._budget_s)
-            )
-            yield f"{self._budget_s:g} s held no round of training. Give it about {needed_s} s"
+        if (budget_s := self.clock.budget_s) and self.job.rounds != 0 and not self._curve[-1].round:
+            needed_s = self.clock.better_budget_s(self.learner.passes(self, 1))
+            yield f"{budget_s:g} s held no round of training. Give it about {needed_s} s"
 
     def summary(self) -> Summary:
         assert self._best
@@ -450,7 +416,7 @@ class Search:
             set_aside=[self.board.modules[i].name for i in sorted(self.board.set_aside)],
             failures=[why for _, why in sorted(self.board.set_aside.items())],
             cpu_s=self.cpu_s,
-            elapsed_s=round(time.monotonic() - self._began, 1),
+            elapsed_s=round(self.clock.elapsed_s, 1),
         )
 
 

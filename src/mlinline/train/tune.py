@@ -36,10 +36,10 @@ class _Tuner(rounds.Learner):
 
     def step(self, search: Search, number: int) -> bool:
         descent, start = self._descent, self._start
-        if not descent.is_worth_a_round(search, search.pass_s):
+        if not descent.is_worth_a_round(search, search.clock.pass_s):
             return False
         # It takes about a pass to apply a divided module's gains, and another to compile it.
-        spare_s = search.left_s - 2 * search.pass_s
+        spare_s = search.clock.left_s - 2 * search.clock.pass_s
         divided = descent.improve(search, improving.improve_object, start, number, spare_s)
         descent.compile(
             search, {i: replace(start, sites=descent.modules[i].sites) for i in divided}
