@@ -2,7 +2,7 @@
 
     tools/run.sh training_set/ship.py --out out/set
 
-With Debian 12's Clang 22.1.8 it is meant to repeat itself. Every network goes on from its row
+With Debian 12's Clang 22.1.8 it gives the same bytes each time. Every network goes on from its row
 in start.safetensors. Recordings are kept below --out, and a training that was cut off resumes.
 record.py names the Debian packages that this needs.
 """
