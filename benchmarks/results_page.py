@@ -70,10 +70,11 @@ def table(rows: Sequence[Row], in_code: bool) -> str:
     """Gains are in code or else in the whole size, and one column has the other."""
     main, other = (lambda sizes: sizes.code), (lambda sizes: sizes.whole)
     main, other = (main, other) if in_code else (other, main)
+    stock_title = "Stock code" if in_code else "Stock bytes"
     other_title = "Whole size" if in_code else "In code"
     gains = [row.gains(main) | {other_title: row.gains(other)["Gain"]} for row in rows]
     cells: list[Mapping[str, str]] = [
-        {"Program": row.title, "Stock code" if in_code else "Stock bytes": f"{main(row.stock):,}"}
+        {"Program": row.title, stock_title: f"{main(row.stock):,}"}
         | {column: f"{gain:z.1%}" for column, gain in own.items()}
         | _costs(row)
         for row, own in zip(rows, gains, strict=True)
@@ -81,8 +82,8 @@ def table(rows: Sequence[Row], in_code: bool) -> str:
     averages: dict[str, Callable[[list[float]], float]]
     averages = {"**Median**": statistics.median, "Geometric mean": _mean}
     cells += [{"Program": title} | _summary(gains, each) for title, each in averages.items()]
-    fullest_first = sorted(cells, key=len, reverse=True)
-    columns = list(dict.fromkeys(column for each in fullest_first for column in each))
+    groups = [["Program", stock_title], *sorted(gains, key=len, reverse=True), *map(_costs, rows)]
+    columns = list(dict.fromkeys(column for group in groups for column in group))
     commits, policies = (
         ", ".join(dict.fromkeys(words))
         for words in ([row.commit for row in rows], [row.policy for row in rows])
