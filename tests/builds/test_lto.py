@@ -5,6 +5,7 @@ import re
 import shlex
 import subprocess
 from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -16,6 +17,7 @@ from mlinline.compile.flags import for_size_in_link, without_ours
 from mlinline.compile.local import LocalPool
 from mlinline.compile.pool import WHOLE
 from mlinline.corpus import extract, store
+from mlinline.flows.training import start_for_link
 from mlinline.gate import advice as advising
 from mlinline.gate import steps
 from mlinline.gate.trial import Gate
@@ -26,7 +28,7 @@ from mlinline.linkmodel.link import Shares
 from mlinline.model import Place, objectives, shipped
 from mlinline.model.network import HEURISTIC
 from mlinline.model.plan import SIZE_OPTIONS
-from mlinline.model.policy import without_model
+from mlinline.model.policy import thin_link_after, without_model
 from mlinline.support import SILENT
 from mlinline.toolchain import llvm, llvm_options, symbols
 from mlinline.train import counterfactual, imitation, scoreboard, tune
@@ -152,6 +154,23 @@ def test_advice_leaves_frame_pointers_to_the_extra_passes(cli, tree, context, mo
     assert advice.policy_bytes < advice.stock_bytes
 
 
+@pytest.mark.parametrize(
+    ("compiles", "name"),
+    [
+        (shipped().networks[Place.THIN_COMPILE], "thin-link-after-shipped"),
+        (HEURISTIC, "thin-link-after-trained"),
+    ],
+    ids=["kept", "changed"],
+)
+def test_thinlto_goes_on_from_its_own_link_whether_or_not_the_compiles_changed(compiles, name):
+    first = Policy.of(compiles, objectives.THIN_BOTH)
+    objective = thin_link_after(first.networks)
+    trained = Policy.of(replace(shipped().bare, sites={1: 1}), objective)
+    assert objective.name == trained.objective_in("thin").name == name
+    assert start_for_link(trained, first).networks == trained.networks
+    assert all(start_for_link(each, first) is first for each in (None, shipped(), first))
+
+
 @pytest.mark.long
 def test_each_thinlto_step_gets_its_network(cli, data, toolchain, tmp_path):
     argv = [toolchain.clangxx, *TIGHT, "-flto=thin", *sorted(data.glob("demo/*.cpp")), "-o", "demo"]
@@ -160,7 +179,7 @@ def test_each_thinlto_step_gets_its_network(cli, data, toolchain, tmp_path):
     report = cli.json("run", recording, "--out", out, "--rounds=1")
     trained, corpus = Policy.load(report["training"]["policy"]), store.load(out / "corpus")
     first = Policy.load(out / "compiles/policy.safetensors").networks[Place.THIN_COMPILE]
-    assert corpus.objective == objectives.THIN_LINK_AFTER_TRAINED
+    assert corpus.objective.follows_compiles and corpus.objective == trained.objective_in("thin")
     assert trained.networks[Place.THIN_COMPILE].digest == first.digest
     assert first.digest != trained.networks[Place.THIN_LINK].digest and trained.bare.is_bare
     compiles = store.load(out / "compiles/corpus")

@@ -13,7 +13,8 @@ from mlinline.corpus import Corpus, extract, panel
 from mlinline.gate import choice
 from mlinline.gate.code_base import CodeBase
 from mlinline.gate.refining import Allowance, Refiner
-from mlinline.model import POLICY_FILE, Objective, Policy, objectives, shipped
+from mlinline.model import POLICY_FILE, Objective, Place, Policy, objectives, shipped
+from mlinline.model.policy import is_shipped
 from mlinline.support import files
 from mlinline.toolchain import Context
 from mlinline.train import checkpoint as checkpoints
@@ -174,10 +175,17 @@ def train_two_steps(
     with files.claimed(link_corpus):
         modules = choice.supplies(bases, choice.second_step(bases, first))
         corpus, _ = extract.extract(modules, link_corpus, context)
-    # A start that has no network of its own for the link is outdone by the one just trained.
-    has_own = start and start.objective_in("thin") == objectives.THIN_LINK_AFTER_TRAINED
-    link_start = replace(start, architectures=first.architectures) if start and has_own else first
-    return train_and_refine(corpus, bases, out, replace(half, clone=False), link_start), corpus
+    start = start_for_link(start, first)
+    return train_and_refine(corpus, bases, out, replace(half, clone=False), start), corpus
+
+
+def start_for_link(start: Policy | None, first: Policy) -> Policy:
+    """The first step's policy, unless the start has a network that was trained for the link."""
+    if not start or not start.objective_in("thin").follows_compiles:
+        return first
+    if is_shipped(start.networks[Place.THIN_LINK]):
+        return first
+    return replace(start, architectures=first.architectures)
 
 
 def tune(corpus: Corpus, out: Path, settings: Settings, context: Context, start: Policy) -> Summary:

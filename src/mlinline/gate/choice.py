@@ -8,6 +8,7 @@ from functools import partial
 from mlinline.corpus.extract import Supply
 from mlinline.gate.code_base import CodeBase, each_of
 from mlinline.model import Objective, Policy, objectives, shipped
+from mlinline.model.policy import thin_link_after
 from mlinline.support import MlinlineError
 
 
@@ -47,8 +48,8 @@ def second_step(bases: Sequence[CodeBase], compiles: Policy) -> Objective:
         raise MlinlineError(
             "only a build with ThinLTO and lld has a second step to train. Leave out --after."
         )
-    own = Policy.of(compiles.network_for(objectives.THIN_BOTH))
-    return objectives.THIN_LINK_AFTER_TRAINED.after({**own.networks, **compiles.networks})
+    own = objectives.THIN_BOTH.networks(compiles.network_for(objectives.THIN_BOTH))
+    return thin_link_after({**own, **compiles.networks})
 
 
 def best(bases: Sequence[CodeBase], start: Policy) -> Objective:

@@ -89,9 +89,7 @@ class Policy:
             return objectives.THIN_LINK
         if compiles.digest == self.networks[Place.THIN_LINK].digest:
             return objectives.THIN_BOTH
-        if compiles.digest in shipped()._distinct:
-            return objectives.THIN_LINK_AFTER_SHIPPED.after(self.networks)
-        return objectives.THIN_LINK_AFTER_TRAINED.after(self.networks)
+        return thin_link_after(self.networks)
 
     def network_for(self, objective: Objective | None = None) -> Network:
         """The one that best suits the objective's modules. Default: what it was made for."""
@@ -222,6 +220,17 @@ class Policy:
 def shipped() -> Policy:
     """The general policy that comes with mlinline."""
     return Policy.load(Path(__file__).with_name("shipped.safetensors"))
+
+
+def is_shipped(network: Network) -> bool:
+    return network.digest in shipped()._distinct
+
+
+def thin_link_after(networks: Networks) -> Objective:
+    """ThinLTO's link after these networks' compiles. A training may have kept the shipped one."""
+    if is_shipped(networks[Place.THIN_COMPILE]):
+        return objectives.THIN_LINK_AFTER_SHIPPED.after(networks)
+    return objectives.THIN_LINK_AFTER_TRAINED.after(networks)
 
 
 def without_model(plan: Plan) -> Policy:
